@@ -1,0 +1,27 @@
+package kv
+
+// Space is the first byte of a key. It says which package owns the row.
+type Space byte
+
+// The spaces. Their values are part of the stored format.
+const (
+	Meta           Space = 0x01 // facts about this node, by name
+	Journal        Space = 0x02 // raftgroup: recent log entries of all groups, by round
+	Payloads       Space = 0x03 // raftgroup: applied entries kept for an absent seat
+	Debts          Space = 0x04 // raftgroup: groups in which another seat may be behind
+	Incoming       Space = 0x05 // raftgroup: snapshots received but not yet installed
+	Records        Space = 0x06 // raftgroup: one row for each group
+	Locks          Space = 0x10 // replica: prepared transactions
+	Outcomes       Space = 0x11 // replica: recent outcomes that do not fit the record
+	Reservations   Space = 0x12 // replica: keys whose IDs must not be allocated
+	History        Space = 0x13 // replica: replaced versions
+	Entities       Space = 0x20 // current entities, by key
+	KindIndex      Space = 0x21 // index: by kind and key
+	PropertyIndex  Space = 0x22 // index: by kind, property, value and key
+	CompositeIndex Space = 0x23 // index: declared indexes
+)
+
+// Key returns the key of the row called name in this space.
+func (s Space) Key(name string) []byte {
+	return append(append(make([]byte, 0, 1+len(name)+8), byte(s)), name...)
+}

@@ -1,0 +1,63 @@
+package sched
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+var processStart = time.Now()
+
+// Real is the Scheduler of a running node: goroutines and the machine's clock.
+type Real struct{}
+
+// Wall implements Scheduler.
+func (Real) Wall() time.Time { return time.Now() }
+
+// Now implements Scheduler.
+func (Real) Now() time.Duration { return time.Since(processStart) }
+
+// Random implements Scheduler.
+func (Real) Random() uint64 { return rand.Uint64() }
+
+// Go implements Scheduler.
+func (Real) Go(task func()) { go task() }
+
+// NewSignal implements Scheduler.
+func (Real) NewSignal() Signal { return make(channelSignal, 1) }
+
+// WithTimeout implements Scheduler.
+func (Real) WithTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, d)
+}
+
+type channelSignal chan struct{}
+
+func (s channelSignal) Notify() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+func (s channelSignal) Wait(ctx context.Context, timeout time.Duration) error {
+	select {
+	case <-s:
+		return nil
+	default:
+	}
+	var expired <-chan time.Time
+	if timeout != Forever {
+		timer := time.NewTimer(timeout)
+		defer timer.Stop()
+		expired = timer.C
+	}
+	select {
+	case <-s:
+		return nil
+	case <-expired:
+		return ErrTimeout
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
