@@ -28,6 +28,9 @@ func (Real) NewSignal() Signal { return make(channelSignal, 1) }
 
 // WithTimeout implements Scheduler.
 func (Real) WithTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	if d == Forever {
+		return context.WithCancel(ctx)
+	}
 	return context.WithTimeout(ctx, d)
 }
 

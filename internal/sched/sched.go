@@ -29,6 +29,7 @@ type Scheduler interface {
 	// Go starts a task.
 	Go(task func())
 	NewSignal() Signal
+	// WithTimeout is context.WithTimeout; with Forever, it is context.WithCancel.
 	WithTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc)
 }
 

@@ -1,0 +1,83 @@
+// Package hlc is a node's hybrid clock: close to the time of day, never going
+// back, and ahead of every time that the node has heard of. Order comes from
+// messages alone; the wall clock only keeps timestamps meaningful to people.
+package hlc
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/sched"
+)
+
+// Timestamp is microseconds since 1970 on the hybrid clock.
+type Timestamp int64
+
+// FromTime rounds t down to a Timestamp.
+func FromTime(t time.Time) Timestamp { return Timestamp(t.UnixMicro()) }
+
+// Time returns the time of day that t stands for.
+func (t Timestamp) Time() time.Time { return time.UnixMicro(int64(t)) }
+
+// Add returns t+d.
+func (t Timestamp) Add(d time.Duration) Timestamp { return t + Timestamp(d/time.Microsecond) }
+
+// Sub returns t-u.
+func (t Timestamp) Sub(u Timestamp) time.Duration { return time.Duration(t-u) * time.Microsecond }
+
+// tolerance is how far the wall clock may stray from its peers' median and still be used.
+const tolerance = time.Second
+
+// Clock is safe for concurrent use.
+type Clock struct {
+	sched sched.Scheduler
+	last  atomic.Int64
+	// origin is the time of day at monotonic zero. Only Align moves it, so a
+	// jump of the wall clock has no effect until it has been compared with peers.
+	origin atomic.Int64
+}
+
+// New returns a clock set by the wall.
+func New(s sched.Scheduler) *Clock {
+	c := &Clock{sched: s}
+	c.Align(nil)
+	return c
+}
+
+// Now returns a time above every one returned or observed before.
+func (c *Clock) Now() Timestamp {
+	physical := int64(Timestamp(c.origin.Load()).Add(c.sched.Now()))
+	for {
+		last := c.last.Load()
+		if next := max(last+1, physical); c.last.CompareAndSwap(last, next) {
+			return Timestamp(next)
+		}
+	}
+}
+
+// Latest returns the highest time returned or observed, without consulting the wall.
+func (c *Clock) Latest() Timestamp { return Timestamp(c.last.Load()) }
+
+// Observe makes every later Now exceed t.
+func (c *Clock) Observe(t Timestamp) {
+	for last := c.last.Load(); last < int64(t) && !c.last.CompareAndSwap(last, int64(t)); {
+		last = c.last.Load()
+	}
+}
+
+// Origin returns what a wall clock that reads wall now would have read at monotonic zero.
+func (c *Clock) Origin(wall Timestamp) Timestamp { return wall.Add(-c.sched.Now()) }
+
+// Align sets the clock by the wall, unless that is far from the median of it
+// and the peers' origins. Of two middle values it takes the lower, since a
+// clock that has run ahead can never be brought back.
+func (c *Clock) Align(peers []Timestamp) {
+	own := c.Origin(FromTime(c.sched.Wall()))
+	all := append(slices.Clone(peers), own)
+	slices.Sort(all)
+	if median := all[(len(all)-1)/2]; own.Sub(median).Abs() > tolerance {
+		own = median
+	}
+	c.origin.Store(int64(own))
+}

@@ -1,0 +1,174 @@
+package kv
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const (
+	memTableSize = 16 << 20
+	memTables    = 4
+	// DefaultCacheSize is the block cache of a store that names none.
+	DefaultCacheSize = 256 << 20
+)
+
+// ErrLocked means that another process has the directory open.
+var ErrLocked = errors.New("in use by another process")
+
+// PebbleOptions are the settings of a store on disk. The zero value is fit for use.
+type PebbleOptions struct {
+	// FS replaces the real file system, so that tests can cut the power.
+	FS        vfs.FS
+	CacheSize int64
+	Logger    *slog.Logger
+}
+
+// Pebble is an Engine on disk.
+type Pebble struct {
+	pebbleReader
+	db   *pebble.DB
+	lock *pebble.Lock
+}
+
+// OpenPebble opens the store in dir, making it if need be.
+func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
+	if o.FS == nil {
+		o.FS = vfs.Default
+	}
+	if o.CacheSize == 0 {
+		o.CacheSize = DefaultCacheSize
+	}
+	if o.Logger == nil {
+		o.Logger = slog.Default()
+	}
+	if err := makeDurableDir(o.FS, dir); err != nil {
+		return nil, err
+	}
+	lock, err := pebble.LockDirectory(dir, o.FS)
+	if err != nil {
+		if _, cannotOpen := errors.AsType[*os.PathError](err); cannotOpen {
+			return nil, err
+		}
+		return nil, fmt.Errorf("%w (%w)", ErrLocked, err)
+	}
+	options := &pebble.Options{
+		FS:                 o.FS,
+		Lock:               lock,
+		Logger:             pebbleLogger{o.Logger},
+		FormatMajorVersion: pebble.FormatValueSeparation,
+		// Pebble charges memtables to the cache.
+		CacheSize:                   o.CacheSize + memTables*memTableSize,
+		MemTableSize:                memTableSize,
+		MemTableStopWritesThreshold: memTables,
+		L0CompactionThreshold:       4,
+		L0StopWritesThreshold:       32,
+		LBaseMaxBytes:               256 << 20,
+		CompactionConcurrencyRange:  func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)/2) },
+	}
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	db, err := pebble.Open(dir, options)
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return &Pebble{pebbleReader{db}, db, lock}, nil
+}
+
+// makeDurableDir makes dir, private to its owner, so that it survives a power cut.
+func makeDurableDir(fs vfs.FS, dir string) error {
+	parent := fs.PathDir(dir)
+	if _, err := fs.Stat(dir); err == nil || parent == dir {
+		return nil
+	}
+	if err := makeDurableDir(fs, parent); err != nil {
+		return err
+	}
+	if err := fs.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	d, err := fs.OpenDir(parent)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}
+
+// Snapshot implements Engine.
+func (p *Pebble) Snapshot() Snapshot { return pebbleSnapshot{pebbleReader{p.db.NewSnapshot()}} }
+
+// NewBatch implements Engine.
+func (p *Pebble) NewBatch() Batch { return pebbleBatch{p.db.NewBatch()} }
+
+// Sync implements Engine. The log is ordered, so syncing an empty record covers all before it.
+func (p *Pebble) Sync() error { return p.db.LogData(nil, pebble.Sync) }
+
+// Close implements Engine.
+func (p *Pebble) Close() error { return errors.Join(p.db.Close(), p.lock.Close()) }
+
+type pebbleReader struct{ from pebble.Reader }
+
+func (r pebbleReader) Get(key []byte) ([]byte, bool, error) {
+	value, closer, err := r.from.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, false, nil
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	return bytes.Clone(value), true, closer.Close()
+}
+
+func (r pebbleReader) Iter(lower, upper []byte) Iterator {
+	it, err := r.from.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
+	if err != nil {
+		// Only options that we never set, or a closed store, cause this.
+		panic(fmt.Sprintf("kv: opening an iterator: %v", err))
+	}
+	return it
+}
+
+type pebbleSnapshot struct{ pebbleReader }
+
+func (s pebbleSnapshot) Close() { _ = s.from.Close() } // It fails only on a closed store.
+
+// pebbleBatch ignores errors from staging: only an indexed batch returns any.
+type pebbleBatch struct{ batch *pebble.Batch }
+
+func (b pebbleBatch) Set(key, value []byte)           { _ = b.batch.Set(key, value, nil) }
+func (b pebbleBatch) Delete(key []byte)               { _ = b.batch.Delete(key, nil) }
+func (b pebbleBatch) DeleteRange(lower, upper []byte) { _ = b.batch.DeleteRange(lower, upper, nil) }
+
+func (b pebbleBatch) Size() int {
+	if b.batch.Empty() {
+		return 0
+	}
+	return b.batch.Len()
+}
+
+func (b pebbleBatch) Commit() error {
+	defer b.batch.Reset()
+	return b.batch.Commit(pebble.NoSync)
+}
+
+type pebbleLogger struct{ log *slog.Logger }
+
+func (l pebbleLogger) Infof(format string, args ...any) {
+	l.log.Debug("storage: " + fmt.Sprintf(format, args...))
+}
+
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.log.Error("storage: " + fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return: Pebble would then report a failed write as a success.
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.log.Error("stopping, since storage failed: " + fmt.Sprintf(format, args...))
+	os.Exit(1)
+}

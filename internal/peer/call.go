@@ -1,0 +1,212 @@
+package peer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/wire"
+)
+
+// ErrDown means that the node called is out of reach. It may have run the call.
+var ErrDown = fault.New(fault.Unavailable, "the node is out of reach")
+
+// firstResend is how long a call waits, beyond the round trip, before it presumes a lost frame.
+const firstResend = 250 * time.Millisecond
+
+// Method is a call between nodes. A request may be delivered more than once,
+// so every method must be safe to repeat.
+type Method[Request, Reply any] struct {
+	Name string
+	Lane Lane
+	// Open lets a node that has no cluster yet make the call, and take it.
+	Open bool
+}
+
+// Binary is met by a request or reply, as a pointer, that has a form of its own. Any other travels as JSON.
+type Binary interface {
+	AppendWire(b []byte) []byte
+	ReadWire(r *wire.Reader)
+}
+
+func appendBody[T any](b []byte, v *T) []byte {
+	if binary, ok := any(v).(Binary); ok {
+		return binary.AppendWire(b)
+	}
+	text, err := json.Marshal(v)
+	if err != nil {
+		panic(fmt.Sprintf("peer: %T cannot be sent: %v", v, err))
+	}
+	return append(b, text...)
+}
+
+func readBody[T any](b []byte) (v T, err error) {
+	if binary, ok := any(&v).(Binary); ok {
+		r := wire.NewReader(b)
+		binary.ReadWire(r)
+		return v, r.Done()
+	}
+	err = json.Unmarshal(b, &v)
+	return v, err
+}
+
+// Serve makes the endpoint answer the method. Each call runs as a task of its own.
+func (m Method[Request, Reply]) Serve(e *Endpoint, serve func(ctx context.Context, from NodeID, req Request) (Reply, error)) {
+	e.callsMu.Lock()
+	defer e.callsMu.Unlock()
+	e.handlers[m.Name] = handler{open: m.Open, run: func(ctx context.Context, from NodeID, body, out []byte) ([]byte, error) {
+		req, err := readBody[Request](body)
+		if err != nil {
+			return nil, fmt.Errorf("call %s from node %s: %w", m.Name, from, err)
+		}
+		reply, err := serve(ctx, from, req)
+		if err != nil {
+			return nil, err
+		}
+		return appendBody(out, &reply), nil
+	}}
+}
+
+// Call runs the method on a node, which may be this one. It fails with ErrDown
+// once that node is down; an Open method relies on ctx alone.
+func (m Method[Request, Reply]) Call(ctx context.Context, e *Endpoint, to NodeID, req Request) (reply Reply, err error) {
+	body, err := e.call(ctx, to, m.Lane, m.Name, m.Open, appendBody(nil, &req))
+	if err != nil {
+		return reply, err
+	}
+	return readBody[Reply](body)
+}
+
+type handler struct {
+	open bool
+	run  func(ctx context.Context, from NodeID, body, out []byte) ([]byte, error)
+}
+
+type call struct {
+	answered sched.Signal
+	reply    []byte
+}
+
+type callKey struct {
+	from NodeID
+	id   uint64
+}
+
+type calls struct {
+	callsMu  sync.Mutex
+	handlers map[string]handler
+	nextCall uint64
+	waiting  map[uint64]*call
+	// serving holds the cancel function of each call that is running here.
+	serving map[callKey]func()
+}
+
+func (e *Endpoint) call(ctx context.Context, to NodeID, lane Lane, method string, open bool, body []byte) ([]byte, error) {
+	c := &call{answered: e.sched.NewSignal()}
+	e.callsMu.Lock()
+	e.nextCall++
+	id, local := e.nextCall, e.handlers[method]
+	e.waiting[id] = c
+	e.callsMu.Unlock()
+	defer func() {
+		e.callsMu.Lock()
+		defer e.callsMu.Unlock()
+		delete(e.waiting, id)
+	}()
+	if to == e.id {
+		return local.run(ctx, to, body, nil)
+	}
+
+	var resendAt time.Duration
+	for pause := firstResend + 2*e.RoundTrip(); ; {
+		if !open && !e.Up(to) {
+			return nil, ErrDown
+		}
+		if now := e.sched.Now(); now >= resendAt {
+			frame := wire.AppendBytes(wire.AppendUint(NewFrame(len(body)+32), id), method)
+			e.send(to, lane, topicRequest, append(frame, body...))
+			resendAt, pause = now+pause, min(2*pause, 8*time.Second)
+		}
+		switch err := c.answered.Wait(ctx, HeartbeatInterval); {
+		case err == nil:
+			return decodeReply(c.reply)
+		case !errors.Is(err, sched.ErrTimeout):
+			e.send(to, lane, topicCancel, wire.AppendUint(NewFrame(10), id))
+			return nil, err
+		}
+	}
+}
+
+func decodeReply(reply []byte) ([]byte, error) {
+	r := wire.NewReader(reply)
+	if ok := r.Bool(); ok {
+		return r.Rest(), nil
+	}
+	failure, err := readBody[fault.Error](r.Rest())
+	if err != nil {
+		return nil, err
+	}
+	return nil, &failure
+}
+
+// maxCallTime ends a call whose caller vanished without cancelling it.
+const maxCallTime = 10 * time.Minute
+
+func (e *Endpoint) onRequest(from NodeID, lane Lane, member bool, payload []byte) {
+	r := wire.NewReader(payload)
+	key, method, body := callKey{from, r.Uint()}, r.Bytes(), r.Rest()
+	e.callsMu.Lock()
+	defer e.callsMu.Unlock()
+	h, known := e.handlers[string(method)]
+	// A node that is starting may not serve the method yet; the caller will resend.
+	if _, running := e.serving[key]; running || !known || !(member || h.open) || r.Err() != nil {
+		return
+	}
+	e.serving[key] = func() {}
+	e.tasks.Go(func(stopping context.Context) {
+		ctx, cancel := e.sched.WithTimeout(stopping, maxCallTime)
+		defer cancel()
+		e.callsMu.Lock()
+		e.serving[key] = cancel
+		e.callsMu.Unlock()
+
+		begin := func(ok bool) []byte { return wire.AppendBool(wire.AppendUint(NewFrame(256), key.id), ok) }
+		frame, err := h.run(ctx, from, body, begin(true))
+		if err != nil {
+			frame = appendBody(begin(false), fault.From(err))
+		}
+		e.callsMu.Lock()
+		delete(e.serving, key)
+		e.callsMu.Unlock()
+		// An error caused by our own stopping is no answer: the caller should find us down.
+		if stopping.Err() == nil {
+			e.send(from, lane, topicReply, frame)
+		}
+	})
+}
+
+func (e *Endpoint) onReply(payload []byte) {
+	r := wire.NewReader(payload)
+	id := r.Uint()
+	e.callsMu.Lock()
+	defer e.callsMu.Unlock()
+	if c := e.waiting[id]; c != nil && r.Err() == nil {
+		delete(e.waiting, id)
+		c.reply = r.Rest()
+		c.answered.Notify()
+	}
+}
+
+func (e *Endpoint) onCancel(from NodeID, payload []byte) {
+	e.callsMu.Lock()
+	cancel := e.serving[callKey{from, wire.NewReader(payload).Uint()}]
+	e.callsMu.Unlock()
+	if cancel != nil {
+		cancel()
+	}
+}

@@ -1,0 +1,226 @@
+package peer
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/wire"
+)
+
+// HeartbeatInterval is the pause between heartbeats to each peer.
+const HeartbeatInterval = 50 * time.Millisecond
+
+// missedBeats is how many of our own beats may pass in silence before a peer is
+// down. Counting beats, not time, keeps a stalled node from blaming its peers.
+const missedBeats = 6
+
+// Vitals are the facts that a node repeats in every heartbeat.
+type Vitals struct {
+	// Catalog is the version of the catalog that the node has stored.
+	Catalog uint64
+	// Settled is a time below which the node holds no lock and no unapplied entry.
+	Settled hlc.Timestamp
+}
+
+type liveness struct {
+	// incarnation differs each time that the node starts.
+	incarnation uint64
+	links       atomic.Pointer[linkTable]
+	roundTrip   atomic.Int64
+
+	vitalsMu sync.Mutex
+	vitals   Vitals
+	onChange func()
+}
+
+// linkTable is never changed once published.
+type linkTable struct {
+	byID    map[NodeID]*link
+	ordered []*link
+}
+
+type link struct {
+	id NodeID
+	// silence counts our beats since the last frame from the peer.
+	silence     atomic.Int32
+	hearsUs     atomic.Bool
+	incarnation atomic.Uint64
+
+	mu         sync.Mutex
+	vitals     Vitals
+	origin     hlc.Timestamp
+	theirSent  time.Duration // on their monotonic clock
+	receivedAt time.Duration // on ours
+	roundTrip  time.Duration
+}
+
+func (l *link) audible() bool { return l.silence.Load() <= missedBeats }
+func (l *link) up() bool      { return l.audible() && l.hearsUs.Load() }
+
+// SetPeers names the nodes to exchange heartbeats with.
+func (e *Endpoint) SetPeers(ids []NodeID) {
+	old, table := e.links.Load(), &linkTable{byID: map[NodeID]*link{}}
+	for _, id := range ids {
+		if id == e.id {
+			continue
+		}
+		l := old.byID[id]
+		if l == nil {
+			l = &link{id: id}
+			l.silence.Store(missedBeats + 1)
+		}
+		table.byID[id], table.ordered = l, append(table.ordered, l)
+	}
+	e.links.Store(table)
+	for _, l := range table.ordered {
+		e.sendHeartbeat(l)
+	}
+}
+
+// Up reports whether frames flow both ways between this node and id. It is a
+// hint that hastens work; nothing's safety rests on it.
+func (e *Endpoint) Up(id NodeID) bool {
+	if id == e.id {
+		return true
+	}
+	l := e.links.Load().byID[id]
+	return l != nil && l.up()
+}
+
+// RoundTrip is the recent round trip to the slowest live peer, link delay included.
+func (e *Endpoint) RoundTrip() time.Duration { return time.Duration(e.roundTrip.Load()) }
+
+// Incarnation returns a number that changes when node id restarts, or zero if it is unheard of.
+func (e *Endpoint) Incarnation(id NodeID) uint64 {
+	if id == e.id {
+		return e.incarnation
+	}
+	if l := e.links.Load().byID[id]; l != nil {
+		return l.incarnation.Load()
+	}
+	return 0
+}
+
+// Vitals returns what node id last said, or zeros.
+func (e *Endpoint) Vitals(id NodeID) Vitals {
+	if id == e.id {
+		e.vitalsMu.Lock()
+		defer e.vitalsMu.Unlock()
+		return e.vitals
+	}
+	l := e.links.Load().byID[id]
+	if l == nil {
+		return Vitals{}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.vitals
+}
+
+// UpdateVitals changes what this node says from its next heartbeat on.
+func (e *Endpoint) UpdateVitals(update func(*Vitals)) {
+	e.vitalsMu.Lock()
+	defer e.vitalsMu.Unlock()
+	update(&e.vitals)
+}
+
+// OnChange names, before Start, who is told when a peer comes up or learns a newer catalog.
+func (e *Endpoint) OnChange(notify func()) { e.onChange = notify }
+
+func (e *Endpoint) heard(from NodeID) {
+	// A silent peer is revived only by a heartbeat, which also says whether it hears us.
+	if l := e.links.Load().byID[from]; l != nil && l.audible() {
+		l.silence.Store(0)
+	}
+}
+
+func (e *Endpoint) beat(context.Context) {
+	for _, l := range e.links.Load().ordered {
+		if l.audible() {
+			l.silence.Add(1)
+		}
+		e.sendHeartbeat(l)
+	}
+	e.survey()
+}
+
+// survey aligns the clock with the live peers' and finds the slowest round trip.
+func (e *Endpoint) survey() {
+	var origins []hlc.Timestamp
+	var slowest time.Duration
+	links := e.links.Load().ordered
+	for _, l := range links {
+		if l.audible() {
+			l.mu.Lock()
+			origins, slowest = append(origins, l.origin), max(slowest, l.roundTrip)
+			l.mu.Unlock()
+		}
+	}
+	e.roundTrip.Store(int64(slowest))
+	// A node that has lost all its peers has nothing to check a jump against.
+	if len(origins) > 0 || len(links) == 0 {
+		e.clock.Align(origins)
+	}
+}
+
+func (e *Endpoint) sendHeartbeat(l *link) {
+	now, vitals := e.sched.Now(), e.Vitals(e.id)
+	l.mu.Lock()
+	echo := l.theirSent + now - l.receivedAt
+	l.mu.Unlock()
+	b := wire.AppendUint(NewFrame(80), e.incarnation)
+	b = wire.AppendUint(b, now)
+	b = wire.AppendUint(b, hlc.FromTime(e.sched.Wall()))
+	b = wire.AppendBool(b, l.audible())
+	b = wire.AppendUint(b, l.incarnation.Load())
+	b = wire.AppendUint(b, echo)
+	b = wire.AppendUint(b, vitals.Catalog)
+	b = wire.AppendUint(b, vitals.Settled)
+	e.send(l.id, Replication, topicHeartbeat, b)
+}
+
+func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
+	r := wire.NewReader(payload)
+	incarnation, sent, wall := r.Uint(), time.Duration(r.Int()), hlc.Timestamp(r.Int())
+	audible, ourIncarnation, echo := r.Bool(), r.Uint(), time.Duration(r.Int())
+	vitals := Vitals{Catalog: r.Uint(), Settled: hlc.Timestamp(r.Int())}
+	l := e.links.Load().byID[from]
+	if r.Err() != nil || l == nil {
+		return
+	}
+	hearsUs, now := audible && ourIncarnation == e.incarnation, e.sched.Now()
+	restarted := l.incarnation.Swap(incarnation) != incarnation
+	wasAudible, wasUp := l.audible() && !restarted, l.up() && !restarted
+
+	l.mu.Lock()
+	l.vitals, l.origin, l.theirSent, l.receivedAt = vitals, e.clock.Origin(wall), sent, now
+	if hearsUs {
+		// One slow beat, as after a freeze, must not stretch every timeout.
+		sample := min(max(now-echo, 0), 2*l.roundTrip+time.Second)
+		if !wasUp {
+			l.roundTrip = sample
+		}
+		l.roundTrip += (sample - l.roundTrip) / 4
+	}
+	l.mu.Unlock()
+	l.silence.Store(0)
+	if !wasUp {
+		e.survey() // The clock must be checked before anyone finds a majority and stamps.
+	}
+	l.hearsUs.Store(hearsUs)
+	if !wasAudible || (hearsUs && !wasUp) {
+		e.sendHeartbeat(l) // A returning peer should not wait for our next beat.
+	}
+	if e.onChange != nil && (hearsUs && !wasUp || vitals.Catalog > e.Vitals(e.id).Catalog) {
+		e.onChange()
+	}
+}
+
+// Live returns those of ids that are up, in the same order.
+func (e *Endpoint) Live(ids []NodeID) []NodeID {
+	return slices.DeleteFunc(slices.Clone(ids), func(id NodeID) bool { return !e.Up(id) })
+}
