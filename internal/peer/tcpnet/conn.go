@@ -1,0 +1,134 @@
+package tcpnet
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/peer"
+)
+
+const (
+	// deadAfter is how long a peer may leave data unacknowledged.
+	deadAfter = 5 * time.Second
+	// writeChunk is the progress that a write must make in that time.
+	writeChunk = 256 << 10
+	bufferSize = 64 << 10
+	// A frame's header is its length and then its CRC-32C.
+	headerSize = 8
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// conn is a TCP connection, perhaps under TLS, that closes with its network.
+type conn struct {
+	net.Conn
+	tcp     *net.TCPConn
+	release func() bool
+	// tryWrite writes what it can without waiting. It is nil where that cannot be done.
+	tryWrite func([]byte) int
+	theirs   hello
+}
+
+func newConn(closing context.Context, tcp *net.TCPConn, config *tls.Config, secure func(net.Conn, *tls.Config) *tls.Conn) *conn {
+	c := &conn{Conn: tcp, tcp: tcp, release: context.AfterFunc(closing, func() { tcp.Close() })}
+	// Both only hasten what a write deadline would notice.
+	_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: time.Second, Count: 5})
+	_ = setUserTimeout(tcp, deadAfter)
+	if config != nil {
+		c.Conn = secure(tcp, config)
+	} else {
+		c.tryWrite = nonBlockingWriter(tcp)
+	}
+	return c
+}
+
+// Close skips TLS's farewell, which could block. Frames carry their own ends.
+func (c *conn) Close() error {
+	c.release()
+	return c.tcp.Close()
+}
+
+// within runs the opening exchange of a connection, and breaks it off at the timeout.
+func (c *conn) within(ctx context.Context, timeout time.Duration, exchange func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { c.Close() })
+	var err error
+	if secured, ok := c.Conn.(*tls.Conn); ok {
+		if err = secured.Handshake(); err != nil && !errors.Is(err, io.EOF) {
+			err = refusef("TLS: %w", err)
+		}
+	}
+	if err == nil {
+		err = exchange()
+	}
+	if !stop() {
+		return os.ErrDeadlineExceeded
+	}
+	return err
+}
+
+// patientWriter fails a write that stalls, however long a whole one may take.
+type patientWriter struct{ conn *conn }
+
+func (w patientWriter) Write(b []byte) (int, error) {
+	written := 0
+	for chunk := range slices.Chunk(b, writeChunk) {
+		if err := w.conn.SetWriteDeadline(time.Now().Add(deadAfter)); err != nil {
+			return written, err
+		}
+		n, err := w.conn.Write(chunk)
+		written += n
+		if err != nil {
+			return written, err
+		}
+	}
+	return written, w.conn.SetWriteDeadline(time.Time{})
+}
+
+func appendHeader(b, frame []byte) []byte {
+	b = binary.BigEndian.AppendUint32(b, uint32(len(frame)))
+	return binary.BigEndian.AppendUint32(b, crc32.Checksum(frame, castagnoli))
+}
+
+// writeFrames sends frames in as few writes as w's buffer allows.
+func writeFrames(w *bufio.Writer, frames [][]byte) error {
+	for _, frame := range frames {
+		// A bufio.Writer keeps its first error for Flush.
+		_, _ = w.Write(appendHeader(w.AvailableBuffer(), frame))
+		_, _ = w.Write(frame)
+	}
+	return w.Flush()
+}
+
+// readFrames delivers frames until the connection ends or proves damaged.
+func readFrames(from io.Reader, deliver func([]byte)) error {
+	r := bufio.NewReaderSize(from, bufferSize)
+	header := make([]byte, headerSize)
+	for {
+		if _, err := io.ReadFull(r, header); err != nil {
+			return err
+		}
+		size := binary.BigEndian.Uint32(header)
+		if size > peer.MaxFrame {
+			return refusef("a frame claims %d bytes, and the limit is %d", size, peer.MaxFrame)
+		}
+		frame := make([]byte, size)
+		if _, err := io.ReadFull(r, frame); err != nil {
+			return err
+		}
+		if crc32.Checksum(frame, castagnoli) != binary.BigEndian.Uint32(header[4:]) {
+			return refusef("a frame fails its checksum")
+		}
+		deliver(frame)
+	}
+}

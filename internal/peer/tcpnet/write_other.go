@@ -1,0 +1,7 @@
+//go:build !unix
+
+package tcpnet
+
+import "net"
+
+func nonBlockingWriter(*net.TCPConn) func([]byte) int { return nil }
