@@ -1,0 +1,99 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"runtime/debug"
+	"strings"
+
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/kindred-db/kindred/internal/fault"
+)
+
+// Access is what a caller must be allowed to do.
+type Access uint8
+
+// The levels of access, each including those before it. Zero is none of them,
+// so that a route cannot become public by omission.
+const (
+	Public Access = iota + 1
+	Read
+	Write
+	Admin
+)
+
+// Route is one thing that can be called, by either transport.
+type Route struct {
+	Name   string
+	Access Access
+}
+
+// Call is one request.
+type Call struct {
+	Route
+	// Project is the project that the request names, if any.
+	Project string
+	// Request is nil unless the route is an RPC and its request could be decoded.
+	Request proto.Message
+	// HTTP is nil for a call over gRPC.
+	HTTP *http.Request
+}
+
+// Header returns an HTTP header or the gRPC metadata of that name, given the call's context.
+func (c Call) Header(ctx context.Context, name string) string {
+	if c.HTTP != nil {
+		return c.HTTP.Header.Get(name)
+	}
+	if values := metadata.ValueFromIncomingContext(ctx, name); len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+// Interceptor wraps a call. It refuses one by returning an error without calling
+// next. An error from next is a *fault.Error, also for a bad request or a panic.
+type Interceptor func(ctx context.Context, call Call, next func(context.Context) error) error
+
+// run is the one place that every call goes through. Its error is a *fault.Error.
+func (s *Server) run(ctx context.Context, call Call, work func(context.Context) error) error {
+	return s.runFrom(ctx, s.config.Interceptors, call, work)
+}
+
+func (s *Server) runFrom(ctx context.Context, chain []Interceptor, call Call, work func(context.Context) error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.log.Error("a request panicked", "route", call.Name, "cause", cause, "stack", string(debug.Stack()))
+			err = fault.New(fault.Internal, "internal error in %s; the node's log has the details", call.Name)
+		}
+		if err != nil {
+			err = clientError(err)
+		}
+	}()
+	if len(chain) == 0 {
+		return work(ctx)
+	}
+	return chain[0](ctx, call, func(ctx context.Context) error { return s.runFrom(ctx, chain[1:], call, work) })
+}
+
+// maxMessage keeps an error, escaped, within the 8 KiB of trailers that some gRPC clients take.
+const maxMessage = 1800
+
+// clientError gives err a kind, and a message that every transport can carry.
+func clientError(err error) *fault.Error {
+	e := fault.From(err)
+	if _, ours := errors.AsType[*fault.Error](err); !ours {
+		// gRPC's own errors, and those of its generated stubs, already have a code.
+		if s, ok := status.FromError(err); ok {
+			e = &fault.Error{Kind: fault.Kind(s.Code()), Message: s.Message()}
+		}
+	}
+	if len(e.Message) > maxMessage {
+		e.Message = e.Message[:maxMessage-3] + "..."
+	}
+	e.Message = strings.ToValidUTF8(e.Message, "?")
+	return e
+}
