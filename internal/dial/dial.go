@@ -17,19 +17,8 @@ import (
 // no credentials, uses no proxy and needs no environment variable. The client's
 // own retry policy stays in force unless extra replaces it.
 func Client(ctx context.Context, addr, project string, extra ...grpc.DialOption) (*datastore.Client, error) {
-	// By default gRPC waits up to two minutes before it redials a restarted node.
-	redial := backoff.DefaultConfig
-	redial.BaseDelay, redial.MaxDelay = 20*time.Millisecond, 250*time.Millisecond
-
-	options := []option.ClientOption{
-		option.WithEndpoint("passthrough:///" + addr),
-		option.WithoutAuthentication(),
-		option.WithTelemetryDisabled(),
-		option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials())),
-		option.WithGRPCDialOption(grpc.WithNoProxy()),
-		option.WithGRPCDialOption(grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: 5 * time.Second})),
-	}
-	for _, o := range extra {
+	options := []option.ClientOption{option.WithEndpoint(target(addr)), option.WithoutAuthentication(), option.WithTelemetryDisabled()}
+	for _, o := range append(plain(), extra...) {
 		options = append(options, option.WithGRPCDialOption(o))
 	}
 	client, err := datastore.NewClient(ctx, project, options...)
@@ -37,4 +26,21 @@ func Client(ctx context.Context, addr, project string, extra ...grpc.DialOption)
 		return nil, fmt.Errorf("dial %s: %w", addr, err)
 	}
 	return client, nil
+}
+
+// Conn returns a bare connection to the node at addr. It resends no call that may
+// have arrived, and fails calls at once while the node refuses connections.
+func Conn(addr string) (*grpc.ClientConn, error) { return grpc.NewClient(target(addr), plain()...) }
+
+func target(addr string) string { return "passthrough:///" + addr }
+
+func plain() []grpc.DialOption {
+	// By default gRPC waits up to two minutes before it redials a restarted node.
+	redial := backoff.DefaultConfig
+	redial.BaseDelay, redial.MaxDelay = 20*time.Millisecond, 250*time.Millisecond
+	return []grpc.DialOption{
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: 5 * time.Second}),
+	}
 }
