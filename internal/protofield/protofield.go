@@ -67,6 +67,9 @@ func (s *Scanner) consumed(n int) bool {
 	return true
 }
 
+// Remaining returns how many bytes follow the current field.
+func (s *Scanner) Remaining() int { return len(s.rest) }
+
 // Fail ends the scan with err, unless err is nil or the scan has already failed.
 func (s *Scanner) Fail(err error) {
 	if s.err == nil {
