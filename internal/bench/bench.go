@@ -1,0 +1,124 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// DefaultPreload is the number of records that reads and transfers choose from.
+const DefaultPreload = 20_000
+
+// Bench is a loaded store. Its clients are spread evenly over the connections.
+type Bench struct {
+	stores    []Store
+	preloaded int
+	records   atomic.Uint64
+}
+
+// Load fills an empty store with the records that workloads read.
+func Load(ctx context.Context, stores []Store, records int) (*Bench, error) {
+	if len(stores) == 0 || records < maxGroups {
+		return nil, fmt.Errorf("a benchmark needs a node and at least %d records", maxGroups)
+	}
+	b := &Bench{stores: stores, preloaded: records}
+	err := b.each(ctx, (records+batchSize-1)/batchSize, 8, func(ctx context.Context, s Store, batch int) error {
+		return b.insert(ctx, s, min(batchSize, records-batch*batchSize))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("load: %w", err)
+	}
+	return b, nil
+}
+
+// each runs a task for every index below count, some at a time, until one fails.
+func (b *Bench) each(ctx context.Context, count, atOnce int, task func(context.Context, Store, int) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i := 0; i < count && running.Err() == nil; i++ {
+		group.Go(func() error { return task(running, b.stores[i%len(b.stores)], i) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// Records is the number of records written so far.
+func (b *Bench) Records() int { return int(b.records.Load()) }
+
+// Result is one timed run of a workload.
+type Result struct {
+	// Operations counts what succeeded, by the workload's weight.
+	Operations int
+	// Conflicts counts transactions that lost. They add to no other figure.
+	Conflicts int
+	// Elapsed runs until the last call has returned.
+	Elapsed time.Duration
+	// P50 and P99 are the latencies of calls that succeeded.
+	P50, P99 time.Duration
+}
+
+// PerSecond is the throughput.
+func (r Result) PerSecond() float64 { return float64(r.Operations) / r.Elapsed.Seconds() }
+
+// Run starts calls for the given time and waits for them. Any error but a conflict ends it.
+func (b *Bench) Run(ctx context.Context, w Workload, duration time.Duration) (Result, error) {
+	byClient := make([][]time.Duration, w.Clients)
+	var conflicts atomic.Int64
+	began := time.Now()
+	err := b.each(ctx, w.Clients, w.Clients, func(ctx context.Context, s Store, client int) error {
+		for start := time.Since(began); start < duration && ctx.Err() == nil; {
+			err := w.call(ctx, b, s)
+			end := time.Since(began)
+			switch {
+			case err == nil:
+				byClient[client] = append(byClient[client], end-start)
+			case errors.Is(err, ErrConflict):
+				conflicts.Add(1)
+			default:
+				return err
+			}
+			start = end
+		}
+		return nil
+	})
+	elapsed := time.Since(began)
+	if err != nil {
+		return Result{}, fmt.Errorf("%s: %w", w.Name, err)
+	}
+	latencies := slices.Concat(byClient...)
+	if len(latencies) == 0 {
+		return Result{}, fmt.Errorf("%s: no call succeeded in %v", w.Name, duration)
+	}
+	slices.Sort(latencies)
+	return Result{
+		Operations: len(latencies) * w.Weight,
+		Conflicts:  int(conflicts.Load()),
+		Elapsed:    elapsed,
+		P50:        latencies[(len(latencies)-1)/2],
+		P99:        latencies[(len(latencies)*99+99)/100-1],
+	}, nil
+}
+
+// Audit reads every preloaded record, and fails if transfers have changed the sum of balances.
+func (b *Bench) Audit(ctx context.Context) error {
+	var surplus atomic.Int64
+	err := b.each(ctx, b.preloaded, 128, func(ctx context.Context, s Store, i int) error {
+		record, err := s.Get(ctx, recordID(uint64(i)))
+		surplus.Add(record.Balance - openingBalance(uint64(i)))
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("audit: %w", err)
+	}
+	if surplus.Load() != 0 {
+		return fmt.Errorf("audit: the sum of balances is off by %d", surplus.Load())
+	}
+	return nil
+}
