@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -19,49 +20,85 @@ func mustOpen(t *testing.T, dir string, fs vfs.FS) *Pebble {
 	return p
 }
 
+func randomKey(r *rand.Rand) []byte { return []byte{byte(r.IntN(8)), byte(r.IntN(8))} }
+
+func randomSpan(r *rand.Rand) (lower, upper []byte) {
+	lower = randomKey(r)
+	return lower, []byte{lower[0] + 1 + byte(r.IntN(3)), byte(r.IntN(8))}
+}
+
 // transcript runs seeded operations and returns everything that they read.
 func transcript(t *testing.T, e Engine, seed uint64) []string {
 	r := rand.New(rand.NewPCG(seed, 0))
-	key := func() []byte { return []byte{byte(r.IntN(8)), byte(r.IntN(8))} }
-	span := func() (lower, upper []byte) {
-		lower = key()
-		return lower, []byte{lower[0] + 1 + byte(r.IntN(3)), byte(r.IntN(8))}
-	}
 	var seen []string
 	batch := e.NewBatch()
 	for step := range 200 {
 		before := e.Snapshot()
 		for range 4 {
-			batch.Set(key(), []byte{byte(step)})
+			batch.Set(randomKey(r), []byte{byte(step)})
 		}
-		batch.Delete(key())
+		batch.Delete(randomKey(r))
 		if r.IntN(10) == 0 {
-			batch.DeleteRange(span())
+			batch.DeleteRange(randomSpan(r))
 		}
 		if err := batch.Commit(); err != nil {
 			t.Fatal(err)
 		}
 		for _, reader := range []Reader{before, e} {
-			value, found, err := reader.Get(key())
-			seen = append(seen, fmt.Sprint(value, found, err))
-			it := reader.Iter(span())
-			moves := []func() bool{it.First, it.Last, func() bool { return it.SeekGE(key()) }, func() bool { return it.SeekLT(key()) }, it.Next, it.Prev, it.Next, it.Prev}
-			for i := range 20 {
-				choices := len(moves)
-				if i == 0 {
-					choices = 4
-				}
-				if moves[r.IntN(choices)]() {
-					seen = append(seen, fmt.Sprint(it.Key(), it.Value()))
-				} else {
-					seen = append(seen, "none")
-				}
-			}
-			seen = append(seen, fmt.Sprint(it.Close()))
+			seen = append(seen, explore(reader, r)...)
 		}
 		before.Close()
 	}
 	return seen
+}
+
+// explore makes seeded reads and returns their results.
+func explore(reader Reader, r *rand.Rand) (seen []string) {
+	key := func() []byte { return randomKey(r) }
+	value, found, err := reader.Get(key())
+	seen = append(seen, fmt.Sprint(value, found, err))
+	it := reader.Iter(randomSpan(r))
+	moves := []func() bool{it.First, it.Last, func() bool { return it.SeekGE(key()) }, func() bool { return it.SeekLT(key()) }, it.Next, it.Prev, it.Next, it.Prev}
+	for i := range 20 {
+		choices := len(moves)
+		if i == 0 {
+			choices = 4
+		}
+		if moves[r.IntN(choices)]() {
+			seen = append(seen, fmt.Sprint(it.Key(), it.Value()))
+		} else {
+			seen = append(seen, "none")
+		}
+	}
+	return append(seen, fmt.Sprint(it.Close()))
+}
+
+func TestOverlayAgreesWithRealChanges(t *testing.T) {
+	for seed := range uint64(300) {
+		r, base := rand.New(rand.NewPCG(seed, 0)), NewMemory()
+		change := func(writers ...Writer) {
+			for i := range 30 {
+				key, remove := randomKey(r), r.IntN(3) == 0
+				for _, w := range writers {
+					if remove {
+						w.Delete(key)
+					} else {
+						w.Set(key, []byte{byte(i)})
+					}
+				}
+			}
+		}
+		batch := base.NewBatch()
+		change(batch)
+		_ = batch.Commit()
+		overlay := NewOverlay(base.Clone())
+		change(batch, overlay)
+		_ = batch.Commit()
+		want, got := explore(base, rand.New(rand.NewPCG(seed, 1))), explore(overlay, rand.New(rand.NewPCG(seed, 1)))
+		if !slices.Equal(got, want) {
+			t.Fatalf("seed %d: got %v, want %v", seed, got, want)
+		}
+	}
 }
 
 func TestMemoryAgreesWithPebble(t *testing.T) {

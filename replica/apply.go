@@ -1,0 +1,153 @@
+package replica
+
+import (
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+// application is one command being applied to one group.
+type application struct {
+	*Replica
+	Command
+	w     kv.Writer
+	group entity.Key
+	state State
+	stamp hlc.Timestamp
+
+	charged      bool
+	indexUpdates int
+}
+
+// Apply implements raftgroup.StateMachine.
+func (r *Replica) Apply(w kv.Writer, group raftgroup.ID, state []byte, stamp hlc.Timestamp, command []byte) (raftgroup.Applied, error) {
+	a := application{Replica: r, w: w, group: entity.Key(group), stamp: stamp}
+	var err error
+	if a.Command, err = decodeCommand(command); err != nil {
+		return raftgroup.Applied{}, err
+	}
+	if a.state, err = DecodeState(state); err != nil {
+		return raftgroup.Applied{}, err
+	}
+	result, err := a.run(command)
+	if err != nil {
+		return raftgroup.Applied{}, err
+	}
+	result = wire.AppendUint(result[:len(result):len(result)], a.indexUpdates)
+	return raftgroup.Applied{State: a.state.encode(), Result: result, Charged: a.charged}, nil
+}
+
+func (a *application) run(command []byte) (result []byte, err error) {
+	// Recall comes before tidy, whose deletions the store does not show yet.
+	if result, err = a.recall(); err != nil {
+		return nil, err
+	}
+	if err := a.tidy(); err != nil || result != nil {
+		return result, err
+	}
+	lock := a.locks.find(a.group, a.ID)
+	switch {
+	case a.Op == OpTidy || a.Op == OpReserve:
+		for _, key := range a.Keys {
+			a.w.Set(kv.Reservations.Key(string(key)), nil)
+			a.state.reserves = true
+		}
+		return (&Result{Status: Committed, At: a.stamp}).encode(), nil
+	case lock != nil && a.Op == OpResolve:
+		return a.resolve(lock)
+	case lock != nil:
+		return lock.result, nil
+	case a.ID.Expires < a.stamp:
+		return (&Result{Status: Forgotten}).encode(), nil
+	case a.Op == OpCommit || a.Op == OpPrepare:
+		return a.attempt(command)
+	default:
+		// A resolve that finds nothing is an abort, since a commit follows every prepare.
+		return a.conclude(&Result{Status: Aborted}, 0), nil
+	}
+}
+
+// attempt judges a commit or a prepare. Its conditions are judged here and
+// never earlier, since the leader that appended it may have been stale.
+func (a *application) attempt(command []byte) ([]byte, error) {
+	current, err := a.readsCurrent()
+	if err != nil {
+		return nil, err
+	}
+	if !current {
+		return a.conclude(&Result{Status: Aborted}, 0), nil
+	}
+	if held := a.locks.of(a.group); len(held) > 0 {
+		wanted := a.footprint()
+		for _, l := range held {
+			if wanted.conflicts(l.footprint) {
+				return (&Result{Status: Blocked, Holder: l.Owner}).encode(), nil
+			}
+		}
+	}
+	res, writes, err := a.evaluate(&a.Command, true)
+	switch {
+	case err != nil:
+		return nil, err
+	case res.Status.Refused():
+		return a.conclude(&res, 0), nil
+	case a.Op == OpCommit:
+		return a.commit(&a.Command, &res, writes, a.stamp, 0)
+	}
+
+	res.Status, res.At, res.Others = Prepared, a.stamp, a.Keys
+	if a.At != 0 {
+		res.At = a.At
+	}
+	if err := a.countIndexUpdates(writes); err != nil {
+		return nil, err
+	}
+	result := res.encode()
+	row := lockRow(res.At, result, command)
+	a.w.Set(commitKey(kv.Locks, a.group, a.ID), row)
+	return result, a.takeLock(a.group, row)
+}
+
+func (a *application) readsCurrent() (bool, error) {
+	if a.ReadAt != 0 && a.state.Written > a.ReadAt {
+		return false, nil
+	}
+	for _, read := range a.Reads {
+		stored, err := a.current(read.Key)
+		if err != nil || versionOf(stored) != read.Version {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (a *application) resolve(lock *Lock) ([]byte, error) {
+	a.w.Delete(commitKey(kv.Locks, a.group, a.ID))
+	a.locks.release(lock)
+	if a.At == 0 {
+		return a.conclude(&Result{Status: Aborted}, 0), nil
+	}
+	res, writes, err := a.evaluate(&lock.command, false)
+	if err != nil {
+		return nil, err
+	}
+	if res.Status.Refused() {
+		panic("group " + a.group.String() + ": an entity changed under a lock")
+	}
+	return a.commit(&lock.command, &res, writes, a.At, a.stamp)
+}
+
+func (a *application) commit(c *Command, res *Result, writes []write, at, resolved hlc.Timestamp) ([]byte, error) {
+	for i := range writes {
+		if err := a.write(&writes[i], at); err != nil {
+			return nil, err
+		}
+	}
+	if a.charged = len(c.Mutations) > 0; a.charged {
+		a.state.charge(c.Rate, at)
+	}
+	res.Status, res.At = Committed, at
+	return a.conclude(res, resolved), nil
+}

@@ -1,0 +1,74 @@
+package replica
+
+import (
+	"sync"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/hlc"
+)
+
+// changeLogSize is how many of the latest writes are remembered in memory.
+const changeLogSize = 1 << 15
+
+// changeLog names the entities written lately. Index rows describe only the
+// present, but with this a query of the recent past can undo the few that differ.
+type changeLog struct {
+	mu      sync.Mutex
+	ring    []change
+	written int
+	highest hlc.Timestamp
+	// complete is a time after which the ring has every write. It is zero until first set.
+	complete hlc.Timestamp
+}
+
+type change struct {
+	key entity.Key
+	at  hlc.Timestamp
+	// highest is the latest time of this and all earlier changes, which are not in time order.
+	highest hlc.Timestamp
+}
+
+func (l *changeLog) add(key entity.Key, at hlc.Timestamp) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.highest = max(l.highest, at)
+	c := change{key, at, l.highest}
+	if len(l.ring) < changeLogSize {
+		l.ring = append(l.ring, c)
+	} else {
+		oldest := &l.ring[l.written%changeLogSize]
+		l.complete, *oldest = max(l.complete, oldest.highest), c
+	}
+	l.written++
+}
+
+// Started tells the replica that its clock has passed every write of earlier runs.
+// It must be called before any view of the past is read.
+func (r *Replica) Started() {
+	r.changes.mu.Lock()
+	defer r.changes.mu.Unlock()
+	r.changes.complete = max(r.changes.complete, r.clock.Latest())
+}
+
+// since returns the wanted keys that were written after a time, each once, if the log reaches back to it.
+func (l *changeLog) since(t hlc.Timestamp, wanted func(entity.Key) bool) (keys []entity.Key, known bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if t < l.complete {
+		return nil, false
+	}
+	var seen map[entity.Key]bool
+	for i := l.written - 1; i >= l.written-len(l.ring); i-- {
+		c := l.ring[i%changeLogSize]
+		if c.highest <= t {
+			break
+		}
+		if c.at > t && wanted(c.key) && !seen[c.key] {
+			if seen == nil {
+				seen = map[entity.Key]bool{}
+			}
+			seen[c.key], keys = true, append(keys, c.key)
+		}
+	}
+	return keys, true
+}

@@ -1,0 +1,169 @@
+package replica
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/wire"
+)
+
+// CommitID tells the copies of one commit from other commits.
+type CommitID struct {
+	// Expires is how long groups remember the outcome. An entry stamped later is refused.
+	Expires hlc.Timestamp
+	Nonce   uint64
+}
+
+// Append appends the ID to a record.
+func (id CommitID) Append(b []byte) []byte {
+	return wire.AppendUint(wire.AppendUint(b, id.Expires), id.Nonce)
+}
+
+// ReadCommitID reads what Append wrote.
+func ReadCommitID(r *wire.Reader) CommitID { return CommitID{hlc.Timestamp(r.Int()), r.Uint()} }
+
+// Op is what a command does. Its values are part of the stored format.
+type Op uint8
+
+// The operations. Each is safe to apply many times.
+const (
+	// OpCommit checks the reads and writes at once, for a commit to one group.
+	OpCommit Op = iota + 1
+	// OpPrepare checks the reads, takes a lock and stores the writes.
+	OpPrepare
+	// OpResolve ends a prepare: it commits at At, or aborts if At is zero.
+	OpResolve
+	// OpFence asks what came of a commit and, if nothing has, sees that nothing will.
+	OpFence
+	// OpTidy only drops expired outcomes, as every command does.
+	OpTidy
+	// OpReserve keeps the IDs of Keys from being allocated.
+	OpReserve
+)
+
+// Rate is a ceiling on one group's commits. The zero value is no ceiling.
+type Rate struct {
+	Interval time.Duration
+	Burst    int
+}
+
+// Read is an entity's version as a transaction saw it, or zero for an absent entity.
+type Read struct {
+	Key     entity.Key
+	Version int64
+}
+
+// Owner says whose a lock is.
+type Owner struct {
+	ID CommitID
+	// Age orders rivals: the older may abort the younger.
+	Age hlc.Timestamp
+	// Anchor is the group whose prepare names all the others.
+	Anchor      entity.Key
+	Coordinator peer.NodeID
+}
+
+// OlderThan is a total order on commits.
+func (o Owner) OlderThan(other Owner) bool {
+	return o.Age < other.Age || (o.Age == other.Age && o.ID.Nonce < other.ID.Nonce)
+}
+
+func (o Owner) append(b []byte) []byte {
+	return wire.AppendUint(wire.AppendBytes(wire.AppendUint(o.ID.Append(b), o.Age), o.Anchor), o.Coordinator)
+}
+
+func readOwner(r *wire.Reader) Owner {
+	return Owner{ReadCommitID(r), hlc.Timestamp(r.Int()), entity.Key(r.Bytes()), peer.NodeID(r.Uint())}
+}
+
+// Command is an entry's content. It carries every setting that applying it needs.
+type Command struct {
+	Op Op
+	// Owner has only its ID set, except in a prepare.
+	Owner
+	// Settled is a time below which every resolved transaction is resolved in all its groups.
+	Settled hlc.Timestamp
+	// At is a resolve's commit time. In a prepare, it stands in for the entry's stamp.
+	At hlc.Timestamp
+
+	Mutations   []entity.Mutation
+	RequestTime hlc.Timestamp
+	Rate        Rate
+	// PerEntity makes conflicts and locks cover the entities named, not the whole group.
+	PerEntity bool
+	// ReadAt, if set, is when the whole group was read.
+	ReadAt hlc.Timestamp
+	Reads  []Read
+	// Keys are the other groups in an anchor's prepare, or the keys to reserve.
+	Keys []entity.Key
+	// Note is kept with the outcome, for whoever asks after it.
+	Note []byte
+}
+
+// Encode returns the command as it stands in the log.
+func (c *Command) Encode() []byte {
+	size := 96
+	for i := range c.Mutations {
+		size += len(c.Mutations[i].Key) + len(c.Mutations[i].Properties()) + 16
+	}
+	b := c.Owner.append(append(make([]byte, 0, size), byte(c.Op)))
+	b = wire.AppendUint(wire.AppendUint(wire.AppendUint(b, c.Settled), c.At), c.RequestTime)
+	b = wire.AppendUint(wire.AppendBool(c.Rate.append(b), c.PerEntity), c.ReadAt)
+	b = wire.AppendUint(b, len(c.Mutations))
+	for i := range c.Mutations {
+		b = c.Mutations[i].Append(b)
+	}
+	b = wire.AppendUint(b, len(c.Reads))
+	for _, read := range c.Reads {
+		b = wire.AppendUint(wire.AppendBytes(b, read.Key), read.Version)
+	}
+	return wire.AppendBytes(appendKeys(b, c.Keys), c.Note)
+}
+
+func decodeCommand(data []byte) (Command, error) {
+	r := wire.NewReader(data)
+	c := Command{Op: Op(r.Uint())}
+	if c.Op < OpCommit || c.Op > OpReserve {
+		return c, fmt.Errorf("command %d is unknown to this version of Kindred; upgrade this node", c.Op)
+	}
+	c.Owner, c.Settled, c.At, c.RequestTime = readOwner(r), hlc.Timestamp(r.Int()), hlc.Timestamp(r.Int()), hlc.Timestamp(r.Int())
+	c.Rate, c.PerEntity, c.ReadAt = readRate(r), r.Bool(), hlc.Timestamp(r.Int())
+	c.Mutations = make([]entity.Mutation, r.Count())
+	for i := range c.Mutations {
+		c.Mutations[i] = entity.ReadMutation(r)
+	}
+	c.Reads = make([]Read, r.Count())
+	for i := range c.Reads {
+		c.Reads[i] = Read{entity.Key(r.Bytes()), r.Int()}
+	}
+	c.Keys, c.Note = readKeys(r), r.Bytes()
+	if err := r.Done(); err != nil {
+		return c, fmt.Errorf("command %d is damaged, or from a newer version of Kindred: %w", c.Op, err)
+	}
+	return c, nil
+}
+
+func (rate Rate) append(b []byte) []byte {
+	return wire.AppendUint(wire.AppendUint(b, rate.Interval), rate.Burst)
+}
+
+func readRate(r *wire.Reader) Rate { return Rate{time.Duration(r.Int()), int(r.Uint())} }
+
+func appendKeys(b []byte, keys []entity.Key) []byte {
+	b = wire.AppendUint(b, len(keys))
+	for _, key := range keys {
+		b = wire.AppendBytes(b, key)
+	}
+	return b
+}
+
+func readKeys(r *wire.Reader) []entity.Key {
+	keys := make([]entity.Key, r.Count())
+	for i := range keys {
+		keys[i] = entity.Key(r.Bytes())
+	}
+	return keys
+}

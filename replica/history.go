@@ -1,0 +1,203 @@
+package replica
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/wire"
+)
+
+// The current version of an entity stays in place, so fresh reads pay nothing
+// for history. A replaced version moves to a row keyed by (period, entity, time
+// replaced). Within a period the rows are in key order, so a read of the past is
+// a merge of a few scans; and a whole period is collected with one deletion.
+// Creating an entity writes no such row.
+
+const period = 10 * time.Minute
+
+var collectedKey = kv.Meta.Key("history-collected")
+
+func periodOf(t hlc.Timestamp) uint32 { return uint32(t / hlc.Timestamp(0).Add(period)) }
+
+func periodPrefix(p uint32) []byte { return binary.BigEndian.AppendUint32([]byte{byte(kv.History)}, p) }
+
+const (
+	periodPrefixSize = 1 + 4
+	// A zero byte, which no path element starts with, sorts an entity's rows before its descendants'.
+	historySuffixSize = 1 + 8
+)
+
+func appendHistoryKey[K ~string | ~[]byte](b []byte, p uint32, key K, replaced hlc.Timestamp) []byte {
+	b = append(binary.BigEndian.AppendUint32(append(b, byte(kv.History)), p), key...)
+	return binary.BigEndian.AppendUint64(append(b, 0), uint64(replaced))
+}
+
+func (r *Replica) keepReplaced(w kv.Writer, key entity.Key, replaced *entity.Stored, at hlc.Timestamp) {
+	r.key, r.value = appendHistoryKey(r.key[:0], periodOf(at), key, at), replaced.Append(r.value[:0])
+	w.Set(r.key, r.value)
+}
+
+func (r *Replica) loadCollected() error {
+	value, _, err := r.engine.Get(collectedKey)
+	r.collected.Store(wire.NewReader(value).Int())
+	return err
+}
+
+// Collect drops the versions that no read at or after a time can need.
+func (r *Replica) Collect(before hlc.Timestamp) error {
+	first, end := periodPrefix(0), periodPrefix(periodOf(before))
+	it := r.engine.Iter(first, end)
+	found := it.First()
+	if err := it.Close(); err != nil || !found {
+		return err
+	}
+	// The horizon moves first, so that a view which lacks the rows is sure to see it.
+	horizon := max(r.collected.Load(), int64(before))
+	r.collected.Store(horizon)
+	batch := r.engine.NewBatch()
+	batch.Set(collectedKey, wire.AppendUint(nil, horizon))
+	batch.DeleteRange(first, end)
+	return batch.Commit()
+}
+
+// past reads the entity rows as they were at a time. It offers no other rows, and only forwards.
+type past struct {
+	from kv.Reader
+	at   hlc.Timestamp
+}
+
+func (p past) Get(key []byte) ([]byte, bool, error) {
+	it := p.Iter(key, append(bytes.Clone(key), 0))
+	var value []byte
+	found := it.First()
+	if found {
+		value = bytes.Clone(it.Value())
+	}
+	return value, found, it.Close()
+}
+
+func (p past) Iter(lower, upper []byte) kv.Iterator {
+	it := &pastIterator{at: p.at, lower: lower, upper: upper, current: cursor{Iterator: p.from.Iter(lower, upper)}}
+	finder := p.from.Iter(periodPrefix(periodOf(p.at)), kv.PrefixEnd(kv.History.Key("")))
+	for ok := finder.First(); ok; {
+		n := binary.BigEndian.Uint32(finder.Key()[1:])
+		it.periods = append(it.periods, cursor{Iterator: p.from.Iter(periodPrefix(n), periodPrefix(n+1)), period: n})
+		ok = finder.SeekGE(periodPrefix(n + 1))
+	}
+	it.err = finder.Close()
+	return it
+}
+
+type cursor struct {
+	kv.Iterator
+	valid  bool
+	period uint32
+}
+
+func (c *cursor) replacedKey() []byte {
+	return c.Key()[periodPrefixSize : len(c.Key())-historySuffixSize]
+}
+
+type pastIterator struct {
+	at           hlc.Timestamp
+	lower, upper []byte
+	current      cursor
+	periods      []cursor
+	key, value   []byte
+	seek         []byte
+	err          error
+}
+
+func (it *pastIterator) First() bool { return it.SeekGE(it.lower) }
+
+func (it *pastIterator) SeekGE(key []byte) bool {
+	if bytes.Compare(key, it.lower) < 0 {
+		key = it.lower
+	}
+	it.current.valid = it.current.SeekGE(key)
+	for i := range it.periods {
+		c := &it.periods[i]
+		// A seek key may end in zero bytes, which would land among the rows of the entity before it.
+		c.valid = c.SeekGE(append(periodPrefix(c.period), bytes.TrimRight(key[1:], "\x00")...))
+		for c.valid && bytes.Compare(c.replacedKey(), key[1:]) < 0 {
+			it.skip(c, bytes.Clone(c.replacedKey()))
+		}
+	}
+	return it.Next()
+}
+
+// skip moves a cursor past an entity's rows.
+func (it *pastIterator) skip(c *cursor, key []byte) {
+	it.seek = append(append(append(it.seek[:0], periodPrefix(c.period)...), key...), 1)
+	c.valid = c.SeekGE(it.seek)
+}
+
+// Next considers the least entity that any cursor is at, and moves them all past it.
+func (it *pastIterator) Next() bool {
+	for it.err == nil && it.chooseKey() {
+		key, found := it.key[1:], false
+		// The first version replaced after the time is the one that stood then, if any did.
+		for i := range it.periods {
+			c := &it.periods[i]
+			if !c.valid || !bytes.Equal(c.replacedKey(), key) {
+				continue
+			}
+			if !found {
+				it.seek = appendHistoryKey(it.seek[:0], c.period, key, it.at+1)
+				if found = c.SeekGE(it.seek) && bytes.Equal(c.replacedKey(), key); found {
+					it.value = append(it.value[:0], c.Value()...)
+				}
+			}
+			it.skip(c, key)
+		}
+		if it.current.valid && bytes.Equal(it.current.Key(), it.key) {
+			if !found {
+				it.value, found = append(it.value[:0], it.current.Value()...), true
+			}
+			it.current.valid = it.current.Next()
+		}
+		if found {
+			var stored entity.Stored
+			if stored, it.err = entity.DecodeStored(it.value); it.err == nil && stored.Version <= int64(it.at) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (it *pastIterator) chooseKey() bool {
+	var least []byte
+	if it.current.valid {
+		least = it.current.Key()[1:]
+	}
+	for i := range it.periods {
+		if c := &it.periods[i]; c.valid && (least == nil || bytes.Compare(c.replacedKey(), least) < 0) {
+			least = c.replacedKey()
+		}
+	}
+	it.key = append(append(it.key[:0], byte(kv.Entities)), least...)
+	return least != nil && bytes.Compare(it.key, it.upper) < 0
+}
+
+func (it *pastIterator) Key() []byte   { return it.key }
+func (it *pastIterator) Value() []byte { return it.value }
+
+const forwardsOnly = "replica: the past is read only forwards"
+
+func (it *pastIterator) Last() bool         { panic(forwardsOnly) }
+func (it *pastIterator) Prev() bool         { panic(forwardsOnly) }
+func (it *pastIterator) SeekLT([]byte) bool { panic(forwardsOnly) }
+
+func (it *pastIterator) Close() error {
+	err := errors.Join(it.err, it.current.Close())
+	for _, c := range it.periods {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}

@@ -1,0 +1,189 @@
+package replica
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/wire"
+)
+
+// footprint is what a commit touches in one group.
+type footprint struct {
+	writes bool
+	// keys says of each entity whether it is written. Nil stands for the whole group.
+	keys map[entity.Key]bool
+}
+
+func (c *Command) footprint() footprint {
+	f := footprint{writes: len(c.Mutations) > 0}
+	if c.PerEntity {
+		f.keys = make(map[entity.Key]bool, len(c.Reads)+len(c.Mutations))
+		for _, read := range c.Reads {
+			f.keys[read.Key] = false
+		}
+		for i := range c.Mutations {
+			f.keys[c.Mutations[i].Key] = true
+		}
+	}
+	return f
+}
+
+func (f footprint) conflicts(other footprint) bool {
+	if f.keys == nil || other.keys == nil {
+		return f.writes || other.writes
+	}
+	for key, writes := range f.keys {
+		if otherWrites, shared := other.keys[key]; shared && (writes || otherWrites) {
+			return true
+		}
+	}
+	return false
+}
+
+// Lock is a prepared transaction in one group.
+type Lock struct {
+	Owner
+	Group entity.Key
+	// Stamp is the least that the transaction's commit time can be.
+	Stamp hlc.Timestamp
+	// Since is when this node took the lock, on its monotonic clock.
+	Since time.Duration
+
+	footprint
+	// command is the prepare. What it checked cannot change under the lock, so
+	// evaluating it again at the resolve gives the same writes.
+	command Command
+	// result is the prepare's.
+	result   []byte
+	released bool
+	waiters  []sched.Signal
+}
+
+func lockRow(stamp hlc.Timestamp, result, command []byte) []byte {
+	return append(wire.AppendBytes(wire.AppendUint(make([]byte, 0, 16+len(result)+len(command)), stamp), result), command...)
+}
+
+// takeLock enters a stored lock in the table, which keeps row.
+func (r *Replica) takeLock(group entity.Key, row []byte) error {
+	in := wire.NewReader(row)
+	l := &Lock{Group: group, Stamp: hlc.Timestamp(in.Int()), result: in.Bytes(), Since: r.sched.Now()}
+	var err error
+	if l.command, err = decodeCommand(in.Rest()); err != nil {
+		return fmt.Errorf("a lock on %s: %w", group, err)
+	}
+	l.Owner, l.footprint = l.command.Owner, l.command.footprint()
+	r.locks.add(l)
+	return nil
+}
+
+func (r *Replica) loadLocks() error {
+	r.locks.byGroup = map[entity.Key][]*Lock{}
+	return kv.Scan(r.engine, kv.Locks.Key(""), func(key, value []byte) error {
+		group, _ := splitCommitKey(key)
+		return r.takeLock(group, bytes.Clone(value))
+	})
+}
+
+// lockTable mirrors the lock rows in memory.
+type lockTable struct {
+	mu sync.Mutex
+	// byGroup's slices are sorted by ID, and are not changed once stored.
+	byGroup map[entity.Key][]*Lock
+	// releasing are the locks whose resolves are staged but not yet visible. Only the applier uses it.
+	releasing []*Lock
+}
+
+func compareLocks(a, b *Lock) int {
+	return cmp.Or(cmp.Compare(a.ID.Expires, b.ID.Expires), cmp.Compare(a.ID.Nonce, b.ID.Nonce), cmp.Compare(a.Group, b.Group))
+}
+
+func (t *lockTable) of(group entity.Key) []*Lock {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.byGroup[group]
+}
+
+func (t *lockTable) find(group entity.Key, id CommitID) *Lock {
+	for _, l := range t.of(group) {
+		if l.ID == id {
+			return l
+		}
+	}
+	return nil
+}
+
+func (t *lockTable) add(l *Lock) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	held := append(slices.Clone(t.byGroup[l.Group]), l)
+	slices.SortFunc(held, compareLocks)
+	t.byGroup[l.Group] = held
+}
+
+func (t *lockTable) release(l *Lock) { t.releasing = append(t.releasing, l) }
+
+func (t *lockTable) publishReleases() {
+	if len(t.releasing) == 0 {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for i, l := range t.releasing {
+		held := slices.DeleteFunc(slices.Clone(t.byGroup[l.Group]), func(other *Lock) bool { return other == l })
+		if t.byGroup[l.Group] = held; len(held) == 0 {
+			delete(t.byGroup, l.Group)
+		}
+		l.released, t.releasing[i] = true, nil
+		for _, waiter := range l.waiters {
+			waiter.Notify()
+		}
+	}
+	t.releasing = t.releasing[:0]
+}
+
+// Locks returns every lock that this node holds, those of one transaction together.
+func (r *Replica) Locks() []*Lock {
+	r.locks.mu.Lock()
+	var all []*Lock
+	for _, held := range r.locks.byGroup {
+		all = append(all, held...)
+	}
+	r.locks.mu.Unlock()
+	slices.SortFunc(all, compareLocks)
+	return all
+}
+
+// LocksOf returns the locks on one group.
+func (r *Replica) LocksOf(group entity.Key) []*Lock { return r.locks.of(group) }
+
+// Hides reports whether the lock may hide a write from a read at a time, or at zero for the latest.
+func (l *Lock) Hides(at hlc.Timestamp) bool { return l.writes && (at == 0 || l.Stamp <= at) }
+
+// AwaitRelease returns once the lock is resolved here and its writes, if any,
+// are visible. It fails with sched.ErrTimeout after timeout.
+func (r *Replica) AwaitRelease(ctx context.Context, l *Lock, timeout time.Duration) error {
+	signal := r.sched.NewSignal()
+	r.locks.mu.Lock()
+	released := l.released
+	l.waiters = append(l.waiters, signal)
+	r.locks.mu.Unlock()
+	if released {
+		return nil
+	}
+	err := signal.Wait(ctx, timeout)
+	if err != nil {
+		r.locks.mu.Lock()
+		l.waiters = slices.DeleteFunc(l.waiters, func(s sched.Signal) bool { return s == signal })
+		r.locks.mu.Unlock()
+	}
+	return err
+}

@@ -1,0 +1,139 @@
+package replica
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/wire"
+)
+
+const (
+	// recentBytes is how much of its outcomes a group keeps in its record, where they cost no row.
+	recentBytes = 96
+	// tidySlack lets expired rows gather, so that a busy group does not look for them at every commit.
+	tidySlack = 30 * time.Second
+	// tidyRows bounds the rows that one command drops.
+	tidyRows = 4096
+)
+
+// outcome is the final result of a commit in one group.
+type outcome struct {
+	id CommitID
+	// resolved is set for a transaction's commit: the stamp of the resolve. Recovery
+	// takes a missing outcome for an abort, so it is kept while any group holds the lock.
+	resolved hlc.Timestamp
+	result   []byte
+}
+
+func (o outcome) append(b []byte) []byte {
+	return wire.AppendBytes(wire.AppendUint(b, o.resolved), o.result)
+}
+
+func readOutcome(id CommitID, r *wire.Reader) outcome {
+	return outcome{id, hlc.Timestamp(r.Int()), r.Bytes()}
+}
+
+func (o outcome) droppable(stamp, settled hlc.Timestamp) bool {
+	return o.id.Expires < stamp && (o.resolved == 0 || o.resolved < settled)
+}
+
+const commitIDSize = 16
+
+// commitKey sorts a group's rows by when they expire. No root key is a prefix of another.
+func commitKey(space kv.Space, group entity.Key, id CommitID) []byte {
+	key := append(append(make([]byte, 0, 1+len(group)+commitIDSize), byte(space)), group...)
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, uint64(id.Expires)), id.Nonce)
+}
+
+func splitCommitKey(key []byte) (entity.Key, CommitID) {
+	group, id := key[1:len(key)-commitIDSize], key[len(key)-commitIDSize:]
+	return entity.Key(group), CommitID{hlc.Timestamp(binary.BigEndian.Uint64(id)), binary.BigEndian.Uint64(id[8:])}
+}
+
+// recall returns the remembered result of the command's commit, or nil.
+func (a *application) recall() ([]byte, error) {
+	for _, o := range a.state.recent {
+		if o.id == a.ID {
+			return o.result, nil
+		}
+	}
+	if a.ID.Expires > a.state.lastRow {
+		return nil, nil
+	}
+	value, found, err := a.engine.Get(commitKey(kv.Outcomes, a.group, a.ID))
+	if err != nil || !found {
+		return nil, err
+	}
+	r := wire.NewReader(value)
+	return readOutcome(a.ID, r).result, r.Done()
+}
+
+// conclude makes a result final, and returns it encoded.
+func (a *application) conclude(res *Result, resolved hlc.Timestamp) []byte {
+	encoded, s := res.encode(), &a.state
+	s.recent = append(s.recent, outcome{a.ID, resolved, encoded})
+	size := 0
+	for _, o := range s.recent {
+		size += commitIDSize + len(o.result)
+	}
+	for ; size > recentBytes; s.recent = s.recent[1:] {
+		o := s.recent[0]
+		a.w.Set(commitKey(kv.Outcomes, a.group, o.id), o.append(nil))
+		if s.lastRow == 0 || o.id.Expires < s.firstRow {
+			s.firstRow = o.id.Expires
+		}
+		s.lastRow, size = max(s.lastRow, o.id.Expires), size-commitIDSize-len(o.result)
+	}
+	return encoded
+}
+
+// tidy drops expired outcomes. Only an entry may do that: a replica that
+// applies the log late must find the same outcomes as one that was on time.
+func (a *application) tidy() error {
+	s := &a.state
+	s.recent = slices.DeleteFunc(s.recent, func(o outcome) bool { return o.droppable(a.stamp, a.Settled) })
+	if s.lastRow == 0 || s.firstRow.Add(tidySlack) > a.stamp {
+		return nil
+	}
+	it := a.engine.Iter(commitKey(kv.Outcomes, a.group, CommitID{Expires: s.firstRow}), kv.PrefixEnd(kv.Outcomes.Key(string(a.group))))
+	more := it.First()
+	for dropped := 0; more; more = it.Next() {
+		_, id := splitCommitKey(it.Key())
+		s.firstRow = id.Expires
+		if dropped == tidyRows || !readOutcome(id, wire.NewReader(it.Value())).droppable(a.stamp, a.Settled) {
+			break
+		}
+		a.w.Delete(it.Key())
+		dropped++
+	}
+	if !more {
+		s.firstRow, s.lastRow = 0, 0
+	}
+	return it.Close()
+}
+
+// Untidy lists up to limit groups after the one given that have rows which OpTidy would drop.
+// It looks at no more than limit groups, and returns where it stopped, or "" at the end.
+func (r *Replica) Untidy(after entity.Key, now, settled hlc.Timestamp, limit int) (groups []entity.Key, next entity.Key, err error) {
+	prefix := kv.Outcomes.Key("")
+	it := r.engine.Iter(prefix, kv.PrefixEnd(prefix))
+	more := it.First()
+	if after != "" {
+		more = it.SeekGE(kv.PrefixEnd(kv.Outcomes.Key(string(after))))
+	}
+	for ; more && limit > 0; limit-- {
+		var id CommitID
+		if next, id = splitCommitKey(it.Key()); readOutcome(id, wire.NewReader(it.Value())).droppable(now.Add(-tidySlack), settled) {
+			groups = append(groups, next)
+		}
+		more = it.SeekGE(kv.PrefixEnd(kv.Outcomes.Key(string(next))))
+	}
+	if !more {
+		next = ""
+	}
+	return groups, next, it.Close()
+}

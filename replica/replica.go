@@ -1,0 +1,80 @@
+// Package replica is what one node stores of its entity groups: entities, their
+// index rows and replaced versions, locks and outcomes. It is the state machine
+// that package raftgroup replicates.
+//
+// Applying a command depends only on the entry and on the group's replicated
+// rows: never on a setting, a clock, or what this node has collected. History
+// and index rows are derived, and local to the node.
+package replica
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/sched"
+)
+
+// Replica implements raftgroup.StateMachine, and serves reads to any task.
+type Replica struct {
+	engine kv.Engine
+	sched  sched.Scheduler
+	clock  *hlc.Clock
+
+	locks   lockTable
+	changes changeLog
+	// collected is the time below which replaced versions may be gone.
+	collected atomic.Int64
+
+	// The rest is used only while applying.
+	indexer    index.Writer
+	composites []index.Definition
+	key, value []byte
+}
+
+// Open returns the replica that an engine holds.
+func Open(engine kv.Engine, s sched.Scheduler, clock *hlc.Clock) (*Replica, error) {
+	r := &Replica{engine: engine, sched: s, clock: clock}
+	if err := r.loadLocks(); err != nil {
+		return nil, fmt.Errorf("read the locks: %w", err)
+	}
+	if err := r.loadCollected(); err != nil {
+		return nil, fmt.Errorf("read the history's horizon: %w", err)
+	}
+	return r, nil
+}
+
+// Flushed implements raftgroup.StateMachine.
+func (r *Replica) Flushed() { r.locks.publishReleases() }
+
+func readEntity(from kv.Reader, key entity.Key) (*entity.Stored, error) {
+	value, found, err := from.Get(kv.Entities.Key(string(key)))
+	if err != nil || !found {
+		return nil, err
+	}
+	return decodeEntity(key, value)
+}
+
+func decodeEntity(key entity.Key, value []byte) (*entity.Stored, error) {
+	stored, err := entity.DecodeStored(value)
+	if err != nil {
+		return nil, fmt.Errorf("entity %s: %w", key, err)
+	}
+	return &stored, nil
+}
+
+// putEntity stages an entity's row and its index rows together, so that no
+// reader sees one without the other. Either version may be nil.
+func (r *Replica) putEntity(w kv.Writer, key entity.Key, before, after *entity.Stored) (indexRows int, err error) {
+	r.key = append(append(r.key[:0], byte(kv.Entities)), key...)
+	if after == nil {
+		w.Delete(r.key)
+	} else {
+		r.value = after.Append(r.value[:0])
+		w.Set(r.key, r.value)
+	}
+	return r.indexer.Update(w, key, before, after, r.composites)
+}

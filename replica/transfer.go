@@ -1,0 +1,132 @@
+package replica
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+// replicated are the spaces whose rows are the same on every replica, in key
+// order. In each, a group's rows start with its root key.
+var replicated = []kv.Space{kv.Locks, kv.Outcomes, kv.Reservations, kv.Entities}
+
+// walk visits a group's replicated rows from a key on, until visit returns false.
+func walk(from kv.Reader, group raftgroup.ID, start []byte, visit func(key, value []byte) bool) error {
+	for _, space := range replicated {
+		prefix := space.Key(string(group))
+		it := from.Iter(prefix, kv.PrefixEnd(prefix))
+		stopped := false
+		for ok := it.SeekGE(start); ok && !stopped; ok = it.Next() {
+			stopped = !visit(it.Key(), it.Value())
+		}
+		if err := it.Close(); err != nil || stopped {
+			return err
+		}
+	}
+	return nil
+}
+
+// Export implements raftgroup.StateMachine. A chunk is a range of keys and every row in it.
+func (r *Replica) Export(from kv.Reader, group raftgroup.ID, cursor []byte, limit int) (chunk, next []byte, err error) {
+	var rows []byte
+	err = walk(from, group, cursor, func(key, value []byte) bool {
+		if len(rows) >= limit {
+			next = bytes.Clone(key)
+			return false
+		}
+		rows = wire.AppendBytes(wire.AppendBytes(rows, key), value)
+		return true
+	})
+	return append(wire.AppendBytes(wire.AppendBytes(nil, cursor), next), rows...), next, err
+}
+
+// importBytes bounds the surplus rows that one call of Import removes.
+const importBytes = 1 << 20
+
+// Import implements raftgroup.StateMachine.
+func (r *Replica) Import(w kv.Writer, group raftgroup.ID, chunk []byte) (done bool, err error) {
+	in := wire.NewReader(chunk)
+	start, end := in.Bytes(), in.Bytes()
+	type row struct{ key, value []byte }
+	var rows []row
+	for in.More() {
+		rows = append(rows, row{in.Bytes(), in.Bytes()})
+	}
+	if err := in.Err(); err != nil {
+		return false, fmt.Errorf("a chunk of a snapshot: %w", err)
+	}
+
+	// Merge the rows held with the rows wanted, both in key order.
+	var failure error
+	removed := 0
+	put := func(key, before, after []byte) {
+		if failure == nil {
+			failure = r.replaceRow(w, key, before, after)
+		}
+	}
+	err = walk(r.engine, group, start, func(key, value []byte) bool {
+		if len(end) > 0 && bytes.Compare(key, end) >= 0 {
+			return false
+		}
+		for ; len(rows) > 0 && bytes.Compare(rows[0].key, key) < 0; rows = rows[1:] {
+			put(rows[0].key, nil, rows[0].value)
+		}
+		if value = append([]byte{}, value...); len(rows) > 0 && bytes.Equal(rows[0].key, key) {
+			if !bytes.Equal(value, rows[0].value) {
+				put(key, value, rows[0].value)
+			}
+			rows = rows[1:]
+		} else {
+			put(key, value, nil)
+			removed += len(key) + len(value)
+		}
+		return removed < importBytes
+	})
+	if done = removed < importBytes; done {
+		for _, row := range rows {
+			put(row.key, nil, row.value)
+		}
+	}
+	if err == nil {
+		err = failure
+	}
+	return done, err
+}
+
+// replaceRow stages a replicated row and what is derived from it. A nil value is an absent row.
+func (r *Replica) replaceRow(w kv.Writer, key, before, after []byte) error {
+	if kv.Space(key[0]) == kv.Entities {
+		var versions [2]*entity.Stored
+		for i, value := range [...][]byte{before, after} {
+			var err error
+			if value == nil {
+				continue
+			}
+			if versions[i], err = decodeEntity(entity.Key(key[1:]), value); err != nil {
+				return err
+			}
+		}
+		_, err := r.putEntity(w, entity.Key(key[1:]), versions[0], versions[1])
+		return err
+	}
+	if after == nil {
+		w.Delete(key)
+	} else {
+		w.Set(key, after)
+	}
+	if kv.Space(key[0]) != kv.Locks {
+		return nil
+	}
+	group, id := splitCommitKey(key)
+	if held := r.locks.find(group, id); held != nil {
+		r.locks.release(held)
+	}
+	if after == nil {
+		return nil
+	}
+	return r.takeLock(group, bytes.Clone(after))
+}

@@ -1,0 +1,148 @@
+package replica
+
+import (
+	"strings"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+var (
+	// ErrNoHistory means that this replica cannot tell the past of a group, though another may.
+	ErrNoHistory = fault.New(fault.Precondition, "The requested 'read_time' is too old.")
+	// ErrInstalling means that a snapshot is replacing the group's rows.
+	ErrInstalling = fault.New(fault.Unavailable, "this replica of the entity group is being replaced")
+)
+
+// View is the replica at one instant, as it is or as it was at an earlier time.
+// It does not know whether the replica is up to date: that is for the caller to see to first.
+type View struct {
+	// At is the time read, or zero for the latest.
+	At hlc.Timestamp
+
+	replica *Replica
+	rows    kv.Snapshot
+}
+
+// View returns a view, which must be closed.
+func (r *Replica) View(at hlc.Timestamp) *View { return &View{at, r, r.engine.Snapshot()} }
+
+// Close releases the view.
+func (v *View) Close() { v.rows.Close() }
+
+// Group is one entity group in a view.
+type Group struct {
+	State
+	view *View
+}
+
+// Group returns a group, unless the view cannot show it whole.
+func (v *View) Group(root entity.Key) (Group, error) {
+	record, err := raftgroup.ReadRecord(v.rows, raftgroup.ID(root))
+	if err != nil {
+		return Group{}, err
+	}
+	if record.Installing != 0 {
+		return Group{}, ErrInstalling
+	}
+	state, err := DecodeState(record.State)
+	g := Group{state, v}
+	if err == nil && g.rewritten() && v.At < max(record.HistoryFrom, hlc.Timestamp(v.replica.collected.Load())) {
+		err = ErrNoHistory
+	}
+	return g, err
+}
+
+// rewritten reports whether the group has changed since the view's time.
+func (g *Group) rewritten() bool { return g.view.At != 0 && g.Written > g.view.At }
+
+// Get returns one of the group's entities, or nil.
+func (g *Group) Get(key entity.Key) (*entity.Stored, error) {
+	stored, err := g.view.Latest(key)
+	if err != nil || !g.rewritten() || (stored != nil && stored.Version <= int64(g.view.At)) {
+		return stored, err
+	}
+	return readEntity(past{g.view.rows, g.view.At}, key)
+}
+
+// Latest returns an entity as this replica has it, whatever the view's time, or nil.
+func (v *View) Latest(key entity.Key) (*entity.Stored, error) { return readEntity(v.rows, key) }
+
+// IDTaken reports whether a key is in use or reserved.
+func (g *Group) IDTaken(key entity.Key) (bool, error) {
+	stored, err := g.Get(key)
+	if err != nil {
+		return false, err
+	}
+	return idTaken(g.view.rows, &g.State, key, stored)
+}
+
+// Rows is what a query reads.
+type Rows struct {
+	kv.Reader
+	// Composites are the declared indexes that are complete here.
+	Composites []index.Definition
+	// EntitiesOnly means that there are no index rows, and that the reader goes only forwards.
+	EntitiesOnly bool
+}
+
+// Rows returns the rows for a query within the group.
+func (g *Group) Rows(ancestor entity.Key) (Rows, error) {
+	if !g.rewritten() {
+		return g.view.latestRows(), nil
+	}
+	return g.view.Rows(string(ancestor))
+}
+
+func (v *View) latestRows() Rows { return Rows{Reader: v.rows} }
+
+// maxUndone bounds the bytes of entities whose index rows a query undoes in memory.
+const maxUndone = 4 << 20
+
+// Rows returns the rows for a query of the keys with a prefix.
+func (v *View) Rows(prefix string) (Rows, error) {
+	rows := v.latestRows()
+	if v.At == 0 {
+		return rows, nil
+	}
+	then := past{v.rows, v.At}
+	changed, known := v.replica.changes.since(v.At, func(key entity.Key) bool { return strings.HasPrefix(string(key), prefix) })
+	if !known {
+		return Rows{Reader: then, EntitiesOnly: true}, nil
+	}
+	if len(changed) == 0 {
+		return rows, nil
+	}
+	overlay, size := kv.NewOverlay(v.rows), 0
+	undoer := Replica{composites: rows.Composites}
+	for _, key := range changed {
+		now, err := v.Latest(key)
+		if err != nil {
+			return rows, err
+		}
+		before, err := readEntity(then, key)
+		if err != nil {
+			return rows, err
+		}
+		if size += sizeOf(now) + sizeOf(before); size > maxUndone {
+			return Rows{Reader: then, EntitiesOnly: true}, nil
+		}
+		if _, err := undoer.putEntity(overlay, key, now, before); err != nil {
+			return rows, err
+		}
+	}
+	rows.Reader = overlay
+	return rows, nil
+}
+
+func sizeOf(stored *entity.Stored) int {
+	const overhead = 256
+	if stored == nil {
+		return 0
+	}
+	return overhead + len(stored.Properties)
+}
