@@ -30,7 +30,7 @@ func attemptsAgree(c *checker) {
 func clusterRecovers(c *checker) {
 	recorded := map[history.Kind]int{}
 	for op := range c.ops {
-		if op.Kind != history.Progress && op.Kind != history.FinalScan && op.Kind != history.FinalRead {
+		if !op.Kind.IsFinal() {
 			continue
 		}
 		recorded[op.Kind]++

@@ -50,6 +50,9 @@ const (
 	FinalRead Kind = "final-read"
 )
 
+// IsFinal reports whether operations of this kind come after healing.
+func (k Kind) IsFinal() bool { return k == Progress || k == FinalScan || k == FinalRead }
+
 // Outcome is what the client knows of an operation's effect.
 type Outcome string
 

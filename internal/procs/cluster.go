@@ -77,7 +77,7 @@ func (c *Cluster) Add(flags ...string) (*Node, error) {
 }
 
 func (c *Cluster) newNode() (*Node, error) {
-	ports, err := claimPorts()
+	ports, err := ClaimPorts()
 	if err != nil {
 		return nil, err
 	}
@@ -86,9 +86,9 @@ func (c *Cluster) newNode() (*Node, error) {
 	name := fmt.Sprintf("n%d", len(c.nodes)+1)
 	n := &Node{
 		Name:      name,
-		Addr:      ports.addr(1),
-		PeerAddr:  ports.addr(2),
-		SpareAddr: ports.addr(3),
+		Addr:      ports.Addr(1),
+		PeerAddr:  ports.Addr(2),
+		SpareAddr: ports.Addr(3),
 		DataDir:   filepath.Join(c.config.Dir, name),
 		LogPath:   filepath.Join(c.config.Dir, name+".log"),
 		ports:     ports,
@@ -162,6 +162,6 @@ func (c *Cluster) KillAll() {
 func (c *Cluster) Close() {
 	c.KillAll()
 	for _, n := range c.Nodes() {
-		n.ports.release()
+		n.ports.Release()
 	}
 }

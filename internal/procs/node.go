@@ -26,7 +26,7 @@ type Node struct {
 	// LogPath collects the output of all the node's processes.
 	LogPath string
 
-	ports     portBlock
+	ports     Ports
 	binary    string
 	args, env []string
 

@@ -15,40 +15,42 @@ const (
 	blockCount = 4000
 )
 
-// portBlock is a run of loopback ports. Listening on the first keeps other
+// Ports is a run of loopback ports. Listening on the first keeps other
 // clusters, in any process, away from the rest.
-type portBlock struct {
+type Ports struct {
 	claim net.Listener
 	first int
 }
 
-func claimPorts() (portBlock, error) {
+// ClaimPorts finds free ports, and keeps them until Release.
+func ClaimPorts() (Ports, error) {
 	for range 100 {
-		block := portBlock{first: firstPort + blockSize*rand.IntN(blockCount)}
+		block := Ports{first: firstPort + blockSize*rand.IntN(blockCount)}
 		var err error
-		if block.claim, err = net.Listen("tcp", block.addr(0)); err != nil {
+		if block.claim, err = net.Listen("tcp", block.Addr(0)); err != nil {
 			continue
 		}
 		if block.isFree() {
 			return block, nil
 		}
-		block.release()
+		block.Release()
 	}
-	return portBlock{}, errors.New("found no free ports on 127.0.0.1")
+	return Ports{}, errors.New("found no free ports on 127.0.0.1")
 }
 
-func (b portBlock) addr(offset int) string {
+// Addr is the address of the port at an offset from 1 to 3.
+func (b Ports) Addr(offset int) string {
 	return net.JoinHostPort("127.0.0.1", strconv.Itoa(b.first+offset))
 }
 
-func (b portBlock) isFree() bool {
+func (b Ports) isFree() bool {
 	for offset := 1; offset < blockSize; offset++ {
-		tcp, err := net.Listen("tcp", b.addr(offset))
+		tcp, err := net.Listen("tcp", b.Addr(offset))
 		if err != nil {
 			return false
 		}
 		_ = tcp.Close()
-		udp, err := net.ListenPacket("udp", b.addr(offset))
+		udp, err := net.ListenPacket("udp", b.Addr(offset))
 		if err != nil {
 			return false
 		}
@@ -57,4 +59,5 @@ func (b portBlock) isFree() bool {
 	return true
 }
 
-func (b portBlock) release() { _ = b.claim.Close() }
+// Release lets others have the ports.
+func (b Ports) Release() { _ = b.claim.Close() }

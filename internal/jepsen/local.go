@@ -1,0 +1,113 @@
+package jepsen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/nemesis"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/peer/shaped"
+	"github.com/kindred-db/kindred/internal/procs"
+	"github.com/kindred-db/kindred/internal/sabotage"
+	"github.com/kindred-db/kindred/internal/sched"
+)
+
+// readyTimeout bounds the wait for a new or restarted cluster.
+const readyTimeout = time.Minute
+
+// localTarget runs processes built with the faults tag, and so needs no privilege.
+type localTarget struct {
+	settings Settings
+	binary   string
+}
+
+func (t *localTarget) powers() nemesis.Powers {
+	if runtime.GOOS == "windows" {
+		return nemesis.AllPowers &^ nemesis.Freeze
+	}
+	return nemesis.AllPowers
+}
+
+func (t *localTarget) build(ctx context.Context, dir string) (err error) {
+	t.binary, err = procs.Build(ctx, dir, "faults")
+	return err
+}
+
+func (s Settings) serveFlags() []string {
+	return []string{"--mode", s.Mode, "--link-delay", s.LinkDelay.String(), "--group-commit-rate", fmt.Sprint(s.CommitRate)}
+}
+
+func (t *localTarget) start(ctx context.Context, dir string) (*cluster, error) {
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	processes, err := procs.Start(ctx, procs.Config{
+		Binary: t.binary, Dir: dir, Nodes: t.settings.Nodes, Flags: t.settings.serveFlags(),
+		Env: func(n *procs.Node) []string { return []string{sabotage.AddrVariable + "=" + n.SpareAddr} },
+	})
+	if err != nil {
+		return nil, err
+	}
+	c := &cluster{addrs: processes.Addrs(), stop: func(keepData bool) (err error) {
+		processes.Close()
+		for _, n := range processes.Nodes() {
+			if !keepData {
+				err = errors.Join(err, n.Wipe())
+			}
+		}
+		return err
+	}}
+	ids := make([]peer.NodeID, t.settings.Nodes)
+	for i, n := range processes.Nodes() {
+		if ids[i], err = sabotage.Send(ctx, n.SpareAddr, sabotage.Orders{}); err != nil {
+			return nil, errors.Join(err, c.stop(false))
+		}
+		c.nodes = append(c.nodes, localNode{n, ids})
+	}
+	return c, nil
+}
+
+// localNode treats a crash as no failure to inject a fault: Crash reports it next time.
+type localNode struct {
+	process *procs.Node
+	ids     []peer.NodeID
+}
+
+func (n localNode) unlessCrashed(err error) error {
+	if n.process.Crashed() != nil {
+		return nil
+	}
+	return err
+}
+
+func (n localNode) Start(context.Context) error  { return n.process.Start() }
+func (n localNode) Freeze(context.Context) error { return n.unlessCrashed(n.process.Freeze()) }
+func (n localNode) Thaw(context.Context) error   { return n.unlessCrashed(n.process.Thaw()) }
+
+func (n localNode) Kill(context.Context) error {
+	n.process.Kill()
+	return nil
+}
+
+func (n localNode) Crash(context.Context) (string, error) {
+	if crash := n.process.Crashed(); crash != nil {
+		return crash.Error(), nil
+	}
+	return "", nil
+}
+
+// Surround keeps trying, since a node that has just started is not yet listening.
+func (n localNode) Surround(ctx context.Context, s nemesis.Surroundings) error {
+	orders := sabotage.Orders{ClockOffset: s.ClockOffset, Links: map[peer.NodeID]shaped.Fault{}}
+	for i, link := range s.Links {
+		orders.Links[n.ids[i]] = link
+	}
+	for {
+		_, err := sabotage.Send(ctx, n.process.SpareAddr, orders)
+		if err = n.unlessCrashed(err); err == nil || sched.Sleep(ctx, sched.Real{}, 5*time.Millisecond) != nil {
+			return err
+		}
+	}
+}
