@@ -16,6 +16,7 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
+	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/fault"
 )
 
@@ -47,4 +48,11 @@ func kindOf(key *pb.Key) string {
 // damaged is the error for a file that is wrong at a known place.
 func damaged(file string, offset int64, format string, args ...any) error {
 	return fault.Invalidf("%s: offset %d: %s", file, offset, fmt.Sprintf(format, args...))
+}
+
+var errTooLong = fmt.Errorf("it would take more than %d bytes, and could not be read back", maxRecordBytes)
+
+// unwritable is the error for an entity that a format cannot hold.
+func unwritable(key *pb.Key, cause error) error {
+	return fault.Invalidf("export %s: %v", entity.EncodeKey(key), cause)
 }

@@ -126,7 +126,7 @@ func TestUnfinishedExportIsRefused(t *testing.T) {
 	must(t, err)
 	defer w.Close()
 	must(t, w.Write(sample(t, "", "A")))
-	checkError(t, w.Write(parse(t, `key{path{kind:"A" id:1}} properties{key:"v" value{}}`)), fault.Invalid, `"v": it has no value`)
+	checkError(t, w.Write(parse(t, `key{path{kind:"A" id:1}} properties{key:"v" value{}}`)), fault.Invalid, `[A: 1]: property "v": it has no value`)
 	_, err = w.Finish()
 	checkError(t, err, fault.Invalid, "it has no value")
 

@@ -91,8 +91,11 @@ func (w *JSONLinesWriter) Write(entity *pb.Entity) (err error) {
 	if w.spaced, err = (protojson.MarshalOptions{}).MarshalAppend(w.spaced[:0], entity); err == nil {
 		err = json.Compact(&w.line, w.spaced)
 	}
+	if w.line.Len() >= maxRecordBytes {
+		err = errTooLong
+	}
 	if err != nil {
-		return fault.Invalidf("export %v: %v", entity.GetKey(), err)
+		return unwritable(entity.GetKey(), err)
 	}
 	w.line.WriteByte('\n')
 	_, err = w.out.Write(w.line.Bytes())

@@ -83,7 +83,7 @@ func encodeOverall(sets []summary) []byte {
 	for _, s := range sets {
 		var set pf.Nested
 		b, set = pf.Begin(b, overallSet)
-		b = s.scope.append(b)
+		b = appendScope(b, s.scope)
 		b = pf.AppendBytes(b, setPath, s.path)
 		b = pf.AppendVarint(b, setEntities, uint64(s.entities))
 		b = set.End(pf.AppendVarint(b, setBytes, uint64(s.bytes)))
@@ -92,7 +92,7 @@ func encodeOverall(sets []summary) []byte {
 	return appendRecord(log, int64(len(log)), b)
 }
 
-func (s scope) append(b []byte) []byte {
+func appendScope(b []byte, s scope) []byte {
 	var kindType, namespaceType uint64 = allKinds, allNamespaces
 	if s.byKind {
 		kindType = oneKind

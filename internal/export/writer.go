@@ -109,10 +109,10 @@ func (w *Writer) write(entity *pb.Entity) (err error) {
 		return fault.Invalidf("an entity with no key cannot be exported")
 	}
 	if w.record, err = entityproto.Append(w.record[:0], entity); err != nil {
-		return fault.Invalidf("export %v: %v", key, err)
+		return unwritable(key, err)
 	}
 	if len(w.record) > maxRecordBytes {
-		return fault.Invalidf("export %v: its record would be longer than %d bytes", key, maxRecordBytes)
+		return unwritable(key, errTooLong)
 	}
 	set, err := w.setFor(key)
 	if err != nil {

@@ -67,7 +67,8 @@ func (x *xmlReader) children(name string, attributes []string, visit func(elemen
 			return
 		case xml.CharData:
 			if text := bytes.TrimSpace(t); len(text) > 0 {
-				x.mistake(line+bytes.Count(t[:bytes.Index(t, text)], []byte("\n")), "unexpected text %.40q", text)
+				space, _, _ := bytes.Cut(t, text)
+				x.mistake(line+bytes.Count(space, []byte("\n")), "unexpected text %.40q", text)
 			}
 		case xml.StartElement:
 			if t.Name.Local == name {

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
+	"sort"
 	"strings"
 	"unicode/utf8"
 
@@ -16,28 +16,28 @@ import (
 	"github.com/kindred-db/kindred/internal/index"
 )
 
-// yamlError splits the library's message, which leaves out the line when it is the first.
-var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+// yamlErrorPrefix matches what precedes the cause in the library's messages.
+var yamlErrorPrefix = regexp.MustCompile(`^yaml: (?:line \d+: )?`)
 
 func (r *reader) readYAML(text []byte) {
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		if !utf8.Valid(line) {
-			r.mistake(i+1, "the text is not UTF-8; save the file as UTF-8")
-			return
-		}
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	if i := slices.IndexFunc(lines, func(line []byte) bool { return !utf8.Valid(line) }); i >= 0 {
+		r.mistake(i+1, "the text is not UTF-8; save the file as UTF-8")
+		return
 	}
-	// Documents after the first are read too, so that none is silently dropped.
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return
-		} else if err != nil {
-			parts := yamlError.FindStringSubmatch(err.Error())
-			line, _ := strconv.Atoi(parts[1])
-			r.mistake(max(line, 1), "invalid YAML: %s", parts[2])
-			return
-		}
-		r.mapping(document.Content[0], "the file", fields{
+	documents, err := decodeYAML(text)
+	if err != nil {
+		// The library names the line where the enclosing list or mapping starts,
+		// which may be far away. The mistake is on the line that brings the error.
+		line := sort.Search(len(lines), func(n int) bool {
+			_, prefixErr := decodeYAML(bytes.Join(lines[:n], nil))
+			return prefixErr != nil && prefixErr.Error() == err.Error()
+		})
+		r.mistake(line, "invalid YAML: %s", yamlErrorPrefix.ReplaceAllString(err.Error(), ""))
+		return
+	}
+	for _, document := range documents {
+		r.mapping(document, "the file", fields{
 			"application": func(*yaml.Node) {}, // Old App Engine files name theirs.
 			"indexes": func(list *yaml.Node) {
 				for _, item := range r.sequence(list, "indexes") {
@@ -45,6 +45,20 @@ func (r *reader) readYAML(text []byte) {
 				}
 			},
 		})
+	}
+}
+
+// decodeYAML returns every document, so that none after the first is silently dropped.
+func decodeYAML(text []byte) ([]*yaml.Node, error) {
+	var documents []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document.Content...)
 	}
 }
 
@@ -76,7 +90,7 @@ func (r *reader) yamlProperty(node *yaml.Node) (p index.Property) {
 // fields says what to do with the value of each field that a mapping may have.
 type fields map[string]func(*yaml.Node)
 
-// mapping applies known to node's fields. A field with no value counts as absent.
+// mapping applies known to node's fields.
 func (r *reader) mapping(node *yaml.Node, what string, known fields) {
 	node = resolve(node)
 	if isNull(node) || r.gaveUp() {
@@ -95,7 +109,7 @@ func (r *reader) mapping(node *yaml.Node, what string, known fields) {
 			r.mistake(key.Line, "unknown field %.40q in %s; its fields are %s", key.Value, what, names())
 		case seen[key.Value]:
 			r.mistake(key.Line, "%s is given twice in %s", key.Value, what)
-		case !isNull(value):
+		default:
 			read(value)
 		}
 		seen[key.Value] = true
@@ -103,7 +117,7 @@ func (r *reader) mapping(node *yaml.Node, what string, known fields) {
 }
 
 func (r *reader) sequence(node *yaml.Node, what string) []*yaml.Node {
-	if node.Kind != yaml.SequenceNode {
+	if node.Kind != yaml.SequenceNode && !isNull(node) {
 		r.mistake(node.Line, `%s must be a list, with "- " before each entry`, what)
 		return nil
 	}
@@ -113,6 +127,9 @@ func (r *reader) sequence(node *yaml.Node, what string) []*yaml.Node {
 func (r *reader) scalar(node *yaml.Node, what string) string {
 	if node.Kind != yaml.ScalarNode {
 		r.mistake(node.Line, "%s must be a single name", what)
+	}
+	if isNull(node) {
+		return ""
 	}
 	return node.Value
 }

@@ -361,3 +361,18 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkParse shows the same throughput at every length if parsing is linear.
+func BenchmarkParse(b *testing.B) {
+	for _, terms := range []int{3, 300, 30_000} {
+		q := request(b, "SELECT * FROM Task WHERE a = 1"+strings.Repeat(" AND Task.due < -12.5 OR b = @s", terms-1))
+		b.Run(fmt.Sprint(terms), func(b *testing.B) {
+			b.SetBytes(int64(len(q.QueryString)))
+			for b.Loop() {
+				if _, err := gql.Parse(q, home); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

@@ -101,7 +101,7 @@ func scanToken(s string) (token, error) {
 		}
 		return token{kind: tokenBinding, source: s[:1+len(name)], text: name}, nil
 	}
-	if digits := number.FindString(s); digits != "" {
+	if digits := leadingNumber(s); digits != "" {
 		if tail := leadingWord(s[len(digits):]); tail != "" {
 			return token{}, fmt.Errorf("expected a number, found %.40s; a name that starts with a digit needs backquotes", digits+tail)
 		}
@@ -119,6 +119,14 @@ func scanToken(s string) (token, error) {
 		}
 	}
 	return token{}, fmt.Errorf("unexpected character %.1q; a name that holds it needs backquotes", s)
+}
+
+// leadingNumber returns the number that s starts with, or "".
+func leadingNumber(s string) string {
+	// A match costs more the longer its input is, so show it only what may be a number.
+	const longest = 1100 // Every double can be written out exactly in this many characters.
+	s = s[:min(len(s), longest)]
+	return number.FindString(s[:len(s)-len(strings.TrimLeft(s, "0123456789+-.eE"))])
 }
 
 // leadingWord returns the longest prefix of s that has only a bare name's characters.
