@@ -2,6 +2,7 @@ package index
 
 import (
 	"bytes"
+	"iter"
 	"slices"
 	"sort"
 
@@ -83,5 +84,16 @@ func (v *Values) add(value wireValue) {
 		start := len(v.arena)
 		v.arena = v.appendScalar(entity.AppendText(v.arena, v.name), value)
 		v.cells = append(v.cells, v.arena[start:len(v.arena):len(v.arena)])
+	}
+}
+
+// All yields every name and encoded value, in order.
+func (v *Values) All() iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		for i, cell := range v.cells {
+			if name, _ := entity.CutText(string(cell)); !yield(name, v.values[i]) {
+				return
+			}
+		}
 	}
 }
