@@ -20,7 +20,7 @@ func (h *Host) Confirm(ctx context.Context, groups ...ID) error {
 
 // ConfirmAt is Confirm for a snapshot: on return the replica has applied every
 // entry that is, or ever will be, committed with a stamp at or below at.
-// This node's clock must have reached at.
+// This node's clock must have reached at. With zero it is Confirm.
 func (h *Host) ConfirmAt(ctx context.Context, at hlc.Timestamp, groups ...ID) error {
 	return h.runRead(ctx, &read{at: at}, groups)
 }

@@ -119,11 +119,14 @@ func (it *pastIterator) SeekGE(key []byte) bool {
 	if bytes.Compare(key, it.lower) < 0 {
 		key = it.lower
 	}
+	if bytes.Compare(key, it.upper) >= 0 {
+		return false
+	}
 	it.current.valid = it.current.SeekGE(key)
 	for i := range it.periods {
 		c := &it.periods[i]
-		// A seek key may end in zero bytes, which would land among the rows of the entity before it.
-		c.valid = c.SeekGE(append(periodPrefix(c.period), bytes.TrimRight(key[1:], "\x00")...))
+		// A key that ends in a zero byte lands among the rows of the entity before it.
+		c.valid = c.SeekGE(append(periodPrefix(c.period), key[1:]...))
 		for c.valid && bytes.Compare(c.replacedKey(), key[1:]) < 0 {
 			it.skip(c, bytes.Clone(c.replacedKey()))
 		}

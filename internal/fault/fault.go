@@ -67,6 +67,12 @@ func Invalidf(format string, args ...any) error { return New(Invalid, format, ar
 
 func (e *Error) Error() string { return e.Message }
 
+// Is makes errors.Is find a sentinel in its copy from another node.
+func (e *Error) Is(target error) bool {
+	other, ok := target.(*Error)
+	return ok && other.Kind == e.Kind && other.Message == e.Message
+}
+
 // GRPCStatus is how gRPC learns the code.
 func (e *Error) GRPCStatus() *status.Status {
 	s := status.New(codes.Code(e.Kind), e.Message)

@@ -1,0 +1,93 @@
+// Package placement knows what the cluster is: its nodes, which of them fill
+// each slot's seats, and the settings that change answers. All of that is the
+// catalog, one value in an ordinary Raft group, changed by compare-and-set.
+//
+// Every node keeps a copy on disk and takes a newer one from any peer, so reads
+// and writes go on while the catalog's group has no leader. Gossip finds nodes;
+// only the catalog makes them members.
+package placement
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+// Catalog describes a cluster. One that has been shared is never changed.
+type Catalog struct {
+	Cluster peer.ClusterID
+	// Version counts changes, from 1 at the founding.
+	Version uint64
+	// Factor is the number of seats in each slot.
+	Factor   int
+	Nodes    []Node
+	Slots    raftgroup.Layout
+	Settings Settings
+}
+
+// Node is a member of the cluster.
+type Node struct {
+	ID peer.NodeID
+	// The addresses are the last ones known. Gossip may know better.
+	PeerAddr   string
+	ClientAddr string
+	Zone       string `json:",omitempty"`
+}
+
+func nodeOf(m peer.Member) Node { return Node{m.ID, m.PeerAddr, m.ClientAddr, m.Zone} }
+
+// NodeIDs lists the members.
+func (c *Catalog) NodeIDs() []peer.NodeID {
+	ids := make([]peer.NodeID, len(c.Nodes))
+	for i, n := range c.Nodes {
+		ids[i] = n.ID
+	}
+	return ids
+}
+
+// Node returns a member, or nil.
+func (c *Catalog) Node(id peer.NodeID) *Node {
+	if i := slices.IndexFunc(c.Nodes, func(n Node) bool { return n.ID == id }); i >= 0 {
+		return &c.Nodes[i]
+	}
+	return nil
+}
+
+// Tolerance is how many nodes can be lost, whichever they are, with no loss of data or service.
+func (c *Catalog) Tolerance() int { return c.Factor / 2 }
+
+func (c *Catalog) encode() []byte {
+	data, err := json.Marshal(c)
+	if err != nil {
+		panic(fmt.Sprintf("placement: encoding the catalog: %v", err))
+	}
+	return data
+}
+
+func decodeCatalog(data []byte) (*Catalog, error) {
+	c := new(Catalog)
+	if err := json.Unmarshal(data, c); err != nil {
+		return nil, fmt.Errorf("read the catalog: %w", err)
+	}
+	return c, nil
+}
+
+// DefaultSlots divides evenly among most small numbers of nodes.
+const DefaultSlots = 240
+
+// spread deals the seats round the nodes. Homes rotate, and so do the nodes
+// that stand behind each home, so that a failure's load is shared too.
+func spread(nodes []peer.NodeID, factor, slots int) raftgroup.Layout {
+	layout, n := make(raftgroup.Layout, slots), len(nodes)
+	for i := range layout {
+		seats := []peer.NodeID{nodes[i%n]}
+		for j := range factor - 1 {
+			seats = append(seats, nodes[(i+1+(i/n+j)%(n-1))%n])
+		}
+		layout[i] = raftgroup.Slot{Epoch: 1, Seats: seats}
+	}
+	return layout
+}

@@ -1,0 +1,64 @@
+package placement
+
+import (
+	"fmt"
+	"math"
+)
+
+// Settings are the choices that change answers, and so belong to the cluster.
+type Settings struct {
+	// CommitRate is the commits a second that one entity group sustains. Zero lifts the ceiling.
+	CommitRate float64
+	// CommitBurst is how many commits a rested group takes at once.
+	CommitBurst int
+}
+
+// DefaultSettings returns Google's classic behaviour.
+func DefaultSettings() Settings { return Settings{CommitRate: 1, CommitBurst: 10} }
+
+// Validate names the flag of any setting that is out of range.
+func (s Settings) Validate() error {
+	const slowest, fastest, largestBurst = 0.001, 1e6, 1_000_000
+	if math.IsNaN(s.CommitRate) || (s.CommitRate != 0 && (s.CommitRate < slowest || s.CommitRate > fastest)) {
+		return fmt.Errorf("--group-commit-rate is %v; give commits a second from %v to %.0f, or 0 for no ceiling", s.CommitRate, slowest, fastest)
+	}
+	if s.CommitBurst < 1 || s.CommitBurst > largestBurst {
+		return fmt.Errorf("--group-commit-burst is %d; give a number from 1 to %d", s.CommitBurst, largestBurst)
+	}
+	return nil
+}
+
+// Difference is a setting whose flag disagrees with the cluster.
+type Difference struct{ Flag, Given, InForce string }
+
+// Differences lists how s, as given by flags, departs from the settings in force.
+func (s Settings) Differences(inForce Settings) (all []Difference) {
+	for _, d := range []Difference{
+		{"--group-commit-rate", fmt.Sprint(s.CommitRate), fmt.Sprint(inForce.CommitRate)},
+		{"--group-commit-burst", fmt.Sprint(s.CommitBurst), fmt.Sprint(inForce.CommitBurst)},
+	} {
+		if d.Given != d.InForce {
+			all = append(all, d)
+		}
+	}
+	return all
+}
+
+// Factor returns the replication factor for a number of founders. asked is zero for the default.
+func Factor(founders, asked int) (int, error) {
+	switch {
+	case asked != 0 && asked != 1 && asked != 3 && asked != 5:
+		return 0, fmt.Errorf("--replication-factor is %d; it must be 1, 3 or 5", asked)
+	case founders < 0:
+		return 0, fmt.Errorf("--bootstrap-expect is %d; give the number of founding nodes", founders)
+	case asked == 0 && founders == 1:
+		return 1, nil
+	case founders == 2 && asked != 1:
+		return 0, fmt.Errorf("two founders cannot outvote a lost node, so they are no safer than one; start three, or give --replication-factor 1 to keep a single copy")
+	case asked == 0:
+		return 3, nil
+	case founders != 0 && asked > founders:
+		return 0, fmt.Errorf("--replication-factor %d needs as many founders, but --bootstrap-expect is %d", asked, founders)
+	}
+	return asked, nil
+}

@@ -1,0 +1,68 @@
+// Package txn turns clients' commits and reads into work for Raft groups: it
+// allocates IDs, keeps the ceiling, takes snapshots, and commits across groups.
+//
+// Two rules shape it. A command may be applied any number of times, late, by a
+// leader that we have given up on; so only a result that a group has recorded is
+// believed, and to say "nothing was written" we first have the group record that.
+// And no outcome depends on the coordinator: any node can finish any commit.
+package txn
+
+import (
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
+	"github.com/kindred-db/kindred/replica"
+)
+
+// Config is what a Coordinator stands on.
+type Config struct {
+	Host     *raftgroup.Host
+	Replica  *replica.Replica
+	Endpoint *peer.Endpoint
+	Sched    sched.Scheduler
+	Clock    *hlc.Clock
+	Log      *slog.Logger
+	Settings func() placement.Settings
+	// ScatterRoots gives a new root any ID. Otherwise it gets one whose group this node will lead, which saves a hop.
+	ScatterRoots bool
+}
+
+// Coordinator serves the clients of one node. It is safe for concurrent use.
+type Coordinator struct {
+	Config
+	tasks *sched.Tasks
+	ids   allocator
+	open  transactions
+	// settled is the cluster's latest known replica.Command.Settled.
+	settled atomic.Int64
+}
+
+// Start returns a coordinator whose upkeep is running.
+func Start(config Config) *Coordinator {
+	c := &Coordinator{Config: config, tasks: sched.NewTasks(config.Sched)}
+	c.open.byID, c.open.committing = map[replica.CommitID]*Transaction{}, map[replica.CommitID]struct{}{}
+	workingCall.Serve(c.Endpoint, c.serveWorking)
+	abortedCall.Serve(c.Endpoint, c.serveAborted)
+	loadCall.Serve(c.Endpoint, c.serveLoad)
+	c.startUpkeep()
+	return c
+}
+
+// Stop waits for the coordinator's background work to end.
+func (c *Coordinator) Stop() { c.tasks.Stop() }
+
+// Holds reports whether this node has a replica of a group.
+func (c *Coordinator) Holds(root entity.Key) bool {
+	return c.Host.Layout().Of(raftgroup.ID(root)).SeatOf(c.Endpoint.ID()) != 0
+}
+
+// Holders returns the live nodes that have a replica of a group, its home first.
+func (c *Coordinator) Holders(root entity.Key) []peer.NodeID {
+	return c.Endpoint.Live(c.Host.Layout().Of(raftgroup.ID(root)).Seats)
+}

@@ -1,0 +1,66 @@
+package txn
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+// Applications match these texts, so they are Google's.
+const (
+	contention = "too much contention on these datastore entities. please try again."
+	expired    = "The referenced transaction has expired or is no longer valid."
+)
+
+var (
+	errExpired       = fault.New(fault.Invalid, expired)
+	errBadHandle     = fault.New(fault.Invalid, "Invalid transaction.")
+	errTooManyGroups = fault.New(fault.Invalid, "operating on too many entity groups in a single transaction.")
+	errReadOnly      = fault.New(fault.Invalid, "Cannot modify entities in a read-only transaction.")
+	errForgotten     = fault.New(fault.Unknown, "the commit is too old for its outcome to be known")
+
+	// ErrOwnerGone is the answer to a read in a transaction whose node is out of reach.
+	ErrOwnerGone = fault.New(fault.Aborted, expired+" The node that began it is out of reach.")
+)
+
+func errConflict(group entity.Key) error {
+	return &fault.Error{Kind: fault.Aborted, Message: contention, Reason: "CONFLICT", Details: map[string]string{"group": group.String()}}
+}
+
+func errCeiling(group entity.Key, s placement.Settings) error {
+	return &fault.Error{Kind: fault.Aborted, Message: contention, Reason: "GROUP_COMMIT_RATE", Details: map[string]string{
+		"group": group.String(), "commits_per_second": fmt.Sprint(s.CommitRate), "burst": fmt.Sprint(s.CommitBurst),
+	}}
+}
+
+// undecided is an error after which the commit may still apply.
+type undecided struct{ cause *fault.Error }
+
+func (u undecided) Error() string { return u.cause.Message }
+func (u undecided) Unwrap() error { return u.cause }
+
+// errUndecided explains a commit that was proposed and not answered. Clients
+// resend on Unavailable, which is safe only if the resend can be recognised.
+func errUndecided(cause error, recognisable bool) error {
+	kind := fault.From(cause).Kind
+	if kind != fault.Deadline && kind != fault.Canceled && (kind != fault.Unavailable || !recognisable) {
+		kind = fault.Unknown
+	}
+	if errors.Is(cause, raftgroup.ErrUnreachable) || errors.Is(cause, raftgroup.ErrStopped) {
+		cause = errors.New("its replicas went out of reach")
+	}
+	return undecided{fault.New(kind, "the commit may or may not have been applied: %v", cause)}
+}
+
+// errPartial explains a non-transactional commit that failed in one group and may have written another.
+func errPartial(cause error) error {
+	kind := fault.From(cause).Kind
+	if kind == fault.Aborted || kind == fault.Unavailable {
+		kind = fault.Unknown
+	}
+	return fault.New(kind, "%v (this commit is not transactional, and may have been applied in part)", cause)
+}

@@ -1,0 +1,58 @@
+package txn
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/replica"
+)
+
+// Handle is what a client holds of a transaction. It has all that another node
+// needs to find the transaction's node, or to settle it if that node is gone.
+type Handle struct {
+	// Node began the transaction, and keeps its read set.
+	Node     peer.NodeID
+	ID       replica.CommitID
+	ReadOnly bool
+	// age is when the first attempt began.
+	age hlc.Timestamp
+	// rootID is the ID for the first mutation if that is of a new root.
+	rootID int64
+}
+
+const handleVersion = 1
+
+// Encode returns the bytes that a client sees.
+func (h Handle) Encode() []byte {
+	b := h.ID.Append(wire.AppendUint(append(make([]byte, 0, 64), handleVersion), h.Node))
+	b = wire.AppendUint(wire.AppendUint(wire.AppendBool(b, h.ReadOnly), h.age), h.rootID)
+	return binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
+}
+
+// ParseHandle reads what Encode wrote.
+func ParseHandle(data []byte) (Handle, error) {
+	end := len(data) - crc32.Size
+	if end < 1 || data[0] != handleVersion || binary.BigEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
+		return Handle{}, errBadHandle
+	}
+	r := wire.NewReader(data[1:end])
+	h := Handle{peer.NodeID(r.Uint()), replica.ReadCommitID(r), r.Bool(), hlc.Timestamp(r.Int()), r.Int()}
+	if r.Done() != nil || (!h.ReadOnly && !entity.IsScattered(h.rootID)) {
+		return Handle{}, errBadHandle
+	}
+	return h, nil
+}
+
+func (h Handle) owner() replica.Owner { return replica.Owner{ID: h.ID, Age: h.age} }
+
+// nameAnchor makes the first mutation's group known. That group is the anchor,
+// so any node can find it from the handle and the mutations alone.
+func (h Handle) nameAnchor(mutations []entity.Mutation) {
+	if mutations[0].IncompleteRoot() {
+		mutations[0] = mutations[0].WithID(h.rootID)
+	}
+}

@@ -1,0 +1,137 @@
+package txn
+
+import (
+	"context"
+	"sync"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/raftgroup"
+	"github.com/kindred-db/kindred/replica"
+)
+
+// leaseSize is how many counters a node takes from the cluster at a time. Those
+// that it has not used when it stops are lost; there are 2^51 in all.
+const leaseSize = 1 << 22
+
+// allocator hands out counters, each once in the life of the cluster.
+type allocator struct {
+	mu        sync.Mutex
+	next, end uint64
+	// leasing is set while one task gets a lease for all. waiters hear when it is done.
+	leasing bool
+	waiters []sched.Signal
+}
+
+func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
+	for a := &c.ids; ; {
+		a.mu.Lock()
+		if a.next < a.end {
+			counter := a.next
+			a.next++
+			a.mu.Unlock()
+			return entity.ScatteredID(counter), nil
+		}
+		if a.leasing {
+			leased := c.Sched.NewSignal()
+			a.waiters = append(a.waiters, leased)
+			a.mu.Unlock()
+			if err := leased.Wait(ctx, sched.Forever); err != nil {
+				return 0, err
+			}
+			continue
+		}
+		a.leasing = true
+		a.mu.Unlock()
+
+		first, err := c.lease(ctx)
+		a.mu.Lock()
+		if a.leasing = false; err == nil {
+			a.next, a.end = first, first+leaseSize
+		}
+		for _, w := range a.waiters {
+			w.Notify()
+		}
+		a.waiters = nil
+		a.mu.Unlock()
+		if err != nil {
+			// Whatever became of the lease, the caller's own work has not begun.
+			return 0, fault.New(fault.Unavailable, "cannot allocate IDs: %v", raftgroup.ErrUnreachable)
+		}
+	}
+}
+
+func (c *Coordinator) lease(ctx context.Context) (first uint64, err error) {
+	register := c.Register("ids")
+	for swapped := false; !swapped; {
+		value, version, err := register.Load(ctx)
+		if err != nil {
+			return 0, err
+		}
+		first = max(wire.NewReader(value).Uint(), 1)
+		if swapped, err = register.Swap(ctx, version, wire.AppendUint(nil, first+leaseSize)); err != nil {
+			return 0, err
+		}
+	}
+	return first, nil
+}
+
+// allocate completes the keys that lack an ID.
+func (c *Coordinator) allocate(ctx context.Context, mutations []entity.Mutation) (err error) {
+	for i := range mutations {
+		if mutations[i].Incomplete() {
+			if mutations[i], err = c.withNewID(ctx, mutations[i], mutations[i].IncompleteRoot()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// withNewID gives a mutation a fresh ID. For a root it tries a few, to find a
+// group whose home is this node, or at least is up and so needs no election.
+func (c *Coordinator) withNewID(ctx context.Context, m entity.Mutation, root bool) (entity.Mutation, error) {
+	const triesForOwn, triesForLive = 12, 16
+	layout := c.Host.Layout()
+	for try := 1; ; try++ {
+		id, err := c.nextID(ctx)
+		if err != nil {
+			return m, err
+		}
+		if m = m.WithID(id); !root || try == triesForLive {
+			return m, nil
+		}
+		home := layout.Of(raftgroup.ID(m.Key)).Node(raftgroup.Home)
+		if home == c.Endpoint.ID() || ((c.ScatterRoots || try > triesForOwn) && c.Endpoint.Up(home)) {
+			return m, nil
+		}
+	}
+}
+
+// NewIDs returns IDs that were never handed out. Any of them may be in use or reserved under some key.
+func (c *Coordinator) NewIDs(ctx context.Context, n int) ([]int64, error) {
+	ids := make([]int64, n)
+	for i := range ids {
+		var err error
+		if ids[i], err = c.nextID(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return ids, nil
+}
+
+// Reserve keeps the keys' IDs from being allocated. A reservation lives in its
+// key's group and is checked there, so it holds against IDs already leased.
+func (c *Coordinator) Reserve(ctx context.Context, keys []entity.Key) error {
+	m := c.newCommit(replica.Owner{}, nil)
+	for _, key := range keys {
+		if entity.IsScattered(key.ID()) {
+			p := m.part(key.Root())
+			p.command.Op, p.command.Keys = replica.OpReserve, append(p.command.Keys, key)
+		}
+	}
+	c.propose(ctx, m.parts)
+	return firstError(m.parts)
+}

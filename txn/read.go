@@ -1,0 +1,123 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/raftgroup"
+	"github.com/kindred-db/kindred/replica"
+)
+
+// historyTime is how far back a read may ask to go.
+const historyTime = time.Hour
+
+// Consistency says what a read must see. The zero value is a strong read of the latest state.
+type Consistency struct {
+	// Eventual reads the replica as it is.
+	Eventual bool
+	// At is a snapshot's time.
+	At hlc.Timestamp
+	// confirmed says that this node has confirmed At for the groups in hand.
+	confirmed bool
+}
+
+func groupIDs(roots []entity.Key, wanted func(entity.Key) bool) []raftgroup.ID {
+	ids := make([]raftgroup.ID, 0, len(roots))
+	for _, root := range roots {
+		if wanted == nil || wanted(root) {
+			ids = append(ids, raftgroup.ID(root))
+		}
+	}
+	return ids
+}
+
+// Snapshot picks a time that follows every commit acknowledged so far, for a read of these groups.
+func (c *Coordinator) Snapshot(ctx context.Context, groups []entity.Key) (Consistency, error) {
+	at, err := c.Host.Snapshot(ctx, groupIDs(groups, c.Holds)...)
+	return Consistency{At: at, confirmed: true}, err
+}
+
+// CheckReadTime refuses a time that a client may not read at. It never moves
+// the clock, so a client cannot push the cluster into the future.
+func (c *Coordinator) CheckReadTime(ctx context.Context, at hlc.Timestamp) error {
+	// A client's clock may be a little ahead of ours. Waiting is kinder than refusing.
+	const tolerated = time.Second
+	if at < c.Clock.Now().Add(-historyTime) {
+		return replica.ErrNoHistory
+	}
+	if at <= c.Clock.Now() {
+		return nil
+	}
+	if _, err := c.Host.Snapshot(ctx); err != nil { // Another node's commit may have that time.
+		return err
+	}
+	if now := c.Clock.Now(); at > now && at <= now.Add(tolerated) {
+		if err := sched.Sleep(ctx, c.Sched, at.Sub(now)+time.Millisecond); err != nil {
+			return err
+		}
+	}
+	if at > c.Clock.Now() {
+		return fault.Invalidf("The requested 'read_time' cannot be in the future.")
+	}
+	return nil
+}
+
+// Read runs read on a view in which the groups, which this node must hold, are as consistent as asked.
+func (c *Coordinator) Read(ctx context.Context, how Consistency, groups []entity.Key, read func(*replica.View) error) error {
+	for ; ; how.confirmed = false {
+		if !how.Eventual {
+			if err := c.catchUp(ctx, how, groups); err != nil {
+				return err
+			}
+		}
+		view := c.Replica.View(how.At)
+		err := read(view)
+		view.Close()
+		if !errors.Is(err, replica.ErrInstalling) || how.Eventual {
+			return err
+		}
+	}
+}
+
+func (c *Coordinator) catchUp(ctx context.Context, how Consistency, groups []entity.Key) error {
+	if !how.confirmed {
+		if err := c.Host.ConfirmAt(ctx, how.At, groupIDs(groups, nil)...); err != nil {
+			return err
+		}
+	}
+	// A prepared transaction may already have been acknowledged. Locks taken from
+	// here on belong to later ones, so a busy group cannot keep a reader waiting.
+	var hiding []*replica.Lock
+	for _, group := range groups {
+		for _, l := range c.Replica.LocksOf(group) {
+			if l.Hides(how.At) {
+				hiding = append(hiding, l)
+			}
+		}
+	}
+	for _, l := range hiding {
+		if err := c.awaitLock(ctx, l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitLock waits for a lock to go. Upkeep recovers one whose coordinator has died.
+func (c *Coordinator) awaitLock(ctx context.Context, l *replica.Lock) error {
+	for {
+		err := c.Replica.AwaitRelease(ctx, l, 250*time.Millisecond+2*c.Endpoint.RoundTrip())
+		if !errors.Is(err, sched.ErrTimeout) {
+			return err
+		}
+		// The resolve may have passed this replica by; and if we are cut off, this says so.
+		if err := c.Host.Confirm(ctx, raftgroup.ID(l.Group)); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package txn
+
+import (
+	"context"
+	"errors"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
+	"github.com/kindred-db/kindred/replica"
+)
+
+// Register is a value of the cluster's own, changed by compare-and-set. It is an
+// entity in a project that no client can name, so it is an ordinary group too.
+type Register struct {
+	coordinator *Coordinator
+	key         entity.Key
+}
+
+const registerProperty = "value"
+
+// Register returns the register of that name.
+func (c *Coordinator) Register(name string) Register {
+	element := &pb.Key_PathElement{Kind: "register", IdType: &pb.Key_PathElement_Name{Name: name}}
+	return Register{c, entity.Partition{}.Key(element)}
+}
+
+type registerValue struct {
+	Value   []byte
+	Version int64
+}
+
+var loadCall = peer.Method[[]byte, registerValue]{Name: "register.load", Lane: peer.Calls}
+
+func (c *Coordinator) serveLoad(ctx context.Context, _ peer.NodeID, key []byte) (registerValue, error) {
+	return Register{c, entity.Key(key)}.read(ctx, Consistency{})
+}
+
+func (r Register) read(ctx context.Context, how Consistency) (v registerValue, err error) {
+	err = r.coordinator.Read(ctx, how, []entity.Key{r.key}, func(view *replica.View) error {
+		group, err := view.Group(r.key)
+		if err != nil {
+			return err
+		}
+		stored, err := group.Get(r.key)
+		if err != nil || stored == nil {
+			return err
+		}
+		e, err := entity.DecodeProperties(stored.Properties)
+		v = registerValue{e.GetProperties()[registerProperty].GetBlobValue(), stored.Version}
+		return err
+	})
+	return v, err
+}
+
+// Load returns the latest value and its version, or zeros if none was ever stored.
+func (r Register) Load(ctx context.Context) (value []byte, version int64, err error) {
+	v, err := AskHolders(r.coordinator, r.key, func(node peer.NodeID) (registerValue, error) {
+		return loadCall.Call(ctx, r.coordinator.Endpoint, node, []byte(r.key))
+	})
+	return v.Value, v.Version, err
+}
+
+// Peek returns what this node's replica has, if it has one.
+func (r Register) Peek() (value []byte, version int64, err error) {
+	v, err := r.read(context.Background(), Consistency{Eventual: true})
+	return v.Value, v.Version, err
+}
+
+// Swap stores a value if the version is still the one given. It is free of the ceiling.
+func (r Register) Swap(ctx context.Context, version int64, value []byte) (swapped bool, err error) {
+	properties, err := entity.EncodeProperties(map[string]*pb.Value{
+		registerProperty: {ValueType: &pb.Value_BlobValue{BlobValue: value}, ExcludeFromIndexes: true},
+	})
+	if err != nil {
+		return false, err
+	}
+	out, err := r.coordinator.CommitFreely(ctx, []entity.Mutation{entity.NewUpsert(r.key, properties, &version)})
+	return err == nil && !out.Mutations[0].Conflict, err
+}
+
+// AskHolders tries the live nodes that hold a group, this one first, until one can answer.
+func AskHolders[T any](c *Coordinator, root entity.Key, ask func(peer.NodeID) (T, error)) (answer T, err error) {
+	err = raftgroup.ErrUnreachable
+	if c.Holds(root) {
+		if answer, err = ask(c.Endpoint.ID()); !errors.Is(err, replica.ErrNoHistory) && !errors.Is(err, raftgroup.ErrNotHeld) {
+			return answer, err
+		}
+	}
+	for _, node := range c.Holders(root) {
+		if node != c.Endpoint.ID() {
+			if answer, err = ask(node); !AnotherMayAnswer(err) {
+				break
+			}
+		}
+	}
+	return answer, err
+}
+
+// AnotherMayAnswer reports whether a read failed for a reason that may be its node's alone.
+func AnotherMayAnswer(err error) bool {
+	return fault.Is(err, fault.Unavailable) || errors.Is(err, replica.ErrNoHistory)
+}

@@ -1,0 +1,96 @@
+package txn
+
+import (
+	"sync"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/replica"
+)
+
+const (
+	// maxTransactions bounds the open and the lately aborted transactions of one node.
+	maxTransactions = 200_000
+	// abortTime is how long an abort is remembered for the Rollback that follows it.
+	abortTime = time.Minute
+	// crowdedAbortTime is the same when the table is half full.
+	crowdedAbortTime = 2 * time.Second
+)
+
+// transactions are those that a node knows of.
+type transactions struct {
+	mu   sync.Mutex
+	byID map[replica.CommitID]*Transaction
+	// committing are the commits whose locks this node will resolve itself.
+	committing map[replica.CommitID]struct{}
+}
+
+func (all *transactions) find(id replica.CommitID) *Transaction {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return all.byID[id]
+}
+
+func (all *transactions) add(t *Transaction) error {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if len(all.byID) >= maxTransactions {
+		return fault.New(fault.Exhausted, "this node has %d open transactions; commit or roll back the ones that are done", maxTransactions)
+	}
+	if all.byID[t.ID] == nil {
+		all.byID[t.ID] = t
+	}
+	return nil
+}
+
+func (all *transactions) remove(t *Transaction) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.byID, t.ID)
+}
+
+// noteAbort remembers that a transaction, perhaps another node's, was refused for good.
+func (all *transactions) noteAbort(h Handle, failure error, now time.Duration) {
+	_ = all.add(&Transaction{Handle: h, phase: phaseAborted, failure: failure, usedAt: now}) // Unremembered, its Rollback fails, which is safe.
+}
+
+// expire aborts abandoned transactions, and forgets old aborts.
+func (all *transactions) expire(now time.Duration) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	remembered := abortTime
+	if len(all.byID) > maxTransactions/2 {
+		remembered = crowdedAbortTime
+	}
+	for id, t := range all.byID {
+		t.mu.Lock()
+		if t.expireLocked(now); t.phase == phaseAborted && now-t.usedAt > remembered {
+			delete(all.byID, id)
+		}
+		t.mu.Unlock()
+	}
+}
+
+func (all *transactions) setCommitting(id replica.CommitID, committing bool) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if committing {
+		all.committing[id] = struct{}{}
+	} else {
+		delete(all.committing, id)
+	}
+}
+
+func (all *transactions) isCommitting(id replica.CommitID) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	_, found := all.committing[id]
+	return found
+}
+
+// Transactions returns how many transactions this node keeps in memory.
+func (c *Coordinator) Transactions() int {
+	c.open.mu.Lock()
+	defer c.open.mu.Unlock()
+	return len(c.open.byID)
+}

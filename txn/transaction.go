@@ -1,0 +1,311 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/replica"
+)
+
+const (
+	maxGroups = 25
+	lifetime  = 270 * time.Second
+	idleTime  = 60 * time.Second
+	// resendTime is how long after a transaction's last moment its outcome is remembered.
+	resendTime = 5 * time.Minute
+)
+
+type phase uint8
+
+const (
+	phaseOpen phase = iota
+	phaseCommitting
+	// phaseAborted means that the transaction wrote nothing, and never will.
+	phaseAborted
+	// phaseGone means that only its groups know how the transaction ended.
+	phaseGone
+)
+
+// Transaction is a transaction at the node that began it.
+type Transaction struct {
+	Handle
+	began time.Duration
+
+	mu     sync.Mutex
+	phase  phase
+	usedAt time.Duration
+	// at is the snapshot's time, which the first read picks.
+	at   hlc.Timestamp
+	read []entity.Key
+	// failure is the answer to any Commit of an aborted transaction.
+	failure error
+	waiters []sched.Signal
+}
+
+// Options say what transaction to begin.
+type Options struct {
+	ReadOnly bool
+	// At is a read-only transaction's time, already passed by CheckReadTime, or zero.
+	At hlc.Timestamp
+	// Previous is the handle of the attempt that this one retries, if any.
+	Previous []byte
+}
+
+// Begin opens a transaction.
+func (c *Coordinator) Begin(ctx context.Context, o Options) (*Transaction, error) {
+	now := c.Clock.Now()
+	t := &Transaction{began: c.Sched.Now(), at: o.At}
+	t.usedAt = t.began
+	t.Handle = Handle{Node: c.Endpoint.ID(), ReadOnly: o.ReadOnly, age: now}
+	t.ID = replica.CommitID{Expires: now.Add(lifetime + resendTime), Nonce: c.Sched.Random()}
+	if previous, err := ParseHandle(o.Previous); err == nil {
+		if previous.ReadOnly {
+			return nil, fault.Invalidf("previous_transaction names a read-only transaction, which cannot be retried as a read-write one")
+		}
+		// Growing older with each retry, it wins in the end against every rival.
+		t.age = min(now, previous.age)
+		if before := c.open.find(previous.ID); before != nil {
+			before.abandon(c.Sched.Now())
+		}
+	}
+	if !o.ReadOnly {
+		var err error
+		if t.rootID, err = c.nextID(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return t, c.open.add(t)
+}
+
+// Resume returns an open transaction that this node began.
+func (c *Coordinator) Resume(h Handle) (*Transaction, error) {
+	if t := c.open.find(h.ID); t != nil {
+		return t, nil
+	}
+	return nil, errExpired
+}
+
+// Discard forgets a transaction whose handle no client has seen.
+func (c *Coordinator) Discard(t *Transaction) { c.open.remove(t) }
+
+// abandon aborts the transaction if it is still open.
+func (t *Transaction) abandon(now time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.phase == phaseOpen {
+		t.abortLocked(errExpired, now)
+	}
+}
+
+func (t *Transaction) abortLocked(failure error, now time.Duration) {
+	t.phase, t.failure, t.read, t.usedAt = phaseAborted, failure, nil, now
+}
+
+// expireLocked aborts an open transaction that has run out of time.
+func (t *Transaction) expireLocked(now time.Duration) {
+	if t.phase == phaseOpen && (now-t.began > lifetime || now-t.usedAt > idleTime) {
+		t.abortLocked(errExpired, now)
+	}
+}
+
+// ReadIn adds groups to a transaction's read set, and returns how to read them.
+func (c *Coordinator) ReadIn(ctx context.Context, t *Transaction, groups []entity.Key) (Consistency, error) {
+	at, err := t.touch(groups, c.Sched.Now())
+	if err != nil || at != 0 {
+		return Consistency{At: at}, err
+	}
+	how, err := c.Snapshot(ctx, groups)
+	if err != nil {
+		return how, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.at != 0 {
+		return Consistency{At: t.at}, nil // A read beside this one picked first.
+	}
+	t.at = how.At
+	return how, nil
+}
+
+func (t *Transaction) touch(groups []entity.Key, now time.Duration) (hlc.Timestamp, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.expireLocked(now); t.phase != phaseOpen {
+		return 0, errExpired
+	}
+	read := t.read
+	for _, group := range groups {
+		if !slices.Contains(read, group) {
+			if read = append(read, group); len(read) > maxGroups {
+				return 0, errTooManyGroups
+			}
+		}
+	}
+	t.read, t.usedAt = read, now
+	return t.at, nil
+}
+
+// leaveOpen waits for any commit in progress. If the transaction is then open it
+// moves it to the next phase. It returns the phase that it found.
+func (c *Coordinator) leaveOpen(ctx context.Context, t *Transaction, next phase) (phase, error) {
+	for {
+		t.mu.Lock()
+		t.expireLocked(c.Sched.Now())
+		found := t.phase
+		var ended sched.Signal
+		switch {
+		case found == phaseCommitting:
+			ended = c.Sched.NewSignal()
+			t.waiters = append(t.waiters, ended)
+		case found == phaseOpen && next == phaseAborted:
+			t.abortLocked(errExpired, c.Sched.Now())
+		case found == phaseOpen:
+			t.phase = next
+		}
+		t.mu.Unlock()
+		if ended == nil {
+			return found, nil
+		}
+		if err := ended.Wait(ctx, sched.Forever); err != nil {
+			return found, errUndecided(err, true)
+		}
+	}
+}
+
+// CommitTransaction commits a transaction that this node began. It completes the mutations' keys in place.
+func (c *Coordinator) CommitTransaction(ctx context.Context, h Handle, mutations []entity.Mutation) (Outcome, error) {
+	t := c.open.find(h.ID)
+	if t == nil {
+		return c.Replay(ctx, h, mutations)
+	}
+	switch found, err := c.leaveOpen(ctx, t, phaseCommitting); {
+	case err != nil:
+		return Outcome{}, err
+	case found == phaseAborted:
+		return Outcome{}, t.failure
+	case found == phaseGone:
+		return c.Replay(ctx, h, mutations)
+	}
+
+	t.mu.Lock()
+	at, read := t.at, t.read
+	t.mu.Unlock()
+	var out Outcome
+	var err error
+	switch {
+	case len(mutations) == 0:
+		if out.At = at; at == 0 {
+			out.At = c.Clock.Now()
+		}
+	case t.ReadOnly:
+		err = errReadOnly
+	default:
+		t.nameAnchor(mutations)
+		m := c.newCommit(t.owner(), mutations)
+		m.recognisable = true
+		out, err = c.commitReads(ctx, m, at, read)
+	}
+	c.end(t, err)
+	return out, err
+}
+
+// CommitOnce commits mutations atomically, as a transaction with no reads and no handle.
+func (c *Coordinator) CommitOnce(ctx context.Context, mutations []entity.Mutation) (Outcome, error) {
+	if len(mutations) == 0 {
+		return Outcome{At: c.Clock.Now()}, nil
+	}
+	return c.commitReads(ctx, c.newCommit(c.newOwner(), mutations), 0, nil)
+}
+
+// commitReads commits if the groups read have not changed since a time.
+func (c *Coordinator) commitReads(ctx context.Context, m *commit, at hlc.Timestamp, read []entity.Key) (Outcome, error) {
+	if err := c.allocate(ctx, m.mutations); err != nil {
+		return Outcome{}, err
+	}
+	m.divide(c.Clock.Now())
+	// With no time, no read has returned anything.
+	for _, group := range read {
+		m.part(group).command.ReadAt = at
+	}
+	if len(m.parts) > maxGroups {
+		return Outcome{}, errTooManyGroups
+	}
+	if m.recognisable {
+		m.parts[0].command.Note = noteOf(m.mutations)
+	}
+	return c.commitAtomically(ctx, m)
+}
+
+// end records how a commit came out. Only an abort is kept: Rollback must know of it.
+func (c *Coordinator) end(t *Transaction, err error) {
+	_, inDoubt := errors.AsType[undecided](err)
+	t.mu.Lock()
+	switch {
+	case err == nil || inDoubt:
+		t.phase = phaseGone
+	case fault.Is(err, fault.Unavailable) || fault.Is(err, fault.Deadline) || fault.Is(err, fault.Canceled):
+		t.abortLocked(fault.New(fault.Aborted, "the commit failed with nothing written: %v", err), c.Sched.Now())
+	default:
+		t.abortLocked(err, c.Sched.Now())
+	}
+	gone, waiters := t.phase == phaseGone, t.waiters
+	t.waiters = nil
+	t.mu.Unlock()
+	if gone {
+		c.open.remove(t)
+	}
+	for _, w := range waiters {
+		w.Notify()
+	}
+}
+
+// Fail aborts a transaction that this node began, because its Commit was malformed.
+func (c *Coordinator) Fail(h Handle) {
+	if t := c.open.find(h.ID); t != nil {
+		t.abandon(c.Sched.Now())
+	}
+}
+
+// Rollback succeeds only for a transaction that has not committed and never can.
+// It is for the node that began it or, if that is out of reach, for any other.
+func (c *Coordinator) Rollback(ctx context.Context, h Handle) error {
+	if t := c.open.find(h.ID); t != nil {
+		found, err := c.leaveOpen(ctx, t, phaseAborted)
+		if err != nil || found != phaseGone {
+			return err
+		}
+	}
+	if h.ReadOnly && h.Node != c.Endpoint.ID() {
+		return nil
+	}
+	// Another node may have forced the abort, for a Commit that was resent to it.
+	for _, member := range c.Endpoint.Members() {
+		if aborted, _ := abortedCall.Call(ctx, c.Endpoint, member.ID, h.ID); aborted {
+			return nil
+		}
+	}
+	if h.Node == c.Endpoint.ID() {
+		return errExpired
+	}
+	return fault.New(fault.Unknown, "the node that began the transaction is out of reach, so it is not known whether the transaction committed")
+}
+
+var abortedCall = peer.Method[replica.CommitID, bool]{Name: "txn.aborted", Lane: peer.Calls}
+
+func (c *Coordinator) serveAborted(_ context.Context, _ peer.NodeID, id replica.CommitID) (bool, error) {
+	t := c.open.find(id)
+	if t == nil {
+		return false, nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.phase == phaseAborted, nil
+}

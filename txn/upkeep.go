@@ -1,0 +1,79 @@
+package txn
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/replica"
+)
+
+func (c *Coordinator) startUpkeep() {
+	c.tasks.Every(100*time.Millisecond, c.recoverLocks)
+	c.tasks.Every(time.Second, func(ctx context.Context) {
+		c.open.expire(c.Sched.Now())
+		c.shareSettled(ctx)
+	})
+	c.tasks.Every(time.Minute, func(ctx context.Context) {
+		// A transaction that began at the limit may still be reading.
+		err := c.Replica.Collect(c.Clock.Now().Add(-historyTime - lifetime))
+		if err == nil {
+			err = c.tidy(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
+			c.Log.Warn("could not collect old versions and outcomes", "error", err)
+		}
+	})
+}
+
+// shareSettled tells peers below what time this node has no lock, and works out
+// the same for the cluster. Every prepare of a committed transaction is on a
+// majority, so any majority's word will do, however old.
+func (c *Coordinator) shareSettled(ctx context.Context) {
+	own, err := c.Host.Settled(ctx, func(settled hlc.Timestamp) hlc.Timestamp {
+		for _, l := range c.Replica.Locks() {
+			settled = min(settled, l.Stamp)
+		}
+		return settled
+	})
+	if err != nil {
+		return
+	}
+	c.Endpoint.UpdateVitals(func(v *peer.Vitals) { v.Settled = own })
+
+	cluster := own
+	var times []hlc.Timestamp
+	for _, slot := range c.Host.Layout() {
+		times = times[:0]
+		for _, node := range slot.Seats {
+			times = append(times, c.Endpoint.Vitals(node).Settled)
+		}
+		slices.Sort(times)
+		cluster = min(cluster, times[len(times)-slot.Majority()])
+	}
+	c.settled.Store(int64(cluster))
+}
+
+// tidy has idle groups drop the outcomes that their last commits left behind.
+func (c *Coordinator) tidy(ctx context.Context) error {
+	const atOnce = 256
+	for after := entity.Key(""); ; {
+		groups, next, err := c.Replica.Untidy(after, c.Clock.Now(), hlc.Timestamp(c.settled.Load()), atOnce)
+		if err != nil {
+			return err
+		}
+		var parts []*part
+		for _, group := range groups {
+			if holders := c.Holders(group); len(holders) > 0 && holders[0] == c.Endpoint.ID() {
+				parts = append(parts, &part{group: group, command: replica.Command{Op: replica.OpTidy}})
+			}
+		}
+		c.propose(ctx, parts)
+		if after = next; firstError(parts) != nil || next == "" {
+			return nil // Groups that cannot be reached now are found again next time.
+		}
+	}
+}
