@@ -60,6 +60,15 @@ func (v *View) Group(root entity.Key) (Group, error) {
 // rewritten reports whether the group has changed since the view's time.
 func (g *Group) rewritten() bool { return g.view.At != 0 && g.Written > g.view.At }
 
+// Version is at or above the version of every write to the group that the view
+// shows, and below all others. It is zero for a group that was never written.
+func (g *Group) Version() int64 {
+	if g.rewritten() {
+		return int64(g.view.At)
+	}
+	return int64(g.Written)
+}
+
 // Get returns one of the group's entities, or nil.
 func (g *Group) Get(key entity.Key) (*entity.Stored, error) {
 	stored, err := g.view.Latest(key)

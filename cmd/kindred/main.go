@@ -1,0 +1,93 @@
+// Kindred is a replicated database that speaks Google Cloud Datastore's API.
+// This package is its command line: one file a subcommand, with flags and output only.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// Exit codes, the same for every command.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// commands holds the makers of the subcommands. Each file adds its own.
+var commands []func() *cobra.Command
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	root, started := newRoot()
+	if cmd, err := root.ExecuteContextC(ctx); err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", cmd.CommandPath(), err)
+		if _, misused := errors.AsType[usageError](err); misused || !*started {
+			fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+			os.Exit(exitUsage)
+		}
+		os.Exit(exitFailed)
+	}
+}
+
+// usageError is a mistake in the command line that parsing does not catch.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// newRoot also returns a flag that is set once the command line has been accepted.
+func newRoot() (root *cobra.Command, started *bool) {
+	started = new(bool)
+	root = &cobra.Command{
+		Use:   "kindred",
+		Short: "A replicated database that speaks Google Cloud Datastore's API",
+		Long: "Kindred is a replicated database that speaks Google Cloud Datastore's API.\n\n" +
+			"Every flag can also be set by a variable: --data-dir is KINDRED_DATA_DIR.",
+		Example:       "  kindred demo\n  kindred dev",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := errors.Join(readEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			*started = err == nil
+			return err
+		},
+	}
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
+	return root, started
+}
+
+// readEnvironment sets each flag that was not given from its KINDRED_ variable.
+func readEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := "KINDRED_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if value := os.Getenv(name); value != "" && !f.Changed && f.Name != "help" {
+			if bad := flags.Set(f.Name, value); bad != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", name, bad))
+			}
+		}
+	})
+	return err
+}
+
+// logFlags are the flags of every command that runs nodes.
+type logFlags struct{ level slog.Level }
+
+func (l *logFlags) add(flags *pflag.FlagSet, level slog.Level) {
+	flags.TextVar(&l.level, "log-level", level, "least `level` to log: debug, info, warn or error")
+}
+
+func (l *logFlags) logger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: l.level}))
+}

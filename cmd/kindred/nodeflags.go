@@ -1,0 +1,52 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kindred-db/kindred/internal/api"
+	"github.com/kindred-db/kindred/internal/node"
+	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/placement"
+)
+
+// nodeFlags are the flags that every way of running a cluster shares.
+type nodeFlags struct {
+	logFlags
+	settings                 placement.Settings
+	linkDelay                time.Duration
+	globalReads              string
+	allowHosts, allowOrigins []string
+}
+
+func (n *nodeFlags) add(flags *pflag.FlagSet, defaults placement.Settings) {
+	flags.Float64Var(&n.settings.CommitRate, "group-commit-rate", defaults.CommitRate, "commits a second that one entity group sustains; 0 lifts the ceiling")
+	flags.IntVar(&n.settings.CommitBurst, "group-commit-burst", defaults.CommitBurst, "commits that a rested entity group takes at once")
+	flags.DurationVar(&n.linkDelay, "link-delay", 0, "delay replication between nodes by this much each way, to show lag")
+	flags.StringVar(&n.globalReads, "global-reads", "local", "the `replica` that a query with no ancestor reads: local, or any live one")
+	flags.StringSliceVar(&n.allowHosts, "allow-host", nil, "also accept HTTP requests for this `host`")
+	flags.StringSliceVar(&n.allowOrigins, "allow-origin", nil, "also accept HTTP requests from pages of this `origin`")
+}
+
+// config checks the flags. What it returns still needs an engine, a network and a scheduler.
+func (n *nodeFlags) config() (server.Config, error) {
+	const longestDelay = 5 * time.Second
+	if err := n.settings.Validate(); err != nil {
+		return server.Config{}, usageError{err}
+	}
+	if n.globalReads != "local" && n.globalReads != "any" {
+		return server.Config{}, usagef("--global-reads is %q; give local or any", n.globalReads)
+	}
+	if n.linkDelay < 0 || n.linkDelay > longestDelay {
+		return server.Config{}, usagef("--link-delay is %v; give a time from 0 to %v", n.linkDelay, longestDelay)
+	}
+	return server.Config{
+		Node: node.Config{
+			Log: n.logger(), Settings: n.settings, AnyReplica: n.globalReads == "any",
+			// A link delay is there to show lag, which a node never has for a group that it leads.
+			ScatterRoots: n.linkDelay > 0,
+		},
+		API: api.Config{AllowHosts: n.allowHosts, AllowOrigins: n.allowOrigins},
+	}, nil
+}

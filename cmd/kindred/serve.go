@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/peer/shaped"
+	"github.com/kindred-db/kindred/internal/peer/tcpnet"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/placement"
+)
+
+func init() { commands = append(commands, serveCommand) }
+
+type serveFlags struct {
+	nodeFlags
+	dataDir, listen  string
+	peers            tcpnet.Config
+	founders, factor int
+}
+
+func serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run one node of a cluster",
+		Long: "Run one node of a cluster. The same command line restarts it.\n\n" +
+			"Settings that change answers seed a new cluster. After that the cluster's own stand.",
+		Example: "  kindred serve --data-dir n1 --listen 127.0.0.1:8081 --peer-listen 127.0.0.1:7081 \\\n" +
+			"    --join 127.0.0.1:7081,127.0.0.1:7082,127.0.0.1:7083 --bootstrap-expect 3",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.dataDir, "data-dir", "", "the `directory` that holds this node's data, and is its identity")
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:8081", "the `host:port` for clients, over gRPC and HTTP")
+	flags.StringVar(&f.peers.Listen, "peer-listen", "127.0.0.1:7081", "the `host:port` for other nodes, over TCP and UDP")
+	flags.StringVar(&f.peers.Advertise, "advertise", "", "the `host[:port]` that other nodes dial, if not that of --peer-listen")
+	flags.StringSliceVar(&f.peers.Join, "join", nil, "peer `addresses` of other nodes; this node's own may be among them")
+	flags.IntVar(&f.founders, "bootstrap-expect", 0, "make a new cluster once this `number` of empty nodes have met")
+	flags.IntVar(&f.factor, "replication-factor", 0, "`copies` that a new cluster keeps: 1, 3 or 5 (default 3, or 1 for a single founder)")
+	f.nodeFlags.add(flags, placement.DefaultSettings())
+	f.logFlags.add(flags, slog.LevelInfo)
+	_ = cmd.MarkFlagRequired("data-dir") // It fails only for a flag that does not exist.
+	return cmd
+}
+
+func (f *serveFlags) run(ctx context.Context) (err error) {
+	config, err := f.config()
+	if err != nil {
+		return err
+	}
+	factor, err := placement.Factor(f.founders, f.factor)
+	if err != nil {
+		return usageError{err}
+	}
+	if len(f.peers.Join) == 0 && f.founders != 1 {
+		return usagef("give --join the peer addresses of the other nodes, or --bootstrap-expect 1 for a cluster of one")
+	}
+	log := config.Node.Log
+
+	engine, err := server.OpenDir(f.dataDir, log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, engine.Close()) }()
+	listener, err := net.Listen("tcp", f.listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	f.peers.Logger = log
+	network, err := tcpnet.Listen(f.peers)
+	if err != nil {
+		return errors.Join(fmt.Errorf("--peer-listen: %w", err), listener.Close())
+	}
+
+	var scheduler sched.Scheduler = sched.Real{}
+	config.Node.Engine, config.Node.Sched, config.Node.Network = engine, scheduler, shaped.Wrap(network, scheduler, f.linkDelay)
+	config.Node.Remember = network.Remember
+	config.Node.Self = peer.Member{PeerAddr: network.Addr(), Founders: f.founders, Factor: factor}
+	s, err := server.Start(listener, config)
+	if err != nil {
+		return fmt.Errorf("start on %s: %w", f.dataDir, err)
+	}
+	log.Info("serving", "clients", s.Addr, "peers", network.Addr(), "data", f.dataDir)
+	select {
+	case <-ctx.Done():
+		log.Info("stopping")
+	case err = <-s.Failed():
+	}
+	return errors.Join(err, s.Close())
+}

@@ -1,0 +1,30 @@
+package node
+
+import (
+	"fmt"
+
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/wire"
+)
+
+// Format is the version of everything that a node stores. Raising it needs a tested migration.
+const Format = 1
+
+var formatKey = kv.Meta.Key("format")
+
+// checkFormat marks a new store, and refuses one that this version cannot read.
+func checkFormat(engine kv.Engine) error {
+	value, found, err := engine.Get(formatKey)
+	if err != nil {
+		return fmt.Errorf("read the data's format: %w", err)
+	}
+	if !found {
+		batch := engine.NewBatch()
+		batch.Set(formatKey, wire.AppendUint(nil, Format))
+		return batch.Commit() // The node's identity is synced next, and this with it.
+	}
+	if stored := wire.NewReader(value).Uint(); stored != Format {
+		return fmt.Errorf("the data is in format %d, and this version of Kindred reads format %d; run the newer version that wrote it", stored, Format)
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+// Package node wires one Kindred node together. It is given its disk, network
+// and scheduler, so a server, an emulator, a test and the simulator all run this
+// same node.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/service"
+	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
+	"github.com/kindred-db/kindred/replica"
+	"github.com/kindred-db/kindred/txn"
+)
+
+// Config is what a node is made from.
+type Config struct {
+	// Engine stays open after Stop. Network is closed by it.
+	Engine  kv.Engine
+	Network peer.Network
+	Sched   sched.Scheduler
+	Log     *slog.Logger
+	// Self is what the node says of itself. Its ID and cluster come from the engine.
+	Self peer.Member
+	// Settings seed a cluster that this node founds.
+	Settings placement.Settings
+	// AnyReplica and ScatterRoots are as in service.Config and txn.Config.
+	AnyReplica, ScatterRoots bool
+	// Remember, if set, tells the network where the catalog says that a node was.
+	Remember func(id peer.NodeID, addr string)
+	// Fail is told of an error after which the node cannot go on. It must not call Stop.
+	Fail func(error)
+
+	// Slots and Limits may be left zero. Tests shrink them.
+	Slots  int
+	Limits raftgroup.Limits
+}
+
+// Node is a running node.
+type Node struct {
+	Service  *service.Service
+	Cluster  *placement.Cluster
+	Endpoint *peer.Endpoint
+	Clock    *hlc.Clock
+	Replica  *replica.Replica
+	// Host and Coordinator exist once Cluster has a catalog.
+	Host        *raftgroup.Host
+	Coordinator *txn.Coordinator
+
+	config Config
+	stop   sync.Once
+}
+
+// Start starts a node. It does not wait for peers: see Ready.
+func Start(c Config) (*Node, error) {
+	if c.Slots == 0 {
+		c.Slots = placement.DefaultSlots
+	}
+	if c.Limits == (raftgroup.Limits{}) {
+		c.Limits = raftgroup.DefaultLimits()
+	}
+	if err := checkFormat(c.Engine); err != nil {
+		return nil, err
+	}
+	id, stored, err := placement.Identity(c.Engine, c.Sched)
+	if err != nil {
+		return nil, fmt.Errorf("read the node's identity: %w", err)
+	}
+	if c.Self.ID = id; stored != nil {
+		c.Self.Cluster = stored.Cluster
+	}
+	n := &Node{config: c, Clock: hlc.New(c.Sched)}
+	if n.Replica, err = replica.Open(c.Engine, c.Sched, n.Clock); err != nil {
+		return nil, err
+	}
+	n.Endpoint = peer.NewEndpoint(c.Self, c.Network, c.Sched, n.Clock)
+	n.Cluster = placement.New(placement.Config{
+		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Log: c.Log,
+		Slots: c.Slots, Settings: c.Settings, Adopted: n.adopt, Fail: c.Fail,
+	}, stored)
+	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, AnyReplica: c.AnyReplica})
+	if err = n.Endpoint.Start(); err == nil {
+		err = n.Cluster.Start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, n.Stop())
+	}
+	return n, nil
+}
+
+func (n *Node) adopt(_ context.Context, catalog *placement.Catalog) error {
+	if remember := n.config.Remember; remember != nil {
+		for _, member := range catalog.Nodes {
+			remember(member.ID, member.PeerAddr)
+		}
+	}
+	if n.Host == nil {
+		return n.open(catalog)
+	}
+	return nil
+}
+
+// open starts everything that needs a catalog.
+func (n *Node) open(first *placement.Catalog) (err error) {
+	c := n.config
+	settings := func() placement.Settings {
+		if current := n.Cluster.Catalog(); current != nil {
+			return current.Settings
+		}
+		return first.Settings
+	}
+	host, err := raftgroup.Start(raftgroup.Config{
+		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
+		Machine: n.Replica, NewGate: txn.Gates(settings, c.Sched, n.Clock), Fail: c.Fail, Limits: c.Limits,
+	}, first.Slots)
+	if err != nil {
+		return err
+	}
+	n.Host = host
+	n.Replica.Started()
+	n.Coordinator = txn.Start(txn.Config{
+		Host: n.Host, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
+		Settings: settings, ScatterRoots: c.ScatterRoots,
+	})
+	n.Cluster.Attach(n.Coordinator.Register("catalog"))
+	n.Service.Open(n.Coordinator)
+
+	c.Log.Info(fmt.Sprintf("this cluster keeps %s of everything, and can lose %s", count(first.Factor, "copy", "copies"), count(first.Tolerance(), "node", "nodes")),
+		"cluster", first.Cluster, "node", n.Endpoint.ID(), "nodes", len(first.Nodes))
+	for _, d := range c.Settings.Differences(first.Settings) {
+		c.Log.Warn("a flag differs from the cluster's setting, which stands", "flag", d.Flag, "given", d.Given, "cluster", d.InForce)
+	}
+	return nil
+}
+
+func count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+// Ready says why the node should not be sent work, or returns nil. It needs a
+// catalog on disk and a majority of every slot within reach, never every peer.
+func (n *Node) Ready() error {
+	catalog := n.Cluster.Catalog()
+	switch {
+	case catalog == nil:
+		return service.ErrNoCluster
+	case !catalog.Slots.HasMajorities(n.Endpoint.Up):
+		return raftgroup.ErrUnreachable
+	}
+	return nil
+}
+
+// Stop fails the work in progress, and returns once nothing but clients' calls uses the engine.
+func (n *Node) Stop() (err error) {
+	n.stop.Do(func() {
+		n.Cluster.Stop()
+		if n.Host != nil {
+			n.Coordinator.Stop()
+			n.Host.Stop()
+		}
+		err = n.Endpoint.Close()
+	})
+	return err
+}

@@ -1,0 +1,95 @@
+// Package server puts a node in the world: on a directory or in memory, and
+// behind a client port.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/api"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/node"
+)
+
+// Config describes a server. Start fills in the node's client address and Fail.
+type Config struct {
+	Node node.Config
+	// API's services and readiness come from the node.
+	API api.Config
+}
+
+// Server is a node with a client port.
+type Server struct {
+	Node *node.Node
+	// Addr is where clients dial.
+	Addr string
+
+	api    *api.Server
+	failed chan error
+	close  sync.Once
+}
+
+// OpenDir opens a data directory, making it if need be.
+func OpenDir(dir string, log *slog.Logger) (*kv.Pebble, error) {
+	engine, err := kv.OpenPebble(dir, kv.PebbleOptions{Logger: log})
+	if errors.Is(err, kv.ErrLocked) {
+		return nil, fmt.Errorf("the data directory %s is in use by another process; stop that one, or give another --data-dir", dir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the data directory %s: %w", dir, err)
+	}
+	return engine, nil
+}
+
+// Start starts a node and serves it on listener, which it takes over. The engine stays the caller's.
+func Start(listener net.Listener, c Config) (*Server, error) {
+	s := &Server{Addr: listener.Addr().String(), failed: make(chan error, 1)}
+	c.Node.Self.ClientAddr = s.Addr
+	c.Node.Fail = func(err error) {
+		select {
+		case s.failed <- err:
+		default:
+		}
+	}
+	var err error
+	if s.Node, err = node.Start(c.Node); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	c.API.Datastore, c.API.Ready, c.API.Logger = s.Node.Service, s.Node.Ready, c.Node.Log
+	c.API.Interceptors = append(c.API.Interceptors, answerInTime)
+	s.api = api.Serve(listener, c.API)
+	return s, nil
+}
+
+// Failed delivers the error, if any, after which the node cannot go on.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Close lets running calls finish for a short time, and stops the node.
+func (s *Server) Close() (err error) {
+	s.close.Do(func() { err = errors.Join(s.api.Close(), s.Node.Stop()) })
+	return err
+}
+
+// maxCallTime bounds a call whose client set no deadline.
+const maxCallTime = 60 * time.Second
+
+// answerInTime ends an RPC a little before its client gives up, so that the
+// client hears what is known of it and not only that time ran out.
+func answerInTime(ctx context.Context, call api.Call, next func(context.Context) error) error {
+	if call.Request == nil {
+		return next(ctx)
+	}
+	allowed := maxCallTime
+	if deadline, set := ctx.Deadline(); set {
+		left := time.Until(deadline)
+		allowed = min(allowed, left-min(left/10, 100*time.Millisecond))
+	}
+	ctx, cancel := context.WithTimeout(ctx, allowed)
+	defer cancel()
+	return next(ctx)
+}

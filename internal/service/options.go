@@ -1,0 +1,78 @@
+package service
+
+import (
+	"context"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/txn"
+)
+
+// reading is a request's read options, checked.
+type reading struct {
+	how txn.Consistency
+	// in is the transaction, if any; begun says that this request began it.
+	in    *txn.Transaction
+	begun bool
+}
+
+func (s *Service) startReading(ctx context.Context, options *pb.ReadOptions) (r reading, err error) {
+	switch choice := options.GetConsistencyType().(type) {
+	case *pb.ReadOptions_ReadConsistency_:
+		if _, known := pb.ReadOptions_ReadConsistency_name[int32(choice.ReadConsistency)]; !known {
+			return r, fault.Invalidf("read_consistency %d is neither STRONG nor EVENTUAL", choice.ReadConsistency)
+		}
+		r.how.Eventual = choice.ReadConsistency == pb.ReadOptions_EVENTUAL
+	case *pb.ReadOptions_ReadTime:
+		r.how.At, err = s.readTime(ctx, choice.ReadTime)
+	case *pb.ReadOptions_Transaction:
+		var h txn.Handle
+		if h, err = txn.ParseHandle(choice.Transaction); err == nil {
+			r.in, err = s.txn.Resume(h)
+		}
+	case *pb.ReadOptions_NewTransaction:
+		r.in, err = s.begin(ctx, choice.NewTransaction)
+		r.begun = err == nil
+	}
+	return r, err
+}
+
+func (s *Service) readTime(ctx context.Context, t *timestamppb.Timestamp) (hlc.Timestamp, error) {
+	if err := t.CheckValid(); err != nil {
+		return 0, fault.Invalidf("read_time is not a valid time: %v", err)
+	}
+	at := hlc.Timestamp(entity.Micros(t))
+	return at, s.txn.CheckReadTime(ctx, at)
+}
+
+// reach fixes how the groups are to be read, and counts them in the transaction.
+func (s *Service) reach(ctx context.Context, r *reading, groups []entity.Key) (err error) {
+	if r.in != nil {
+		r.how, err = s.txn.ReadIn(ctx, r.in, groups)
+	}
+	return err
+}
+
+// finishReading returns the handle for the response, if the request began a transaction and succeeded.
+func (s *Service) finishReading(r reading, failure error) []byte {
+	switch {
+	case !r.begun:
+		return nil
+	case failure != nil:
+		s.txn.Discard(r.in)
+		return nil
+	}
+	return r.in.Encode()
+}
+
+// readTimeOf is the time that a response reports.
+func (s *Service) readTimeOf(how txn.Consistency) hlc.Timestamp {
+	if how.At != 0 {
+		return how.At
+	}
+	return s.Clock.Now()
+}

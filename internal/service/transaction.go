@@ -1,0 +1,64 @@
+package service
+
+import (
+	"context"
+	"errors"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/txn"
+)
+
+// accept checks what every request must get right, and waits for the node to open.
+func (s *Service) accept(ctx context.Context, project, database string, id *pb.PartitionId) (entity.Partition, error) {
+	partition, err := entity.NewPartition(project, database, id)
+	if err != nil {
+		return partition, err
+	}
+	return partition, s.opened(ctx)
+}
+
+// BeginTransaction implements the RPC.
+func (s *Service) BeginTransaction(ctx context.Context, req *pb.BeginTransactionRequest) (*pb.BeginTransactionResponse, error) {
+	if _, err := s.accept(ctx, req.GetProjectId(), req.GetDatabaseId(), nil); err != nil {
+		return nil, err
+	}
+	t, err := s.begin(ctx, req.GetTransactionOptions())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.BeginTransactionResponse{Transaction: t.Encode()}, nil
+}
+
+func (s *Service) begin(ctx context.Context, options *pb.TransactionOptions) (*txn.Transaction, error) {
+	o := txn.Options{ReadOnly: options.GetReadOnly() != nil, Previous: options.GetReadWrite().GetPreviousTransaction()}
+	if t := options.GetReadOnly().GetReadTime(); t != nil {
+		var err error
+		if o.At, err = s.readTime(ctx, t); err != nil {
+			return nil, err
+		}
+	}
+	return s.txn.Begin(ctx, o)
+}
+
+// Rollback implements the RPC.
+func (s *Service) Rollback(ctx context.Context, req *pb.RollbackRequest) (*pb.RollbackResponse, error) {
+	if _, err := s.accept(ctx, req.GetProjectId(), req.GetDatabaseId(), nil); err != nil {
+		return nil, err
+	}
+	h, err := txn.ParseHandle(req.GetTransaction())
+	if err != nil {
+		return nil, err
+	}
+	if h.Node != s.Endpoint.ID() {
+		if resp, err := ownerRollback.call(ctx, s, h.Node, req); !errors.Is(err, peer.ErrDown) {
+			return resp, err
+		}
+	}
+	if err := s.txn.Rollback(ctx, h); err != nil {
+		return nil, err
+	}
+	return &pb.RollbackResponse{}, nil
+}
