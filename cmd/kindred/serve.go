@@ -85,6 +85,9 @@ func (f *serveFlags) run(ctx context.Context) (err error) {
 	config.Node.Engine, config.Node.Sched, config.Node.Network = engine, scheduler, shaped.Wrap(network, scheduler, f.linkDelay)
 	config.Node.Remember = network.Remember
 	config.Node.Self = peer.Member{PeerAddr: network.Addr(), Founders: f.founders, Factor: factor}
+	if err := admitFaults(&config.Node); err != nil {
+		return errors.Join(err, network.Close(), listener.Close())
+	}
 	s, err := server.Start(listener, config)
 	if err != nil {
 		return fmt.Errorf("start on %s: %w", f.dataDir, err)

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kindred-db/kindred/internal/history"
 	"github.com/kindred-db/kindred/internal/jepsen/compose"
 	"github.com/kindred-db/kindred/internal/nemesis"
 	"github.com/kindred-db/kindred/internal/peer/shaped"
@@ -23,8 +22,8 @@ type composeTarget struct {
 }
 
 func newComposeTarget(s Settings) (*composeTarget, error) {
-	if s.Nodes != compose.Nodes {
-		return nil, fmt.Errorf("the compose cluster has %d nodes, not %d", compose.Nodes, s.Nodes)
+	if s.Nodes != len(compose.Services) {
+		return nil, fmt.Errorf("the compose cluster has %d nodes, not %d", len(compose.Services), s.Nodes)
 	}
 	return &composeTarget{settings: s}, nil
 }
@@ -54,9 +53,9 @@ func (t *composeTarget) start(ctx context.Context, dir string) (*cluster, error)
 		"KINDRED_LINK_DELAY="+t.settings.LinkDelay.String(),
 		fmt.Sprint("KINDRED_GROUP_COMMIT_RATE=", t.settings.CommitRate),
 	)
-	for i := range compose.Nodes {
+	for i, service := range compose.Services {
 		c.addrs = append(c.addrs, ports.Addr(i+1))
-		project = project.With(fmt.Sprintf("%s_ADDR=%s", strings.ToUpper(history.NodeName(i)), c.addrs[i]))
+		project = project.With(fmt.Sprintf("%s_ADDR=%s", strings.ToUpper(service), c.addrs[i]))
 	}
 	c.stop = func(bool) error {
 		defer ports.Release()
@@ -69,8 +68,8 @@ func (t *composeTarget) start(ctx context.Context, dir string) (*cluster, error)
 	if _, err := project.Run(ctx, "up", "--detach", "--no-build", "--wait"); err != nil {
 		return nil, errors.Join(err, c.stop(false))
 	}
-	for i := range compose.Nodes {
-		container, err := project.Container(ctx, history.NodeName(i))
+	for i, service := range compose.Services {
+		container, err := project.Container(ctx, service)
 		if err != nil {
 			return nil, errors.Join(err, c.stop(false))
 		}

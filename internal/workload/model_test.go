@@ -141,6 +141,7 @@ func (m *model) allocate(key *pb.Key) *pb.Key {
 	return key
 }
 
+//nolint:revive // The generated interface chose the name.
 func (m *model) AllocateIds(_ context.Context, r *pb.AllocateIdsRequest) (*pb.AllocateIdsResponse, error) {
 	defer m.enter()()
 	for _, key := range r.GetKeys() {

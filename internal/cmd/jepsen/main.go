@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -102,9 +103,10 @@ func failoverCommand() *cobra.Command {
 
 func harmCommand(name, summary string, harm func(*compose.Container, context.Context) error) *cobra.Command {
 	return &cobra.Command{
-		Use:   name + " n1|n2|n3",
-		Short: summary,
-		Args:  cobra.ExactArgs(1),
+		Use:       name + " " + strings.Join(compose.Services, "|"),
+		Short:     summary,
+		ValidArgs: compose.Services,
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			project, err := compose.Open(cmd.Context())
 			if err != nil {

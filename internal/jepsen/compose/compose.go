@@ -15,8 +15,8 @@ import (
 	"strings"
 )
 
-// Nodes is how many services the file has, named n1 upwards.
-const Nodes = 3
+// Services lists the file's nodes.
+var Services = []string{"n1", "n2", "n3"}
 
 // peerNetwork is the only network that the nodes share, and carries nothing for clients.
 const peerNetwork = "peers"
@@ -26,11 +26,12 @@ type Project struct {
 	command, env []string
 }
 
-// Open finds Compose and the file. The project is the one that `docker compose up` would use.
+// Open finds Compose, and the file in the module that holds the working directory.
+// The project is the one that `docker compose up` would use there.
 func Open(ctx context.Context) (*Project, error) {
-	root, err := run(ctx, nil, "go", "list", "-m", "-f", "{{.Dir}}")
+	root, err := run(ctx, nil, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/kindred-db/kindred")
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("run this inside a clone of Kindred: %w", err)
 	}
 	for _, command := range [][]string{{"docker", "compose"}, {"docker-compose"}} {
 		if _, err := run(ctx, nil, append(command, "version")...); err == nil {
@@ -63,7 +64,7 @@ func run(ctx context.Context, env []string, command ...string) (string, error) {
 
 // Container finds the container of a service such as n1.
 func (p *Project) Container(ctx context.Context, service string) (*Container, error) {
-	id, err := p.Run(ctx, "ps", "--all", "--quiet", "--", service)
+	id, err := p.Run(ctx, "ps", "--all", "--quiet", service)
 	if err != nil {
 		return nil, err
 	}
@@ -75,8 +76,8 @@ func (p *Project) Container(ctx context.Context, service string) (*Container, er
 
 // Heal reconnects, thaws and starts every node that needs it.
 func (p *Project) Heal(ctx context.Context) (failures error) {
-	for i := range Nodes {
-		c, err := p.Container(ctx, fmt.Sprintf("n%d", i+1))
+	for _, service := range Services {
+		c, err := p.Container(ctx, service)
 		if err != nil {
 			return errors.Join(failures, err)
 		}

@@ -1,0 +1,8 @@
+//go:build !faults
+
+package main
+
+import "github.com/kindred-db/kindred/internal/node"
+
+// admitFaults does nothing: only a build with the faults tag has fault controls.
+func admitFaults(*node.Config) error { return nil }

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kindred-db/kindred/internal/dial"
+)
+
+func init() { commands = append(commands, readyCommand) }
+
+func readyCommand() *cobra.Command {
+	var addr string
+	cmd := &cobra.Command{
+		Use:   "ready",
+		Short: "Exit with status 0 if a node is ready to serve",
+		Long: "Ask a node's /readyz once, and exit with status 0 if it is ready, or 1 with the reason.\n" +
+			"This is the health check of an image that holds no other program.",
+		Example: "  kindred ready --addr 127.0.0.1:8082",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if _, _, err := net.SplitHostPort(addr); err != nil {
+				return usagef("--addr: %w", err)
+			}
+			return dial.Ready(cmd.Context(), addr)
+		},
+	}
+	cmd.Flags().StringVar(&addr, "addr", "127.0.0.1:8081", "the node's client `host:port`")
+	return cmd
+}
