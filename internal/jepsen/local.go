@@ -37,7 +37,11 @@ func (t *localTarget) build(ctx context.Context, dir string) (err error) {
 }
 
 func (s Settings) serveFlags() []string {
-	return []string{"--mode", s.Mode, "--link-delay", s.LinkDelay.String(), "--group-commit-rate", fmt.Sprint(s.CommitRate)}
+	flags := []string{"--link-delay", s.LinkDelay.String(), "--group-commit-rate", fmt.Sprint(s.CommitRate)}
+	if s.Mode != "classic" {
+		flags = append(flags, "--mode", s.Mode)
+	}
+	return flags
 }
 
 func (t *localTarget) start(ctx context.Context, dir string) (*cluster, error) {
