@@ -5,7 +5,6 @@ import (
 	"context"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/index"
@@ -59,12 +58,12 @@ func (t *task) batch(rows feed) *pb.QueryResultBatch {
 		if !exists {
 			continue
 		}
-		result, err := q.result(position, payload)
-		t.fail(err)
-		if size += proto.Size(result) + resultFraming; size > q.budgets.batchBytes && len(batch.EntityResults) > 0 {
+		if size += q.sizeBound(position, payload); size > q.budgets.batchBytes && len(batch.EntityResults) > 0 {
 			batch.MoreResults = pb.QueryResultBatch_NOT_FINISHED
 			break
 		}
+		result, err := q.result(position, payload)
+		t.fail(err)
 		batch.EntityResults = append(batch.EntityResults, result)
 	}
 	if skipped != nil {
@@ -75,8 +74,16 @@ func (t *task) batch(rows feed) *pb.QueryResultBatch {
 	return batch
 }
 
-// resultFraming covers a result's tag and length in its batch.
-const resultFraming = 5
+// sizeBound is at least what a row's result adds to a batch, and far cheaper than asking protobuf. A position is
+// sent once in the cursor, and once as a key and values, which at worst (small negative IDs) take six times the room.
+func (q *Query) sizeBound(position, payload []byte) int {
+	const perResult, perProperty = 192, 64
+	size := perResult + len(q.prefix) + len(q.cursorHeader) + 7*len(position) + len(payload)
+	for _, name := range q.projected {
+		size += perProperty + len(name)
+	}
+	return size
+}
 
 // stopsAt reports whether a batch with so many results ends before a row, and why.
 func (q *Query) stopsAt(position []byte, results int) (pb.QueryResultBatch_MoreResultsType, bool) {
@@ -106,7 +113,7 @@ func (q *Query) result(position, payload []byte) (*pb.EntityResult, error) {
 	key := q.key(appendColumn(scratch, q.columns, position, entity.KeyProperty))
 	var result *pb.EntityResult
 	if q.resultType == pb.EntityResult_FULL && !q.Metadata() {
-		stored, err := entity.DecodeStored(payload)
+		stored, err := entity.DecodeStored(bytes.Clone(payload))
 		if err != nil {
 			return nil, err
 		}

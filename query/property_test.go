@@ -192,10 +192,7 @@ func onlyEntities(key []byte) {
 	}
 }
 
-func (r entitiesOnly) Get(key []byte) ([]byte, bool, error) {
-	onlyEntities(key)
-	return r.Reader.Get(key)
-}
+func (entitiesOnly) Get([]byte) ([]byte, bool, error) { panic("Get") }
 
 func (r entitiesOnly) Iter(lower, upper []byte) kv.Iterator {
 	onlyEntities(lower)

@@ -18,7 +18,7 @@ type Source struct {
 	Reader kv.Reader
 	// Composites are the composite indexes whose rows are complete in Reader.
 	Composites []index.Definition
-	// EntitiesOnly limits a run to kv.Entities rows, and to Get, First, SeekGE and Next.
+	// EntitiesOnly limits a run to kv.Entities rows, and to First, Next and SeekGE, which may go back.
 	EntitiesOnly bool
 	// Keep, when set, hides the entity groups for which it is false.
 	Keep func(root entity.Key) bool
@@ -52,7 +52,7 @@ func (t *task) step() bool {
 // feed is a query's rows from its start cursor on, read here or gathered from other nodes.
 type feed struct {
 	stream
-	// payload returns what the current row needs besides its position, and false if the row has vanished.
+	// payload returns what the current row needs besides its position, valid until the next move, and false if the row has vanished.
 	payload func() ([]byte, bool)
 }
 
@@ -69,12 +69,10 @@ type run struct {
 
 	// The entity read last: the key of its row, and the value, which is nil if it is absent.
 	entityKey, entityValue []byte
-	// entityBuffer holds a value that came from an iterator, in which case borrowed is set.
+	// entityBuffer holds the value if a scan came across it.
 	entityBuffer []byte
-	borrowed     bool
-	// inKeyOrder says that entities are wanted mostly in key order, for which an iterator, nearby, beats a lookup.
-	inKeyOrder bool
-	nearby     kv.Iterator
+	// entities finds entities by key. Seeking one iterator is several times cheaper than a Get for each.
+	entities kv.Iterator
 }
 
 func (q *Query) newRun(ctx context.Context, src Source) *run {
@@ -126,9 +124,6 @@ func (r *run) payload(position []byte) ([]byte, bool) {
 		return nil, true
 	}
 	value := r.fetch(r.pathOf(r.q.columns, position))
-	if r.borrowed {
-		value = bytes.Clone(value)
-	}
 	return value, value != nil
 }
 
@@ -149,21 +144,14 @@ func (r *run) fetch(path []byte) []byte {
 	if bytes.Equal(r.entityKey[prefix:], path) {
 		return r.entityValue
 	}
-	r.entityKey = append(r.entityKey[:prefix], path...)
-	r.entityValue, r.borrowed = nil, false
-	if !r.inKeyOrder {
-		value, found, err := r.src.Reader.Get(r.entityKey)
-		if r.fail(err); found {
-			r.entityValue = value
-			r.stats.Entities++
-		}
-		return r.entityValue
+	if r.entities == nil {
+		all := kv.Entities.Key(r.q.prefix)
+		r.entities = r.iterate(all, after(all))
 	}
-	if r.nearby == nil {
-		r.nearby = r.iterate((*valueRange)(nil).bounds(kv.Entities.Key(r.q.prefix), 0))
-	}
-	if r.nearby.SeekGE(r.entityKey) && bytes.Equal(r.nearby.Key(), r.entityKey) {
-		r.remember(r.nearby)
+	r.entityKey, r.entityValue = append(r.entityKey[:prefix], path...), nil
+	if r.entities.SeekGE(r.entityKey) && bytes.Equal(r.entities.Key(), r.entityKey) {
+		r.entityValue = r.entities.Value()
+		r.stats.Entities++
 	}
 	return r.entityValue
 }
@@ -171,6 +159,6 @@ func (r *run) fetch(path []byte) []byte {
 // remember makes the entity under an iterator the one read last.
 func (r *run) remember(it kv.Iterator) {
 	r.entityKey, r.entityBuffer = append(r.entityKey[:0], it.Key()...), append(r.entityBuffer[:0], it.Value()...)
-	r.entityValue, r.borrowed = r.entityBuffer, true
+	r.entityValue = r.entityBuffer
 	r.stats.Entities++
 }

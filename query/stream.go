@@ -17,8 +17,6 @@ func (r *run) open(p *plan, want, sortBytes int) stream {
 // entries opens the plan that will be followed.
 func (r *run) entries(p *plan) scan {
 	r.stats.use(p)
-	// Entities that are near each other in an index are near each other on disk only if it lists a whole kind.
-	r.inKeyOrder = len(r.q.branches) == 1 && p.columns[0] == keyOrder[0] && p.reading == forward && len(r.q.branches[0].equalities) == 0 && p.fit != unsorted
 	return r.zigzag(p)
 }
 
