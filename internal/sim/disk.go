@@ -1,0 +1,65 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/kindred-db/kindred/internal/kv"
+)
+
+// Disk is a kv.Engine whose syncs take time, and which can lose what they have not covered.
+type Disk struct {
+	*kv.Memory
+	// SyncTime is the longest that a sync usually takes. A few take fifty times that.
+	SyncTime time.Duration
+	// OnSync, if set, is called as each sync begins, from the task that asked for it.
+	OnSync func()
+
+	world *World
+	// states are the store after each batch, from the last that is durable. first numbers states[0].
+	states []*kv.Memory
+	first  int
+}
+
+// NewDisk returns an empty disk.
+func (w *World) NewDisk() *Disk {
+	return &Disk{Memory: kv.NewMemory(), SyncTime: time.Millisecond, world: w, states: []*kv.Memory{kv.NewMemory()}}
+}
+
+type diskBatch struct {
+	kv.Batch
+	disk *Disk
+}
+
+// NewBatch implements kv.Engine.
+func (d *Disk) NewBatch() kv.Batch { return diskBatch{d.Memory.NewBatch(), d} }
+
+func (b diskBatch) Commit() error {
+	err := b.Batch.Commit()
+	b.disk.states = append(b.disk.states, b.disk.Clone())
+	return err
+}
+
+// Sync implements kv.Engine. It covers only the batches committed before it began.
+func (d *Disk) Sync() error {
+	covered, took := d.first+len(d.states)-1, d.world.Between(d.SyncTime/10, d.SyncTime)
+	if d.world.Chance(0.01) {
+		took *= 50
+	}
+	if d.OnSync != nil {
+		d.OnSync()
+	}
+	d.world.Sleep(took)
+	if covered > d.first {
+		d.states, d.first = d.states[covered-d.first:], covered
+	}
+	return nil
+}
+
+// Unsynced is the number of batches that a power cut could lose.
+func (d *Disk) Unsynced() int { return len(d.states) - 1 }
+
+// AfterPowerCut returns the disk as it would be found, with the first kept of its unsynced batches.
+func (d *Disk) AfterPowerCut(kept int) *Disk {
+	state := d.states[kept]
+	return &Disk{Memory: state.Clone(), SyncTime: d.SyncTime, world: d.world, states: []*kv.Memory{state.Clone()}}
+}

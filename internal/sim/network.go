@@ -1,0 +1,141 @@
+package sim
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/peer"
+)
+
+// Weather is what a network does to every frame.
+type Weather struct {
+	// Delay is the longest that a frame usually takes.
+	Delay time.Duration
+	// Loss, Repeat and Straggle are the chances that a frame is dropped, comes
+	// twice, or comes so late that later ones overtake it.
+	Loss, Repeat, Straggle float64
+}
+
+// Frame is a frame on its way. Hosts are numbered by whoever plugs them in.
+type Frame struct {
+	From, To int
+	Lane     peer.Lane
+	Data     []byte
+	// Deliver delivers the frame now, so that a Filter can hold one back.
+	Deliver func()
+}
+
+// Network joins a world's hosts.
+type Network struct {
+	Weather Weather
+	// Filter, if set, sees each frame as it is sent, and says whether it goes on.
+	Filter func(Frame) bool
+
+	world *World
+	ports []*Port
+	cut   map[[2]int]bool
+	// arrival is when the latest orderly frame on a route arrives.
+	arrival map[route]time.Duration
+}
+
+type route struct {
+	from, to int
+	lane     peer.Lane
+}
+
+// NewNetwork returns a quick and faultless network.
+func (w *World) NewNetwork() *Network {
+	return &Network{Weather: Weather{Delay: 300 * time.Microsecond}, world: w, cut: map[[2]int]bool{}, arrival: map[route]time.Duration{}}
+}
+
+// Cut drops the frames from one host to another.
+func (n *Network) Cut(from, to int) { n.cut[[2]int{from, to}] = true }
+
+// Sever cuts both directions.
+func (n *Network) Sever(a, b int) {
+	n.Cut(a, b)
+	n.Cut(b, a)
+}
+
+// Heal undoes every cut.
+func (n *Network) Heal() { clear(n.cut) }
+
+// Port is a process's peer.Network.
+type Port struct {
+	network *Network
+	process *Process
+	host    int
+	self    peer.Member
+	receive peer.Receiver
+}
+
+// Plug connects a process on a host, in place of any earlier one there.
+func (n *Network) Plug(host int, p *Process) *Port {
+	for len(n.ports) <= host {
+		n.ports = append(n.ports, nil)
+	}
+	n.ports[host] = &Port{network: n, process: p, host: host}
+	return n.ports[host]
+}
+
+func (p *Port) open() bool { return p != nil && p.receive != nil && !p.process.dead }
+
+// Start implements peer.Network.
+func (p *Port) Start(self peer.Member, receive peer.Receiver) error {
+	p.self, p.receive = self, receive
+	return nil
+}
+
+// Announce implements peer.Network.
+func (p *Port) Announce(self peer.Member) { p.self = self }
+
+// Close implements peer.Network.
+func (p *Port) Close() error {
+	p.receive = nil
+	return nil
+}
+
+// Members implements peer.Network.
+func (p *Port) Members() (members []peer.Member) {
+	for _, other := range p.network.ports {
+		if other.open() && !p.network.cut[[2]int{other.host, p.host}] {
+			members = append(members, other.self)
+		}
+	}
+	slices.SortFunc(members, func(a, b peer.Member) int { return cmp.Compare(a.ID, b.ID) })
+	return members
+}
+
+// Send implements peer.Network.
+func (p *Port) Send(to peer.NodeID, lane peer.Lane, data []byte) {
+	n, w, from := p.network, p.network.world, p.self.ID
+	host := slices.IndexFunc(n.ports, func(other *Port) bool { return other != nil && other.self.ID == to })
+	if !p.open() || host < 0 {
+		return
+	}
+	var deliver func()
+	deliver = func() {
+		switch target := n.ports[host]; {
+		case !target.open() || target.self.ID != to:
+		case target.process.thawAt > w.now:
+			w.After(target.process.thawAt-w.now, deliver)
+		default:
+			target.receive(from, lane, data)
+		}
+	}
+	if n.cut[[2]int{p.host, host}] || (n.Filter != nil && !n.Filter(Frame{p.host, host, lane, data, deliver})) || w.Chance(n.Weather.Loss) {
+		return
+	}
+	late := func() time.Duration { return w.Between(0, time.Millisecond<<w.Rand.IntN(11)) }
+	if w.Chance(n.Weather.Repeat) {
+		w.After(late(), deliver)
+	}
+	if w.Chance(n.Weather.Straggle) {
+		w.After(late(), deliver)
+		return
+	}
+	r := route{p.host, host, lane}
+	n.arrival[r] = max(n.arrival[r], w.now+w.Between(n.Weather.Delay/4, n.Weather.Delay))
+	w.After(n.arrival[r]-w.now, deliver)
+}

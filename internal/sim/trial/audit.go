@@ -1,0 +1,114 @@
+package trial
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+// Settle waits until a healthy cluster, left alone, has nothing left to do, and
+// then checks that its replicas are equal and their indexes true.
+func (c *Cluster) Settle() error {
+	if err := c.Eventually(2*time.Minute, c.atRest); err != nil {
+		return fmt.Errorf("the cluster did not come to rest: %w", err)
+	}
+	return errors.Join(c.equalReplicas(), c.trueIndexes())
+}
+
+func (c *Cluster) atRest() error {
+	unfinished := []struct {
+		space kv.Space
+		name  string
+	}{{kv.Journal, "journal"}, {kv.Debts, "debt"}, {kv.Payloads, "payload"}, {kv.Incoming, "snapshot"}, {kv.Locks, "lock"}}
+	for i, m := range c.Machines {
+		for _, u := range unfinished {
+			if err := kv.Scan(m.Disk, u.space.Key(""), func(key, _ []byte) error {
+				return fmt.Errorf("node %d still has the %s row %q", i, u.name, key)
+			}); err != nil {
+				return err
+			}
+		}
+		if awake := m.Node.Host.Counters.Awake.Load(); awake > 0 {
+			return fmt.Errorf("node %d still has %d groups awake", i, awake)
+		}
+	}
+	return nil
+}
+
+// groupsOf describes each group that a machine has applied anything of.
+func groupsOf(m *Machine) (map[raftgroup.ID]string, error) {
+	groups := map[raftgroup.ID]string{}
+	err := kv.Scan(m.Disk, kv.Records.Key(""), func(key, _ []byte) error {
+		id := raftgroup.ID(key[1:])
+		record, err := raftgroup.ReadRecord(m.Disk, id)
+		if err != nil || record.Applied.Index == 0 {
+			return err
+		}
+		rows, _, err := m.Node.Replica.Export(m.Disk, id, nil, 1<<30)
+		groups[id] = fmt.Sprintf("applied %v, state %x, rows %q", record.Applied, record.State, rows)
+		return err
+	})
+	return groups, err
+}
+
+func (c *Cluster) equalReplicas() error {
+	held := make([]map[raftgroup.ID]string, len(c.Machines))
+	for i, m := range c.Machines {
+		var err error
+		if held[i], err = groupsOf(m); err != nil {
+			return err
+		}
+	}
+	for i := range c.Machines {
+		for _, id := range slices.Sorted(maps.Keys(held[i])) {
+			for j, m := range c.Machines {
+				want := held[i][id]
+				if !m.Node.Coordinator.Holds(entity.Key(id)) {
+					want = ""
+				}
+				if held[j][id] != want {
+					return fmt.Errorf("replicas of %s differ:\nnode %d: %s\nnode %d: %s", entity.Key(id), i, held[i][id], j, held[j][id])
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) trueIndexes() error {
+	for i, m := range c.Machines {
+		var indexer index.Writer
+		derived := kv.NewMemory()
+		batch := derived.NewBatch()
+		if err := errors.Join(kv.Scan(m.Disk, kv.Entities.Key(""), func(key, value []byte) error {
+			stored, err := entity.DecodeStored(value)
+			if err == nil {
+				_, err = indexer.Update(batch, entity.Key(key[1:]), nil, &stored, nil)
+			}
+			return err
+		}), batch.Commit()); err != nil {
+			return err
+		}
+		if got, want := indexRows(m.Disk), indexRows(derived); !slices.Equal(got, want) {
+			return fmt.Errorf("node %d has %d index rows, which are not the %d that its entities give", i, len(got), len(want))
+		}
+	}
+	return nil
+}
+
+func indexRows(from kv.Reader) (rows []string) {
+	for _, space := range []kv.Space{kv.KindIndex, kv.PropertyIndex} {
+		_ = kv.Scan(from, space.Key(""), func(key, _ []byte) error { // Memory cannot fail.
+			rows = append(rows, string(key))
+			return nil
+		})
+	}
+	return rows
+}

@@ -1,0 +1,110 @@
+package trial
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/check"
+	"github.com/kindred-db/kindred/internal/history"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/sim"
+	"github.com/kindred-db/kindred/internal/workload"
+	"github.com/kindred-db/kindred/internal/workload/db"
+	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+// Result is what a seed did.
+type Result struct {
+	Workload history.Workload
+	Shape    Shape
+	// Trace is the same for any two runs of one seed.
+	Trace      uint64
+	Operations int
+	// Installs counts the snapshots that the last processes received.
+	Installs int64
+	// Err is a broken promise, a crashed node, or a cluster that did not recover.
+	Err error
+}
+
+func pick[T any](w *sim.World, choices ...T) T { return choices[w.Rand.IntN(len(choices))] }
+
+// randomShape shrinks limits, so that snapshots, spills and eviction are everyday events.
+func randomShape(w *sim.World) Shape {
+	size := pick(w, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{5, 3}, [2]int{5, 3}, [2]int{5, 5}, [2]int{2, 1})
+	return Shape{
+		Nodes: size[0], Factor: size[1], Slots: pick(w, 1, 3, 10), AnyReplica: w.Chance(0.2), ScatterRoots: w.Chance(0.5),
+		Settings: placement.Settings{CommitRate: pick(w, 0.0, 0, 0, 20), CommitBurst: pick(w, 1, 10)},
+		Limits: raftgroup.Limits{
+			Linger:        pick(w, 0, 50*time.Millisecond, time.Second),
+			JournalBytes:  pick[uint64](w, 0, 2<<10, 1<<20),
+			TailBytes:     pick(w, 0, 500, 1<<20),
+			PayloadBytes:  pick[uint64](w, 0, 0, 2<<10, 1<<20),
+			MessageBytes:  pick(w, 1, 200, 1<<20),
+			CatchUpGroups: pick(w, 4, 512),
+			SpareNodes:    pick(w, 0, 2, 1000, 1000),
+		},
+	}
+}
+
+// Run runs one seed: a workload under faults, then the checks of its history and of the healed cluster.
+func Run(seed uint64, log *slog.Logger) Result {
+	w := sim.NewWorld(seed)
+	shape := randomShape(w)
+	shape.Log = log
+	c := NewCluster(w, shape)
+	names := workload.Names(false)
+	res := Result{Workload: names[seed%uint64(len(names))], Shape: shape}
+	c.Network.Weather.Delay = pick(w, 200*time.Microsecond, time.Millisecond, 5*time.Millisecond)
+	for _, m := range c.Machines {
+		m.Disk.SyncTime = pick(w, 200*time.Microsecond, 2*time.Millisecond, 10*time.Millisecond)
+	}
+
+	var h *history.History
+	res.Err = w.Run(20*time.Minute, func(p *sim.Process) (err error) {
+		if err := c.Heal(); err != nil {
+			return err
+		}
+		if h, err = c.runWorkload(p, res.Workload); err != nil {
+			return err
+		}
+		err = c.Settle()
+		for _, m := range c.Machines {
+			res.Installs += m.Node.Host.Counters.Installs.Load()
+		}
+		return err
+	})
+	if res.Trace = w.Trace(); h != nil {
+		res.Operations = len(h.Ops)
+		// Faults may leave few successes in so short a run. Progress is judged after healing.
+		if verdict := check.Check(h, check.Limits{MinSuccesses: 1}); verdict.Status == check.Violated || (res.Err == nil && verdict.Status != check.Valid) {
+			res.Err = fmt.Errorf("%s", verdict)
+		}
+	}
+	return res
+}
+
+func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.History, error) {
+	const calmTime, faultTime = 700 * time.Millisecond, 5 * time.Second
+	nemesis := sched.NewTasks(p)
+	return workload.Run(context.Background(), p, workload.Config{
+		Workload: name, DB: db.Direct(c.Client), Nodes: len(c.Machines), Clients: 6,
+		Duration: calmTime + faultTime, Pause: pick(c.World, 15*time.Millisecond, 40*time.Millisecond),
+		Started: func(time.Duration) {
+			nemesis.Go(func(ctx context.Context) {
+				c.World.Sleep(calmTime)
+				c.Torment(ctx, p, func(fault string, victim int) { c.Shape.Log.Info(fault, "victim", victim, "at", c.World.Now()) })
+			})
+		},
+		Heal: func() error {
+			nemesis.Stop()
+			for _, m := range c.Machines {
+				m.Disk.OnSync = nil
+			}
+			c.World.Sleep(100 * time.Millisecond) // A crash may have been scheduled already.
+			return c.Heal()
+		},
+	})
+}

@@ -1,0 +1,68 @@
+package trial
+
+import (
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+var (
+	seeds     = flag.Uint64("seeds", 48, "how many seeds to run")
+	firstSeed = flag.Uint64("first", 1, "the first of them")
+	oneSeed   = flag.Uint64("seed", 0, "run only this seed, and log its faults")
+)
+
+func describe(seed uint64, res Result) string {
+	res.Shape.Log = nil
+	return fmt.Sprintf("seed %d (%s on %+v): %v\nreplay: go test ./internal/sim/trial -run TestSeeds -seed %d", seed, res.Workload, res.Shape, res.Err, seed)
+}
+
+func TestSeeds(t *testing.T) {
+	if *oneSeed != 0 {
+		if res := Run(*oneSeed, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))); res.Err != nil {
+			t.Fatal(describe(*oneSeed, res))
+		}
+		return
+	}
+	const enoughFailures = 5
+	var next, failures, operations, installs atomic.Int64
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for n := uint64(next.Add(1)); n <= *seeds && failures.Load() < enoughFailures; n = uint64(next.Add(1)) {
+				seed := *firstSeed + n - 1
+				res := Run(seed, nil)
+				operations.Add(int64(res.Operations))
+				installs.Add(res.Installs)
+				if res.Err != nil {
+					failures.Add(1)
+					t.Error(describe(seed, res))
+				}
+			}
+		})
+	}
+	workers.Wait()
+	t.Logf("%d seeds, %d operations, %d snapshots installed", *seeds, operations.Load(), installs.Load())
+	if installs.Load() == 0 {
+		t.Error("no seed installed a snapshot, so the limits are not small enough")
+	}
+}
+
+func TestSeedReplays(t *testing.T) {
+	traces := map[uint64]bool{}
+	for seed := uint64(1); seed <= 7; seed++ {
+		first, second := Run(seed, nil), Run(seed, nil)
+		if first.Trace != second.Trace || first.Operations != second.Operations {
+			t.Errorf("seed %d (%s) ran differently the second time", seed, first.Workload)
+		}
+		traces[first.Trace] = true
+	}
+	if len(traces) < 7 {
+		t.Error("different seeds gave the same trace")
+	}
+}
