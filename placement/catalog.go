@@ -75,7 +75,7 @@ func decodeCatalog(data []byte) (*Catalog, error) {
 	return c, nil
 }
 
-// DefaultSlots divides evenly among most small numbers of nodes.
+// DefaultSlots, which does not count the system's slot, divides evenly among most small numbers of nodes.
 const DefaultSlots = 240
 
 // spread deals the seats round the nodes. Homes rotate, and so do the nodes

@@ -149,7 +149,8 @@ func (cl *Cluster) Await(ctx context.Context, version uint64) error {
 var ErrUnchanged = errors.New("the catalog needs no change")
 
 // Update changes the catalog, and returns it once it is in force here. change
-// gets a private copy of the latest one, and is run again if a rival came first.
+// gets a private copy of the latest one, with its version already raised, and is
+// run again if a rival came first.
 func (cl *Cluster) Update(ctx context.Context, change func(*Catalog) error) (*Catalog, error) {
 	register := cl.register.Load()
 	if register == nil || cl.Catalog() == nil {
@@ -167,12 +168,13 @@ func (cl *Cluster) Update(ctx context.Context, change func(*Catalog) error) (*Ca
 		if err != nil {
 			return nil, err
 		}
+		next.Version++
 		switch err := change(next); {
 		case errors.Is(err, ErrUnchanged):
+			next.Version--
 		case err != nil:
 			return nil, err
 		default:
-			next.Version++
 			if swapped, err := (*register).Swap(ctx, version, next.encode()); err != nil {
 				return nil, fmt.Errorf("change the catalog: %w", err)
 			} else if !swapped {

@@ -120,7 +120,7 @@ func (cl *Cluster) found(ctx context.Context, founders []peer.Member) error {
 	for _, m := range founders {
 		c.Nodes = append(c.Nodes, nodeOf(m))
 	}
-	c.Slots = spread(c.NodeIDs(), c.Factor, cl.Slots)
+	c.Slots = spread(c.NodeIDs(), c.Factor, 1+cl.Slots)
 	if !cl.offer(c) {
 		return nil
 	}

@@ -39,7 +39,7 @@ func (all *outboxes) notify(group ID, s *slot, to Seat, kind notice, applied Pos
 func (h *Host) announce(g *group) {
 	g.unannounced = false
 	for seat := range g.slot.others {
-		if h.up(g.slot, seat) {
+		if g.slot.active && h.up(g.slot, seat) {
 			h.afterSync().frames.notify(g.id, g.slot, seat, noticeDurable, g.Applied)
 		}
 	}
@@ -183,7 +183,7 @@ func (h *Host) sweepDebts() {
 	for range h.slots {
 		s := h.slots[h.sweepSlot]
 		for seat := range s.others {
-			if w := &s.sweeps[seat]; w.owed && budget > 0 && h.now >= w.dueAt && h.up(s, seat) {
+			if w := &s.sweeps[seat]; s.active && w.owed && budget > 0 && h.now >= w.dueAt && h.up(s, seat) {
 				budget -= h.askAbout(s, seat, budget)
 				h.sweepAt = h.now + h.Endpoint.RoundTrip() // The answers must count against the next budget.
 			}

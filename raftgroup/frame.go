@@ -152,10 +152,10 @@ func (h *Host) resolve(from peer.NodeID, a address) (*group, *slot, Seat) {
 	var s *slot
 	if g == nil {
 		s = h.heldSlot(ID(a.group), a.epoch)
-	} else if g.slot.Epoch == a.epoch {
+	} else if g.slot.active && g.slot.Epoch == a.epoch {
 		s = g.slot
 	}
-	if s == nil {
+	if s == nil || !s.Active(from) {
 		return nil, nil, 0
 	}
 	return g, s, s.SeatOf(from)

@@ -1,6 +1,7 @@
 package raftgroup
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -20,9 +21,16 @@ const Home Seat = 1
 
 // Slot says which nodes hold a share of the groups.
 type Slot struct {
-	// Epoch rises whenever Seats changes. Seats of different epochs do not talk.
+	// Epoch is the version of the catalog that last changed the slot. Seats of different epochs do not talk.
 	Epoch uint64
 	Seats []peer.NodeID
+	// Out are the nodes among Seats that are shut out: they keep their data, and take no part.
+	Out []peer.NodeID `json:",omitempty"`
+}
+
+// Active reports whether a node fills a seat and is not shut out.
+func (s Slot) Active(node peer.NodeID) bool {
+	return slices.Contains(s.Seats, node) && !slices.Contains(s.Out, node)
 }
 
 // SeatOf returns the seat that a node fills, or 0.
@@ -34,11 +42,11 @@ func (s Slot) Node(seat Seat) peer.NodeID { return s.Seats[seat-1] }
 // Majority is the number of seats that must agree.
 func (s Slot) Majority() int { return len(s.Seats)/2 + 1 }
 
-// HasMajority reports whether a majority of the seats pass a test.
+// HasMajority reports whether a majority of the seats are active and pass a test.
 func (s Slot) HasMajority(counts func(peer.NodeID) bool) bool {
 	n := 0
 	for _, node := range s.Seats {
-		if counts(node) {
+		if counts(node) && !slices.Contains(s.Out, node) {
 			n++
 		}
 	}
@@ -48,8 +56,17 @@ func (s Slot) HasMajority(counts func(peer.NodeID) bool) bool {
 // Layout is a cluster's slots. Their number never changes. A Layout is not changed once shared.
 type Layout []Slot
 
+// SystemSlot holds the cluster's own groups, whose IDs start with a zero byte,
+// and no others. No seat is ever shut out of it, since that is decided there.
+const SystemSlot = 0
+
 // Index returns the number of a group's slot.
-func (l Layout) Index(group ID) int { return int(xxhash.Sum64String(string(group)) % uint64(len(l))) }
+func (l Layout) Index(group ID) int {
+	if group == "" || group[0] == 0 {
+		return SystemSlot
+	}
+	return 1 + int(xxhash.Sum64String(string(group))%uint64(len(l)-1))
+}
 
 // Of returns a group's slot.
 func (l Layout) Of(group ID) Slot { return l[l.Index(group)] }
@@ -71,7 +88,7 @@ func (l Layout) version() (sum uint64) {
 func (l Layout) distinct() (sets Layout) {
 	seen := map[string]bool{}
 	for _, s := range l {
-		if key := fmt.Sprint(slices.Sorted(slices.Values(s.Seats))); !seen[key] {
+		if key := fmt.Sprint(slices.Sorted(slices.Values(s.Seats)), s.Out); !seen[key] {
 			seen[key], sets = true, append(sets, s)
 		}
 	}
@@ -82,8 +99,9 @@ func (l Layout) distinct() (sets Layout) {
 type slot struct {
 	Slot
 	index int
-	// seat is this node's.
+	// seat is this node's, if it stores the slot. active says that it also takes part.
 	seat   Seat
+	active bool
 	sweeps [MaxSeats + 1]sweep
 }
 
@@ -96,14 +114,31 @@ func (s *slot) others(yield func(Seat) bool) {
 	}
 }
 
-func (h *Host) up(s *slot, seat Seat) bool { return h.Endpoint.Up(s.Node(seat)) }
-func (h *Host) quorate(s *slot) bool       { return s.HasMajority(h.Endpoint.Up) }
-func (h *Host) slotOf(group ID) *slot      { return h.slots[h.layout.Index(group)] }
+// up reports whether a seat is worth talking to.
+func (h *Host) up(s *slot, seat Seat) bool {
+	node := s.Node(seat)
+	return h.inEpoch(s, node) && !slices.Contains(s.Out, node)
+}
+
+func (h *Host) inEpoch(s *slot, node peer.NodeID) bool {
+	return node == h.Endpoint.ID() || h.Endpoint.UpToDate(node, s.Epoch)
+}
+
+// quorate is mostly a hint. But a leader stamps nothing without it, so its clock
+// has passed every time that the slot confirmed under an earlier epoch.
+func (h *Host) quorate(s *slot) bool {
+	return s.HasMajority(func(node peer.NodeID) bool { return h.inEpoch(s, node) })
+}
+
+// able reports whether this seat can get anything done in the slot.
+func (h *Host) able(s *slot) bool { return s.active && h.quorate(s) }
+
+func (h *Host) slotOf(group ID) *slot { return h.slots[h.layout.Index(group)] }
 
 // heldSlot returns the group's slot if this node has a seat in it under epoch.
 // It is called as a message is stepped, since the epoch may have risen since it arrived.
 func (h *Host) heldSlot(group ID, epoch uint64) *slot {
-	if s := h.slotOf(group); s.seat != 0 && s.Epoch == epoch {
+	if s := h.slotOf(group); s.active && s.Epoch == epoch {
 		return s
 	}
 	return nil
@@ -111,6 +146,39 @@ func (h *Host) heldSlot(group ID, epoch uint64) *slot {
 
 // Layout returns the layout in force.
 func (h *Host) Layout() Layout { return *h.shared.Load() }
+
+// SetLayout puts a newer layout, which must already be on disk, in force. On
+// return the host has let go of all that it knew under each changed slot's old epoch.
+func (h *Host) SetLayout(ctx context.Context, layout Layout) error {
+	return h.onLoop(ctx, func() error {
+		changed := func(s *slot) bool { return s.Epoch != layout[s.index].Epoch }
+		for _, g := range h.awake {
+			if changed(g.slot) {
+				// A leader that kept its followers' progress would count copies that a new holder lacks.
+				g.node, g.held, g.seatMatched = nil, nil, [MaxSeats + 1]uint64{}
+				g.wanted = g.wanted || g.leads() && len(g.log.entries) > 0
+			}
+		}
+		for _, p := range h.proposals.order {
+			if changed(p.slot) {
+				p.target = 0
+			}
+		}
+		for _, r := range h.reads.order {
+			r.clocks, r.retryAt = r.clocks[:min(len(r.clocks), 1)], h.now
+			for i := range r.groups {
+				if rg := &r.groups[i]; !r.done && changed(rg.slot) {
+					rg.reports = [MaxSeats + 1]report{}
+					if !layout[rg.slot.index].Active(h.Endpoint.ID()) {
+						h.endRead(r, ErrNotHeld)
+					}
+				}
+			}
+		}
+		h.adopt(layout)
+		return nil
+	})
+}
 
 func (h *Host) adopt(layout Layout) {
 	h.shared.Store(&layout)
@@ -120,5 +188,6 @@ func (h *Host) adopt(layout Layout) {
 			h.slots = append(h.slots, &slot{index: i})
 		}
 		h.slots[i].Slot, h.slots[i].seat = placed, placed.SeatOf(h.Endpoint.ID())
+		h.slots[i].active = placed.Active(h.Endpoint.ID())
 	}
 }

@@ -93,7 +93,7 @@ func (h *Host) serveWaiting(g *group) bool {
 		return false
 	}
 	if g.leads() {
-		return h.quorate(g.slot) && h.appendWaiting(g)
+		return h.able(g.slot) && h.appendWaiting(g)
 	}
 	if h.leaderElsewhere(g) {
 		g.waiting = slices.DeleteFunc(g.waiting, func(sub *submission) bool {

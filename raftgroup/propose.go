@@ -112,7 +112,7 @@ func (h *Host) endProposal(p *Proposal, err error) {
 }
 
 func (h *Host) likelyLeader(p *Proposal) Seat {
-	if p.slot.seat == 0 || p.Unborn {
+	if !p.slot.active || p.Unborn {
 		return Home
 	}
 	return max(h.load(p.Group, p.slot).Lead, Home)

@@ -84,7 +84,7 @@ func (h *Host) runRead(ctx context.Context, r *read, groups []ID) error {
 		r.id, r.waiter, r.seenAt = h.newID(), w, h.now
 		for i, id := range groups {
 			r.groups[i].id, r.groups[i].slot = id, h.slotOf(id)
-			if r.groups[i].slot.seat == 0 {
+			if !r.groups[i].slot.active {
 				h.finish(w, ErrNotHeld)
 				return
 			}

@@ -112,7 +112,7 @@ func (h *Host) attend(g *group) (asleep bool) {
 
 // unsettled reports whether the group needs Raft to do more.
 func (h *Host) unsettled(g *group) bool {
-	if g.wanted = g.wanted && h.quorate(g.slot); g.wanted || !g.drained() {
+	if g.wanted = g.wanted && h.able(g.slot); g.wanted || !g.drained() {
 		return true
 	}
 	if g.leads() && g.node != nil {
@@ -133,7 +133,7 @@ func (h *Host) push(g *group) {
 	const reminders = 4
 	stalled := h.now-g.activeAt >= h.retryTime(g.attempts)
 	switch {
-	case !h.quorate(g.slot):
+	case !h.able(g.slot):
 	case g.leads():
 		if stalled || g.wanted || g.node == nil {
 			h.resend(g)
@@ -184,7 +184,7 @@ func (h *Host) resend(g *group) {
 
 // campaign stands for election unless it is too soon, and reports whether it did.
 func (h *Host) campaign(g *group) bool {
-	if h.now < g.campaignAt || !h.quorate(g.slot) {
+	if h.now < g.campaignAt || !h.able(g.slot) {
 		return false
 	}
 	g.campaignAt = h.now + sched.Jitter(h.Sched, h.electionTime()<<min(g.campaigns, 4))

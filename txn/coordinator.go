@@ -57,9 +57,9 @@ func Start(config Config) *Coordinator {
 // Stop waits for the coordinator's background work to end.
 func (c *Coordinator) Stop() { c.tasks.Stop() }
 
-// Holds reports whether this node has a replica of a group.
+// Holds reports whether this node has a replica of a group that takes part in it.
 func (c *Coordinator) Holds(root entity.Key) bool {
-	return c.Host.Layout().Of(raftgroup.ID(root)).SeatOf(c.Endpoint.ID()) != 0
+	return c.Host.Layout().Of(raftgroup.ID(root)).Active(c.Endpoint.ID())
 }
 
 // Holders returns the live nodes that have a replica of a group, its home first.

@@ -96,7 +96,7 @@ func Start(c Config) (*Node, error) {
 	return n, nil
 }
 
-func (n *Node) adopt(_ context.Context, catalog *placement.Catalog) error {
+func (n *Node) adopt(ctx context.Context, catalog *placement.Catalog) error {
 	if remember := n.config.Remember; remember != nil {
 		for _, member := range catalog.Nodes {
 			remember(member.ID, member.PeerAddr)
@@ -105,7 +105,7 @@ func (n *Node) adopt(_ context.Context, catalog *placement.Catalog) error {
 	if n.Host == nil {
 		return n.open(catalog)
 	}
-	return nil
+	return n.Host.SetLayout(ctx, catalog.Slots)
 }
 
 // open starts everything that needs a catalog.

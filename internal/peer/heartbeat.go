@@ -49,6 +49,7 @@ type link struct {
 	silence     atomic.Int32
 	hearsUs     atomic.Bool
 	incarnation atomic.Uint64
+	catalog     atomic.Uint64
 
 	mu         sync.Mutex
 	vitals     Vitals
@@ -89,6 +90,12 @@ func (e *Endpoint) Up(id NodeID) bool {
 	}
 	l := e.links.Load().byID[id]
 	return l != nil && l.up()
+}
+
+// UpToDate reports whether a peer is up, and has said that it has a version of the catalog or a later one.
+func (e *Endpoint) UpToDate(id NodeID, catalog uint64) bool {
+	l := e.links.Load().byID[id]
+	return l != nil && l.up() && l.catalog.Load() >= catalog
 }
 
 // RoundTrip is the recent round trip to the slowest live peer, link delay included.
@@ -208,6 +215,7 @@ func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 	}
 	l.mu.Unlock()
 	l.silence.Store(0)
+	l.catalog.Store(max(l.catalog.Load(), vitals.Catalog))
 	if !wasUp {
 		e.survey() // The clock must be checked before anyone finds a majority and stamps.
 	}

@@ -62,6 +62,9 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 	}
 	c.API.Datastore, c.API.Ready, c.API.Logger = s.Node.Service, s.Node.Ready, c.Node.Log
 	c.API.Interceptors = append(c.API.Interceptors, answerInTime)
+	for _, add := range features {
+		add(s, &c.API)
+	}
 	s.api = api.Serve(listener, c.API)
 	return s, nil
 }

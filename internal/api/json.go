@@ -1,0 +1,29 @@
+package api
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/kindred-db/kindred/internal/fault"
+)
+
+// JSONRoute makes a route of the operator's API, which takes and gives JSON. An empty body is a zero request.
+func JSONRoute[Request, Reply any](route Route, pattern string, handle func(*http.Request, Request) (Reply, error)) HTTPRoute {
+	const maxBody = 1 << 20
+	return HTTPRoute{Route: route, Pattern: pattern, Handle: func(w http.ResponseWriter, r *http.Request) error {
+		var req Request
+		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&req); err != nil && !errors.Is(err, io.EOF) {
+			return fault.Invalidf("the request's body: %v", err)
+		}
+		reply, err := handle(r, req)
+		if err != nil {
+			return err
+		}
+		w.Header().Set("Content-Type", "application/json")
+		return json.NewEncoder(w).Encode(reply)
+	}}
+}
