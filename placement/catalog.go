@@ -26,6 +26,7 @@ type Catalog struct {
 	Nodes    []Node
 	Slots    raftgroup.Layout
 	Settings Settings
+	Absences []Absence `json:",omitempty"`
 }
 
 // Node is a member of the cluster.

@@ -145,6 +145,18 @@ func (cl *Cluster) Await(ctx context.Context, version uint64) error {
 	}
 }
 
+// Spread returns once every live node has a catalog, or a later one.
+func (cl *Cluster) Spread(ctx context.Context, c *Catalog) error {
+	for _, id := range c.NodeIDs() {
+		for cl.Endpoint.Up(id) && cl.Endpoint.Vitals(id).Catalog < c.Version {
+			if err := sched.Sleep(ctx, cl.Sched, time.Millisecond); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // ErrUnchanged is returned by the function given to Update when the catalog is already as it should be.
 var ErrUnchanged = errors.New("the catalog needs no change")
 

@@ -7,7 +7,8 @@ import (
 
 // Settings are the choices that change answers, and so belong to the cluster.
 type Settings struct {
-	// CommitRate is the commits a second that one entity group sustains. Zero lifts the ceiling.
+	Mode Mode
+	// CommitRate is the commits a second that one entity group sustains in classic mode. Zero lifts the ceiling.
 	CommitRate float64
 	// CommitBurst is how many commits a rested group takes at once.
 	CommitBurst int
@@ -28,20 +29,16 @@ func (s Settings) Validate() error {
 	return nil
 }
 
-// Difference is a setting whose flag disagrees with the cluster.
-type Difference struct{ Flag, Given, InForce string }
+// Flag is a setting as a command line gives it.
+type Flag struct{ Name, Value string }
 
-// Differences lists how s, as given by flags, departs from the settings in force.
-func (s Settings) Differences(inForce Settings) (all []Difference) {
-	for _, d := range []Difference{
-		{"--group-commit-rate", fmt.Sprint(s.CommitRate), fmt.Sprint(inForce.CommitRate)},
-		{"--group-commit-burst", fmt.Sprint(s.CommitBurst), fmt.Sprint(inForce.CommitBurst)},
-	} {
-		if d.Given != d.InForce {
-			all = append(all, d)
-		}
+// Flags lists the settings, always in the same order.
+func (s Settings) Flags() []Flag {
+	return []Flag{
+		{"--mode", s.Mode.String()},
+		{"--group-commit-rate", fmt.Sprint(s.CommitRate)},
+		{"--group-commit-burst", fmt.Sprint(s.CommitBurst)},
 	}
-	return all
 }
 
 // Factor returns the replication factor for a number of founders. asked is zero for the default.

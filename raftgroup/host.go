@@ -107,6 +107,7 @@ func Start(c Config, layout Layout) (*Host, error) {
 	}
 	c.Endpoint.OnGroups(h.receive)
 	snapshotCall.Serve(c.Endpoint, h.receiveChunk)
+	censusCall.Serve(c.Endpoint, h.serveCensus)
 	h.tasks.Go(h.run)
 	h.tasks.Go(h.runSyncs)
 	return h, nil

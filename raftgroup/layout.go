@@ -76,6 +76,9 @@ func (l Layout) HasMajorities(counts func(peer.NodeID) bool) bool {
 	return !slices.ContainsFunc(l, func(s Slot) bool { return !s.HasMajority(counts) })
 }
 
+// Equal reports whether two layouts of one cluster are the same.
+func (l Layout) Equal(other Layout) bool { return l.version() == other.version() }
+
 // version differs between any two layouts of one cluster.
 func (l Layout) version() (sum uint64) {
 	for _, s := range l {

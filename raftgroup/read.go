@@ -81,7 +81,6 @@ type reads struct {
 func (h *Host) runRead(ctx context.Context, r *read, groups []ID) error {
 	r.groups, r.unfinished = make([]readGroup, len(groups)), len(groups)
 	return h.await(ctx, func(w *waiter) {
-		r.id, r.waiter, r.seenAt = h.newID(), w, h.now
 		for i, id := range groups {
 			r.groups[i].id, r.groups[i].slot = id, h.slotOf(id)
 			if !r.groups[i].slot.active {
@@ -93,10 +92,15 @@ func (h *Host) runRead(ctx context.Context, r *read, groups []ID) error {
 			r.at = h.Clock.Now()
 			r.clocks = append(make([]nodeClock, 0, 3), nodeClock{h.Endpoint.ID(), r.at})
 		}
-		h.reads.byID[r.id], h.reads.order = r, append(h.reads.order, r)
+		h.register(r, w)
 		h.probe(r)
 		h.judge(r)
 	}, func(err error) { h.endRead(r, err) })
+}
+
+func (h *Host) register(r *read, w *waiter) {
+	r.id, r.waiter, r.seenAt = h.newID(), w, h.now
+	h.reads.byID[r.id], h.reads.order = r, append(h.reads.order, r)
 }
 
 func (h *Host) endRead(r *read, err error) {
@@ -110,13 +114,21 @@ func (h *Host) endRead(r *read, err error) {
 			h.endProposal(barrier, context.Canceled)
 		}
 	}
-	// This seat is one of the majority, so its own promise must outlive a crash too.
-	if err == nil && r.at != 0 && !h.confirmed(r.at) {
-		gen := h.afterSync()
-		gen.then = append(gen.then, func() { h.finish(r.waiter, nil) })
+	if err != nil || r.at == 0 {
+		h.finish(r.waiter, err)
 		return
 	}
-	h.finish(r.waiter, err)
+	h.finishOnceConfirmed(r.waiter, r.at) // This seat is one of the majority, so its promise counts too.
+}
+
+// finishOnceConfirmed answers a caller once no crash can make this node stamp at or below t.
+func (h *Host) finishOnceConfirmed(w *waiter, t hlc.Timestamp) {
+	if h.confirmed(t) {
+		h.finish(w, nil)
+		return
+	}
+	gen := h.afterSync()
+	gen.then = append(gen.then, func() { h.finish(w, nil) })
 }
 
 // pick fixes the snapshot's time at the lowest clock that a majority of every

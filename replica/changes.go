@@ -24,15 +24,17 @@ type changeLog struct {
 type change struct {
 	key entity.Key
 	at  hlc.Timestamp
+	// creates says that the entity did not exist just before.
+	creates bool
 	// highest is the latest time of this and all earlier changes, which are not in time order.
 	highest hlc.Timestamp
 }
 
-func (l *changeLog) add(key entity.Key, at hlc.Timestamp) {
+func (l *changeLog) add(key entity.Key, at hlc.Timestamp, creates bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.highest = max(l.highest, at)
-	c := change{key, at, l.highest}
+	c := change{key, at, creates, l.highest}
 	if len(l.ring) < changeLogSize {
 		l.ring = append(l.ring, c)
 	} else {
@@ -50,25 +52,30 @@ func (r *Replica) Started() {
 	r.changes.complete = max(r.changes.complete, r.clock.Latest())
 }
 
-// since returns the wanted keys that were written after a time, each once, if the log reaches back to it.
-func (l *changeLog) since(t hlc.Timestamp, wanted func(entity.Key) bool) (keys []entity.Key, known bool) {
+// since returns the first change after a time of each entity in scope, if the log reaches back that far.
+func (l *changeLog) since(t hlc.Timestamp, scope Scope) (first []change, known bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if t < l.complete {
 		return nil, false
 	}
-	var seen map[entity.Key]bool
+	var seen map[entity.Key]int
 	for i := l.written - 1; i >= l.written-len(l.ring); i-- {
 		c := l.ring[i%changeLogSize]
 		if c.highest <= t {
 			break
 		}
-		if c.at > t && wanted(c.key) && !seen[c.key] {
-			if seen == nil {
-				seen = map[entity.Key]bool{}
-			}
-			seen[c.key], keys = true, append(keys, c.key)
+		if c.at <= t || !scope.has(c.key) {
+			continue
+		}
+		if seen == nil {
+			seen = map[entity.Key]int{}
+		}
+		if at, again := seen[c.key]; again {
+			first[at] = c
+		} else {
+			seen[c.key], first = len(first), append(first, c)
 		}
 	}
-	return keys, true
+	return first, true
 }

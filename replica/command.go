@@ -71,11 +71,13 @@ func (o Owner) OlderThan(other Owner) bool {
 	return o.Age < other.Age || (o.Age == other.Age && o.ID.Nonce < other.ID.Nonce)
 }
 
-func (o Owner) append(b []byte) []byte {
+// Append appends the owner to a record.
+func (o Owner) Append(b []byte) []byte {
 	return wire.AppendUint(wire.AppendBytes(wire.AppendUint(o.ID.Append(b), o.Age), o.Anchor), o.Coordinator)
 }
 
-func readOwner(r *wire.Reader) Owner {
+// ReadOwner reads what Append wrote.
+func ReadOwner(r *wire.Reader) Owner {
 	return Owner{ReadCommitID(r), hlc.Timestamp(r.Int()), entity.Key(r.Bytes()), peer.NodeID(r.Uint())}
 }
 
@@ -109,7 +111,7 @@ func (c *Command) Encode() []byte {
 	for i := range c.Mutations {
 		size += len(c.Mutations[i].Key) + len(c.Mutations[i].Properties()) + 16
 	}
-	b := c.Owner.append(append(make([]byte, 0, size), byte(c.Op)))
+	b := c.Owner.Append(append(make([]byte, 0, size), byte(c.Op)))
 	b = wire.AppendUint(wire.AppendUint(wire.AppendUint(b, c.Settled), c.At), c.RequestTime)
 	b = wire.AppendUint(wire.AppendBool(c.Rate.append(b), c.PerEntity), c.ReadAt)
 	b = wire.AppendUint(b, len(c.Mutations))
@@ -129,7 +131,7 @@ func decodeCommand(data []byte) (Command, error) {
 	if c.Op < OpCommit || c.Op > OpReserve {
 		return c, fmt.Errorf("command %d is unknown to this version of Kindred; upgrade this node", c.Op)
 	}
-	c.Owner, c.Settled, c.At, c.RequestTime = readOwner(r), hlc.Timestamp(r.Int()), hlc.Timestamp(r.Int()), hlc.Timestamp(r.Int())
+	c.Owner, c.Settled, c.At, c.RequestTime = ReadOwner(r), hlc.Timestamp(r.Int()), hlc.Timestamp(r.Int()), hlc.Timestamp(r.Int())
 	c.Rate, c.PerEntity, c.ReadAt = readRate(r), r.Bool(), hlc.Timestamp(r.Int())
 	c.Mutations = make([]entity.Mutation, r.Count())
 	for i := range c.Mutations {

@@ -20,7 +20,10 @@ import (
 
 const period = 10 * time.Minute
 
-var collectedKey = kv.Meta.Key("history-collected")
+var (
+	collectedKey = kv.Meta.Key("history-collected")
+	importedKey  = kv.Meta.Key("history-imported")
+)
 
 func periodOf(t hlc.Timestamp) uint32 { return uint32(t / hlc.Timestamp(0).Add(period)) }
 
@@ -43,9 +46,21 @@ func (r *Replica) keepReplaced(w kv.Writer, key entity.Key, replaced *entity.Sto
 }
 
 func (r *Replica) loadCollected() error {
-	value, _, err := r.engine.Get(collectedKey)
-	r.collected.Store(wire.NewReader(value).Int())
+	collected, _, err := r.engine.Get(collectedKey)
+	if err != nil {
+		return err
+	}
+	imported, _, err := r.engine.Get(importedKey)
+	r.collected.Store(wire.NewReader(collected).Int())
+	r.imported.Store(wire.NewReader(imported).Int())
 	return err
+}
+
+// noteImport records that this replica cannot tell the past of everything before now.
+func (r *Replica) noteImport(w kv.Writer) {
+	now := r.clock.Now()
+	r.imported.Store(int64(now))
+	w.Set(importedKey, wire.AppendUint(nil, now))
 }
 
 // Collect drops the versions that no read at or after a time can need.

@@ -166,7 +166,9 @@ func (r *Replica) Locks() []*Lock {
 func (r *Replica) LocksOf(group entity.Key) []*Lock { return r.locks.of(group) }
 
 // Hides reports whether the lock may hide a write from a read at a time, or at zero for the latest.
-func (l *Lock) Hides(at hlc.Timestamp) bool { return l.writes && (at == 0 || l.Stamp <= at) }
+func (l *Lock) Hides(at hlc.Timestamp, scope Scope) bool {
+	return (at == 0 || l.Stamp <= at) && slices.ContainsFunc(l.command.Mutations, func(m entity.Mutation) bool { return scope.has(m.Key) })
+}
 
 // AwaitRelease returns once the lock is resolved here and its writes, if any,
 // are visible. It fails with sched.ErrTimeout after timeout.

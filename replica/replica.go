@@ -28,6 +28,8 @@ type Replica struct {
 	changes changeLog
 	// collected is the time below which replaced versions may be gone.
 	collected atomic.Int64
+	// imported is when rows last came from another node, without their history.
+	imported atomic.Int64
 
 	// The rest is used only while applying.
 	indexer    index.Writer

@@ -110,7 +110,7 @@ func (res *Result) encode() []byte {
 	case Failed:
 		b = wire.AppendBytes(wire.AppendUint(b, res.Failure.Kind), res.Failure.Message)
 	case Blocked:
-		b = res.Holder.append(b)
+		b = res.Holder.Append(b)
 	default:
 	}
 	return b
@@ -130,7 +130,7 @@ func DecodeResult(data []byte) (Result, error) {
 	case Failed:
 		res.Failure = &fault.Error{Kind: fault.Kind(r.Uint()), Message: r.Text()}
 	case Blocked:
-		res.Holder = readOwner(r)
+		res.Holder = ReadOwner(r)
 	default:
 	}
 	if r.More() {

@@ -60,6 +60,10 @@ func (r *Replica) Import(w kv.Writer, group raftgroup.ID, chunk []byte) (done bo
 		return false, fmt.Errorf("a chunk of a snapshot: %w", err)
 	}
 
+	if group[0] != 0 { // No client reads the cluster's own groups.
+		r.noteImport(w)
+	}
+
 	// Merge the rows held with the rows wanted, both in key order.
 	var failure error
 	removed := 0

@@ -90,6 +90,16 @@ func (g *Group) IDTaken(key entity.Key) (bool, error) {
 	return idTaken(g.view.rows, &g.State, key, stored)
 }
 
+// Scope bounds the entities that a read can depend on. The zero Scope is all of them.
+type Scope struct {
+	// Prefix starts their keys. Kind, if set, is their kind.
+	Prefix, Kind string
+}
+
+func (s Scope) has(key entity.Key) bool {
+	return strings.HasPrefix(string(key), s.Prefix) && (s.Kind == "" || key.Kind() == s.Kind)
+}
+
 // Rows is what a query reads.
 type Rows struct {
 	kv.Reader
@@ -100,11 +110,11 @@ type Rows struct {
 }
 
 // Rows returns the rows for a query within the group.
-func (g *Group) Rows(ancestor entity.Key) (Rows, error) {
+func (g *Group) Rows(scope Scope) (Rows, error) {
 	if !g.rewritten() {
 		return g.view.latestRows(), nil
 	}
-	return g.view.Rows(string(ancestor))
+	return g.view.pastRows(scope)
 }
 
 func (v *View) latestRows() Rows { return Rows{Reader: v.rows} }
@@ -112,14 +122,22 @@ func (v *View) latestRows() Rows { return Rows{Reader: v.rows} }
 // maxUndone bounds the bytes of entities whose index rows a query undoes in memory.
 const maxUndone = 4 << 20
 
-// Rows returns the rows for a query of the keys with a prefix.
-func (v *View) Rows(prefix string) (Rows, error) {
-	rows := v.latestRows()
-	if v.At == 0 {
-		return rows, nil
+// Rows returns the rows for a query across groups. Outside the scope they may be of another time.
+func (v *View) Rows(scope Scope) (Rows, error) {
+	switch {
+	case v.At == 0:
+		return v.latestRows(), nil
+	case int64(v.At) < max(v.replica.collected.Load(), v.replica.imported.Load()):
+		return Rows{}, ErrNoHistory
 	}
-	then := past{v.rows, v.At}
-	changed, known := v.replica.changes.since(v.At, func(key entity.Key) bool { return strings.HasPrefix(string(key), prefix) })
+	return v.pastRows(scope)
+}
+
+// pastRows undoes, in memory, the few entities that have changed since the view's
+// time, so that a query keeps its indexes. Failing that it offers only entities.
+func (v *View) pastRows(scope Scope) (Rows, error) {
+	rows, then := v.latestRows(), past{v.rows, v.At}
+	changed, known := v.replica.changes.since(v.At, scope)
 	if !known {
 		return Rows{Reader: then, EntitiesOnly: true}, nil
 	}
@@ -128,19 +146,19 @@ func (v *View) Rows(prefix string) (Rows, error) {
 	}
 	overlay, size := kv.NewOverlay(v.rows), 0
 	undoer := Replica{composites: rows.Composites}
-	for _, key := range changed {
-		now, err := v.Latest(key)
-		if err != nil {
-			return rows, err
+	for _, c := range changed {
+		var before *entity.Stored
+		now, err := v.Latest(c.key)
+		if err == nil && !c.creates {
+			before, err = readEntity(then, c.key)
 		}
-		before, err := readEntity(then, key)
 		if err != nil {
 			return rows, err
 		}
 		if size += sizeOf(now) + sizeOf(before); size > maxUndone {
 			return Rows{Reader: then, EntitiesOnly: true}, nil
 		}
-		if _, err := undoer.putEntity(overlay, key, now, before); err != nil {
+		if _, err := undoer.putEntity(overlay, c.key, now, before); err != nil {
 			return rows, err
 		}
 	}

@@ -101,6 +101,7 @@ func (c *Coordinator) renew(ctx context.Context, m *commit, p *part) error {
 	}
 	*p = part{group: mutations[0].Key.Root(), indexes: p.indexes, command: replica.Command{
 		Op: replica.OpCommit, Owner: replica.Owner{ID: c.newOwner().ID}, Mutations: mutations, RequestTime: m.owner.Age, Rate: rateOf(m.settings),
+		PerEntity: m.rules.PerEntity,
 	}}
 	return nil
 }

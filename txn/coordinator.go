@@ -28,6 +28,8 @@ type Config struct {
 	Sched    sched.Scheduler
 	Clock    *hlc.Clock
 	Log      *slog.Logger
+	Cluster  *placement.Cluster
+	// Settings serves even before Cluster has published its first catalog.
 	Settings func() placement.Settings
 	// ScatterRoots gives a new root any ID. Otherwise it gets one whose group this node will lead, which saves a hop.
 	ScatterRoots bool
@@ -36,9 +38,10 @@ type Config struct {
 // Coordinator serves the clients of one node. It is safe for concurrent use.
 type Coordinator struct {
 	Config
-	tasks *sched.Tasks
-	ids   allocator
-	open  transactions
+	tasks  *sched.Tasks
+	ids    allocator
+	open   transactions
+	census censuses
 	// settled is the cluster's latest known replica.Command.Settled.
 	settled atomic.Int64
 }
@@ -50,6 +53,7 @@ func Start(config Config) *Coordinator {
 	workingCall.Serve(c.Endpoint, c.serveWorking)
 	abortedCall.Serve(c.Endpoint, c.serveAborted)
 	loadCall.Serve(c.Endpoint, c.serveLoad)
+	settleCall.Serve(c.Endpoint, c.serveSettle)
 	c.startUpkeep()
 	return c
 }

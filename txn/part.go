@@ -19,7 +19,10 @@ const maxCommand = 48 << 20
 
 // commit is one client commit on its way.
 type commit struct {
-	settings  placement.Settings
+	settings placement.Settings
+	rules    placement.Rules
+	// queries must give the same results at the commit time.
+	queries   []Recheck
 	owner     replica.Owner
 	mutations []entity.Mutation
 	parts     []*part
@@ -44,7 +47,8 @@ type part struct {
 
 func (c *Coordinator) newCommit(owner replica.Owner, mutations []entity.Mutation) *commit {
 	owner.Coordinator = c.Endpoint.ID()
-	return &commit{settings: c.Settings(), owner: owner, mutations: mutations, byGroup: make(map[entity.Key]*part, min(len(mutations), 128))}
+	settings := c.Settings()
+	return &commit{settings: settings, rules: settings.Mode.Rules(), owner: owner, mutations: mutations, byGroup: make(map[entity.Key]*part, min(len(mutations), 128))}
 }
 
 // newOwner names a commit that has no handle.
@@ -58,7 +62,7 @@ func (c *Coordinator) newOwner() replica.Owner {
 func (m *commit) part(group entity.Key) *part {
 	p := m.byGroup[group]
 	if p == nil {
-		p = &part{group: group}
+		p = &part{group: group, command: replica.Command{PerEntity: m.rules.PerEntity}}
 		m.byGroup[group], m.parts = p, append(m.parts, p)
 	}
 	return p

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/hlc"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
@@ -17,6 +18,9 @@ import (
 
 // commitAtomically commits all the parts or none. The first is the anchor.
 func (c *Coordinator) commitAtomically(ctx context.Context, m *commit) (Outcome, error) {
+	if len(m.queries) > 0 {
+		m.part(m.decisionGroup())
+	}
 	if len(m.parts) == 1 {
 		if err := c.commitEach(ctx, m, false); err != nil {
 			return Outcome{}, err
@@ -62,9 +66,33 @@ func (c *Coordinator) commitAtomically(ctx context.Context, m *commit) (Outcome,
 // prepare returns the commit time once every part is prepared. Any error but an
 // undecided one means that the transaction can never commit.
 func (c *Coordinator) prepare(ctx context.Context, m *commit) (hlc.Timestamp, error) {
-	for attempt, pending := 0, m.parts; ; attempt++ {
+	if len(m.queries) == 0 {
+		return c.prepareParts(ctx, m, m.parts)
+	}
+	last := len(m.parts) - 1
+	at, err := c.prepareParts(ctx, m, m.parts[:last])
+	if doubt, inDoubt := errors.AsType[undecided](err); inDoubt {
+		// The decision has not been proposed, so there is no doubt.
+		return 0, fault.New(doubt.cause.Kind, "the commit failed with nothing written: its entity groups did not answer")
+	}
+	if err != nil {
+		return 0, err
+	}
+	for _, recheck := range m.queries {
+		if same, err := recheck(ctx, Consistency{At: at, Committer: m.owner}); err != nil {
+			return 0, fault.New(fault.Aborted, "%s (the transaction's queries could not be checked: %v)", contention, err)
+		} else if !same {
+			return 0, fault.New(fault.Aborted, contention)
+		}
+	}
+	m.parts[last].command.At = at
+	return c.prepareParts(ctx, m, m.parts[last:])
+}
+
+func (c *Coordinator) prepareParts(ctx context.Context, m *commit, parts []*part) (hlc.Timestamp, error) {
+	for attempt, pending := 0, parts; ; attempt++ {
 		c.propose(ctx, pending)
-		at, refused := verdict(m.parts)
+		at, refused := verdict(parts)
 		if at != 0 {
 			return at, nil
 		}

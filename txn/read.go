@@ -22,6 +22,10 @@ type Consistency struct {
 	Eventual bool
 	// At is a snapshot's time.
 	At hlc.Timestamp
+	// Committer is set when a transaction checks a query at its commit time.
+	Committer replica.Owner
+	// Scope, if set, spares Read from waiting for locks on other entities.
+	Scope replica.Scope
 	// confirmed says that this node has confirmed At for the groups in hand.
 	confirmed bool
 }
@@ -90,17 +94,29 @@ func (c *Coordinator) catchUp(ctx context.Context, how Consistency, groups []ent
 			return err
 		}
 	}
-	// A prepared transaction may already have been acknowledged. Locks taken from
-	// here on belong to later ones, so a busy group cannot keep a reader waiting.
-	var hiding []*replica.Lock
+	var held []*replica.Lock
 	for _, group := range groups {
-		for _, l := range c.Replica.LocksOf(group) {
-			if l.Hides(how.At) {
-				hiding = append(hiding, l)
+		held = append(held, c.Replica.LocksOf(group)...)
+	}
+	return c.awaitLocks(ctx, how, how.Scope, held)
+}
+
+// awaitLocks waits for those of the locks that may hide a write, since a prepared
+// transaction may already have been acknowledged. Locks taken from here on belong
+// to later ones, so a busy group cannot keep a reader waiting.
+func (c *Coordinator) awaitLocks(ctx context.Context, how Consistency, scope replica.Scope, held []*replica.Lock) error {
+	for _, l := range held {
+		if l.ID == how.Committer.ID || !l.Hides(how.At, scope) {
+			continue
+		}
+		// Two transactions that check queries may each wait for the other. The older ends that.
+		if how.Committer.Age != 0 && how.Committer.OlderThan(l.Owner) {
+			if errors.Is(c.Replica.AwaitRelease(ctx, l, 10*time.Millisecond+4*c.Endpoint.RoundTrip()), sched.ErrTimeout) {
+				if err := c.finishFor(ctx, l.Owner, []entity.Key{l.Group}); err != nil {
+					return err
+				}
 			}
 		}
-	}
-	for _, l := range hiding {
 		if err := c.awaitLock(ctx, l); err != nil {
 			return err
 		}

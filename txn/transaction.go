@@ -3,7 +3,6 @@ package txn
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -12,13 +11,13 @@ import (
 	"github.com/kindred-db/kindred/internal/hlc"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/replica"
 )
 
 const (
-	maxGroups = 25
-	lifetime  = 270 * time.Second
-	idleTime  = 60 * time.Second
+	lifetime = 270 * time.Second
+	idleTime = 60 * time.Second
 	// resendTime is how long after a transaction's last moment its outcome is remembered.
 	resendTime = 5 * time.Minute
 )
@@ -38,13 +37,14 @@ const (
 type Transaction struct {
 	Handle
 	began time.Duration
+	rules placement.Rules
 
 	mu     sync.Mutex
 	phase  phase
 	usedAt time.Duration
 	// at is the snapshot's time, which the first read picks.
-	at   hlc.Timestamp
-	read []entity.Key
+	at    hlc.Timestamp
+	reads readSet
 	// failure is the answer to any Commit of an aborted transaction.
 	failure error
 	waiters []sched.Signal
@@ -62,7 +62,7 @@ type Options struct {
 // Begin opens a transaction.
 func (c *Coordinator) Begin(ctx context.Context, o Options) (*Transaction, error) {
 	now := c.Clock.Now()
-	t := &Transaction{began: c.Sched.Now(), at: o.At}
+	t := &Transaction{began: c.Sched.Now(), at: o.At, rules: c.Settings().Mode.Rules()}
 	t.usedAt = t.began
 	t.Handle = Handle{Node: c.Endpoint.ID(), ReadOnly: o.ReadOnly, age: now}
 	t.ID = replica.CommitID{Expires: now.Add(lifetime + resendTime), Nonce: c.Sched.Random()}
@@ -106,7 +106,7 @@ func (t *Transaction) abandon(now time.Duration) {
 }
 
 func (t *Transaction) abortLocked(failure error, now time.Duration) {
-	t.phase, t.failure, t.read, t.usedAt = phaseAborted, failure, nil, now
+	t.phase, t.failure, t.reads, t.usedAt = phaseAborted, failure, readSet{}, now
 }
 
 // expireLocked aborts an open transaction that has run out of time.
@@ -116,7 +116,8 @@ func (t *Transaction) expireLocked(now time.Duration) {
 	}
 }
 
-// ReadIn adds groups to a transaction's read set, and returns how to read them.
+// ReadIn returns how a transaction is to read some groups or, given none, any.
+// In classic mode it adds them to its read set.
 func (c *Coordinator) ReadIn(ctx context.Context, t *Transaction, groups []entity.Key) (Consistency, error) {
 	at, err := t.touch(groups, c.Sched.Now())
 	if err != nil || at != 0 {
@@ -141,16 +142,10 @@ func (t *Transaction) touch(groups []entity.Key, now time.Duration) (hlc.Timesta
 	if t.expireLocked(now); t.phase != phaseOpen {
 		return 0, errExpired
 	}
-	read := t.read
-	for _, group := range groups {
-		if !slices.Contains(read, group) {
-			if read = append(read, group); len(read) > maxGroups {
-				return 0, errTooManyGroups
-			}
-		}
+	if t.usedAt = now; t.rules.PerEntity {
+		return t.at, nil
 	}
-	t.read, t.usedAt = read, now
-	return t.at, nil
+	return t.at, t.reads.addGroups(groups, t.rules.MaxGroups)
 }
 
 // leaveOpen waits for any commit in progress. If the transaction is then open it
@@ -196,7 +191,7 @@ func (c *Coordinator) CommitTransaction(ctx context.Context, h Handle, mutations
 	}
 
 	t.mu.Lock()
-	at, read := t.at, t.read
+	at, read := t.at, t.reads
 	t.mu.Unlock()
 	var out Outcome
 	var err error
@@ -210,7 +205,7 @@ func (c *Coordinator) CommitTransaction(ctx context.Context, h Handle, mutations
 	default:
 		t.nameAnchor(mutations)
 		m := c.newCommit(t.owner(), mutations)
-		m.recognisable = true
+		m.recognisable, m.rules = true, t.rules
 		out, err = c.commitReads(ctx, m, at, read)
 	}
 	c.end(t, err)
@@ -222,20 +217,24 @@ func (c *Coordinator) CommitOnce(ctx context.Context, mutations []entity.Mutatio
 	if len(mutations) == 0 {
 		return Outcome{At: c.Clock.Now()}, nil
 	}
-	return c.commitReads(ctx, c.newCommit(c.newOwner(), mutations), 0, nil)
+	return c.commitReads(ctx, c.newCommit(c.newOwner(), mutations), 0, readSet{})
 }
 
-// commitReads commits if the groups read have not changed since a time.
-func (c *Coordinator) commitReads(ctx context.Context, m *commit, at hlc.Timestamp, read []entity.Key) (Outcome, error) {
+// commitReads commits if what was read at a time has not changed since.
+func (c *Coordinator) commitReads(ctx context.Context, m *commit, at hlc.Timestamp, read readSet) (Outcome, error) {
 	if err := c.allocate(ctx, m.mutations); err != nil {
 		return Outcome{}, err
 	}
 	m.divide(c.Clock.Now())
 	// With no time, no read has returned anything.
-	for _, group := range read {
+	for _, group := range read.groups {
 		m.part(group).command.ReadAt = at
 	}
-	if len(m.parts) > maxGroups {
+	for _, seen := range read.entities {
+		p := m.part(seen.Key.Root())
+		p.command.Reads = append(p.command.Reads, seen)
+	}
+	if m.queries = read.queries; m.rules.MaxGroups > 0 && len(m.parts) > m.rules.MaxGroups {
 		return Outcome{}, errTooManyGroups
 	}
 	if m.recognisable {

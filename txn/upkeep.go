@@ -13,6 +13,7 @@ import (
 
 func (c *Coordinator) startUpkeep() {
 	c.tasks.Every(100*time.Millisecond, c.recoverLocks)
+	c.tasks.Every(100*time.Millisecond, c.rejoin())
 	c.tasks.Every(time.Second, func(ctx context.Context) {
 		c.open.expire(c.Sched.Now())
 		c.shareSettled(ctx)

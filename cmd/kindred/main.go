@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -57,7 +58,7 @@ func newRoot() (root *cobra.Command, started *bool) {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			err := errors.Join(readEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			err := errors.Join(readEnvironment(cmd.Flags(), strings.Fields(cmd.Annotations[flagsOnly])), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 			*started = err == nil
 			return err
 		},
@@ -68,11 +69,14 @@ func newRoot() (root *cobra.Command, started *bool) {
 	return root, started
 }
 
+// flagsOnly is a command's annotation that lists the flags which no variable sets.
+const flagsOnly = "flags-only"
+
 // readEnvironment sets each flag that was not given from its KINDRED_ variable.
-func readEnvironment(flags *pflag.FlagSet) (err error) {
+func readEnvironment(flags *pflag.FlagSet, except []string) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "KINDRED_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if value := os.Getenv(name); value != "" && !f.Changed && f.Name != "help" {
+		if value := os.Getenv(name); value != "" && !f.Changed && f.Name != "help" && !slices.Contains(except, f.Name) {
 			if bad := flags.Set(f.Name, value); bad != nil {
 				err = errors.Join(err, fmt.Errorf("%s: %w", name, bad))
 			}

@@ -20,9 +20,14 @@ type nodeFlags struct {
 	allowHosts, allowOrigins []string
 }
 
+func addSettingsFlags(flags *pflag.FlagSet, s *placement.Settings, defaults placement.Settings) {
+	flags.TextVar(&s.Mode, "mode", defaults.Mode, "the `rules` to keep: classic, or firestore for strong global queries and no limits on groups")
+	flags.Float64Var(&s.CommitRate, "group-commit-rate", defaults.CommitRate, "commits a second that one entity group sustains in classic mode; 0 lifts the ceiling")
+	flags.IntVar(&s.CommitBurst, "group-commit-burst", defaults.CommitBurst, "commits that a rested entity group takes at once")
+}
+
 func (n *nodeFlags) add(flags *pflag.FlagSet, defaults placement.Settings) {
-	flags.Float64Var(&n.settings.CommitRate, "group-commit-rate", defaults.CommitRate, "commits a second that one entity group sustains; 0 lifts the ceiling")
-	flags.IntVar(&n.settings.CommitBurst, "group-commit-burst", defaults.CommitBurst, "commits that a rested entity group takes at once")
+	addSettingsFlags(flags, &n.settings, defaults)
 	flags.DurationVar(&n.linkDelay, "link-delay", 0, "delay replication between nodes by this much each way, to show lag")
 	flags.StringVar(&n.globalReads, "global-reads", "local", "the `replica` that a query with no ancestor reads: local, or any live one")
 	flags.StringSliceVar(&n.allowHosts, "allow-host", nil, "also accept HTTP requests for this `host`")

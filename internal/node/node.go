@@ -128,15 +128,17 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 	n.Replica.Started()
 	n.Coordinator = txn.Start(txn.Config{
 		Host: n.Host, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
-		Settings: settings, ScatterRoots: c.ScatterRoots,
+		Cluster: n.Cluster, Settings: settings, ScatterRoots: c.ScatterRoots,
 	})
 	n.Cluster.Attach(n.Coordinator.Register("catalog"))
 	n.Service.Open(n.Coordinator)
 
 	c.Log.Info(fmt.Sprintf("this cluster keeps %s of everything, and can lose %s", count(first.Factor, "copy", "copies"), count(first.Tolerance(), "node", "nodes")),
 		"cluster", first.Cluster, "node", n.Endpoint.ID(), "nodes", len(first.Nodes))
-	for _, d := range c.Settings.Differences(first.Settings) {
-		c.Log.Warn("a flag differs from the cluster's setting, which stands", "flag", d.Flag, "given", d.Given, "cluster", d.InForce)
+	for i, inForce := range first.Settings.Flags() {
+		if given := c.Settings.Flags()[i]; given != inForce {
+			c.Log.Warn("a flag differs from the cluster's setting, which stands", "flag", given.Name, "given", given.Value, "cluster", inForce.Value)
+		}
 	}
 	return nil
 }

@@ -24,12 +24,12 @@ func NewTasks(s Scheduler) *Tasks {
 	return &Tasks{sched: s, ctx: ctx, cancel: cancel, idle: s.NewSignal()}
 }
 
-// Go starts a task whose context ends at Stop. After Stop it does nothing.
-func (t *Tasks) Go(task func(ctx context.Context)) {
+// Go starts a task whose context ends at Stop. After Stop it does nothing, and reports false.
+func (t *Tasks) Go(task func(ctx context.Context)) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.stopped {
-		return
+		return false
 	}
 	t.running++
 	t.sched.Go(func() {
@@ -40,6 +40,7 @@ func (t *Tasks) Go(task func(ctx context.Context)) {
 			t.idle.Notify()
 		}
 	})
+	return true
 }
 
 // Every runs step again and again, pausing between runs, until Stop.

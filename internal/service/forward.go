@@ -10,6 +10,7 @@ import (
 	"github.com/kindred-db/kindred/internal/hlc"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
 
@@ -23,11 +24,11 @@ func (p *payload) AppendWire(b []byte) []byte { return append(b, *p...) }
 func (p *payload) ReadWire(r *wire.Reader) { *p = r.Rest() }
 
 func appendConsistency(b []byte, how txn.Consistency) []byte {
-	return wire.AppendUint(wire.AppendBool(b, how.Eventual), how.At)
+	return how.Committer.Append(wire.AppendUint(wire.AppendBool(b, how.Eventual), how.At))
 }
 
 func readConsistency(r *wire.Reader) txn.Consistency {
-	return txn.Consistency{Eventual: r.Bool(), At: hlc.Timestamp(r.Int())}
+	return txn.Consistency{Eventual: r.Bool(), At: hlc.Timestamp(r.Int()), Committer: replica.ReadOwner(r)}
 }
 
 // message is a pointer to a generated struct.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/replica"
 )
 
 const (
@@ -55,12 +56,30 @@ func (s *Service) lookUp(ctx context.Context, r *reading, keys []entity.Key, mas
 	if err != nil {
 		return nil, err
 	}
+	if r.in != nil && r.rules.PerEntity {
+		if err := r.in.SawEntities(versionsRead(keys, answers)); err != nil {
+			return nil, err
+		}
+	}
 	resp, err := lookupResponse(keys, answers, mask)
 	if err != nil {
 		return nil, err
 	}
 	resp.ReadTime = entity.Timestamp(int64(s.readTimeOf(r.how)))
 	return resp, nil
+}
+
+func versionsRead(keys []entity.Key, answers []answer) (reads []replica.Read) {
+	for i, key := range keys {
+		switch {
+		case key.Kind() == groupKind: // It is not stored, so there is no version to compare.
+		case answers[i].state == found:
+			reads = append(reads, replica.Read{Key: key, Version: answers[i].Version})
+		case answers[i].state == missing:
+			reads = append(reads, replica.Read{Key: key})
+		}
+	}
+	return reads
 }
 
 // distinct drops repeats in place, keeping the order.

@@ -9,12 +9,14 @@ import (
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/txn"
 )
 
 // reading is a request's read options, checked.
 type reading struct {
-	how txn.Consistency
+	how   txn.Consistency
+	rules placement.Rules
 	// in is the transaction, if any; begun says that this request began it.
 	in    *txn.Transaction
 	begun bool
@@ -38,6 +40,9 @@ func (s *Service) startReading(ctx context.Context, options *pb.ReadOptions) (r 
 		r.in, err = s.begin(ctx, choice.NewTransaction)
 		r.begun = err == nil
 	}
+	if r.rules = s.txn.Settings().Mode.Rules(); r.in != nil {
+		r.rules = r.in.Rules()
+	}
 	return r, err
 }
 
@@ -51,11 +56,32 @@ func (s *Service) readTime(ctx context.Context, t *timestamppb.Timestamp) (hlc.T
 
 // reach fixes how the groups are to be read, and counts them in the transaction.
 func (s *Service) reach(ctx context.Context, r *reading, groups []entity.Key) (err error) {
-	if r.in != nil {
+	switch {
+	case r.in != nil:
 		r.how, err = s.txn.ReadIn(ctx, r.in, groups)
+	case r.rules.Snapshots && r.latest():
+		r.how, err = s.txn.Snapshot(ctx, groups)
 	}
 	return err
 }
+
+// reachAll is reach for a query with no ancestor.
+func (s *Service) reachAll(ctx context.Context, r *reading) (err error) {
+	switch {
+	case r.in != nil && !r.rules.PerEntity:
+		err = fault.Invalidf("Only ancestor queries are allowed inside transactions.")
+	case r.in != nil:
+		r.how, err = s.txn.ReadIn(ctx, r.in, nil)
+	case r.latest() && r.rules.Snapshots:
+		r.how, err = s.txn.SnapshotAll(ctx)
+	case r.latest():
+		r.how.Eventual = true
+	}
+	return err
+}
+
+// latest reports whether the read is to be strong, and names no time.
+func (r *reading) latest() bool { return r.in == nil && !r.how.Eventual && r.how.At == 0 }
 
 // finishReading returns the handle for the response, if the request began a transaction and succeeded.
 func (s *Service) finishReading(r reading, failure error) []byte {

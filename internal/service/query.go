@@ -19,6 +19,7 @@ import (
 // compiled is what queries and aggregations have in common.
 type compiled interface {
 	Ancestor() (entity.Key, bool)
+	Kind() string
 	Metadata() bool
 	MissingIndexes(declared []index.Definition) []index.Definition
 	Explain(query.Source) *pb.ExplainMetrics
@@ -40,6 +41,10 @@ type job[Batch any] struct {
 	request proto.Message
 	options *pb.ReadOptions
 	explain *pb.ExplainOptions
+	// pinned is the time of the query's earlier batches, if its cursor says.
+	pinned hlc.Timestamp
+	// digest is equal for two batches only if a client could not tell them apart.
+	digest func(Batch) digest
 }
 
 // ran is what came of a job.
@@ -49,6 +54,8 @@ type ran[Batch any] struct {
 	at      hlc.Timestamp
 	metrics *pb.ExplainMetrics
 	handle  []byte
+	// pins says that the next batch is to be read at the same time.
+	pins bool
 }
 
 func parseGQL(q *pb.GqlQuery, p entity.Partition) (gql.Statement, error) {
@@ -75,11 +82,12 @@ func (s *Service) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.Ru
 		}
 		req.QueryType = &pb.RunQueryRequest_Query{Query: resp.Query}
 	}
+	pinned := s.unpinQuery(req.GetQuery())
 	q, err := compileQuery(partition, req)
 	if err != nil {
 		return nil, err
 	}
-	result, err := run(ctx, s, job[*pb.QueryResultBatch]{q, partition, req, req.GetReadOptions(), req.GetExplainOptions()})
+	result, err := run(ctx, s, job[*pb.QueryResultBatch]{q, partition, req, req.GetReadOptions(), req.GetExplainOptions(), pinned, digestResults})
 	if err != nil {
 		return nil, err
 	}
@@ -90,6 +98,9 @@ func (s *Service) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.Ru
 		}
 		if batch.GetMoreResults() == pb.QueryResultBatch_NOT_FINISHED {
 			resp.ExplainMetrics = nil // They go with the last batch only.
+			if now := s.Clock.Now(); result.pins {
+				batch.EndCursor, batch.SkippedCursor = pin(batch.GetEndCursor(), result.at, now), pin(batch.GetSkippedCursor(), result.at, now)
+			}
 		}
 	}
 	return resp, nil
@@ -122,11 +133,12 @@ func (s *Service) RunAggregationQuery(ctx context.Context, req *pb.RunAggregatio
 		}
 		req.QueryType = &pb.RunAggregationQueryRequest_AggregationQuery{AggregationQuery: resp.Query}
 	}
+	s.unpinQuery(req.GetAggregationQuery().GetNestedQuery())
 	a, err := compileAggregation(partition, req)
 	if err != nil {
 		return nil, err
 	}
-	result, err := run(ctx, s, job[*pb.AggregationResultBatch]{a, partition, req, req.GetReadOptions(), req.GetExplainOptions()})
+	result, err := run(ctx, s, job[*pb.AggregationResultBatch]{a, partition, req, req.GetReadOptions(), req.GetExplainOptions(), 0, digestTotals})
 	if err != nil {
 		return nil, err
 	}
@@ -144,6 +156,13 @@ func compileAggregation(p entity.Partition, req *pb.RunAggregationQueryRequest) 
 	return query.CompileAggregation(p, req.GetAggregationQuery())
 }
 
+func (j job[Batch]) run(ctx context.Context, s *Service, how *txn.Consistency) (Batch, query.Stats, error) {
+	if ancestor, scoped := j.Ancestor(); scoped {
+		return runInGroup(ctx, s, j, ancestor.Root(), how)
+	}
+	return runGlobally(ctx, s, j, *how)
+}
+
 func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[Batch], err error) {
 	r, err := s.startReading(ctx, j.options)
 	if err != nil {
@@ -151,16 +170,13 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 	}
 	defer func() { result.handle = s.finishReading(r, err) }()
 
-	ancestor, scoped := j.Ancestor()
-	switch {
-	case scoped:
+	if result.pins = r.rules.Snapshots && r.latest(); result.pins && j.pinned != 0 && s.txn.CheckReadTime(ctx, j.pinned) == nil {
+		r.how.At = j.pinned
+	}
+	if ancestor, scoped := j.Ancestor(); scoped {
 		err = s.reach(ctx, &r, []entity.Key{ancestor.Root()})
-	case r.in != nil:
-		err = fault.Invalidf("Only ancestor queries are allowed inside transactions.")
-	case r.how.At != 0:
-		err = fault.New(fault.Unsupported, "read_time needs an ancestor")
-	default:
-		r.how.Eventual = true
+	} else {
+		err = s.reachAll(ctx, &r)
 	}
 	if err != nil {
 		return result, err
@@ -172,10 +188,12 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 
 	var stats query.Stats
 	started := s.Sched.Now()
-	if scoped {
-		result.batch, stats, err = runInGroup(ctx, s, j, ancestor.Root(), &r.how)
-	} else {
-		result.batch, stats, err = runGlobally(ctx, s, j, r.how)
+	if result.batch, stats, err = j.run(ctx, s, &r.how); err == nil && r.in != nil && r.rules.PerEntity {
+		seen := j.digest(result.batch)
+		err = r.in.SawQuery(func(ctx context.Context, how txn.Consistency) (bool, error) {
+			batch, _, err := j.run(ctx, s, &how)
+			return err == nil && j.digest(batch) == seen, err
+		})
 	}
 	if j.explain != nil {
 		result.metrics = stats.Explain(max(s.Sched.Now()-started, time.Microsecond))

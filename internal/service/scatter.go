@@ -24,21 +24,25 @@ type slotSet []byte
 
 // withSource runs read on this node's rows for a query: those of its ancestor's group, or else of some slots.
 func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition, how txn.Consistency, slots slotSet, read func(query.Source) error) error {
-	var groups []entity.Key
 	ancestor, scoped := q.Ancestor()
-	if scoped {
-		groups = []entity.Key{ancestor.Root()}
+	switch {
+	case scoped:
+		how.Scope = replica.Scope{Prefix: string(ancestor), Kind: q.Kind()}
+	case q.Metadata():
+		how.Scope = replica.Scope{Prefix: entity.ProjectPrefix(p.Project)}
+	default:
+		how.Scope = replica.Scope{Prefix: p.Prefix(), Kind: q.Kind()}
 	}
-	return s.txn.Read(ctx, how, groups, func(view *replica.View) error {
+	inView := func(view *replica.View) error {
 		var rows replica.Rows
 		var err error
 		if scoped && !how.Eventual {
 			var group replica.Group
-			if group, err = view.Group(groups[0]); err == nil {
-				rows, err = group.Rows(ancestor)
+			if group, err = view.Group(ancestor.Root()); err == nil {
+				rows, err = group.Rows(how.Scope)
 			}
 		} else {
-			rows, err = view.Rows(p.Prefix())
+			rows, err = view.Rows(how.Scope)
 		}
 		if err != nil {
 			return err
@@ -49,7 +53,11 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 			src.Keep = func(root entity.Key) bool { return slots[layout.Index(raftgroup.ID(root))] != 0 }
 		}
 		return read(src)
-	})
+	}
+	if scoped {
+		return s.txn.Read(ctx, how, []entity.Key{ancestor.Root()}, inView)
+	}
+	return s.txn.ReadAll(ctx, how, how.Scope, inView)
 }
 
 // share is the part of a job that one node is asked to do.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/check"
@@ -36,7 +37,7 @@ func randomShape(w *sim.World) Shape {
 	size := pick(w, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{5, 3}, [2]int{5, 3}, [2]int{5, 5}, [2]int{2, 1})
 	return Shape{
 		Nodes: size[0], Factor: size[1], Slots: pick(w, 1, 3, 10), AnyReplica: w.Chance(0.2), ScatterRoots: w.Chance(0.5),
-		Settings: placement.Settings{CommitRate: pick(w, 0.0, 0, 0, 20), CommitBurst: pick(w, 1, 10)},
+		Settings: placement.Settings{Mode: pick(w, placement.Classic, placement.Classic, placement.Firestore), CommitRate: pick(w, 0.0, 0, 0, 20), CommitBurst: pick(w, 1, 10)},
 		Limits: raftgroup.Limits{
 			Linger:        pick(w, 0, 50*time.Millisecond, time.Second),
 			JournalBytes:  pick[uint64](w, 0, 2<<10, 1<<20),
@@ -55,7 +56,10 @@ func Run(seed uint64, log *slog.Logger) Result {
 	shape := randomShape(w)
 	shape.Log = log
 	c := NewCluster(w, shape)
-	names := workload.Names(false)
+	names := workload.Names(shape.Settings.Mode == placement.Firestore)
+	if shape.Settings.Mode == placement.Firestore {
+		names = append(names, slices.Repeat(names[len(workload.Names(false)):], 2)...) // More of those that only this mode has.
+	}
 	res := Result{Workload: names[seed%uint64(len(names))], Shape: shape}
 	c.Network.Weather.Delay = pick(w, 200*time.Microsecond, time.Millisecond, 5*time.Millisecond)
 	for _, m := range c.Machines {

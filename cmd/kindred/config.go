@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/placement"
+)
+
+func init() { commands = append(commands, configCommand) }
+
+func configCommand() *cobra.Command {
+	var client clientFlags
+	var given placement.Settings
+	cmd := &cobra.Command{
+		Use:   "config",
+		Short: "Show or change the cluster's settings",
+		Long: "Show the settings that belong to the cluster, after changing those that flags name.\n" +
+			"A change reaches every live node within moments. Open transactions keep the rules that they began under.",
+		Example: "  kindred config\n  kindred config --mode firestore\n  kindred config --group-commit-rate 5",
+		Args:    cobra.NoArgs,
+		// A node's own variables, such as KINDRED_MODE, must not turn a look into a change.
+		Annotations: map[string]string{flagsOnly: "mode group-commit-rate group-commit-burst"},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			target, err := client.target()
+			if err != nil {
+				return err
+			}
+			var change server.SettingsChange
+			if cmd.Flags().Changed("mode") {
+				change.Mode = &given.Mode
+			}
+			if cmd.Flags().Changed("group-commit-rate") {
+				change.CommitRate = &given.CommitRate
+			}
+			if cmd.Flags().Changed("group-commit-burst") {
+				change.CommitBurst = &given.CommitBurst
+			}
+			method := http.MethodPatch
+			if change == (server.SettingsChange{}) {
+				method = http.MethodGet
+			}
+			settings, err := dial.Call[placement.Settings](cmd.Context(), target, method, server.SettingsPath, change)
+			if err != nil {
+				return err
+			}
+			if client.json {
+				return printJSON(cmd.OutOrStdout(), settings)
+			}
+			for _, flag := range settings.Flags() {
+				if _, err := fmt.Fprintf(cmd.OutOrStdout(), "%-22s %s\n", flag.Name, flag.Value); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+	}
+	client.add(cmd.Flags())
+	addSettingsFlags(cmd.Flags(), &given, placement.Settings{})
+	cmd.Flags().Lookup("mode").DefValue = "" // A setting that is not named stays as it is.
+	return cmd
+}

@@ -1,0 +1,94 @@
+package txn
+
+import (
+	"context"
+	"slices"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/replica"
+)
+
+// maxReads bounds the entities and the queries that one transaction may read in Firestore mode.
+const maxReads = 100_000
+
+var errTooManyReads = fault.New(fault.Invalid, "a transaction may read at most %d entities by key, and run as many queries", maxReads)
+
+// Recheck runs a transaction's query again as told, and reports whether its result is the same.
+type Recheck func(ctx context.Context, how Consistency) (same bool, err error)
+
+// readSet is what must not have changed for a transaction to commit: whole
+// groups in classic mode, and entities and query results in Firestore mode.
+type readSet struct {
+	groups   []entity.Key
+	entities []replica.Read
+	seen     map[entity.Key]struct{}
+	queries  []Recheck
+}
+
+// Rules are those of the mode in which the transaction began. It keeps them to
+// its end, which is safe beside transactions of the other mode.
+func (t *Transaction) Rules() placement.Rules { return t.rules }
+
+func (r *readSet) addGroups(groups []entity.Key, limit int) error {
+	read := r.groups
+	for _, group := range groups {
+		if !slices.Contains(read, group) {
+			if read = append(read, group); len(read) > limit {
+				return errTooManyGroups
+			}
+		}
+	}
+	r.groups = read
+	return nil
+}
+
+// note adds to the read set of a transaction whose conflicts are per entity.
+func (t *Transaction) note(add func(*readSet)) error {
+	if !t.rules.PerEntity || t.ReadOnly {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.phase != phaseOpen:
+		return errExpired // A commit has gone ahead without this read.
+	case len(t.reads.entities) >= maxReads || len(t.reads.queries) >= maxReads:
+		return errTooManyReads
+	}
+	add(&t.reads)
+	return nil
+}
+
+// SawEntities records the versions that a lookup is about to return.
+func (t *Transaction) SawEntities(reads []replica.Read) error {
+	return t.note(func(r *readSet) {
+		if r.seen == nil {
+			r.seen = map[entity.Key]struct{}{}
+		}
+		for _, read := range reads {
+			if _, again := r.seen[read.Key]; !again {
+				r.seen[read.Key], r.entities = struct{}{}, append(r.entities, read)
+			}
+		}
+	})
+}
+
+// SawQuery records a result that a query is about to return.
+func (t *Transaction) SawQuery(recheck Recheck) error {
+	return t.note(func(r *readSet) { r.queries = append(r.queries, recheck) })
+}
+
+// decisionGroups is how many groups in each partition take turns at recording decisions.
+const decisionGroups = 1024
+
+// decisionGroup is a participant that holds no entity. A transaction with queries
+// prepares it last, once they have been checked at the commit time; until then
+// recovery, or an older rival, can still abort the transaction there.
+func (m *commit) decisionGroup() entity.Key {
+	id := &pb.Key_PathElement_Id{Id: 1 + int64(m.owner.ID.Nonce%decisionGroups)}
+	return m.parts[0].group.Partition().Key(&pb.Key_PathElement{Kind: "__decision__", IdType: id})
+}
