@@ -42,8 +42,14 @@ func groupIDs(roots []entity.Key, wanted func(entity.Key) bool) []raftgroup.ID {
 
 // Snapshot picks a time that follows every commit acknowledged so far, for a read of these groups.
 func (c *Coordinator) Snapshot(ctx context.Context, groups []entity.Key) (Consistency, error) {
-	at, err := c.Host.Snapshot(ctx, groupIDs(groups, c.Holds)...)
-	return Consistency{At: at, confirmed: true}, err
+	held := groupIDs(groups, c.Holds)
+	at, err := c.Host.Snapshot(ctx, held...)
+	if errors.Is(err, raftgroup.ErrNotHeld) {
+		held = nil
+		at, err = c.Host.Snapshot(ctx)
+	}
+	// A group that is not held now may be by the time that it is read.
+	return Consistency{At: at, confirmed: len(held) > 0 && len(held) == len(groups)}, err
 }
 
 // CheckReadTime refuses a time that a client may not read at. It never moves

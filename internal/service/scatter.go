@@ -102,7 +102,6 @@ func runInGroup[Batch any](ctx context.Context, s *Service, j job[Batch], root e
 			if *how, err = s.txn.Snapshot(ctx, nil); err != nil {
 				return batch, err
 			}
-			*how = txn.Consistency{At: how.At}
 		}
 		batch, stats, _, err = runShares(ctx, s, j, *how, []share{{node: node}})
 		return batch, err

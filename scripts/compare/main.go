@@ -82,7 +82,7 @@ func compare(ctx context.Context, o options) error {
 	for run := range o.runs {
 		for _, s := range systems {
 			log.Printf("run %d of %d: %s", run+1, o.runs, s.name)
-			if err := measure(ctx, s, workloads, o, filepath.Join(dir, s.name), samples); err != nil {
+			if err := measure(ctx, s, workloads, o, filepath.Join(dir, s.name+"-data"), samples); err != nil {
 				return fmt.Errorf("%s: %w", s.name, err)
 			}
 		}
