@@ -66,3 +66,18 @@ func TestRecheckReportsAViolationAndKeepsTextAsText(t *testing.T) {
 		}
 	}
 }
+
+func TestARealClusterPassesThroughPartitions(t *testing.T) {
+	o := usualOptions(t)
+	o.Workloads, o.Nemeses, o.Time, o.Limits.MinSuccesses = []string{"append"}, []string{"flap"}, 4*time.Second, 1
+	var out strings.Builder
+	if err := Run(t.Context(), o, &out); err != nil {
+		t.Fatalf("%v\n%s", err, &out)
+	}
+	if err := Recheck(filepath.Join(o.Dir, "01-append", "history.jsonl"), o.Limits, &out); err != nil {
+		t.Error(err)
+	}
+	if strings.Contains(out.String(), " 0 faults") {
+		t.Errorf("no fault was injected:\n%s", &out)
+	}
+}

@@ -37,11 +37,7 @@ func (t *localTarget) build(ctx context.Context, dir string) (err error) {
 }
 
 func (s Settings) serveFlags() []string {
-	flags := []string{"--link-delay", s.LinkDelay.String(), "--group-commit-rate", fmt.Sprint(s.CommitRate)}
-	if s.Mode != "classic" {
-		flags = append(flags, "--mode", s.Mode)
-	}
-	return flags
+	return []string{"--mode", s.Mode, "--link-delay", s.LinkDelay.String(), "--group-commit-rate", fmt.Sprint(s.CommitRate)}
 }
 
 func (t *localTarget) start(ctx context.Context, dir string) (*cluster, error) {

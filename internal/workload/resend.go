@@ -10,18 +10,18 @@ import (
 )
 
 // resend commits transactions that are harmful to apply twice, and then sends them
-// again or rolls them back through other nodes. Each inserts a receipt under an
+// again or rolls them back through other nodes. Each writes a receipt under an
 // allocated ID, which is its first write, and increments up to two counters.
 func resend(r *run) func(*client) {
 	counters := newPool(r, 6, 12)
 	return func(c *client) {
 		var keys []string
-		for range r.intN(3) {
+		for range [...]int{0, 1, 1, 1, 2}[r.intN(5)] {
 			keys = append(keys, r.key(counters.pick()))
 		}
 		keys = slices.Compact(keys)
 		receipt := history.Entity{Key: r.kind + "/", Tag: "receipt", Values: []int64{r.token()}}
-		if len(keys) > 0 && r.intN(2) == 0 {
+		if len(keys) > 0 && r.intN(4) > 0 {
 			receipt.Key = keys[0] + "/" + receipt.Key
 		}
 		c.transactEnding(history.Txn, func(t *txn) ([]db.Mutation, error) {
@@ -29,7 +29,9 @@ func resend(r *run) func(*client) {
 			for _, key := range keys {
 				t.op.Writes = append(t.op.Writes, history.Entity{Key: key, Values: []int64{1}})
 			}
-			changes := append(mutations(db.Insert, t.op.Writes[:1]), mutations(db.Increment, t.op.Writes[1:])...)
+			// Applied twice under one ID, an insert refuses the whole commit, and a put lets the counters show it.
+			verb := [...]db.Verb{db.Insert, db.Put}[r.intN(2)]
+			changes := append(mutations(verb, t.op.Writes[:1]), mutations(db.Increment, t.op.Writes[1:])...)
 			// Reading invites conflicts, so that some first outcomes are ABORTED.
 			return changes, t.get(keys[:r.intN(len(keys)+1)]...)
 		}, (*txn).commitAndRepeat)
@@ -49,7 +51,8 @@ func (t *txn) commitAndRepeat() {
 	} else {
 		send(t.node, t.Timeout)
 	}
-	for range 1 + t.intN(2) {
+	// An outcome still in doubt is the one most worth asking about again.
+	for repeats := 0; repeats == 0 || repeats < 5 && (t.op.Outcome == history.Unknown || t.intN(3) == 0); repeats++ {
 		if t.intN(4) == 0 {
 			t.rollback(t.intN(t.Nodes))
 			return

@@ -79,7 +79,8 @@ func (t *txn) commit(ctx context.Context, node int, loseReply bool) {
 	attempt := history.Attempt{Node: node, Outcome: history.OK, Reply: receipt.Summary}
 	if err != nil {
 		attempt.Outcome, attempt.Reply = history.Unknown, describe(err)
-		if fault.Is(err, fault.Aborted) {
+		// No workload inserts a key that exists, unless its own commit has applied already.
+		if fault.Is(err, fault.Aborted) || fault.Is(err, fault.Exists) {
 			attempt.Outcome = history.Failed
 		}
 		if t.err == nil {
