@@ -29,8 +29,9 @@ func (h *Host) sendRaft(g *group, m *raftpb.Message) {
 		return
 	case !h.up(g.slot, to):
 		return
-	case kind == raftpb.MsgApp && len(m.GetEntries()) == 0:
-		// It carries only the commit index. A notice does that with no reply, and can wait for a ride.
+	case kind == raftpb.MsgApp && len(m.GetEntries()) == 0 && g.attempts == 0:
+		// It carries only the commit index. A notice does that with no reply, and can wait
+		// for a ride. But a retry needs the reply, to learn where the follower's log ends.
 		h.outboxes.notify(g.id, g.slot, to, noticeCommitted, g.Applied)
 		return
 	}
