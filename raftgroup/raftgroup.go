@@ -6,7 +6,7 @@
 // is at term 1, led by seat 1. The seat that led a term resumes it on waking, so
 // an ordinary write never waits for an election.
 //
-// One task, the loop, owns every awake group. A round of the loop shares one
+// One loop owns every awake group. A round of the loop shares one
 // batch, one sync and one frame to each peer among all the groups that it served.
 package raftgroup
 

@@ -126,10 +126,10 @@ func (h *Host) startSync() {
 func (h *Host) runSyncs(ctx context.Context) {
 	for h.store.syncWanted.Wait(ctx, sched.Forever) == nil {
 		err := h.Engine.Sync()
-		h.post(func() {
+		h.postSized(func() {
 			check(err)
 			h.synced()
-		})
+		}, 0, true)
 	}
 }
 

@@ -28,7 +28,8 @@ func (h *Host) retryTime(attempts int) time.Duration {
 // electionTime is how long an election should take: two round trips and two syncs.
 func (h *Host) electionTime() time.Duration { return 50*time.Millisecond + 3*h.Endpoint.RoundTrip() }
 
-func (h *Host) idleTime() time.Duration {
+// dueAt is when the next round is needed if no work comes.
+func (h *Host) dueAt() time.Duration {
 	wakeAt := h.nextTick
 	switch {
 	case len(h.awake)+len(h.proposals.order)+len(h.reads.order)+len(h.transfers.incoming) > 0:
@@ -44,10 +45,7 @@ func (h *Host) idleTime() time.Duration {
 			wakeAt = min(wakeAt, o.sendBy)
 		}
 	}
-	if wakeAt == sched.Forever {
-		return wakeAt
-	}
-	return max(wakeAt-h.Sched.Now(), 0)
+	return wakeAt
 }
 
 func (h *Host) tick() {

@@ -4,7 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -110,6 +114,44 @@ func TestMemoryAgreesWithPebble(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Each commit sets every row to one number. A snapshot must never mix two, whatever the row cache holds.
+func TestSnapshotsAreWholeUnderWrites(t *testing.T) {
+	const rows, commits = 8, 3000
+	p := mustOpen(t, "d", vfs.NewMem())
+	var written atomic.Int64
+	var readers sync.WaitGroup
+	for range 3 {
+		readers.Go(func() {
+			for floor := int64(0); floor < commits; runtime.Gosched() {
+				floor = written.Load()
+				view := p.Snapshot()
+				first, _, _ := view.Get(Entities.Key("0"))
+				for i := range rows {
+					if value, _, _ := view.Get(Entities.Key(fmt.Sprint(i))); string(value) != string(first) {
+						t.Errorf("one snapshot has both %s and %s", first, value)
+					}
+				}
+				if n, _ := strconv.ParseInt(string(first), 10, 64); n < floor {
+					t.Errorf("a snapshot taken after commit %d has %d", floor, n)
+				}
+				view.Close()
+			}
+		})
+	}
+	batch := p.NewBatch()
+	for n := int64(1); n <= commits; n++ {
+		for i := range rows {
+			batch.Set(Entities.Key(fmt.Sprint(i)), fmt.Append(nil, n))
+		}
+		if err := batch.Commit(); err != nil {
+			t.Error(err)
+		}
+		written.Store(n)
+		runtime.Gosched()
+	}
+	readers.Wait()
 }
 
 func TestSyncCoversEarlierBatches(t *testing.T) {

@@ -1,7 +1,6 @@
 package kv
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,12 +9,14 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 const (
 	memTableSize = 16 << 20
 	memTables    = 4
+	rowCacheSize = 48 << 20
 	// DefaultCacheSize is the block cache of a store that names none.
 	DefaultCacheSize = 256 << 20
 )
@@ -34,6 +35,7 @@ type PebbleOptions struct {
 // Pebble is an Engine on disk.
 type Pebble struct {
 	pebbleReader
+	rows *rowCache
 	db   *pebble.DB
 	lock *pebble.Lock
 }
@@ -74,11 +76,14 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 		CompactionConcurrencyRange:  func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)/2) },
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	// A table in the first level is soon rewritten, so compressing it is wasted work.
+	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
+	options.Levels[1].Compression = func() *sstable.CompressionProfile { return sstable.SnappyCompression }
 	db, err := pebble.Open(dir, options)
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	return &Pebble{pebbleReader{db}, db, lock}, nil
+	return &Pebble{pebbleReader{db}, newRowCache(rowCacheSize), db, lock}, nil
 }
 
 // makeDurableDir makes dir, private to its owner, so that it survives a power cut.
@@ -100,11 +105,19 @@ func makeDurableDir(fs vfs.FS, dir string) error {
 	return errors.Join(d.Sync(), d.Close())
 }
 
+// Get implements Reader.
+func (p *Pebble) Get(key []byte) ([]byte, bool, error) {
+	return p.rows.get(key, p.rows.committed.Load(), p.load)
+}
+
 // Snapshot implements Engine.
-func (p *Pebble) Snapshot() Snapshot { return pebbleSnapshot{pebbleReader{p.db.NewSnapshot()}} }
+func (p *Pebble) Snapshot() Snapshot {
+	seen := p.rows.committed.Load() // Before the snapshot, which then has at least these.
+	return &pebbleSnapshot{pebbleReader{p.db.NewSnapshot()}, p.rows, seen}
+}
 
 // NewBatch implements Engine.
-func (p *Pebble) NewBatch() Batch { return pebbleBatch{p.db.NewBatch()} }
+func (p *Pebble) NewBatch() Batch { return pebbleBatch{p.db.NewBatch(), p.rows} }
 
 // Sync implements Engine. The log is ordered, so syncing an empty record covers all before it.
 func (p *Pebble) Sync() error { return p.db.LogData(nil, pebble.Sync) }
@@ -114,15 +127,16 @@ func (p *Pebble) Close() error { return errors.Join(p.db.Close(), p.lock.Close()
 
 type pebbleReader struct{ from pebble.Reader }
 
-func (r pebbleReader) Get(key []byte) ([]byte, bool, error) {
-	value, closer, err := r.from.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, false, nil
-	}
+// load does not use Pebble's Get, which ignores the last level's filters. Every new group begins with a miss.
+func (r pebbleReader) load(key []byte) (value []byte, found bool, err error) {
+	it, err := r.from.NewIter(&pebble.IterOptions{UseL6Filters: true})
 	if err != nil {
 		return nil, false, err
 	}
-	return bytes.Clone(value), true, closer.Close()
+	if found = it.SeekPrefixGE(key); found {
+		value = append([]byte{}, it.Value()...)
+	}
+	return value, found, it.Close()
 }
 
 func (r pebbleReader) Iter(lower, upper []byte) Iterator {
@@ -134,12 +148,23 @@ func (r pebbleReader) Iter(lower, upper []byte) Iterator {
 	return it
 }
 
-type pebbleSnapshot struct{ pebbleReader }
+type pebbleSnapshot struct {
+	pebbleReader
+	rows *rowCache
+	seen uint64
+}
 
-func (s pebbleSnapshot) Close() { _ = s.from.Close() } // It fails only on a closed store.
+func (s *pebbleSnapshot) Get(key []byte) ([]byte, bool, error) {
+	return s.rows.get(key, s.seen, s.load)
+}
+
+func (s *pebbleSnapshot) Close() { _ = s.from.Close() } // It fails only on a closed store.
 
 // pebbleBatch ignores errors from staging: only an indexed batch returns any.
-type pebbleBatch struct{ batch *pebble.Batch }
+type pebbleBatch struct {
+	batch *pebble.Batch
+	rows  *rowCache
+}
 
 func (b pebbleBatch) Set(key, value []byte)           { _ = b.batch.Set(key, value, nil) }
 func (b pebbleBatch) Delete(key []byte)               { _ = b.batch.Delete(key, nil) }
@@ -154,7 +179,27 @@ func (b pebbleBatch) Size() int {
 
 func (b pebbleBatch) Commit() error {
 	defer b.batch.Reset()
-	return b.batch.Commit(pebble.NoSync)
+	b.rows.commitMu.Lock()
+	defer b.rows.commitMu.Unlock()
+	commit := b.rows.committed.Load() + 1
+	for changes := b.batch.Reader(); len(changes) > 0; {
+		switch kind, key, value, _, err := changes.Next(); {
+		case err != nil:
+			return err
+		case kind == pebble.InternalKeyKindRangeDelete:
+			if overlapsCached(key, value) {
+				b.rows.clear(commit)
+			}
+		case cached(key):
+			b.rows.write(commit, key, value, kind != pebble.InternalKeyKindSet)
+		}
+	}
+	if err := b.batch.Commit(pebble.NoSync); err != nil {
+		b.rows.clear(commit)
+		return err
+	}
+	b.rows.committed.Store(commit)
+	return nil
 }
 
 type pebbleLogger struct{ log *slog.Logger }

@@ -45,7 +45,8 @@ type Member struct {
 	Factor   int
 }
 
-// Receiver takes a frame, and may keep it but not change it. It must not block.
+// Receiver takes a frame, and may keep it but not change it. It may do a little
+// work, but must not wait for other frames.
 type Receiver func(from NodeID, lane Lane, frame []byte)
 
 // Network finds other nodes and carries frames to them. It may lose, repeat or

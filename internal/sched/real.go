@@ -3,6 +3,7 @@ package sched
 import (
 	"context"
 	"math/rand/v2"
+	"runtime"
 	"time"
 )
 
@@ -22,6 +23,9 @@ func (Real) Random() uint64 { return rand.Uint64() }
 
 // Go implements Scheduler.
 func (Real) Go(task func()) { go task() }
+
+// Yield implements Scheduler.
+func (Real) Yield() { runtime.Gosched() }
 
 // NewSignal implements Scheduler.
 func (Real) NewSignal() Signal { return make(channelSignal, 1) }

@@ -28,6 +28,8 @@ type Scheduler interface {
 	Random() uint64
 	// Go starts a task.
 	Go(task func())
+	// Yield lets the other tasks that are ready run first.
+	Yield()
 	NewSignal() Signal
 	// WithTimeout is context.WithTimeout; with Forever, it is context.WithCancel.
 	WithTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc)

@@ -61,6 +61,9 @@ func (p *Process) Go(task func()) {
 	}
 }
 
+// Yield implements sched.Scheduler. Tasks that are ready already run in random order.
+func (p *Process) Yield() {}
+
 // Sleep makes the running task wait for d.
 func (w *World) Sleep(d time.Duration) {
 	_ = (&signal{world: w}).Wait(context.Background(), d) // It can only time out.
