@@ -26,6 +26,7 @@ type Catalog struct {
 	Nodes    []Node
 	Slots    raftgroup.Layout
 	Settings Settings
+	Indexes  Indexes   `json:",omitzero"`
 	Absences []Absence `json:",omitempty"`
 }
 

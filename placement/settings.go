@@ -12,6 +12,8 @@ type Settings struct {
 	CommitRate float64
 	// CommitBurst is how many commits a rested group takes at once.
 	CommitBurst int
+	// RequireIndexes refuses the queries that Google would refuse for want of an index.
+	RequireIndexes bool
 }
 
 // DefaultSettings returns Google's classic behaviour.
@@ -38,6 +40,7 @@ func (s Settings) Flags() []Flag {
 		{"--mode", s.Mode.String()},
 		{"--group-commit-rate", fmt.Sprint(s.CommitRate)},
 		{"--group-commit-burst", fmt.Sprint(s.CommitBurst)},
+		{"--require-indexes", fmt.Sprint(s.RequireIndexes)},
 	}
 }
 

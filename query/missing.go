@@ -12,7 +12,7 @@ import (
 // MissingIndexes returns the composite indexes that Google's service would want for the query, beyond those
 // declared. Its rules are stricter than the planner's: it reads no index backwards, and sorts nothing.
 func (q *Query) MissingIndexes(declared []index.Definition) []index.Definition {
-	if q.kind == "" || q.Metadata() {
+	if q.kind == "" || entity.Reserved(q.kind) || q.plainlyBuiltIn() {
 		return nil
 	}
 	var missing []index.Definition
@@ -26,6 +26,15 @@ func (q *Query) MissingIndexes(declared []index.Definition) []index.Definition {
 		}
 	}
 	return missing
+}
+
+// plainlyBuiltIn spares the commonest queries the full rules: equalities alone, and one order alone.
+func (q *Query) plainlyBuiltIn() bool {
+	if len(q.inequalities)+len(q.projected)+len(q.aggregated)+len(q.distinct) > 0 {
+		return false
+	}
+	return len(q.orders) == 0 ||
+		len(q.orders) == 1 && !q.orders[0].IsKey() && q.ancestor == "" && len(q.branches) == 1 && len(q.branches[0].equalities) == 0
 }
 
 // MissingIndexes is Query.MissingIndexes, with summed and averaged properties counting as projected.

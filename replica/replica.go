@@ -26,6 +26,7 @@ type Replica struct {
 
 	locks   lockTable
 	changes changeLog
+	builds  builds
 	// collected is the time below which replaced versions may be gone.
 	collected atomic.Int64
 	// imported is when rows last came from another node, without their history.
@@ -46,11 +47,19 @@ func Open(engine kv.Engine, s sched.Scheduler, clock *hlc.Clock) (*Replica, erro
 	if err := r.loadCollected(); err != nil {
 		return nil, fmt.Errorf("read the history's horizon: %w", err)
 	}
+	if err := r.loadBuilds(); err != nil {
+		return nil, fmt.Errorf("read the composite indexes: %w", err)
+	}
 	return r, nil
 }
 
 // Flushed implements raftgroup.StateMachine.
-func (r *Replica) Flushed() { r.locks.publishReleases() }
+func (r *Replica) Flushed() {
+	r.locks.publishReleases()
+	if r.builds.changed {
+		r.builds.publish()
+	}
+}
 
 func readEntity(from kv.Reader, key entity.Key) (*entity.Stored, error) {
 	value, found, err := from.Get(kv.Entities.Key(string(key)))
@@ -68,9 +77,16 @@ func decodeEntity(key entity.Key, value []byte) (*entity.Stored, error) {
 	return &stored, nil
 }
 
-// putEntity stages an entity's row and its index rows together, so that no
-// reader sees one without the other. Either version may be nil.
+// putEntity stages a change to an entity in the store. Either version may be nil.
 func (r *Replica) putEntity(w kv.Writer, key entity.Key, before, after *entity.Stored) (indexRows int, err error) {
+	if indexRows, err = r.stageRows(w, key, before, after); err == nil {
+		r.noteExplosions(w, key)
+	}
+	return indexRows, err
+}
+
+// stageRows stages an entity's row and its index rows together, so that no reader sees one without the other.
+func (r *Replica) stageRows(w kv.Writer, key entity.Key, before, after *entity.Stored) (indexRows int, err error) {
 	r.key = append(append(r.key[:0], byte(kv.Entities)), key...)
 	if after == nil {
 		w.Delete(r.key)

@@ -26,10 +26,15 @@ type View struct {
 
 	replica *Replica
 	rows    kv.Snapshot
+	// composites are the indexes that are complete in rows.
+	composites []index.Definition
 }
 
 // View returns a view, which must be closed.
-func (r *Replica) View(at hlc.Timestamp) *View { return &View{at, r, r.engine.Snapshot()} }
+func (r *Replica) View(at hlc.Timestamp) *View {
+	rows, composites := r.snapshot()
+	return &View{at, r, rows, composites}
+}
 
 // Close releases the view.
 func (v *View) Close() { v.rows.Close() }
@@ -117,7 +122,7 @@ func (g *Group) Rows(scope Scope) (Rows, error) {
 	return g.view.pastRows(scope)
 }
 
-func (v *View) latestRows() Rows { return Rows{Reader: v.rows} }
+func (v *View) latestRows() Rows { return Rows{Reader: v.rows, Composites: v.composites} }
 
 // maxUndone bounds the bytes of entities whose index rows a query undoes in memory.
 const maxUndone = 4 << 20
@@ -158,8 +163,11 @@ func (v *View) pastRows(scope Scope) (Rows, error) {
 		if size += sizeOf(now) + sizeOf(before); size > maxUndone {
 			return Rows{Reader: then, EntitiesOnly: true}, nil
 		}
-		if _, err := undoer.putEntity(overlay, c.key, now, before); err != nil {
+		if _, err := undoer.stageRows(overlay, c.key, now, before); err != nil {
 			return rows, err
+		}
+		if len(undoer.indexer.Exploded()) > 0 {
+			rows.Composites = nil // A version from before an index was declared need not fit it.
 		}
 	}
 	rows.Reader = overlay

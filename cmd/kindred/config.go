@@ -24,7 +24,7 @@ func configCommand() *cobra.Command {
 		Example: "  kindred config\n  kindred config --mode firestore\n  kindred config --group-commit-rate 5",
 		Args:    cobra.NoArgs,
 		// A node's own variables, such as KINDRED_MODE, must not turn a look into a change.
-		Annotations: map[string]string{flagsOnly: "mode group-commit-rate group-commit-burst"},
+		Annotations: map[string]string{flagsOnly: "mode group-commit-rate group-commit-burst require-indexes"},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			target, err := client.target()
 			if err != nil {
@@ -39,6 +39,9 @@ func configCommand() *cobra.Command {
 			}
 			if cmd.Flags().Changed("group-commit-burst") {
 				change.CommitBurst = &given.CommitBurst
+			}
+			if cmd.Flags().Changed("require-indexes") {
+				change.RequireIndexes = &given.RequireIndexes
 			}
 			method := http.MethodPatch
 			if change == (server.SettingsChange{}) {

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/kindred-db/kindred/internal/api"
+	"github.com/kindred-db/kindred/internal/indexes"
+	"github.com/kindred-db/kindred/internal/indexfile"
 	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/placement"
@@ -16,6 +19,7 @@ type nodeFlags struct {
 	logFlags
 	settings                 placement.Settings
 	linkDelay                time.Duration
+	indexFile                string
 	globalReads              string
 	allowHosts, allowOrigins []string
 }
@@ -24,10 +28,12 @@ func addSettingsFlags(flags *pflag.FlagSet, s *placement.Settings, defaults plac
 	flags.TextVar(&s.Mode, "mode", defaults.Mode, "the `rules` to keep: classic, or firestore for strong global queries and no limits on groups")
 	flags.Float64Var(&s.CommitRate, "group-commit-rate", defaults.CommitRate, "commits a second that one entity group sustains in classic mode; 0 lifts the ceiling")
 	flags.IntVar(&s.CommitBurst, "group-commit-burst", defaults.CommitBurst, "commits that a rested entity group takes at once")
+	flags.BoolVar(&s.RequireIndexes, "require-indexes", defaults.RequireIndexes, "refuse the queries that Google refuses for want of a composite index")
 }
 
 func (n *nodeFlags) add(flags *pflag.FlagSet, defaults placement.Settings) {
 	addSettingsFlags(flags, &n.settings, defaults)
+	flags.StringVar(&n.indexFile, "index-file", "", "declare the composite indexes in this `file`, an index.yaml or datastore-indexes.xml")
 	flags.DurationVar(&n.linkDelay, "link-delay", 0, "delay replication between nodes by this much each way, to show lag")
 	flags.StringVar(&n.globalReads, "global-reads", "local", "the `replica` that a query with no ancestor reads: local, or any live one")
 	flags.StringSliceVar(&n.allowHosts, "allow-host", nil, "also accept HTTP requests for this `host`")
@@ -46,9 +52,16 @@ func (n *nodeFlags) config() (server.Config, error) {
 	if n.linkDelay < 0 || n.linkDelay > longestDelay {
 		return server.Config{}, usagef("--link-delay is %v; give a time from 0 to %v", n.linkDelay, longestDelay)
 	}
+	var declared indexes.Options
+	if n.indexFile != "" {
+		var err error
+		if declared.File, err = indexfile.Load(n.indexFile); err != nil {
+			return server.Config{}, fmt.Errorf("--index-file: %w", err)
+		}
+	}
 	return server.Config{
 		Node: node.Config{
-			Log: n.logger(), Settings: n.settings, AnyReplica: n.globalReads == "any",
+			Log: n.logger(), Settings: n.settings, Indexes: declared, AnyReplica: n.globalReads == "any",
 			// A link delay is there to show lag, which a node never has for a group that it leads.
 			ScatterRoots: n.linkDelay > 0,
 		},

@@ -12,7 +12,11 @@ import (
 	"github.com/kindred-db/kindred/internal/fault"
 )
 
-const maxProperties = 100
+const (
+	maxProperties = 100
+	// MaxDefinitions and MaxDefinitionBytes bound the composite indexes of a cluster, in number and in Size.
+	MaxDefinitions, MaxDefinitionBytes = 1000, 512 << 10
+)
 
 // Definition describes a composite index. It applies to every project and database.
 type Definition struct {
@@ -66,6 +70,15 @@ func (d Definition) Validate() error {
 	return nil
 }
 
+// Size is the length of the names in d.
+func (d Definition) Size() int {
+	size := len(d.Kind)
+	for _, p := range d.Properties {
+		size += len(p.Name)
+	}
+	return size
+}
+
 // BuiltIn reports whether the indexes that every kind has already do d's job.
 func (d Definition) BuiltIn() bool {
 	columns := d.Columns()
@@ -84,6 +97,22 @@ func (d Definition) Columns() []Property {
 // Equal reports whether d and other are the same index, whatever their IDs.
 func (d Definition) Equal(other Definition) bool {
 	return d.Kind == other.Kind && d.Ancestor == other.Ancestor && slices.Equal(d.Properties, other.Properties)
+}
+
+// Summary describes d on one line: Order(ancestor, customer, placed desc).
+func (d Definition) Summary() string {
+	var columns []string
+	if d.Ancestor {
+		columns = append(columns, "ancestor")
+	}
+	for _, p := range d.Properties {
+		column := yamlScalar(p.Name)
+		if p.Descending {
+			column += " desc"
+		}
+		columns = append(columns, column)
+	}
+	return yamlScalar(d.Kind) + "(" + strings.Join(columns, ", ") + ")"
 }
 
 // YAML returns d's entry in index.yaml, ending in a newline.

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/indexes"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/sched"
@@ -32,6 +33,7 @@ type Config struct {
 	Self peer.Member
 	// Settings seed a cluster that this node founds.
 	Settings placement.Settings
+	Indexes  indexes.Options
 	// AnyReplica and ScatterRoots are as in service.Config and txn.Config.
 	AnyReplica, ScatterRoots bool
 	// Remember, if set, tells the network where the catalog says that a node was.
@@ -51,6 +53,7 @@ type Node struct {
 	Endpoint *peer.Endpoint
 	Clock    *hlc.Clock
 	Replica  *replica.Replica
+	Indexes  *indexes.Keeper
 	// Host and Coordinator exist once Cluster has a catalog.
 	Host        *raftgroup.Host
 	Coordinator *txn.Coordinator
@@ -86,7 +89,8 @@ func Start(c Config) (*Node, error) {
 		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Log: c.Log,
 		Slots: c.Slots, Settings: c.Settings, Adopted: n.adopt, Fail: c.Fail,
 	}, stored)
-	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, AnyReplica: c.AnyReplica})
+	n.Indexes = indexes.New(indexes.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})
+	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
 	if err = n.Endpoint.Start(); err == nil {
 		err = n.Cluster.Start()
 	}
@@ -132,6 +136,7 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 	})
 	n.Cluster.Attach(n.Coordinator.Register("catalog"))
 	n.Service.Open(n.Coordinator)
+	n.Indexes.Start(n.Host)
 
 	c.Log.Info(fmt.Sprintf("this cluster keeps %s of everything, and can lose %s", count(first.Factor, "copy", "copies"), count(first.Tolerance(), "node", "nodes")),
 		"cluster", first.Cluster, "node", n.Endpoint.ID(), "nodes", len(first.Nodes))
@@ -160,13 +165,14 @@ func (n *Node) Ready() error {
 	case !catalog.Slots.HasMajorities(n.Endpoint.Up):
 		return raftgroup.ErrUnreachable
 	}
-	return nil
+	return n.Indexes.Ready()
 }
 
 // Stop fails the work in progress, and returns once nothing but clients' calls uses the engine.
 func (n *Node) Stop() (err error) {
 	n.stop.Do(func() {
 		n.Cluster.Stop()
+		n.Indexes.Stop()
 		if n.Host != nil {
 			n.Coordinator.Stop()
 			n.Host.Stop()

@@ -14,9 +14,10 @@ const SettingsPath = "/kindred/v1/settings"
 
 // SettingsChange names the settings to change, and leaves the rest.
 type SettingsChange struct {
-	Mode        *placement.Mode `json:",omitempty"`
-	CommitRate  *float64        `json:",omitempty"`
-	CommitBurst *int            `json:",omitempty"`
+	Mode           *placement.Mode `json:",omitempty"`
+	CommitRate     *float64        `json:",omitempty"`
+	CommitBurst    *int            `json:",omitempty"`
+	RequireIndexes *bool           `json:",omitempty"`
 }
 
 func init() {
@@ -40,6 +41,7 @@ func (s *Server) changeSettings(r *http.Request, change SettingsChange) (placeme
 		assign(&c.Settings.Mode, change.Mode)
 		assign(&c.Settings.CommitRate, change.CommitRate)
 		assign(&c.Settings.CommitBurst, change.CommitBurst)
+		assign(&c.Settings.RequireIndexes, change.RequireIndexes)
 		if err := c.Settings.Validate(); err != nil {
 			return fault.Invalidf("%v", err)
 		}

@@ -72,9 +72,10 @@ func checkMode(req *pb.CommitRequest) error {
 
 func (s *Service) checkMutations(p entity.Partition, sent []*pb.Mutation, transactional bool) ([]entity.Mutation, error) {
 	mutations, err := p.Mutations(sent, transactional)
+	declared := s.Cluster.Catalog().Indexes.Declared
 	for i := 0; err == nil && i < len(mutations); i++ {
 		if m := &mutations[i]; !m.Deletes() {
-			err = index.CheckLimits(m.Key, m.Properties(), nil)
+			err = index.CheckLimits(m.Key, m.Properties(), declared)
 		}
 	}
 	return mutations, err

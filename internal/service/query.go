@@ -164,6 +164,9 @@ func (j job[Batch]) run(ctx context.Context, s *Service, how *txn.Consistency) (
 }
 
 func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[Batch], err error) {
+	if err := s.Indexes.Check(ctx, j.runnable); err != nil {
+		return result, err
+	}
 	r, err := s.startReading(ctx, j.options)
 	if err != nil {
 		return result, err
@@ -182,7 +185,7 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 		return result, err
 	}
 	if j.explain != nil && !j.explain.GetAnalyze() {
-		result.metrics = j.Explain(query.Source{})
+		result.metrics = j.Explain(query.Source{Composites: s.txn.Replica.Composites()})
 		return result, nil
 	}
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/indexes"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/placement"
@@ -23,6 +24,7 @@ type Config struct {
 	Endpoint *peer.Endpoint
 	Sched    sched.Scheduler
 	Clock    *hlc.Clock
+	Indexes  *indexes.Keeper
 	// AnyReplica sends each global query to random live replicas, not to this node's.
 	AnyReplica bool
 }

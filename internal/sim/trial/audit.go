@@ -35,6 +35,9 @@ func (c *Cluster) atRest() error {
 				return err
 			}
 		}
+		if !slices.EqualFunc(m.Node.Replica.Composites(), m.Node.Cluster.Catalog().Indexes.Declared, func(a, b index.Definition) bool { return a.ID == b.ID }) {
+			return fmt.Errorf("node %d has not built the declared indexes", i)
+		}
 		if awake := m.Node.Host.Counters.Awake.Load(); awake > 0 {
 			return fmt.Errorf("node %d still has %d groups awake", i, awake)
 		}
@@ -90,7 +93,7 @@ func (c *Cluster) trueIndexes() error {
 		if err := errors.Join(kv.Scan(m.Disk, kv.Entities.Key(""), func(key, value []byte) error {
 			stored, err := entity.DecodeStored(value)
 			if err == nil {
-				_, err = indexer.Update(batch, entity.Key(key[1:]), nil, &stored, nil)
+				_, err = indexer.Update(batch, entity.Key(key[1:]), nil, &stored, m.Node.Cluster.Catalog().Indexes.Declared)
 			}
 			return err
 		}), batch.Commit()); err != nil {
@@ -104,7 +107,7 @@ func (c *Cluster) trueIndexes() error {
 }
 
 func indexRows(from kv.Reader) (rows []string) {
-	for _, space := range []kv.Space{kv.KindIndex, kv.PropertyIndex} {
+	for _, space := range []kv.Space{kv.KindIndex, kv.PropertyIndex, kv.CompositeIndex} {
 		_ = kv.Scan(from, space.Key(""), func(key, _ []byte) error { // Memory cannot fail.
 			rows = append(rows, string(key))
 			return nil

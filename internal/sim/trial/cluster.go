@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/indexes"
 	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/sim"
@@ -21,6 +22,7 @@ type Shape struct {
 	Nodes, Factor, Slots int
 	Settings             placement.Settings
 	Limits               raftgroup.Limits
+	Indexes              indexes.Options
 	AnyReplica           bool
 	ScatterRoots         bool
 	Log                  *slog.Logger
@@ -83,6 +85,7 @@ func (c *Cluster) Start(i int) {
 		Engine: m.Disk, Network: c.Network.Plug(i, p), Sched: p, Log: c.Shape.Log.With("machine", i), Fail: fail,
 		Self:     peer.Member{PeerAddr: fmt.Sprint("machine-", i), Founders: c.Shape.Nodes, Factor: c.Shape.Factor},
 		Settings: c.Shape.Settings, AnyReplica: c.Shape.AnyReplica, ScatterRoots: c.Shape.ScatterRoots, Slots: c.Shape.Slots, Limits: c.Shape.Limits,
+		Indexes: c.Shape.Indexes,
 	}
 	p.Go(func() {
 		var err error

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/check"
 	"github.com/kindred-db/kindred/internal/history"
+	"github.com/kindred-db/kindred/internal/indexes"
 	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/internal/sim"
 	"github.com/kindred-db/kindred/internal/workload"
@@ -38,6 +39,7 @@ func randomShape(w *sim.World) Shape {
 	return Shape{
 		Nodes: size[0], Factor: size[1], Slots: pick(w, 1, 3, 10), AnyReplica: w.Chance(0.2), ScatterRoots: w.Chance(0.5),
 		Settings: placement.Settings{Mode: pick(w, placement.Classic, placement.Classic, placement.Firestore), CommitRate: pick(w, 0.0, 0, 0, 20), CommitBurst: pick(w, 1, 10)},
+		Indexes:  indexes.Options{StepRows: pick(w, 0, 0, 1, 8)}, // Zero leaves the seed without composite indexes.
 		Limits: raftgroup.Limits{
 			Linger:        pick(w, 0, 50*time.Millisecond, time.Second),
 			JournalBytes:  pick[uint64](w, 0, 2<<10, 1<<20),
@@ -97,6 +99,9 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 		Workload: name, DB: db.Direct(c.Client), Nodes: len(c.Machines), Clients: 6,
 		Duration: calmTime + faultTime, Pause: pick(c.World, 15*time.Millisecond, 40*time.Millisecond),
 		Started: func(time.Duration) {
+			if c.Shape.Indexes.StepRows != 0 {
+				nemesis.Go(func(ctx context.Context) { c.churnIndexes(ctx, p) })
+			}
 			nemesis.Go(func(ctx context.Context) {
 				c.World.Sleep(calmTime)
 				c.Torment(ctx, p, func(fault string, victim int) { c.Shape.Log.Info(fault, "victim", victim, "at", c.World.Now()) })

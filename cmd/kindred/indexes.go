@@ -1,0 +1,172 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/indexes"
+	"github.com/kindred-db/kindred/internal/indexfile"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/server"
+)
+
+func init() { commands = append(commands, indexesCommand) }
+
+// indexesRun is one run of a subcommand of indexes.
+type indexesRun struct {
+	clientFlags
+	noWait, onlyMissing bool
+	node                dial.Target
+	out                 io.Writer
+}
+
+func indexesCommand() *cobra.Command {
+	var r indexesRun
+	runs := func(run func(context.Context, []string) error) func(*cobra.Command, []string) error {
+		return func(cmd *cobra.Command, args []string) (err error) {
+			r.out = cmd.OutOrStdout()
+			if r.node, err = r.target(); err != nil {
+				return err
+			}
+			return run(cmd.Context(), args)
+		}
+	}
+	cmd := &cobra.Command{
+		Use: "indexes", Short: "List, create, delete and suggest composite indexes",
+		Long:    "Manage the cluster's composite indexes, which serve every project and database.",
+		Example: "  kindred indexes create index.yaml\n  kindred indexes list\n  kindred indexes suggest > index.yaml",
+		Args:    cobra.NoArgs, RunE: runs(r.list),
+	}
+	create := &cobra.Command{
+		Use: "create FILE", Short: "Declare the indexes of an index.yaml or datastore-indexes.xml, and wait until they are built",
+		Example: "  kindred indexes create index.yaml", Args: cobra.ExactArgs(1), RunE: runs(r.create),
+	}
+	create.Flags().BoolVar(&r.noWait, "no-wait", false, "return while the indexes are still being built")
+	suggest := &cobra.Command{
+		Use: "suggest", Short: "Print the index.yaml that the queries seen so far need on Google",
+		Long: "Print an index.yaml with the declared indexes and, after them, those that queries have gone without.\n" +
+			"Each node remembers its queries until it stops.",
+		Example: "  kindred indexes suggest > index.yaml", Args: cobra.NoArgs, RunE: runs(r.suggest),
+	}
+	suggest.Flags().BoolVar(&r.onlyMissing, "missing", false, "leave out the indexes that are declared")
+	cmd.AddCommand(create, suggest, &cobra.Command{
+		Use: "list", Short: "List the indexes and how far they are built",
+		Example: "  kindred indexes list --json", Args: cobra.NoArgs, RunE: runs(r.list),
+	}, &cobra.Command{
+		Use: "delete ID...", Short: "Delete indexes",
+		Example: "  kindred indexes delete 3", Args: cobra.MinimumNArgs(1), RunE: runs(r.delete),
+	})
+	r.add(cmd.PersistentFlags())
+	return cmd
+}
+
+func listIndexes(ctx context.Context, node dial.Target) ([]indexes.Status, error) {
+	return dial.Call[[]indexes.Status](ctx, node, http.MethodGet, server.IndexesPath, struct{}{})
+}
+
+func (r *indexesRun) list(ctx context.Context, _ []string) error {
+	all, err := listIndexes(ctx, r.node)
+	if err != nil {
+		return err
+	}
+	return r.print(all)
+}
+
+func (r *indexesRun) print(all []indexes.Status) error {
+	if r.json {
+		return printJSON(r.out, all)
+	}
+	table := tabwriter.NewWriter(r.out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ID\tSTATE\tINDEX")
+	for _, s := range all {
+		state := string(s.State)
+		if s.State == indexes.Creating {
+			state += fmt.Sprintf(" (%d entities)", s.Walked)
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\n", s.ID, state, s.Summary())
+	}
+	for _, s := range all {
+		if s.Problem != "" {
+			fmt.Fprintln(table, s.Problem)
+		}
+	}
+	return table.Flush()
+}
+
+func (r *indexesRun) create(ctx context.Context, args []string) error {
+	wanted, err := indexfile.Load(args[0])
+	if err != nil {
+		return err
+	}
+	if _, err := dial.Call[[]index.Definition](ctx, r.node, http.MethodPost, server.IndexesPath, wanted); err != nil {
+		return err
+	}
+	list := func(ctx context.Context) ([]indexes.Status, error) {
+		all, err := listIndexes(ctx, r.node)
+		return slices.DeleteFunc(all, func(s indexes.Status) bool { return !slices.ContainsFunc(wanted, s.Equal) }), err
+	}
+	var all []indexes.Status
+	if r.noWait {
+		all, err = list(ctx)
+	} else {
+		all, err = indexes.Poll(ctx, sched.Real{}, list)
+	}
+	if err == nil {
+		err = r.print(all)
+	}
+	if err != nil {
+		return err
+	}
+	return indexes.Failure(all)
+}
+
+func (r *indexesRun) delete(ctx context.Context, args []string) error {
+	for _, id := range args {
+		if _, err := strconv.ParseUint(id, 10, 64); err != nil {
+			return usagef("%q is not an index's ID; `kindred indexes list` shows them", id)
+		}
+	}
+	for _, id := range args {
+		d, err := dial.Call[index.Definition](ctx, r.node, http.MethodDelete, server.IndexesPath+"/"+id, struct{}{})
+		if err == nil && r.json {
+			err = printJSON(r.out, d)
+		} else if err == nil {
+			_, err = fmt.Fprintf(r.out, "Deleted index %d, %s\n", d.ID, d.Summary())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *indexesRun) suggest(ctx context.Context, _ []string) error {
+	needed := []index.Definition{}
+	if !r.onlyMissing {
+		declared, err := listIndexes(ctx, r.node)
+		if err != nil {
+			return err
+		}
+		for _, s := range declared {
+			needed = append(needed, s.Definition)
+		}
+	}
+	missing, err := dial.Call[[]index.Definition](ctx, r.node, http.MethodGet, server.SuggestionsPath, struct{}{})
+	if err != nil {
+		return err
+	}
+	if needed = append(needed, missing...); r.json {
+		return printJSON(r.out, needed)
+	}
+	_, err = r.out.Write(indexfile.Format(needed))
+	return err
+}
