@@ -21,6 +21,8 @@ type Config struct {
 	Node node.Config
 	// API's services and readiness come from the node.
 	API api.Config
+	// Controls, if set, has the last word on the client port. It makes a node one for development and tests.
+	Controls func(*Server, *api.Config)
 }
 
 // Server is a node with a client port.
@@ -64,6 +66,9 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 	c.API.Interceptors = append(c.API.Interceptors, answerInTime)
 	for _, add := range features {
 		add(s, &c.API)
+	}
+	if c.Controls != nil {
+		c.Controls(s, &c.API)
 	}
 	s.api = api.Serve(listener, c.API)
 	return s, nil

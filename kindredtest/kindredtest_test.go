@@ -1,0 +1,68 @@
+package kindredtest_test
+
+import (
+	"fmt"
+	"testing"
+
+	"cloud.google.com/go/datastore"
+
+	"github.com/kindred-db/kindred/kindredtest"
+)
+
+type note struct{ N int }
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func put(t testing.TB, client *datastore.Client, name string, n int) *datastore.Key {
+	t.Helper()
+	key, err := client.Put(t.Context(), datastore.NameKey("Note", name, nil), &note{n})
+	must(t, err)
+	return key
+}
+
+func wantNotes(t testing.TB, client *datastore.Client, want int) {
+	t.Helper()
+	keys, err := client.GetAll(t.Context(), datastore.NewQuery("Note").KeysOnly(), nil)
+	must(t, err)
+	if len(keys) != want {
+		t.Fatalf("a global query finds %d notes, want %d", len(keys), want)
+	}
+}
+
+func TestEveryNodeSeesEachCommitAtOnce(t *testing.T) {
+	t.Parallel()
+	c := kindredtest.New(t)
+	clients := []*datastore.Client{c.Client, c.ClientOf(1), c.ClientOf(2)}
+	for i := range 30 {
+		put(t, clients[i%3], "", i)
+		_, err := clients[i%3].RunInTransaction(t.Context(), func(tx *datastore.Transaction) error {
+			_, err := tx.PutMulti([]*datastore.Key{datastore.NameKey("Note", fmt.Sprint(i), nil), datastore.IncompleteKey("Note", nil)}, []note{{}, {}})
+			return err
+		})
+		must(t, err)
+		for _, client := range clients {
+			wantNotes(t, client, 3*(i+1))
+		}
+	}
+}
+
+func TestDataOutlivesNodesAndClusters(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	c := kindredtest.New(t, kindredtest.Dir(dir))
+	put(t, c.Client, "a", 1)
+	c.Stop(1)
+	put(t, c.Client, "b", 1)
+	c.Restart(1)
+	c.Partition(2)
+	put(t, c.Client, "c", 1)
+	wantNotes(t, c.ClientOf(2), 2)
+	c.Heal()
+	must(t, c.Close())
+	wantNotes(t, kindredtest.New(t, kindredtest.Dir(dir)).Client, 3)
+}

@@ -1,0 +1,38 @@
+package kindredtest
+
+import (
+	"time"
+
+	"github.com/kindred-db/kindred/internal/local"
+	"github.com/kindred-db/kindred/placement"
+)
+
+// Option changes what New starts.
+type Option func(*setup)
+
+type setup struct {
+	local.Config
+	project string
+}
+
+func defaults() setup { return setup{Config: local.Config{Fresh: true}, project: "test"} }
+
+// Project names the clients' project. The default is "test".
+func Project(id string) Option { return func(s *setup) { s.project = id } }
+
+// Nodes sets the number of nodes: one, or three and more. The default is three.
+func Nodes(n int) Option { return func(s *setup) { s.Nodes = n } }
+
+// Dir keeps the data in a directory, where a later cluster of as many nodes finds it.
+func Dir(path string) Option { return func(s *setup) { s.Dir = path } }
+
+// FirestoreMode gives the rules of Firestore in Datastore mode in place of the classic ones.
+func FirestoreMode() Option {
+	return func(s *setup) { s.Server.Node.Settings.Mode = placement.Firestore }
+}
+
+// Lag lets replicas lag as a real cluster's do, with this much delay each way
+// between nodes. What a global query sees then depends on timing.
+func Lag(linkDelay time.Duration) Option {
+	return func(s *setup) { s.Fresh, s.LinkDelay, s.Server.Node.ScatterRoots = false, linkDelay, true }
+}
