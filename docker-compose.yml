@@ -10,6 +10,8 @@ x-node: &node
 x-settings: &settings
   KINDRED_JOIN: n1.peers:7081,n2.peers:7081,n3.peers:7081
   KINDRED_BOOTSTRAP_EXPECT: "3"
+  # No TLS and no tokens: the networks are private. examples/secured has both.
+  KINDRED_INSECURE: "true"
   # Slow enough to see replicas lag. Set it to 0s for speed.
   KINDRED_LINK_DELAY: ${KINDRED_LINK_DELAY:-200ms}
   KINDRED_MODE: ${KINDRED_MODE:-classic}

@@ -28,6 +28,7 @@ type Catalog struct {
 	Settings Settings
 	Indexes  Indexes   `json:",omitzero"`
 	Absences []Absence `json:",omitempty"`
+	Tokens   []Token   `json:",omitempty"`
 }
 
 // Node is a member of the cluster.

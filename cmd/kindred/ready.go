@@ -4,14 +4,13 @@ import (
 	"net"
 
 	"github.com/spf13/cobra"
-
-	"github.com/kindred-db/kindred/internal/dial"
 )
 
 func init() { commands = append(commands, readyCommand) }
 
 func readyCommand() *cobra.Command {
 	var addr string
+	var credentials credentialFlags
 	cmd := &cobra.Command{
 		Use:   "ready",
 		Short: "Exit with status 0 if a node is ready to serve",
@@ -23,9 +22,14 @@ func readyCommand() *cobra.Command {
 			if _, _, err := net.SplitHostPort(addr); err != nil {
 				return usagef("--addr: %w", err)
 			}
-			return dial.Ready(cmd.Context(), addr)
+			target, err := credentials.reach(addr)
+			if err != nil {
+				return err
+			}
+			return target.Ready(cmd.Context())
 		},
 	}
 	cmd.Flags().StringVar(&addr, "addr", "127.0.0.1:8081", "the node's client `host:port`")
+	credentials.addCredentials(cmd.Flags())
 	return cmd
 }

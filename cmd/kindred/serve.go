@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ func init() { commands = append(commands, serveCommand) }
 
 type serveFlags struct {
 	nodeFlags
+	security         securityFlags
 	dataDir, listen  string
 	peers            tcpnet.Config
 	founders, factor int
@@ -47,6 +49,7 @@ func serveCommand() *cobra.Command {
 	flags.IntVar(&f.founders, "bootstrap-expect", 0, "make a new cluster once this `number` of empty nodes have met")
 	flags.IntVar(&f.factor, "replication-factor", 0, "`copies` that a new cluster keeps: 1, 3 or 5 (default 3, or 1 for a single founder)")
 	f.nodeFlags.add(flags, placement.DefaultSettings())
+	f.security.add(flags)
 	f.logFlags.add(flags, slog.LevelInfo)
 	_ = cmd.MarkFlagRequired("data-dir") // It fails only for a flag that does not exist.
 	return cmd
@@ -64,6 +67,13 @@ func (f *serveFlags) run(ctx context.Context) (err error) {
 	if len(f.peers.Join) == 0 && f.founders != 1 {
 		return usagef("give --join the peer addresses of the other nodes, or --bootstrap-expect 1 for a cluster of one")
 	}
+	if err := cmp.Or(f.security.allowListening("--listen", f.listen), f.security.allowListening("--peer-listen", f.peers.Listen), f.security.secure(&config)); err != nil {
+		return err
+	}
+	if c := config.Certs; c != nil {
+		f.peers.ServerTLS, f.peers.ClientTLS, f.peers.GossipKey = c.Peers(), c.Peers(), c.Key.Gossip()
+	}
+	server.LimitMemory()
 	log := config.Node.Log
 
 	engine, err := server.OpenDir(f.dataDir, log)

@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"compress/gzip"
 	"io"
 	"net/http"
 	"strconv"
@@ -41,9 +40,9 @@ func formatOf(r *http.Request) format {
 	return jsonFormat
 }
 
-func checkSize(size int) error {
-	if size > MaxRequest {
-		return fault.Invalidf("the request is %d bytes, and the limit is %d (10 MiB)", size, MaxRequest)
+func checkSize(size int64, limit int) error {
+	if size > int64(limit) {
+		return fault.Invalidf("the request is %d bytes, and the limit is %d (%.3g MiB)", size, limit, float64(limit)/(1<<20))
 	}
 	return nil
 }
@@ -57,7 +56,7 @@ func undecodable(err error) error {
 
 func (f format) decode(body []byte, into proto.Message) error {
 	if f == protobufFormat {
-		if err := checkSize(len(body)); err != nil {
+		if err := checkSize(int64(len(body)), MaxRequest); err != nil {
 			return err
 		}
 		return undecodable(proto.Unmarshal(body, into))
@@ -69,7 +68,7 @@ func (f format) decode(body []byte, into proto.Message) error {
 	if err := (protojson.UnmarshalOptions{RecursionLimit: maxDepth}).Unmarshal(body, into); err != nil {
 		return undecodable(err)
 	}
-	return checkSize(proto.Size(into))
+	return checkSize(int64(proto.Size(into)), MaxRequest)
 }
 
 func (f format) encode(response proto.Message) ([]byte, error) {
@@ -85,44 +84,51 @@ func (f format) encode(response proto.Message) ([]byte, error) {
 	return protojson.Marshal(parsed)
 }
 
-var errBodyTooLarge = fault.Invalidf("the request body is over %d bytes; the limit on a request is %d (10 MiB) as protobuf", maxBody, MaxRequest)
+var errBodyTooLarge = fault.Invalidf("the request is too large: the limit is %d bytes (10 MiB) as protobuf, and %d as JSON", MaxRequest, maxBody)
 
-func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+func (s *Server) readBody(w http.ResponseWriter, r *http.Request, p *pass) ([]byte, error) {
 	if r.ContentLength > maxBody {
 		return nil, errBodyTooLarge
 	}
-	// A connection that takes no deadline is broken, and the read will say so.
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	source := io.LimitReader(r.Body, maxBody+1)
-	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding {
-	case "", "identity":
-	case "gzip":
-		expanded, err := gzip.NewReader(source)
-		if err != nil {
-			return nil, fault.Invalidf("cannot read the request body: %v", err)
-		}
-		source = io.LimitReader(expanded, maxBody+1)
-	default:
+	encoding := strings.ToLower(r.Header.Get("Content-Encoding"))
+	if encoding != "" && encoding != "identity" && encoding != "gzip" {
 		return nil, fault.Invalidf("Content-Encoding %q is not supported; use gzip or none", encoding)
 	}
-	// Only a modest length is believed before the bytes arrive.
-	body := bytes.NewBuffer(make([]byte, 0, min(r.ContentLength, 256<<10)+bytes.MinRead))
-	if _, err := body.ReadFrom(source); err != nil {
-		return nil, fault.Invalidf("cannot read the request body: %v", err)
+	// A connection that takes no deadline is broken, and the read will say so.
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(s.config.Limits.Transfer))
+	body, err := p.read(r.Context(), io.LimitReader(r.Body, maxBody+1), int(r.ContentLength), maxBody, encoding == "gzip")
+	if err != nil {
+		return nil, err
 	}
-	if body.Len() > maxBody {
+	if len(body) > maxBody {
 		return nil, errBodyTooLarge
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	return body.Bytes(), nil
+	return body, nil
 }
 
-func writeBody(w http.ResponseWriter, f format, code int, body []byte) {
+// writeReply fails only before it has written anything.
+func (s *Server) writeReply(w http.ResponseWriter, r *http.Request, route Route, response proto.Message) error {
+	f := formatOf(r)
+	body, err := f.encode(response)
+	if err != nil {
+		return err
+	}
+	held, err := s.holdReply(r.Context(), route, len(body))
+	if err != nil {
+		return err
+	}
+	defer s.budgets.replyBytes.Give(held)
+	writeBody(w, f, http.StatusOK, body, s.config.Limits.Transfer)
+	return nil
+}
+
+func writeBody(w http.ResponseWriter, f format, code int, body []byte, within time.Duration) {
 	w.Header().Set("Content-Type", string(f))
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	// If either fails the client has gone, and there is nobody to tell.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(bodyTimeout))
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(within))
 	w.WriteHeader(code)
 	_, _ = w.Write(body)
 }

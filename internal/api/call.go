@@ -37,7 +37,7 @@ type Call struct {
 	Route
 	// Project is the project that the request names, if any.
 	Project string
-	// Request is nil unless the route is an RPC and its request could be decoded.
+	// Request is nil unless the route is an RPC, and its request was decoded and permitted.
 	Request proto.Message
 	// HTTP is nil for a call over gRPC.
 	HTTP *http.Request
@@ -59,7 +59,14 @@ func (c Call) Header(ctx context.Context, name string) string {
 type Interceptor func(ctx context.Context, call Call, next func(context.Context) error) error
 
 // run is the one place that every call goes through. Its error is a *fault.Error.
-func (s *Server) run(ctx context.Context, call Call, work func(context.Context) error) error {
+// A refused call still passes the interceptors, without its request, so that it is counted.
+func (s *Server) run(ctx context.Context, call Call, p *pass, work func(context.Context) error) error {
+	if p.refusal == nil && p.caller != nil {
+		p.refusal = p.caller.Permit(call)
+	}
+	if p.refusal != nil {
+		call.Request, work = nil, func(context.Context) error { return p.refusal }
+	}
 	return s.runFrom(ctx, s.config.Interceptors, call, work)
 }
 

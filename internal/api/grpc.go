@@ -10,25 +10,31 @@ import (
 	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/reflection"
-	"google.golang.org/protobuf/proto"
 )
 
 // streamWorkers goroutines keep the stacks that calls have grown. A call waits
 // on replication, so the number follows the calls in flight and not the cores.
 const streamWorkers = 128
 
+// maxStreams bounds the calls on one connection, with those whose replies are still to be taken.
+const maxStreams = 4096
+
+// ReflectionRoute describes the API, and shows no project's data.
+var ReflectionRoute = Route{"ServerReflection.ServerReflectionInfo", Read}
+
 func (s *Server) newGRPC(rpcs []*rpc) *grpc.Server {
-	health, reflect := Route{"Health.Watch", Public}, Route{"ServerReflection.ServerReflectionInfo", Read}
-	s.routes = append(s.routes, health, reflect)
+	health := Route{"Health.Watch", Public}
+	s.routes = append(s.routes, health, ReflectionRoute)
 	server := grpc.NewServer(
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(grpcproto.Name)}),
-		grpc.MaxRecvMsgSize(maxBody),
+		// This bounds the streaming methods. A unary one reads its own request.
+		grpc.MaxRecvMsgSize(small),
+		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.MaxHeaderListSize(maxHeaders),
 		grpc.NumStreamWorkers(streamWorkers),
 		// Fixed windows spare the pings with which gRPC would size them.
-		grpc.StaticStreamWindowSize(1<<20),
+		grpc.StaticStreamWindowSize(256<<10),
 		grpc.StaticConnWindowSize(16<<20),
 		grpc.WriteBufferSize(64<<10),
 		grpc.ConnectionTimeout(openTimeout),
@@ -37,11 +43,13 @@ func (s *Server) newGRPC(rpcs []*rpc) *grpc.Server {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * time.Minute, Timeout: 20 * time.Second}),
 		grpc.WaitForHandlers(true),
 		grpc.StreamInterceptor(func(impl any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-			call := Call{Route: reflect}
+			call := Call{Route: ReflectionRoute}
 			if info.FullMethod == grpc_health_v1.Health_Watch_FullMethodName {
 				call.Route = health
 			}
-			return s.run(stream.Context(), call, func(context.Context) error { return handler(impl, stream) })
+			p := s.admit(stream.Context(), call, s.budgets.operatorCalls)
+			defer p.release()
+			return s.run(stream.Context(), call, p, func(context.Context) error { return handler(impl, stream) })
 		}),
 	)
 	services := map[*grpc.ServiceDesc]*grpc.ServiceDesc{}
@@ -61,31 +69,22 @@ func (s *Server) newGRPC(rpcs []*rpc) *grpc.Server {
 }
 
 func (s *Server) grpcHandler(r *rpc) grpc.MethodHandler {
-	return func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-		in := &incoming{request: r.newRequest()}
-		if err := decode(in); err != nil {
-			in.err = err
+	limit := MaxRequest
+	if r.Access == Public {
+		limit = small
+	}
+	return func(_ any, ctx context.Context, _ func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		call := Call{Route: r.Route}
+		p := s.admit(ctx, call, s.budgets.rpcs)
+		defer p.release()
+		request := r.newRequest()
+		if p.refusal == nil {
+			p.refusal = s.receive(ctx, p, limit, request)
 		}
-		return s.serveRPC(ctx, r, Call{}, in.request, in.err)
+		response, err := s.serveRPC(ctx, r, call, p, request)
+		if err != nil {
+			return nil, err
+		}
+		return s.encodeReply(ctx, r.Route, response)
 	}
-}
-
-// incoming is a request and what was wrong with it. Were the codec to return
-// that error itself, gRPC would answer INTERNAL, which clients retry.
-type incoming struct {
-	request proto.Message
-	err     error
-}
-
-type codec struct{ encoding.CodecV2 }
-
-func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
-	in, ok := v.(*incoming)
-	if !ok {
-		return c.CodecV2.Unmarshal(data, v)
-	}
-	if in.err = checkSize(data.Len()); in.err == nil {
-		in.err = undecodable(c.CodecV2.Unmarshal(data, in.request))
-	}
-	return nil
 }

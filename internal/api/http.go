@@ -14,11 +14,7 @@ import (
 	"github.com/kindred-db/kindred/internal/fault"
 )
 
-const (
-	maxHeaders = 64 << 10
-	// bodyTimeout is how long a client may take to send an RPC's body, or to take its answer.
-	bodyTimeout = time.Minute
-)
+const maxHeaders = 64 << 10
 
 // HTTPRoute is a route that is not an RPC.
 type HTTPRoute struct {
@@ -76,7 +72,9 @@ func notFound(w http.ResponseWriter, r *http.Request) {
 func (s *Server) serveRoute(w http.ResponseWriter, r *http.Request, route HTTPRoute) {
 	response := &watchedResponse{ResponseWriter: w}
 	call := Call{Route: route.Route, Project: r.PathValue("project"), HTTP: r}
-	err := s.run(r.Context(), call, func(ctx context.Context) error { return route.Handle(response, r.WithContext(ctx)) })
+	p := s.admit(r.Context(), call, s.budgets.operatorCalls)
+	defer p.release()
+	err := s.run(r.Context(), call, p, func(ctx context.Context) error { return route.Handle(response, r.WithContext(ctx)) })
 	if err != nil && response.begun {
 		panic(http.ErrAbortHandler)
 	}
@@ -144,27 +142,28 @@ func (s *Server) serveVerb(w http.ResponseWriter, r *http.Request, byVerb map[st
 		notFound(w, r)
 		return
 	}
-	f := formatOf(r)
+	f, call := formatOf(r), Call{Route: method.Route, Project: in.project, HTTP: r}
+	p := s.admit(r.Context(), call, s.budgets.rpcs)
+	defer p.release()
 	in.decodeBody = func(into proto.Message) error {
-		body, err := readBody(w, r)
+		body, err := s.readBody(w, r, p)
 		if err != nil {
 			return err
 		}
 		return f.decode(body, into)
 	}
 	request := method.newRequest()
-	err := requireUTF8(in.project, in.id)
-	if err == nil {
-		err = method.fromHTTP(request, in)
+	if p.refusal == nil {
+		p.refusal = requireUTF8(in.project, in.id)
 	}
-	response, err := s.serveRPC(r.Context(), method, Call{Project: in.project, HTTP: r}, request, err)
-	var body []byte
+	if p.refusal == nil {
+		p.refusal = method.fromHTTP(request, in)
+	}
+	response, err := s.serveRPC(r.Context(), method, call, p, request)
 	if err == nil {
-		body, err = f.encode(response)
+		err = s.writeReply(w, r, method.Route, response)
 	}
 	if err != nil {
 		writeError(w, r, err)
-		return
 	}
-	writeBody(w, f, http.StatusOK, body)
 }

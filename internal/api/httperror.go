@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
 	"google.golang.org/genproto/googleapis/rpc/status"
@@ -38,7 +39,14 @@ func writeError(w http.ResponseWriter, r *http.Request, cause error) {
 		http.Error(w, s.GetMessage(), httpCode)
 		return
 	}
-	writeBody(w, f, httpCode, body)
+	if httpCode == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	if r.ContentLength != 0 {
+		// net/http drains what is left of the body before it answers, and must not wait for ever.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(openTimeout))
+	}
+	writeBody(w, f, httpCode, body, openTimeout)
 }
 
 type jsonError struct {

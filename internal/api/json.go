@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/fault"
 )
@@ -14,11 +15,15 @@ func JSONRoute[Request, Reply any](route Route, pattern string, handle func(*htt
 	const maxBody = 1 << 20
 	return HTTPRoute{Route: route, Pattern: pattern, Handle: func(w http.ResponseWriter, r *http.Request) error {
 		var req Request
+		// A connection that takes no deadline is broken, and the read will say so.
+		control := http.NewResponseController(w)
+		_ = control.SetReadDeadline(time.Now().Add(openTimeout))
 		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody))
 		decoder.DisallowUnknownFields()
 		if err := decoder.Decode(&req); err != nil && !errors.Is(err, io.EOF) {
 			return fault.Invalidf("the request's body: %v", err)
 		}
+		_ = control.SetReadDeadline(time.Time{})
 		reply, err := handle(r, req)
 		if err != nil {
 			return err

@@ -178,18 +178,12 @@ func projectOf(request proto.Message) string {
 	return ""
 }
 
-// serveRPC runs a method. A request that could not be decoded still passes the
-// interceptors, so that it is counted, and a stranger learns nothing from its error.
-func (s *Server) serveRPC(ctx context.Context, r *rpc, call Call, request proto.Message, decodeErr error) (proto.Message, error) {
-	call.Route = r.Route
-	if decodeErr == nil {
+// serveRPC runs a method, if its request has been read and its pass allows.
+func (s *Server) serveRPC(ctx context.Context, r *rpc, call Call, p *pass, request proto.Message) (response proto.Message, err error) {
+	if p.refusal == nil {
 		call.Request, call.Project = request, projectOf(request)
 	}
-	var response proto.Message
-	err := s.run(ctx, call, func(ctx context.Context) (err error) {
-		if decodeErr != nil {
-			return decodeErr
-		}
+	err = s.run(ctx, call, p, func(ctx context.Context) (err error) {
 		response, err = r.invoke(ctx, request)
 		return err
 	})

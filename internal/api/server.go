@@ -25,8 +25,7 @@ import (
 const (
 	// MaxRequest is the size of the largest request, as protobuf.
 	MaxRequest = 10 << 20
-	// maxBody bounds what is read of a request. It leaves room for JSON's wordiness,
-	// and lets a request that is somewhat too large get our error and not gRPC's.
+	// maxBody bounds what is read of an HTTP request. It leaves room for JSON's wordiness.
 	maxBody = 32 << 20
 
 	// shutdownGrace leaves cancelled handlers half a second of the three promised.
@@ -51,6 +50,11 @@ type Config struct {
 	// AllowLoopbackOrigins accepts pages served from this machine, on any port.
 	AllowLoopbackOrigins bool
 
+	// Guard, if set, stands before every route that is not Public.
+	Guard Guard
+	// Limits may be left zero. Tests shrink them.
+	Limits Limits
+
 	// TLS, if set, secures both transports.
 	TLS    *tls.Config
 	Logger *slog.Logger
@@ -62,6 +66,9 @@ type Server struct {
 	log      *slog.Logger
 	listener net.Listener
 	routes   []Route
+
+	budgets     budgets
+	connections connections
 
 	grpc                 *grpc.Server
 	http                 *http.Server
@@ -81,17 +88,20 @@ func Serve(listener net.Listener, config Config) *Server {
 	if config.Ready == nil {
 		config.Ready = func() error { return nil }
 	}
+	config.Limits = cmp.Or(config.Limits, DefaultLimits())
 	if config.TLS != nil {
 		config.TLS = config.TLS.Clone()
 		// A client that offers both is not gRPC.
 		config.TLS.NextProtos = []string{"http/1.1", "h2"}
 	}
 	s := &Server{
-		config:    config,
-		log:       cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		listener:  listener,
-		grpcConns: newHandoff(listener.Addr()),
-		httpConns: newHandoff(listener.Addr()),
+		config:      config,
+		log:         cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		listener:    listener,
+		budgets:     newBudgets(config.Limits),
+		connections: connections{byAddr: map[ends]*net.TCPConn{}},
+		grpcConns:   newHandoff(listener.Addr()),
+		httpConns:   newHandoff(listener.Addr()),
 	}
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.aborted, s.abort = context.WithCancel(context.Background())

@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"errors"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -14,14 +16,26 @@ const (
 	openTimeout = 30 * time.Second
 	// http2Start begins HTTP/2's preface, and no HTTP/1 method.
 	http2Start = "PRI"
+
+	needsTLS = "HTTP/1.0 400 Bad Request\r\nContent-Type: application/json\r\n\r\n" +
+		`{"error":{"code":400,"message":"this node needs TLS: use https, or give a command --ca","status":"FAILED_PRECONDITION"}}` + "\n"
 )
 
 // accept hands each connection to gRPC or to HTTP, until the listener closes.
 func (s *Server) accept() {
+	var warned time.Time
 	for {
 		conn, err := s.listener.Accept()
-		if err == nil {
+		if err == nil && s.connections.add(conn, s.config.Limits.Connections) {
 			s.tasks.Go(func() { s.route(conn) })
+			continue
+		}
+		if err == nil {
+			conn.Close()
+			if time.Since(warned) > time.Minute {
+				warned = time.Now()
+				s.log.Warn("refusing connections from clients, since too many are open", "limit", s.config.Limits.Connections)
+			}
 			continue
 		}
 		select {
@@ -57,6 +71,9 @@ func (s *Server) identify(raw net.Conn) (conn net.Conn, isGRPC bool, err error) 
 	if s.config.TLS != nil {
 		secured := tls.Server(raw, s.config.TLS)
 		err = secured.Handshake()
+		if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
+			_, _ = io.WriteString(raw, needsTLS) // It is a courtesy, on a connection about to close.
+		}
 		conn, isGRPC = secured, secured.ConnectionState().NegotiatedProtocol == "h2"
 	} else {
 		var start []byte

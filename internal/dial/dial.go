@@ -10,6 +10,7 @@ import (
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 )
 
@@ -17,30 +18,57 @@ import (
 // no credentials, uses no proxy and needs no environment variable. The client's
 // own retry policy stays in force unless extra replaces it.
 func Client(ctx context.Context, addr, project string, extra ...grpc.DialOption) (*datastore.Client, error) {
-	options := []option.ClientOption{option.WithEndpoint(target(addr)), option.WithoutAuthentication(), option.WithTelemetryDisabled()}
-	for _, o := range append(plain(), extra...) {
+	return Target{Addr: addr}.Client(ctx, project, extra...)
+}
+
+// Client returns the official client, which brings the target's credentials and none of Google's.
+func (t Target) Client(ctx context.Context, project string, extra ...grpc.DialOption) (*datastore.Client, error) {
+	options := []option.ClientOption{option.WithEndpoint(t.endpoint()), option.WithoutAuthentication(), option.WithTelemetryDisabled()}
+	for _, o := range append(t.dialOptions(), extra...) {
 		options = append(options, option.WithGRPCDialOption(o))
 	}
 	client, err := datastore.NewClient(ctx, project, options...)
 	if err != nil {
-		return nil, fmt.Errorf("dial %s: %w", addr, err)
+		return nil, fmt.Errorf("dial %s: %w", t.Addr, err)
 	}
 	return client, nil
 }
 
 // Conn returns a bare connection to the node at addr. It resends no call that may
 // have arrived, and fails calls at once while the node refuses connections.
-func Conn(addr string) (*grpc.ClientConn, error) { return grpc.NewClient(target(addr), plain()...) }
+func Conn(addr string) (*grpc.ClientConn, error) { return Target{Addr: addr}.Conn() }
 
-func target(addr string) string { return "passthrough:///" + addr }
+// Conn returns a gRPC connection that resends no call.
+func (t Target) Conn() (*grpc.ClientConn, error) {
+	return grpc.NewClient(t.endpoint(), t.dialOptions()...)
+}
 
-func plain() []grpc.DialOption {
+func (t Target) endpoint() string { return "passthrough:///" + t.Addr }
+
+func (t Target) dialOptions() []grpc.DialOption {
 	// By default gRPC waits up to two minutes before it redials a restarted node.
 	redial := backoff.DefaultConfig
 	redial.BaseDelay, redial.MaxDelay = 20*time.Millisecond, 250*time.Millisecond
-	return []grpc.DialOption{
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+	transport := insecure.NewCredentials()
+	if t.secured() {
+		transport = credentials.NewTLS(t.TLS)
+	}
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(transport),
 		grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: 5 * time.Second}),
 	}
+	if t.Token != "" {
+		options = append(options, grpc.WithPerRPCCredentials(fixedHeaders{"authorization": "Bearer " + t.Token}))
+	}
+	return options
 }
+
+// fixedHeaders are credentials that are the same for every call.
+type fixedHeaders map[string]string
+
+func (h fixedHeaders) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return h, nil
+}
+
+func (fixedHeaders) RequireTransportSecurity() bool { return true }

@@ -9,16 +9,14 @@ import (
 	"time"
 )
 
-// prober keeps no connection, since nodes come and go, and uses no proxy.
-var prober = &http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+// Ready is Target.Ready for a node with no TLS.
+func Ready(ctx context.Context, addr string) error { return Target{Addr: addr}.Ready(ctx) }
 
-// Ready asks the node at addr once whether it is ready. The error says why it is not.
-func Ready(ctx context.Context, addr string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+"/readyz", nil)
-	if err != nil {
-		return err
-	}
-	response, err := prober.Do(request)
+// Ready asks the node once whether it is ready. The error says why it is not.
+func (t Target) Ready(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	response, err := t.send(ctx, http.MethodGet, "/readyz", "text/plain", nil)
 	if err != nil {
 		return err
 	}
@@ -27,5 +25,5 @@ func Ready(ctx context.Context, addr string) error {
 		return nil
 	}
 	reason, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // The status is answer enough.
-	return fmt.Errorf("%s answers %s: %s", addr, response.Status, strings.TrimSpace(string(reason)))
+	return fmt.Errorf("%s answers %s: %s", t.Addr, response.Status, strings.TrimSpace(string(reason)))
 }

@@ -3,13 +3,14 @@ package dial
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
-	"google.golang.org/grpc"
 
 	"github.com/kindred-db/kindred/internal/fault"
 )
@@ -18,21 +19,48 @@ import (
 type Target struct {
 	// Addr is the node's client port, a HOST:PORT.
 	Addr string
+	// TLS, if set, secures the connection. A Token always does, by default with the system's authorities.
+	TLS   *tls.Config
+	Token string
 }
 
-// Conn returns a gRPC connection that resends no call.
-func (t Target) Conn() (*grpc.ClientConn, error) { return Conn(t.Addr) }
+// String leaves the token out, wherever a Target is printed.
+func (t Target) String() string { return t.Addr }
 
-// Stream makes an HTTP request and returns the body of its response. A refusal is a *fault.Error.
-func (t Target) Stream(ctx context.Context, method, path, contentType string, body io.Reader) (io.ReadCloser, error) {
-	req, err := http.NewRequestWithContext(ctx, method, "http://"+t.Addr+path, body)
+func (t Target) secured() bool { return t.TLS != nil || t.Token != "" }
+
+// send makes one request. It keeps no connection, since nodes come and go, and uses no proxy.
+func (t Target) send(ctx context.Context, method, path, contentType string, body io.Reader) (*http.Response, error) {
+	scheme := "http://"
+	if t.secured() {
+		scheme = "https://"
+	}
+	req, err := http.NewRequestWithContext(ctx, method, scheme+t.Addr+path, body)
 	if err != nil {
 		return nil, fmt.Errorf("address %q: %w", t.Addr, err)
 	}
 	req.Header.Set("Content-Type", contentType)
-	resp, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Do(req)
+	if t.Token != "" {
+		req.Header.Set("Authorization", "Bearer "+t.Token)
+	}
+	resp, err := (&http.Transport{DisableKeepAlives: true, TLSClientConfig: t.TLS.Clone()}).RoundTrip(req)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return nil, fault.New(fault.Precondition, "the node at %s is not trusted; check --ca, and the hosts given to kindred certs: %v", t.Addr, err)
+	}
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+		return nil, fault.New(fault.Precondition, "the node at %s does not use TLS; leave out --ca and --token-file", t.Addr)
+	}
 	if err != nil {
 		return nil, fault.New(fault.Unavailable, "no node answers at %s: %v", t.Addr, err)
+	}
+	return resp, nil
+}
+
+// Stream makes an HTTP request and returns the body of its response. A refusal is a *fault.Error.
+func (t Target) Stream(ctx context.Context, method, path, contentType string, body io.Reader) (io.ReadCloser, error) {
+	resp, err := t.send(ctx, method, path, contentType, body)
+	if err != nil {
+		return nil, err
 	}
 	if resp.StatusCode == http.StatusOK {
 		return resp.Body, nil

@@ -19,6 +19,8 @@ const (
 	rowCacheSize = 48 << 20
 	// DefaultCacheSize is the block cache of a store that names none.
 	DefaultCacheSize = 256 << 20
+	// DefaultMemory is all that such a store caches and buffers.
+	DefaultMemory = DefaultCacheSize + memTables*memTableSize
 )
 
 // ErrLocked means that another process has the directory open.

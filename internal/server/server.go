@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/api"
+	"github.com/kindred-db/kindred/internal/auth"
+	"github.com/kindred-db/kindred/internal/certs"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
 )
@@ -21,6 +23,8 @@ type Config struct {
 	Node node.Config
 	// API's services and readiness come from the node.
 	API api.Config
+	// Certs, if set, makes the client port ask for TLS and tokens.
+	Certs *certs.Node
 	// Controls, if set, has the last word on the client port. It makes a node one for development and tests.
 	Controls func(*Server, *api.Config)
 }
@@ -64,6 +68,11 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 	}
 	c.API.Datastore, c.API.Ready, c.API.Logger = s.Node.Service, s.Node.Ready, c.Node.Log
 	c.API.Interceptors = append(c.API.Interceptors, answerInTime)
+	if c.Certs != nil {
+		c.API.TLS, c.API.Guard = c.Certs.ClientPort(), auth.NewGuard(s.Node.Cluster.Catalog, c.Certs.Key.Keyholder())
+		// A page that points its own name at this node fails the certificate's check.
+		c.API.AllowHosts = []string{"*"}
+	}
 	for _, add := range features {
 		add(s, &c.API)
 	}
@@ -73,6 +82,9 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 	s.api = api.Serve(listener, c.API)
 	return s, nil
 }
+
+// Routes lists everything that can be called on the client port.
+func (s *Server) Routes() []api.Route { return s.api.Routes() }
 
 // Failed delivers the error, if any, after which the node cannot go on.
 func (s *Server) Failed() <-chan error { return s.failed }
