@@ -1,6 +1,10 @@
 package raftgroup
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/kindred-db/kindred/internal/hotspot"
+)
 
 // Counters say what a host has done since it started.
 type Counters struct {
@@ -11,8 +15,8 @@ type Counters struct {
 	// Campaigns counts the times that a seat stood for election.
 	Campaigns atomic.Int64
 	Syncs     atomic.Int64
-	// Throttled counts the proposals that found no turn.
-	Throttled atomic.Int64
+	// Hot says which groups commits wait for, and lose in.
+	Hot hotspot.Tally
 	// Installs counts the snapshots received.
 	Installs atomic.Int64
 }

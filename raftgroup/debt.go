@@ -133,7 +133,7 @@ func (h *Host) recordDebts(g *group) {
 		key := append(debtPrefix(g.slot, seat), g.id...)
 		if behind {
 			g.owed.add(seat)
-			h.store.batch.Set(key, nil)
+			h.store.batch.Set(key, wire.AppendUint(nil, g.log.firstStamp(g.seatApplied[seat])))
 			g.slot.sweeps[seat].note()
 		} else {
 			g.owed.remove(seat)

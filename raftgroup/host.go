@@ -47,6 +47,7 @@ type Host struct {
 	proposals proposals
 	reads     reads
 	transfers transfers
+	captures  []*capture
 	// catchingUp counts the awake groups that are bringing a seat up to date.
 	catchingUp int
 	sweepSlot  int

@@ -6,6 +6,7 @@ import (
 
 	"go.etcd.io/raft/v3/raftpb"
 
+	"github.com/kindred-db/kindred/internal/hotspot"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/wire"
 )
@@ -118,6 +119,7 @@ func (h *Host) appendWaiting(g *group) bool {
 			if shut = shut || !h.takeTurn(g); shut {
 				if !sub.queued {
 					sub.queued = true
+					h.Counters.Hot.Note(string(g.id), hotspot.Delayed, h.now)
 					h.answer(sub, answer{verdict: verdictQueued})
 				}
 				return false
@@ -203,7 +205,7 @@ func (h *Host) expireWaiting(g *group) {
 		case h.now < sub.expires:
 			return false
 		case g.gate != nil && sub.queued:
-			h.Counters.Throttled.Add(1)
+			h.Counters.Hot.Note(string(g.id), hotspot.Refused, h.now)
 			h.answer(sub, answer{verdict: verdictNoTurn})
 		default:
 			h.answer(sub, answer{verdict: verdictRetry})

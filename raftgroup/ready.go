@@ -123,4 +123,5 @@ func (h *Host) apply(g *group, at Position, data []byte) {
 	h.touch(g)
 	h.progressed(g)
 	h.answerPending(g, at, applied)
+	h.serveCaptures(g)
 }

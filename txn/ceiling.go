@@ -17,6 +17,15 @@ func rateOf(s placement.Settings) replica.Rate {
 	return replica.Rate{Interval: time.Duration(float64(time.Second) / s.CommitRate), Burst: s.CommitBurst}
 }
 
+// Allowance returns how many commits a group in some state would take at once, if it has a ceiling.
+func Allowance(s placement.Settings, state replica.State, now hlc.Timestamp) (commits float64, limited bool) {
+	rate := rateOf(s)
+	if rate.Interval == 0 {
+		return 0, false
+	}
+	return float64(rate.Span()-state.Unpaid(rate, now)) / float64(rate.Interval), true
+}
+
 // gate is the ceiling at one group's leader. Each commit runs up a debt of one
 // interval, time pays it off, and a commit must wait while a whole burst is owed.
 type gate struct {

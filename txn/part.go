@@ -8,6 +8,7 @@ import (
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/hotspot"
 	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
@@ -102,6 +103,9 @@ func (c *Coordinator) propose(ctx context.Context, parts []*part) {
 			if p.result, p.err = replica.DecodeResult(all[i].Result); p.err != nil {
 				p.err = fmt.Errorf("the answer of group %s: %w", p.group, p.err)
 			}
+		}
+		if op := p.command.Op; p.result.Status == replica.Aborted && (op == replica.OpCommit || op == replica.OpPrepare) {
+			c.Host.Counters.Hot.Note(string(p.group), hotspot.Conflicted, c.Sched.Now())
 		}
 	}
 }

@@ -21,7 +21,8 @@ type Bench struct {
 	records   atomic.Uint64
 }
 
-// Load fills an empty store with the records that workloads read.
+// Load fills an empty store with the records that workloads read. If a write
+// fails it still returns the Bench, to be cleared.
 func Load(ctx context.Context, stores []Store, records int) (*Bench, error) {
 	if len(stores) == 0 || records < maxGroups {
 		return nil, fmt.Errorf("a benchmark needs a node and at least %d records", maxGroups)
@@ -31,7 +32,7 @@ func Load(ctx context.Context, stores []Store, records int) (*Bench, error) {
 		return b.insert(ctx, s, min(batchSize, records-batch*batchSize))
 	})
 	if err != nil {
-		return nil, fmt.Errorf("load: %w", err)
+		return b, fmt.Errorf("load: %w", err)
 	}
 	return b, nil
 }

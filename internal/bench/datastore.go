@@ -69,3 +69,11 @@ func (d Datastore) Update(ctx context.Context, ids []string, change func([]Recor
 	}
 	return err
 }
+
+func (d Datastore) delete(ctx context.Context, ids []string) error {
+	keys := make([]*datastore.Key, len(ids))
+	for i, id := range ids {
+		keys[i] = d.key(id)
+	}
+	return d.Client.DeleteMulti(ctx, keys)
+}

@@ -40,6 +40,8 @@ type Pebble struct {
 	rows *rowCache
 	db   *pebble.DB
 	lock *pebble.Lock
+	fs   vfs.FS
+	dir  string
 }
 
 // OpenPebble opens the store in dir, making it if need be.
@@ -81,11 +83,29 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 	// A table in the first level is soon rewritten, so compressing it is wasted work.
 	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	options.Levels[1].Compression = func() *sstable.CompressionProfile { return sstable.SnappyCompression }
+	// Stopping at the first bad checksum keeps damage from any client or peer.
+	options.EventListener = &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
+		options.Logger.Fatalf("%v", errDamaged(dir, info.Details))
+	}}
 	db, err := pebble.Open(dir, options)
+	if pebble.IsCorruptionError(err) {
+		err = errDamaged(dir, err)
+	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	return &Pebble{pebbleReader{db}, newRowCache(rowCacheSize), db, lock}, nil
+	return &Pebble{pebbleReader{db}, newRowCache(rowCacheSize), db, lock, o.FS, dir}, nil
+}
+
+func errDamaged(dir string, cause error) error {
+	return fmt.Errorf("the data in %s is damaged: %w; move that directory aside and start the node again, "+
+		"to be refilled from the other replicas, or restore a backup if there are none", dir, cause)
+}
+
+// Usage returns the bytes that the store takes on disk, and those still free there.
+func (p *Pebble) Usage() (used, free uint64, err error) {
+	disk, err := p.fs.GetDiskUsage(p.dir)
+	return p.db.Metrics().DiskSpaceUsage(), disk.AvailBytes, err
 }
 
 // makeDurableDir makes dir, private to its owner, so that it survives a power cut.

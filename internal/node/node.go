@@ -13,6 +13,7 @@ import (
 	"github.com/kindred-db/kindred/internal/hlc"
 	"github.com/kindred-db/kindred/internal/indexes"
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/monitor"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/internal/service"
@@ -54,6 +55,7 @@ type Node struct {
 	Clock    *hlc.Clock
 	Replica  *replica.Replica
 	Indexes  *indexes.Keeper
+	Monitor  *monitor.Monitor
 	// Host and Coordinator exist once Cluster has a catalog.
 	Host        *raftgroup.Host
 	Coordinator *txn.Coordinator
@@ -91,6 +93,7 @@ func Start(c Config) (*Node, error) {
 	}, stored)
 	n.Indexes = indexes.New(indexes.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})
 	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
+	n.Monitor = monitor.New(n.Cluster, n.Replica)
 	if err = n.Endpoint.Start(); err == nil {
 		err = n.Cluster.Start()
 	}
@@ -137,6 +140,7 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 	n.Cluster.Attach(n.Coordinator.Register("catalog"))
 	n.Service.Open(n.Coordinator)
 	n.Indexes.Start(n.Host)
+	n.Monitor.Open(n.Host)
 
 	c.Log.Info(fmt.Sprintf("this cluster keeps %s of everything, and can lose %s", count(first.Factor, "copy", "copies"), count(first.Tolerance(), "node", "nodes")),
 		"cluster", first.Cluster, "node", n.Endpoint.ID(), "nodes", len(first.Nodes))

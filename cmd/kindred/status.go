@@ -1,0 +1,107 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/monitor"
+	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+func init() { commands = append(commands, statusCommand) }
+
+func statusCommand() *cobra.Command {
+	var client clientFlags
+	var wait time.Duration
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the nodes, their seats and their lag",
+		Long: "Show the nodes, their seats and their lag, and how many more of them can be lost.\n\n" +
+			"With --wait, exit with status 0 as soon as every seat is filled by a live node that has\n" +
+			"caught up, or with 1 if that time passes first.",
+		Example: "  kindred status\n  kindred status --addr 127.0.0.1:8082 --wait 30s",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			target, err := client.target()
+			if err != nil {
+				return err
+			}
+			if wait < 0 {
+				return usagef("--wait is %v; give a time such as 30s", wait)
+			}
+			status, err := awaitHealth(cmd.Context(), target, wait)
+			if err != nil {
+				return err
+			}
+			if client.json {
+				err = printJSON(cmd.OutOrStdout(), status)
+			} else {
+				err = printStatus(cmd.OutOrStdout(), status)
+			}
+			if wait > 0 && !status.Healthy {
+				err = errors.Join(err, fmt.Errorf("not healthy after %v: %s", wait, strings.Join(status.Problems, "; ")))
+			}
+			return err
+		},
+	}
+	client.add(cmd.Flags())
+	cmd.Flags().DurationVar(&wait, "wait", 0, "wait up to this `time` for the cluster to be healthy, and fail if it is not")
+	return cmd
+}
+
+// awaitHealth returns the first healthy status, or else the last answer.
+func awaitHealth(ctx context.Context, target dial.Target, wait time.Duration) (monitor.Status, error) {
+	const pause, answerTime = 200 * time.Millisecond, 10 * time.Second
+	for end := time.Now().Add(wait); ; {
+		asking, cancel := context.WithTimeout(ctx, answerTime)
+		status, err := dial.Call[monitor.Status](asking, target, http.MethodGet, server.StatusPath, struct{}{})
+		cancel()
+		if status.Healthy || (err != nil && !fault.Is(err, fault.Unavailable)) || !time.Now().Before(end) {
+			return status, err
+		}
+		select {
+		case <-time.After(min(pause, time.Until(end))):
+		case <-ctx.Done():
+			return status, ctx.Err()
+		}
+	}
+}
+
+func printStatus(out io.Writer, s monitor.Status) error {
+	fmt.Fprintf(out, "Cluster %s, %s mode, replication factor %d\n\n", s.Cluster, s.Settings.Mode, s.Factor)
+	rows := [][]string{{"NODE", "ADDRESS", "ZONE", "STATE", "VERSION", "SEATS", "HOMES", "AWAKE", "BEHIND IN", "LAG"}}
+	for _, n := range s.Nodes {
+		version, awake, groups := "-", "-", strconv.Itoa(n.Lag.Groups)
+		if n.Figures != nil {
+			version, awake = n.Version, strconv.FormatInt(n.AwakeGroups, 10)
+		}
+		if n.Lag.Groups >= raftgroup.MaxDebtsCounted {
+			groups += "+"
+		}
+		rows = append(rows, []string{
+			n.ID, n.Addr, cmp.Or(n.Zone, "-"), string(n.State), version, strconv.Itoa(n.Seats), strconv.Itoa(n.Homes), awake,
+			groups + " groups", briefly(time.Duration(n.Lag.Seconds * float64(time.Second))),
+		})
+	}
+	if err := printTable(out, rows); err != nil {
+		return err
+	}
+	verdict := "Healthy."
+	if !s.Healthy {
+		verdict = "Not healthy: " + strings.Join(s.Problems, "; ") + "."
+	}
+	_, err := fmt.Fprintf(out, "\n%s\nSlots short of a copy: %d of %d. Nodes that can still be lost: %d.\n", verdict, s.SlotsShort, s.Slots, s.CanLose)
+	return err
+}

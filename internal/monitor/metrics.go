@@ -1,0 +1,83 @@
+package monitor
+
+import (
+	"context"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// Describe implements prometheus.Collector. It describes nothing, which leaves the collector unchecked.
+func (*Monitor) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector. All of its work is done here, and none on a request's path.
+func (m *Monitor) Collect(out chan<- prometheus.Metric) {
+	describe := func(name, help string, labels prometheus.Labels) *prometheus.Desc {
+		return prometheus.NewDesc("kindred_"+name, help, nil, labels)
+	}
+	gauge := func(name, help string, value float64, labels prometheus.Labels) {
+		out <- prometheus.MustNewConstMetric(describe(name, help, labels), prometheus.GaugeValue, value)
+	}
+	counter := func(name, help string, value int64, labels prometheus.Labels) {
+		out <- prometheus.MustNewConstMetric(describe(name+"_total", help, labels), prometheus.CounterValue, float64(value))
+	}
+	catalog := m.cluster.Catalog()
+	gauge("joined", "1 once the node has founded or joined a cluster.", oneIf(catalog != nil), nil)
+	if catalog == nil {
+		return
+	}
+	ctx, cancel := m.host.Sched.WithTimeout(context.Background(), askTime)
+	defer cancel()
+	r, err := m.Report(ctx)
+	if err != nil {
+		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
+		return
+	}
+
+	gauge("node_info", "Always 1.", 1, prometheus.Labels{"version": r.Version, "cluster_id": catalog.Cluster.String(), "node_id": m.host.Endpoint.ID().String()})
+	gauge("awake_groups", "Groups in memory.", float64(r.AwakeGroups), nil)
+	counter("wakes", "Times that a group was woken.", r.Wakes, nil)
+	counter("elections", "Times that this node stood for election in a group.", r.Elections, nil)
+	counter("syncs", "Syncs of the store.", r.Syncs, nil)
+	counter("snapshots_installed", "Groups received whole from another replica.", r.SnapshotsInstalled, nil)
+	counter("commits_delayed", "Commits that waited for a turn under a group's ceiling.", r.CommitsDelayed, nil)
+	counter("commits_throttled", "Commits that waited for a turn in vain.", r.CommitsRefused, nil)
+	counter("conflicts", "Times that a group refused a transaction for a conflict.", r.Conflicts, nil)
+	if r.Disk != nil {
+		gauge("storage_bytes", "Size of the store on disk.", float64(r.Disk.UsedBytes), nil)
+		gauge("disk_free_bytes", "Space left on the store's file system.", float64(r.Disk.FreeBytes), nil)
+	}
+
+	copies := CountCopies(catalog, m.host.Endpoint.Up)
+	gauge("slots", "Slots in the cluster.", float64(copies.Slots), nil)
+	gauge("slots_short", "Slots with a seat that is not in service.", float64(copies.SlotsShort), nil)
+	gauge("slots_unavailable", "Slots with no majority within this node's reach.", float64(copies.SlotsUnavailable), nil)
+	gauge("spare_nodes", "How many more nodes can fail with every slot still in service.", float64(copies.CanLose), nil)
+	for id, b := range r.Backlogs {
+		name := nameOf(catalog, id)
+		labels := prometheus.Labels{"peer": name.Addr, "peer_id": name.ID}
+		gauge("peer_up", "1 if this node and the peer hear each other.", oneIf(m.host.Endpoint.Up(id)), labels)
+		gauge("peer_lag_seconds", "Age of the oldest entry applied here that the peer is not known to have applied.", b.Age.Seconds(), labels)
+		gauge("peer_debts", "Groups in which the peer is overdue.", float64(b.Overdue), labels)
+	}
+
+	for method, requests := range r.Requests {
+		for code, n := range requests.ByCode {
+			counter("requests", "RPCs answered, over gRPC or HTTP.", int64(n), prometheus.Labels{"method": method, "code": code})
+		}
+		buckets, count := map[float64]uint64{}, uint64(0)
+		for i, n := range requests.ByLatency {
+			if count += n; i < len(LatencyBounds) {
+				buckets[LatencyBounds[i]] = count
+			}
+		}
+		desc := describe("request_duration_seconds", "Time to answer an RPC.", prometheus.Labels{"method": method})
+		out <- prometheus.MustNewConstHistogram(desc, count, requests.Seconds, buckets)
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

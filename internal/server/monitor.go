@@ -1,0 +1,98 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"google.golang.org/grpc/status"
+
+	"github.com/kindred-db/kindred/internal/api"
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/monitor"
+	"github.com/kindred-db/kindred/query/gql"
+)
+
+// The operator's questions. Check is a POST, since it is heavy; the rest are GETs.
+const (
+	StatusPath = "/kindred/v1/status"
+	// CaughtUpPath answers 200 if this node's replicas are fit for eventual reads, and otherwise 503.
+	CaughtUpPath = "/kindred/v1/caught-up"
+	// GroupPath takes the parameter key, a GQL literal that names its project.
+	GroupPath = "/kindred/v1/group"
+	// TopPath takes the parameter limit.
+	TopPath   = "/kindred/v1/top"
+	CheckPath = "/kindred/v1/check"
+)
+
+// MaxTop is the most groups that TopPath lists.
+const MaxTop = 100
+
+func init() {
+	features = append(features, func(s *Server, c *api.Config) {
+		m := s.Node.Monitor
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+
+		// Outermost, so that it also counts what the other interceptors refuse.
+		c.Interceptors = append([]api.Interceptor{s.countRequest}, c.Interceptors...)
+		c.HTTP = append(c.HTTP,
+			answer("Status", api.Read, "GET "+StatusPath, m.Status),
+			answer("CaughtUp", api.Public, "GET "+CaughtUpPath, func(ctx context.Context) (struct{}, error) { return struct{}{}, m.CaughtUp(ctx) }),
+			answer("Check", api.Admin, "POST "+CheckPath, m.Check),
+			api.JSONRoute(api.Route{Name: "Group", Access: api.Read}, "GET "+GroupPath, s.group),
+			api.JSONRoute(api.Route{Name: "Top", Access: api.Read}, "GET "+TopPath, s.top),
+			api.HTTPRoute{Route: api.Route{Name: "Metrics", Access: api.Read}, Pattern: "GET /metrics", Handle: func(w http.ResponseWriter, r *http.Request) error {
+				metrics.ServeHTTP(w, r)
+				return nil
+			}})
+	})
+}
+
+// answer makes a route of a question that has no parameters.
+func answer[Reply any](name string, access api.Access, pattern string, ask func(context.Context) (Reply, error)) api.HTTPRoute {
+	return api.JSONRoute(api.Route{Name: name, Access: access}, pattern, func(r *http.Request, _ struct{}) (Reply, error) { return ask(r.Context()) })
+}
+
+func (s *Server) countRequest(ctx context.Context, call api.Call, next func(context.Context) error) error {
+	if call.Request == nil || call.Access == api.Public {
+		return next(ctx)
+	}
+	began := time.Now()
+	err := next(ctx)
+	s.Node.Monitor.Traffic.Count(call.Name, status.Code(err), time.Since(began))
+	return err
+}
+
+func (s *Server) group(r *http.Request, _ struct{}) (monitor.Group, error) {
+	named, err := gql.ParseKey(r.URL.Query().Get("key"), new(pb.PartitionId))
+	if err != nil {
+		return monitor.Group{}, err
+	}
+	id := named.GetPartitionId()
+	partition, err := entity.NewPartition(id.GetProjectId(), id.GetDatabaseId(), id)
+	if err != nil {
+		return monitor.Group{}, err
+	}
+	key, err := partition.ReadKey(named)
+	if err != nil {
+		return monitor.Group{}, err
+	}
+	return s.Node.Monitor.Group(r.Context(), key)
+}
+
+func (s *Server) top(r *http.Request, _ struct{}) ([]monitor.HotGroup, error) {
+	limit, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("limit"), "10"))
+	if err != nil || limit < 1 || limit > MaxTop {
+		return nil, fault.Invalidf("the limit must be a number from 1 to %d", MaxTop)
+	}
+	return s.Node.Monitor.Top(r.Context(), limit)
+}
