@@ -13,11 +13,17 @@ import (
 // Commit applies mutations outside a transaction: whole within each group, and
 // to each group independently. It completes their keys in place.
 func (c *Coordinator) Commit(ctx context.Context, mutations []entity.Mutation) (Outcome, error) {
+	if err := c.awaitClock(ctx); err != nil {
+		return Outcome{}, err
+	}
 	return c.commitApart(ctx, c.newCommit(c.newOwner(), mutations))
 }
 
 // CommitFreely is Commit with no ceiling, for imports and the cluster's own writes.
 func (c *Coordinator) CommitFreely(ctx context.Context, mutations []entity.Mutation) (Outcome, error) {
+	if err := c.awaitClock(ctx); err != nil {
+		return Outcome{}, err
+	}
 	m := c.newCommit(c.newOwner(), mutations)
 	m.settings.CommitRate = 0
 	return c.commitApart(ctx, m)

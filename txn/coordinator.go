@@ -8,6 +8,7 @@
 package txn
 
 import (
+	"context"
 	"log/slog"
 	"sync/atomic"
 
@@ -60,6 +61,14 @@ func Start(config Config) *Coordinator {
 
 // Stop waits for the coordinator's background work to end.
 func (c *Coordinator) Stop() { c.tasks.Stop() }
+
+// awaitClock returns once the clock is fit to date a commit or judge a time.
+func (c *Coordinator) awaitClock(ctx context.Context) (err error) {
+	if c.Clock.Held() {
+		_, err = c.Host.Snapshot(ctx) // It waits for peers, or says that there are none.
+	}
+	return err
+}
 
 // Holds reports whether this node has a replica of a group that takes part in it.
 func (c *Coordinator) Holds(root entity.Key) bool {

@@ -57,6 +57,9 @@ func (c *Coordinator) Snapshot(ctx context.Context, groups []entity.Key) (Consis
 func (c *Coordinator) CheckReadTime(ctx context.Context, at hlc.Timestamp) error {
 	// A client's clock may be a little ahead of ours. Waiting is kinder than refusing.
 	const tolerated = time.Second
+	if err := c.awaitClock(ctx); err != nil {
+		return err
+	}
 	if at < c.Clock.Now().Add(-historyTime) {
 		return replica.ErrNoHistory
 	}

@@ -61,6 +61,9 @@ type Options struct {
 
 // Begin opens a transaction.
 func (c *Coordinator) Begin(ctx context.Context, o Options) (*Transaction, error) {
+	if err := c.awaitClock(ctx); err != nil {
+		return nil, err
+	}
 	now := c.Clock.Now()
 	t := &Transaction{began: c.Sched.Now(), at: o.At, rules: c.Settings().Mode.Rules()}
 	t.usedAt = t.began
@@ -214,6 +217,9 @@ func (c *Coordinator) CommitTransaction(ctx context.Context, h Handle, mutations
 
 // CommitOnce commits mutations atomically, as a transaction with no reads and no handle.
 func (c *Coordinator) CommitOnce(ctx context.Context, mutations []entity.Mutation) (Outcome, error) {
+	if err := c.awaitClock(ctx); err != nil {
+		return Outcome{}, err
+	}
 	if len(mutations) == 0 {
 		return Outcome{At: c.Clock.Now()}, nil
 	}

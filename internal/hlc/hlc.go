@@ -36,6 +36,7 @@ type Clock struct {
 	// origin is the time of day at monotonic zero. Only Align moves it, so a
 	// jump of the wall clock has no effect until it has been compared with peers.
 	origin atomic.Int64
+	held   atomic.Bool
 }
 
 // New returns a clock set by the wall.
@@ -45,9 +46,19 @@ func New(s sched.Scheduler) *Clock {
 	return c
 }
 
+// Hold makes the clock ignore the wall until that has been compared with a peer's.
+// A single wild reading would otherwise spread to every node, and never go back.
+func (c *Clock) Hold() { c.held.Store(true) }
+
+// Held reports whether the clock may be far behind the time of day, for want of a peer.
+func (c *Clock) Held() bool { return c.held.Load() }
+
 // Now returns a time above every one returned or observed before.
 func (c *Clock) Now() Timestamp {
-	physical := int64(Timestamp(c.origin.Load()).Add(c.sched.Now()))
+	var physical int64
+	if !c.Held() {
+		physical = int64(Timestamp(c.origin.Load()).Add(c.sched.Now()))
+	}
 	for {
 		last := c.last.Load()
 		if next := max(last+1, physical); c.last.CompareAndSwap(last, next) {
@@ -80,4 +91,7 @@ func (c *Clock) Align(peers []Timestamp) {
 		own = median
 	}
 	c.origin.Store(int64(own))
+	if len(peers) > 0 {
+		c.held.Store(false)
+	}
 }
