@@ -2,6 +2,7 @@ package txn
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/kindred-db/kindred/internal/entity"
@@ -78,11 +79,22 @@ func (c *Coordinator) lease(ctx context.Context) (first uint64, err error) {
 	return first, nil
 }
 
-// allocate completes the keys that lack an ID.
+// allocate completes the keys that lack an ID. It avoids the keys and groups that
+// the commit names itself, which the check against stored entities cannot see.
 func (c *Coordinator) allocate(ctx context.Context, mutations []entity.Mutation) (err error) {
+	if !slices.ContainsFunc(mutations, entity.Mutation.Incomplete) {
+		return nil
+	}
+	named := map[entity.Key]bool{}
+	for _, m := range mutations {
+		if !m.IncompleteRoot() {
+			named[m.Key], named[m.Key.Root()] = true, true
+		}
+	}
 	for i := range mutations {
-		if mutations[i].Incomplete() {
-			if mutations[i], err = c.withNewID(ctx, mutations[i], mutations[i].IncompleteRoot()); err != nil {
+		m := &mutations[i]
+		for root, open := m.IncompleteRoot(), m.Incomplete(); open; open = named[m.Key] {
+			if *m, err = c.withNewID(ctx, *m, root); err != nil {
 				return err
 			}
 		}
