@@ -99,10 +99,11 @@ func (c *Coordinator) Replay(ctx context.Context, h Handle, mutations []entity.M
 	if err != nil {
 		return Outcome{}, errUndecided(err, true)
 	}
-	if locked := m.locked(); len(locked) > 0 {
-		c.tasks.Go(func(ctx context.Context) { _ = c.resolve(ctx, h.ID, at, locked) }) // Upkeep finds any lock that this leaves.
-	}
+	// Locks are left to upkeep. Only the client's word says that these are the
+	// transaction's groups, and resolving on a wrong word would tear it.
 	switch {
+	case m.contradicted():
+		return Outcome{}, errExpired // The handle was committed with other mutations.
 	case at != 0:
 		return c.recallOutcome(ctx, m, at)
 	case refused == nil:
@@ -114,6 +115,15 @@ func (c *Coordinator) Replay(ctx context.Context, h Handle, mutations []entity.M
 	}
 	c.open.noteAbort(h, err, c.Sched.Now())
 	return Outcome{}, err
+}
+
+// contradicted reports whether the prepares found show a transaction with another anchor, or without one of the parts.
+func (m *commit) contradicted() bool {
+	anchor := m.parts[0].result
+	if anchor.Status == replica.Prepared {
+		return len(anchor.Others) == 0 || len(m.parts) != 1+len(anchor.Others)
+	}
+	return slices.ContainsFunc(m.parts, func(p *part) bool { return len(p.result.Others) > 0 })
 }
 
 // recallOutcome rebuilds a committed transaction's results. The anchor's note has the allocated IDs.
