@@ -123,6 +123,10 @@ func (p *part) unborn() bool {
 	return !p.sent && len(p.command.Mutations) > 0 && p.command.Mutations[0].Allocated() && p.command.Mutations[0].Key == p.group
 }
 
+func (p *part) lacksResults() bool {
+	return p.result.Status != replica.Prepared && p.result.Status != replica.Committed
+}
+
 // refusal returns the client's error for a part that can never commit, or nil.
 func (p *part) refusal() error {
 	switch {

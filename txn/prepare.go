@@ -93,7 +93,8 @@ func (c *Coordinator) prepareParts(ctx context.Context, m *commit, parts []*part
 	for attempt, pending := 0, parts; ; attempt++ {
 		c.propose(ctx, pending)
 		at, refused := verdict(parts)
-		if at != 0 {
+		// One group can report a commit by recovery while another's results, which the client needs, are still to come.
+		if at != 0 && !slices.ContainsFunc(parts, (*part).lacksResults) {
 			return at, nil
 		}
 		if refused != nil {
