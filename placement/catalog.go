@@ -29,6 +29,8 @@ type Catalog struct {
 	Indexes  Indexes   `json:",omitzero"`
 	Absences []Absence `json:",omitempty"`
 	Tokens   []Token   `json:",omitempty"`
+	// Moves are planned, and their seats have not yet changed hands.
+	Moves []Move `json:",omitempty"`
 }
 
 // Node is a member of the cluster.
@@ -38,9 +40,17 @@ type Node struct {
 	PeerAddr   string
 	ClientAddr string
 	Zone       string `json:",omitempty"`
+	// Leaving says that an operator has drained or removed the node. It is forgotten once it has no seats and is down.
+	Leaving bool `json:",omitempty"`
+	// Dead says that its seats are to be rebuilt elsewhere. It is lifted if the node returns.
+	Dead bool `json:",omitempty"`
+	// Replaced says that a new node has joined at its address, so there is no use in waiting for it.
+	Replaced bool `json:",omitempty"`
 }
 
-func nodeOf(m peer.Member) Node { return Node{m.ID, m.PeerAddr, m.ClientAddr, m.Zone} }
+func nodeOf(m peer.Member) Node {
+	return Node{ID: m.ID, PeerAddr: m.PeerAddr, ClientAddr: m.ClientAddr, Zone: m.Zone}
+}
 
 // NodeIDs lists the members.
 func (c *Catalog) NodeIDs() []peer.NodeID {
@@ -68,6 +78,14 @@ func (c *Catalog) encode() []byte {
 		panic(fmt.Sprintf("placement: encoding the catalog: %v", err))
 	}
 	return data
+}
+
+func (c *Catalog) clone() *Catalog {
+	copied, err := decodeCatalog(c.encode())
+	if err != nil {
+		panic(fmt.Sprintf("placement: copying the catalog: %v", err))
+	}
+	return copied
 }
 
 func decodeCatalog(data []byte) (*Catalog, error) {

@@ -45,6 +45,10 @@ type Config struct {
 	// Slots and Settings seed a cluster that this node founds.
 	Slots    int
 	Settings Settings
+	// DeadAfter is how long a node may be down before its seats are rebuilt elsewhere.
+	DeadAfter time.Duration
+	// Listen is how long a founder waits to be greeted by a living cluster before it makes one.
+	Listen time.Duration
 	// Adopted is told of each catalog, in order, once it is on disk and before peers hear of it.
 	Adopted func(ctx context.Context, c *Catalog) error
 	// Fail is told of an error after which the node must stop.
@@ -58,6 +62,7 @@ type Cluster struct {
 	register atomic.Pointer[Register]
 	tasks    *sched.Tasks
 	wake     sched.Signal
+	began    time.Duration
 
 	mu sync.Mutex
 	// offered is the newest catalog heard of. Only the watcher adopts it.
@@ -96,7 +101,7 @@ func putDurably(engine kv.Engine, key, value []byte) error {
 
 // New returns a cluster that starts from the stored catalog, if any. Call it before the endpoint starts.
 func New(c Config, stored *Catalog) *Cluster {
-	cl := &Cluster{Config: c, tasks: sched.NewTasks(c.Sched), wake: c.Sched.NewSignal(), offered: stored}
+	cl := &Cluster{Config: c, tasks: sched.NewTasks(c.Sched), wake: c.Sched.NewSignal(), began: c.Sched.Now(), offered: stored}
 	c.Endpoint.OnChange(cl.wake.Notify)
 	fetchCall.Serve(c.Endpoint, func(context.Context, peer.NodeID, struct{}) (*Catalog, error) { return cl.Catalog(), nil })
 	pledgeCall.Serve(c.Endpoint, cl.pledge)
@@ -108,12 +113,18 @@ func New(c Config, stored *Catalog) *Cluster {
 // Start adopts the stored catalog, or else sets about founding or joining a cluster.
 func (cl *Cluster) Start() error {
 	if stored := cl.offered; stored != nil {
+		if err := cl.checkStanding(stored); err != nil {
+			return err
+		}
 		if err := cl.adopt(context.Background(), stored); err != nil {
 			return err
 		}
 	}
 	cl.tasks.Go(cl.watch)
 	cl.tasks.Go(cl.seek)
+	cl.tasks.Every(stewardInterval, cl.steward())
+	cl.tasks.Every(time.Second, cl.keepSyncs())
+	cl.tasks.Every(time.Second, cl.askAround)
 	return nil
 }
 
@@ -235,6 +246,10 @@ func (cl *Cluster) watch(ctx context.Context) {
 				return
 			}
 			continue
+		}
+		if err := cl.lostStanding(); err != nil {
+			cl.Fail(err)
+			return
 		}
 		if current := cl.Catalog(); current != nil {
 			cl.fetchNewer(ctx, current)

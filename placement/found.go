@@ -106,6 +106,9 @@ func (cl *Cluster) foundOrJoin(ctx context.Context) error {
 	if founders[0].ID != self.ID {
 		return fmt.Errorf("waiting for %s to make the cluster", founders[0].PeerAddr)
 	}
+	if len(founders) > 1 && cl.Sched.Now()-cl.began < cl.Listen {
+		return fmt.Errorf("listening for a living cluster")
+	}
 	return cl.found(ctx, founders)
 }
 
@@ -121,6 +124,7 @@ func (cl *Cluster) found(ctx context.Context, founders []peer.Member) error {
 		c.Nodes = append(c.Nodes, nodeOf(m))
 	}
 	c.Slots = spread(c.NodeIDs(), c.Factor, 1+cl.Slots)
+	c.rehearse(survey{}) // The deal knows nothing of zones.
 	if !cl.offer(c) {
 		return nil
 	}
@@ -151,7 +155,7 @@ func (cl *Cluster) founded(_ context.Context, _ peer.NodeID, c *Catalog) (struct
 	return struct{}{}, nil
 }
 
-// admit makes a node a member, with no seats.
+// admit makes a node a member, with no seats. The steward plans its share.
 func (cl *Cluster) admit(ctx context.Context, from peer.NodeID, m peer.Member) (*Catalog, error) {
 	if current := cl.Catalog(); current != nil && current.Node(from) != nil {
 		return current, nil
@@ -160,6 +164,15 @@ func (cl *Cluster) admit(ctx context.Context, from peer.NodeID, m peer.Member) (
 	return cl.Update(ctx, func(c *Catalog) error {
 		if c.Node(from) != nil {
 			return ErrUnchanged
+		}
+		if c.Factor == 1 && m.Factor != 1 {
+			return fault.New(fault.Precondition, "this cluster keeps one copy of everything, and another node would add no second one; "+
+				"give --replication-factor 1 to join and share the load, or get three copies by restoring a `kindred backup` into a new cluster of three")
+		}
+		for i := range c.Nodes {
+			if n := &c.Nodes[i]; n.PeerAddr == m.PeerAddr && m.PeerAddr != "" {
+				n.Replaced = true
+			}
 		}
 		c.Nodes = append(c.Nodes, nodeOf(m))
 		return nil

@@ -29,7 +29,7 @@ func (c *Catalog) AbsenceOf(id peer.NodeID) *Absence {
 // Active lists the nodes that take part in any slot but the system's.
 func (c *Catalog) Active() []peer.NodeID {
 	return slices.DeleteFunc(c.NodeIDs(), func(id peer.NodeID) bool {
-		return !slices.ContainsFunc(c.Slots[raftgroup.SystemSlot+1:], func(s raftgroup.Slot) bool { return s.Active(id) })
+		return !slices.ContainsFunc(c.Slots[raftgroup.SystemSlot+1:], func(s raftgroup.Slot) bool { return s.Expected(id) })
 	})
 }
 
@@ -42,8 +42,11 @@ func (c *Catalog) ShutOut(ids []peer.NodeID, up func(peer.NodeID) bool) error {
 		}
 		c.Absences, err = append(slices.DeleteFunc(c.Absences, func(a Absence) bool { return a.Node == id }), Absence{Node: id, Since: c.Version}), nil
 		for i := range c.Slots {
-			if s := &c.Slots[i]; i != raftgroup.SystemSlot && s.Active(id) {
+			if s := &c.Slots[i]; i != raftgroup.SystemSlot && s.Expected(id) {
 				s.Epoch, s.Out = c.Version, append(s.Out, id)
+				if s.Awaits(id) {
+					s.Filling.From = 0 // Snapshots will be taken without what the last holder has.
+				}
 			}
 		}
 	}

@@ -19,4 +19,6 @@ type Counters struct {
 	Hot hotspot.Tally
 	// Installs counts the snapshots received.
 	Installs atomic.Int64
+	// Copied counts the groups received for seats that this node was to fill.
+	Copied atomic.Int64
 }

@@ -160,7 +160,9 @@ func (h *Host) findDebts() {
 	it := h.Engine.Iter(prefix, kv.PrefixEnd(prefix))
 	for ok := it.First(); ok; {
 		s, seat := h.slots[binary.BigEndian.Uint16(it.Key()[1:])], Seat(it.Key()[3])
-		s.sweeps[seat].note()
+		if s.seat != 0 {
+			s.sweeps[seat].note()
+		}
 		ok = it.SeekGE(kv.PrefixEnd(debtPrefix(s, seat)))
 	}
 	check(it.Close())

@@ -152,7 +152,7 @@ func (h *Host) resolve(from peer.NodeID, a address) (*group, *slot, Seat) {
 	var s *slot
 	if g == nil {
 		s = h.heldSlot(ID(a.group), a.epoch)
-	} else if g.slot.active && g.slot.Epoch == a.epoch {
+	} else if g.slot.active && g.slot.Epoch == a.epoch && h.vouched(g.slot) {
 		s = g.slot
 	}
 	if s == nil || !s.Active(from) {

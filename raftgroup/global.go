@@ -67,10 +67,13 @@ func (c *census) ReadWire(r *wire.Reader) {
 // system's slot. layout must be in force on all the nodes that it names. The
 // answer leaves out whatever a seat that is shut out may hold.
 func (h *Host) ConfirmAll(ctx context.Context, layout Layout) (hlc.Timestamp, error) {
-	self, version := h.Endpoint.ID(), layout.version()
+	self, version := h.Endpoint.ID(), layout.Version()
 	var mates []peer.NodeID
 	for _, s := range layout[SystemSlot+1:] {
 		for _, node := range s.Seats {
+			if s.Awaits(node) && s.Expected(node) && s.Expected(self) {
+				return 0, ErrLayoutChanged // It may yet be handed entries that nobody else has.
+			}
 			if node != self && !slices.Contains(mates, node) && s.Active(node) && s.Active(self) {
 				mates = append(mates, node)
 			}
@@ -197,11 +200,11 @@ func (h *Host) Sync(ctx context.Context) error {
 // seats have all applied whatever was committed with this one's help.
 func (h *Host) DropUnapplied(ctx context.Context, under Layout) error {
 	if err := h.onLoop(ctx, func() error {
-		if h.layoutVersion != under.version() {
+		if h.layoutVersion != under.Version() {
 			return ErrLayoutChanged
 		}
 		for _, g := range h.awake {
-			if g.slot.active || g.drained() {
+			if !slices.Contains(g.slot.Out, h.Endpoint.ID()) || g.drained() {
 				continue
 			}
 			h.journal.write(g, g.Applied, nil)

@@ -75,8 +75,10 @@ func (h *Host) load(id ID, s *slot) *group {
 	if g := h.groups[id]; g != nil {
 		return g
 	}
-	record, err := ReadRecord(h.Engine, id)
-	check(err)
+	return h.wakeAs(id, s, h.recordOf(id, s))
+}
+
+func (h *Host) wakeAs(id ID, s *slot, record Record) *group {
 	g := &group{id: id, slot: s, Record: record, log: tail{before: record.Applied}, activeAt: h.now}
 	for seat := range s.others {
 		if !g.owed.has(seat) {
@@ -92,8 +94,7 @@ func (h *Host) peek(id ID) (Record, Position) {
 	if g := h.groups[id]; g != nil {
 		return g.Record, g.log.last()
 	}
-	record, err := ReadRecord(h.Engine, id)
-	check(err)
+	record := h.recordOf(id, h.slotOf(id))
 	return record, record.Applied
 }
 

@@ -15,18 +15,20 @@ type Host struct {
 
 	tasks *sched.Tasks
 	wake  sched.Signal
-	// shared is the layout, for readers outside the loop.
-	shared atomic.Pointer[Layout]
+	// shared is for readers outside the loop.
+	shared atomic.Pointer[Holdings]
+	loans  loans
 
 	inbox inbox
 
 	// Everything below belongs to the loop.
-	now           time.Duration
-	nextTick      time.Duration
-	layout        Layout
-	layoutVersion uint64
-	seatSets      Layout
-	slots         []*slot
+	now      time.Duration
+	nextTick time.Duration
+	// placed is the layout as the catalog has it, and layout is as in Holdings.
+	placed, layout Layout
+	layoutVersion  uint64
+	seatSets       Layout
+	slots          []*slot
 
 	groups map[ID]*group
 	awake  []*group // the same groups, in an order that replays
@@ -88,9 +90,9 @@ func Start(c Config, layout Layout) (*Host, error) {
 	h.proposals.byID, h.reads.byID = map[uint64]*Proposal{}, map[uint64]*read{}
 	// Nobody else may run a round until the loop's task has started.
 	h.inbox.waiters, h.inbox.running = map[*waiter]struct{}{}, true
-	h.adopt(layout)
 	if err := guard(func() {
 		h.openStore()
+		h.openHoldings(layout)
 		h.replayJournal()
 		h.findDebts()
 		h.resumeInstalls()
@@ -100,6 +102,8 @@ func Start(c Config, layout Layout) (*Host, error) {
 	c.Endpoint.OnGroups(h.receive)
 	snapshotCall.Serve(c.Endpoint, h.receiveChunk)
 	censusCall.Serve(c.Endpoint, h.serveCensus)
+	takenCall.Serve(c.Endpoint, h.noteTaken)
+	h.serveLoans()
 	h.tasks.Go(h.run)
 	h.tasks.Go(h.runSyncs)
 	return h, nil

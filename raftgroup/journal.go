@@ -28,14 +28,27 @@ func journalKey(row uint64) []byte {
 
 // write replaces the group's log after before, in memory and in the journal.
 func (j *journal) write(g *group, before Position, entries []entry) {
-	b := appendPosition(wire.AppendBytes(j.pending, g.id), before)
-	b = wire.AppendUint(b, len(entries))
-	for i, e := range entries {
-		b = wire.AppendBytes(wire.AppendUint(b, e.term), e.data)
+	j.pending = appendTail(j.pending, g.id, before, entries)
+	for i := range entries {
 		entries[i].row = j.next
 	}
-	j.pending = b
 	g.log.replace(before, entries)
+}
+
+func appendTail(b []byte, group ID, before Position, entries []entry) []byte {
+	b = wire.AppendUint(appendPosition(wire.AppendBytes(b, group), before), len(entries))
+	for _, e := range entries {
+		b = wire.AppendBytes(wire.AppendUint(b, e.term), e.data)
+	}
+	return b
+}
+
+func readTail(r *wire.Reader) (ID, tail) {
+	id, t := ID(r.Bytes()), tail{before: readPosition(r), entries: make([]entry, r.Count())}
+	for i := range t.entries {
+		t.entries[i] = entry{term: r.Uint(), data: r.Bytes()}
+	}
+	return id, t
 }
 
 func (j *journal) stage(w kv.Writer) {
@@ -57,26 +70,34 @@ func (j *journal) dropBefore(w kv.Writer, needed uint64) {
 	}
 }
 
-func (h *Host) replayJournal() {
-	j := &h.journal
-	check(kv.Scan(h.Engine, kv.Journal.Key(""), func(key, value []byte) error {
+// scanJournal visits the journal's items in order, and returns the rows and where the next one goes.
+func scanJournal(from kv.Reader, visit func(row uint64, group ID, t tail)) (rows []uint64, next uint64, err error) {
+	err = kv.Scan(from, kv.Journal.Key(""), func(key, value []byte) error {
 		row := binary.BigEndian.Uint64(key[1:])
-		j.rows, j.next = append(j.rows, row), row+uint64(len(value))
-		r := wire.NewReader(bytes.Clone(value))
-		for r.More() {
-			id, before, entries := ID(r.Bytes()), readPosition(r), make([]entry, r.Count())
-			for i := range entries {
-				entries[i] = entry{term: r.Uint(), data: r.Bytes(), row: row}
+		rows, next = append(rows, row), row+uint64(len(value))
+		for r := wire.NewReader(bytes.Clone(value)); r.More(); {
+			id, t := readTail(r)
+			if err := r.Err(); err != nil {
+				return fmt.Errorf("journal row %d: %w", row, err)
 			}
-			if s := h.slotOf(id); s.seat != 0 && r.Err() == nil {
-				h.load(id, s).log.replace(before, entries)
+			for i := range t.entries {
+				t.entries[i].row = row
 			}
-		}
-		if err := r.Err(); err != nil {
-			return fmt.Errorf("journal row %d: %w", row, err)
+			visit(row, id, t)
 		}
 		return nil
-	}))
+	})
+	return rows, next, err
+}
+
+func (h *Host) replayJournal() {
+	rows, next, err := scanJournal(h.Engine, func(row uint64, id ID, t tail) {
+		if s := h.slotOf(id); s.seat != 0 && row >= s.held.journalFrom {
+			h.load(id, s).log.replace(t.before, t.entries)
+		}
+	})
+	check(err)
+	h.journal.rows, h.journal.next = rows, max(h.journal.next, next)
 	for _, g := range h.awake {
 		if !g.log.holds(g.Applied) {
 			check(fmt.Errorf("group %q: the journal ends at %v and lacks the applied entry %v", g.id, g.log.last(), g.Applied))

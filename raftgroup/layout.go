@@ -26,10 +26,32 @@ type Slot struct {
 	Seats []peer.NodeID
 	// Out are the nodes among Seats that are shut out: they keep their data, and take no part.
 	Out []peer.NodeID `json:",omitempty"`
+	// Filling is set while a seat has changed hands, and its node may not have taken it yet.
+	Filling Filling `json:",omitzero"`
+	// Elects says that the home was rebuilt without hearing from every other seat. One of
+	// them may know a group for which it used term 1, so it holds elections for births.
+	Elects bool `json:",omitempty"`
 }
 
-// Active reports whether a node fills a seat and is not shut out.
-func (s Slot) Active(node peer.NodeID) bool {
+// Filling is a seat on its way from one node to another.
+type Filling struct {
+	Seat Seat
+	// From is the last holder, which keeps its state to hand over, or 0 if that may not be used.
+	From peer.NodeID
+	// Since is the version of the catalog in which the seat changed hands.
+	Since uint64
+}
+
+// Active reports whether a node has taken a seat and is not shut out.
+func (s Slot) Active(node peer.NodeID) bool { return s.Expected(node) && !s.Awaits(node) }
+
+// Awaits reports whether a node has been given a seat that it may not have taken yet.
+func (s Slot) Awaits(node peer.NodeID) bool {
+	return s.Filling.Seat != 0 && s.Node(s.Filling.Seat) == node
+}
+
+// Expected reports whether a node has been given a seat and is not shut out.
+func (s Slot) Expected(node peer.NodeID) bool {
 	return slices.Contains(s.Seats, node) && !slices.Contains(s.Out, node)
 }
 
@@ -46,7 +68,7 @@ func (s Slot) Majority() int { return len(s.Seats)/2 + 1 }
 func (s Slot) HasMajority(counts func(peer.NodeID) bool) bool {
 	n := 0
 	for _, node := range s.Seats {
-		if counts(node) && !slices.Contains(s.Out, node) {
+		if counts(node) && !slices.Contains(s.Out, node) && !s.Awaits(node) {
 			n++
 		}
 	}
@@ -77,10 +99,10 @@ func (l Layout) HasMajorities(counts func(peer.NodeID) bool) bool {
 }
 
 // Equal reports whether two layouts of one cluster are the same.
-func (l Layout) Equal(other Layout) bool { return l.version() == other.version() }
+func (l Layout) Equal(other Layout) bool { return l.Version() == other.Version() }
 
-// version differs between any two layouts of one cluster.
-func (l Layout) version() (sum uint64) {
+// Version differs between any two layouts of one cluster.
+func (l Layout) Version() (sum uint64) {
 	for _, s := range l {
 		sum += s.Epoch
 	}
@@ -91,7 +113,8 @@ func (l Layout) version() (sum uint64) {
 func (l Layout) distinct() (sets Layout) {
 	seen := map[string]bool{}
 	for _, s := range l {
-		if key := fmt.Sprint(slices.Sorted(slices.Values(s.Seats)), s.Out); !seen[key] {
+		active := slices.DeleteFunc(slices.Sorted(slices.Values(s.Seats)), func(node peer.NodeID) bool { return !s.Active(node) })
+		if key := fmt.Sprint(active); !seen[key] {
 			seen[key], sets = true, append(sets, s)
 		}
 	}
@@ -106,6 +129,11 @@ type slot struct {
 	seat   Seat
 	active bool
 	sweeps [MaxSeats + 1]sweep
+
+	held holding
+	// takenSince is the latest Filling.Since whose node has said that it has taken its seat.
+	takenSince        uint64
+	electing, vouched bool
 }
 
 // others yields every seat but this node's.
@@ -120,11 +148,14 @@ func (s *slot) others(yield func(Seat) bool) {
 // up reports whether a seat is worth talking to.
 func (h *Host) up(s *slot, seat Seat) bool {
 	node := s.Node(seat)
-	return h.inEpoch(s, node) && !slices.Contains(s.Out, node)
+	return h.inEpoch(s, node) && !slices.Contains(s.Out, node) && !s.Awaits(node)
 }
 
 func (h *Host) inEpoch(s *slot, node peer.NodeID) bool {
-	return node == h.Endpoint.ID() || h.Endpoint.UpToDate(node, s.Epoch)
+	if node == h.Endpoint.ID() {
+		return s.active
+	}
+	return h.Endpoint.UpToDate(node, s.Epoch)
 }
 
 // quorate is mostly a hint. But a leader stamps nothing without it, so its clock
@@ -141,14 +172,14 @@ func (h *Host) slotOf(group ID) *slot { return h.slots[h.layout.Index(group)] }
 // heldSlot returns the group's slot if this node has a seat in it under epoch.
 // It is called as a message is stepped, since the epoch may have risen since it arrived.
 func (h *Host) heldSlot(group ID, epoch uint64) *slot {
-	if s := h.slotOf(group); s.active && s.Epoch == epoch {
+	if s := h.slotOf(group); s.active && s.Epoch == epoch && h.vouched(s) {
 		return s
 	}
 	return nil
 }
 
 // Layout returns the layout in force.
-func (h *Host) Layout() Layout { return *h.shared.Load() }
+func (h *Host) Layout() Layout { return h.Holdings().Layout }
 
 // SetLayout puts a newer layout, which must already be on disk, in force. On
 // return the host has let go of all that it knew under each changed slot's old epoch.
@@ -181,16 +212,4 @@ func (h *Host) SetLayout(ctx context.Context, layout Layout) error {
 		h.adopt(layout)
 		return nil
 	})
-}
-
-func (h *Host) adopt(layout Layout) {
-	h.shared.Store(&layout)
-	h.layout, h.layoutVersion, h.seatSets = layout, layout.version(), layout.distinct()
-	for i, placed := range layout {
-		if i == len(h.slots) {
-			h.slots = append(h.slots, &slot{index: i})
-		}
-		h.slots[i].Slot, h.slots[i].seat = placed, placed.SeatOf(h.Endpoint.ID())
-		h.slots[i].active = placed.Active(h.Endpoint.ID())
-	}
 }

@@ -128,15 +128,19 @@ func (h *Host) dropKept(g *group) {
 	if g.kept.count == 0 {
 		return
 	}
-	first, last := g.firstIndex(), g.kept.lastIndex()
-	if g.kept.count >= longLog {
-		h.store.batch.DeleteRange(payloadKey(g.id, first), payloadKey(g.id, last+1))
-	} else {
-		for index := first; index <= last; index++ {
-			h.store.batch.Delete(payloadKey(g.id, index))
-		}
-	}
-	h.store.keptBytes -= g.kept.bytes
+	h.deleteKept(g.id, g.kept)
 	g.kept = keptLog{}
 	h.touch(g)
+}
+
+func (h *Host) deleteKept(group ID, kept keptLog) {
+	first, last := kept.before.Index+1, kept.lastIndex()
+	if kept.count >= longLog {
+		h.store.batch.DeleteRange(payloadKey(group, first), payloadKey(group, last+1))
+	} else {
+		for index := first; index <= last; index++ {
+			h.store.batch.Delete(payloadKey(group, index))
+		}
+	}
+	h.store.keptBytes -= kept.bytes
 }

@@ -36,12 +36,14 @@ type inbox struct {
 	dueAt, wakeAt time.Duration
 	stopped       bool
 	failure       error
+	// arrivals counts the work that has come.
+	arrivals uint64
 }
 
 // enqueue adds work, under the inbox's lock, which it releases. With little, the caller may run the round.
 func (h *Host) enqueue(work func(), little bool) {
 	in := &h.inbox
-	in.work = append(in.work, work)
+	in.work, in.arrivals = append(in.work, work), in.arrivals+1
 	switch {
 	case in.running: // Whoever is running looks at the inbox when it has done.
 		in.mu.Unlock()

@@ -135,7 +135,7 @@ func (h *Host) dispatch(p *Proposal, seat Seat) {
 	sub := submission{origin: h.Endpoint.ID(), id: p.id, command: p.Command, turn: p.Turn, insist: p.insist, resent: p.Sent}
 	p.target, p.incarnation, p.Sent = seat, h.Endpoint.Incarnation(node), true
 	p.retryAt = h.now + h.retryTime(p.timeouts+1)
-	if seat == s.seat {
+	if node == sub.origin {
 		h.submit(h.load(p.Group, s), sub)
 		return
 	}

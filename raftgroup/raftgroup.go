@@ -59,6 +59,11 @@ type StateMachine interface {
 	// Import makes the part of a group that a chunk covers equal to the chunk.
 	// It does a bounded amount of work, and is called again until it is done.
 	Import(w kv.Writer, group ID, chunk []byte) (done bool, err error)
+	// Replace is Import for a group that no client reads here. held has the rows
+	// that are stored, or is nil if there are none. A nil chunk erases the group.
+	Replace(w kv.Writer, held kv.Reader, group ID, chunk []byte) (done bool, err error)
+	// Gained says that clients may now read groups that came through Replace.
+	Gained(w kv.Writer)
 }
 
 // Applied is what came of a command.

@@ -172,7 +172,7 @@ func (h *Host) aim(r *read, rg *readGroup) bool {
 	target, lead, led := weigh(rg.reports[:], r.at)
 	if r.at != 0 && !led {
 		// Only the leader of the highest term knows what it has stamped and not yet sent.
-		if lead == 0 || lead == rg.slot.seat || !h.up(rg.slot, lead) {
+		if lead == 0 || rg.reports[lead].counts(r.at) || !h.up(rg.slot, lead) {
 			h.raiseBarrier(r, rg, false)
 			return true
 		}

@@ -1,6 +1,7 @@
 package raftgroup
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/kindred-db/kindred/internal/hlc"
@@ -47,15 +48,32 @@ var unborn = Record{Term: 1, Vote: Home, Lead: Home, Applied: Position{Term: 1}}
 
 // ReadRecord returns a group's record.
 func ReadRecord(r kv.Reader, group ID) (Record, error) {
+	record, _, err := findRecord(r, group)
+	return record, err
+}
+
+func findRecord(r kv.Reader, group ID) (record Record, found bool, err error) {
 	value, found, err := r.Get(kv.Records.Key(string(group)))
 	if err != nil || !found {
-		return unborn, err
+		return unborn, false, err
 	}
-	record, err := decodeRecord(value)
-	if err != nil {
-		return record, fmt.Errorf("record of group %q: %w", group, err)
+	return storedRecord(group, value)
+}
+
+// seekRecord is findRecord for many groups in order.
+func seekRecord(r *kv.Seeker, group ID) (record Record, found bool, err error) {
+	end := append(kv.Records.Key(string(group)), 0)
+	if it := r.Iter(end[:len(end)-1], end); it.First() {
+		return storedRecord(group, bytes.Clone(it.Value()))
 	}
-	return record, nil
+	return unborn, false, nil
+}
+
+func storedRecord(group ID, value []byte) (record Record, found bool, err error) {
+	if record, err = decodeRecord(value); err != nil {
+		err = fmt.Errorf("record of group %q: %w", group, err)
+	}
+	return record, true, err
 }
 
 func appendPosition(b []byte, p Position) []byte {

@@ -17,6 +17,7 @@ const boundLead = 500 * time.Millisecond
 var (
 	boundKey     = kv.Meta.Key("clock-bound")
 	keptBytesKey = kv.Meta.Key("kept-bytes")
+	syncsKey     = kv.Meta.Key("syncs")
 )
 
 // store is the loop's way to the disk. Writes become visible at each flush, and
@@ -37,6 +38,8 @@ type store struct {
 	stagedBound, durableBound hlc.Timestamp
 	// keptBytes totals every group's keptLog.
 	keptBytes, storedKeptBytes uint64
+	// syncs counts the syncs that have backed a promise. Peers remember it, and so can tell an old copy of this disk.
+	syncs uint64
 }
 
 // generation is the work that waits for one sync.
@@ -45,6 +48,8 @@ type generation struct {
 	frames outboxes
 	then   []func()
 	bound  hlc.Timestamp
+	// syncs is the store's count with this one, or zero if it backs no promise.
+	syncs uint64
 }
 
 func (h *Host) readCounter(key []byte) uint64 {
@@ -60,8 +65,9 @@ func (h *Host) openStore() {
 	h.Clock.Observe(bound)
 	h.store = store{
 		batch: h.Engine.NewBatch(), flushes: 1, syncWanted: h.Sched.NewSignal(),
-		stagedBound: bound, durableBound: bound, keptBytes: kept, storedKeptBytes: kept,
+		stagedBound: bound, durableBound: bound, keptBytes: kept, storedKeptBytes: kept, syncs: h.readCounter(syncsKey),
 	}
+	h.Endpoint.SetSyncs(h.store.syncs)
 }
 
 // afterSync returns the generation that will be released once everything staged so far is durable.
@@ -89,12 +95,17 @@ func (h *Host) touch(g *group) {
 	}
 }
 
+func (h *Host) stageRecord(group ID, record *Record) {
+	s := &h.store
+	s.key, s.value = append(append(s.key[:0], byte(kv.Records)), group...), record.append(s.value[:0])
+	s.batch.Set(s.key, s.value)
+}
+
 // flush makes everything staged visible.
 func (h *Host) flush() {
 	s := &h.store
 	for i, g := range s.changed {
-		s.key, s.value = append(append(s.key[:0], byte(kv.Records)), g.id...), g.append(s.value[:0])
-		s.batch.Set(s.key, s.value)
+		h.stageRecord(g.id, &g.Record)
 		g.changed, s.changed[i] = false, nil
 	}
 	s.changed = s.changed[:0]
@@ -106,6 +117,11 @@ func (h *Host) flush() {
 	if now := h.Clock.Latest(); s.open != nil && now.Add(boundLead/2) > s.stagedBound {
 		s.stagedBound = now.Add(boundLead)
 		s.batch.Set(boundKey, wire.AppendUint(nil, s.stagedBound))
+	}
+	if s.open != nil && s.open.syncs == 0 && len(s.open.groups) > 0 {
+		s.syncs++
+		s.open.syncs = s.syncs
+		s.batch.Set(syncsKey, wire.AppendUint(nil, s.syncs))
 	}
 	if s.batch.Size() > 0 {
 		check(s.batch.Commit())
@@ -137,6 +153,9 @@ func (h *Host) synced() {
 	gen := h.store.syncing
 	h.store.syncing, h.store.durableBound = nil, gen.bound
 	h.Counters.Syncs.Add(1)
+	if gen.syncs != 0 {
+		h.Endpoint.SetSyncs(gen.syncs)
+	}
 	for _, g := range gen.groups {
 		g.syncing = false
 		h.release(g)

@@ -14,8 +14,11 @@ import (
 // order. In each, a group's rows start with its root key.
 var replicated = []kv.Space{kv.Locks, kv.Outcomes, kv.Reservations, kv.Entities}
 
-// walk visits a group's replicated rows from a key on, until visit returns false.
+// walk visits a group's replicated rows from a key on, until visit returns false. A nil reader has none.
 func walk(from kv.Reader, group raftgroup.ID, start []byte, visit func(key, value []byte) bool) error {
+	if from == nil {
+		return nil
+	}
 	for _, space := range replicated {
 		prefix := space.Key(string(group))
 		it := from.Iter(prefix, kv.PrefixEnd(prefix))
@@ -49,8 +52,22 @@ const importBytes = 1 << 20
 
 // Import implements raftgroup.StateMachine.
 func (r *Replica) Import(w kv.Writer, group raftgroup.ID, chunk []byte) (done bool, err error) {
+	if group[0] != 0 { // No client reads the cluster's own groups.
+		r.noteImport(w)
+	}
+	return r.Replace(w, r.engine, group, chunk)
+}
+
+// Gained implements raftgroup.StateMachine.
+func (r *Replica) Gained(w kv.Writer) { r.noteImport(w) }
+
+// Replace implements raftgroup.StateMachine.
+func (r *Replica) Replace(w kv.Writer, held kv.Reader, group raftgroup.ID, chunk []byte) (done bool, err error) {
 	in := wire.NewReader(chunk)
-	start, end := in.Bytes(), in.Bytes()
+	var start, end []byte
+	if chunk != nil {
+		start, end = in.Bytes(), in.Bytes()
+	}
 	type row struct{ key, value []byte }
 	var rows []row
 	for in.More() {
@@ -58,10 +75,6 @@ func (r *Replica) Import(w kv.Writer, group raftgroup.ID, chunk []byte) (done bo
 	}
 	if err := in.Err(); err != nil {
 		return false, fmt.Errorf("a chunk of a snapshot: %w", err)
-	}
-
-	if group[0] != 0 { // No client reads the cluster's own groups.
-		r.noteImport(w)
 	}
 
 	// Merge the rows held with the rows wanted, both in key order.
@@ -72,7 +85,7 @@ func (r *Replica) Import(w kv.Writer, group raftgroup.ID, chunk []byte) (done bo
 			failure = r.replaceRow(w, key, before, after)
 		}
 	}
-	err = walk(r.engine, group, start, func(key, value []byte) bool {
+	err = walk(held, group, start, func(key, value []byte) bool {
 		if len(end) > 0 && bytes.Compare(key, end) >= 0 {
 			return false
 		}

@@ -23,6 +23,8 @@ var (
 type View struct {
 	// At is the time read, or zero for the latest.
 	At hlc.Timestamp
+	// Held says which slots are whole in the view. It may have stray rows of others. Whoever opens the view sets it.
+	Held *raftgroup.Holdings
 
 	replica *Replica
 	rows    kv.Snapshot
@@ -33,7 +35,7 @@ type View struct {
 // View returns a view, which must be closed.
 func (r *Replica) View(at hlc.Timestamp) *View {
 	rows, composites := r.snapshot()
-	return &View{at, r, rows, composites}
+	return &View{At: at, replica: r, rows: rows, composites: composites}
 }
 
 // Close releases the view.

@@ -10,6 +10,7 @@ package txn
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 
 	"github.com/kindred-db/kindred/internal/entity"
@@ -77,5 +78,6 @@ func (c *Coordinator) Holds(root entity.Key) bool {
 
 // Holders returns the live nodes that have a replica of a group, its home first.
 func (c *Coordinator) Holders(root entity.Key) []peer.NodeID {
-	return c.Endpoint.Live(c.Host.Layout().Of(raftgroup.ID(root)).Seats)
+	slot := c.Host.Layout().Of(raftgroup.ID(root))
+	return slices.DeleteFunc(c.Endpoint.Live(slot.Seats), slot.Awaits)
 }

@@ -41,8 +41,10 @@ func (c *Coordinator) SnapshotAll(ctx context.Context) (Consistency, error) {
 }
 
 // ReadAll runs read on a view of every group that this node holds: as they are,
-// if how is eventual, or else at its time. Only what is in scope need be right.
+// if how is eventual, or else at its time. Only what is in scope need be right,
+// and the reader must pass over the rows of any slot that the view's Held lacks.
 func (c *Coordinator) ReadAll(ctx context.Context, how Consistency, scope replica.Scope, read func(*replica.View) error) error {
+	held := c.Host.Holdings()
 	if !how.Eventual {
 		c.census.mu.Lock()
 		confirmed := how.At <= c.census.at && c.census.catalog == c.Cluster.Catalog().Version
@@ -52,11 +54,14 @@ func (c *Coordinator) ReadAll(ctx context.Context, how Consistency, scope replic
 				return err
 			}
 		}
-		if err := c.awaitLocks(ctx, how, scope, c.Replica.Locks()); err != nil {
+		if err := c.awaitLocks(ctx, how, scope, c.heldLocks()); err != nil {
 			return err
 		}
 	}
-	view := c.Replica.View(how.At)
+	view := c.viewOf(held, how.At)
+	if view == nil {
+		return c.ReadAll(ctx, how, scope, read)
+	}
 	defer view.Close()
 	return read(view)
 }

@@ -3,6 +3,7 @@ package txn
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/entity"
@@ -26,8 +27,8 @@ type Consistency struct {
 	Committer replica.Owner
 	// Scope, if set, spares Read from waiting for locks on other entities.
 	Scope replica.Scope
-	// confirmed says that this node has confirmed At for the groups in hand.
-	confirmed bool
+	// confirmed says that this node has confirmed At for those of the groups in hand that it then held.
+	confirmed *raftgroup.Holdings
 }
 
 func groupIDs(roots []entity.Key, wanted func(entity.Key) bool) []raftgroup.ID {
@@ -42,14 +43,17 @@ func groupIDs(roots []entity.Key, wanted func(entity.Key) bool) []raftgroup.ID {
 
 // Snapshot picks a time that follows every commit acknowledged so far, for a read of these groups.
 func (c *Coordinator) Snapshot(ctx context.Context, groups []entity.Key) (Consistency, error) {
-	held := groupIDs(groups, c.Holds)
-	at, err := c.Host.Snapshot(ctx, held...)
-	if errors.Is(err, raftgroup.ErrNotHeld) {
-		held = nil
-		at, err = c.Host.Snapshot(ctx)
+	for {
+		held := c.Host.Holdings()
+		at, err := c.Host.Snapshot(ctx, groupIDs(groups, c.Holds)...)
+		if errors.Is(err, raftgroup.ErrNotHeld) && held != c.Host.Holdings() {
+			continue
+		}
+		if len(groups) == 0 {
+			held = nil
+		}
+		return Consistency{At: at, confirmed: held}, err
 	}
-	// A group that is not held now may be by the time that it is read.
-	return Consistency{At: at, confirmed: len(held) > 0 && len(held) == len(groups)}, err
 }
 
 // CheckReadTime refuses a time that a client may not read at. It never moves
@@ -82,13 +86,25 @@ func (c *Coordinator) CheckReadTime(ctx context.Context, at hlc.Timestamp) error
 
 // Read runs read on a view in which the groups, which this node must hold, are as consistent as asked.
 func (c *Coordinator) Read(ctx context.Context, how Consistency, groups []entity.Key, read func(*replica.View) error) error {
-	for ; ; how.confirmed = false {
+	for ; ; how.confirmed = nil {
+		held := c.Host.Holdings()
+		for _, group := range groups {
+			if i := held.Layout.Index(raftgroup.ID(group)); !held.Has(i) || !(how.Eventual || held.Layout[i].Active(c.Endpoint.ID())) {
+				return raftgroup.ErrNotHeld
+			}
+		}
+		if how.confirmed != held {
+			how.confirmed = nil
+		}
 		if !how.Eventual {
 			if err := c.catchUp(ctx, how, groups); err != nil {
 				return err
 			}
 		}
-		view := c.Replica.View(how.At)
+		view := c.viewOf(held, how.At)
+		if view == nil {
+			continue
+		}
 		err := read(view)
 		view.Close()
 		if !errors.Is(err, replica.ErrInstalling) || how.Eventual {
@@ -97,8 +113,24 @@ func (c *Coordinator) Read(ctx context.Context, how Consistency, groups []entity
 	}
 }
 
+// viewOf opens a view, or returns nil if the node's seats have changed since it held those given.
+func (c *Coordinator) viewOf(held *raftgroup.Holdings, at hlc.Timestamp) *replica.View {
+	view := c.Replica.View(at)
+	if view.Held = held; held != c.Host.Holdings() {
+		view.Close()
+		return nil
+	}
+	return view
+}
+
+// heldLocks leaves out the locks of slots that are being copied or dropped, which nothing resolves here.
+func (c *Coordinator) heldLocks() []*replica.Lock {
+	held := c.Host.Holdings()
+	return slices.DeleteFunc(c.Replica.Locks(), func(l *replica.Lock) bool { return !held.HasGroup(raftgroup.ID(l.Group)) })
+}
+
 func (c *Coordinator) catchUp(ctx context.Context, how Consistency, groups []entity.Key) error {
-	if !how.confirmed {
+	if how.confirmed == nil {
 		if err := c.Host.ConfirmAt(ctx, how.At, groupIDs(groups, nil)...); err != nil {
 			return err
 		}

@@ -182,7 +182,7 @@ func (c *Coordinator) recoverLocks(ctx context.Context) {
 		groups []entity.Key
 	}
 	var all []stale
-	for _, l := range c.Replica.Locks() {
+	for _, l := range c.heldLocks() {
 		// Replicas take turns, so that usually one does the work.
 		turn := time.Duration(1 + max(slices.Index(c.Holders(l.Group), c.Endpoint.ID()), 0))
 		switch {

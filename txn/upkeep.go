@@ -32,25 +32,34 @@ func (c *Coordinator) startUpkeep() {
 
 // shareSettled tells peers below what time this node has no lock, and works out
 // the same for the cluster. Every prepare of a committed transaction is on a
-// majority, so any majority's word will do, however old.
+// majority, so any majority's word will do, however old, if it was given for the same seats.
 func (c *Coordinator) shareSettled(ctx context.Context) {
+	held := c.Host.Holdings()
 	own, err := c.Host.Settled(ctx, func(settled hlc.Timestamp) hlc.Timestamp {
-		for _, l := range c.Replica.Locks() {
+		for _, l := range c.heldLocks() {
 			settled = min(settled, l.Stamp)
 		}
 		return settled
 	})
-	if err != nil {
+	if err != nil || held != c.Host.Holdings() {
 		return
 	}
-	c.Endpoint.UpdateVitals(func(v *peer.Vitals) { v.Settled = own })
+	version := held.Layout.Version()
+	c.Endpoint.UpdateVitals(func(v *peer.Vitals) { v.Settled, v.SettledUnder = own, version })
 
-	cluster := own
+	catalog, cluster := c.Cluster.Catalog(), own
+	if catalog == nil || !catalog.Slots.Equal(held.Layout) {
+		return
+	}
 	var times []hlc.Timestamp
-	for _, slot := range c.Host.Layout() {
+	for _, slot := range catalog.Slots {
 		times = times[:0]
 		for _, node := range slot.Seats {
-			times = append(times, c.Endpoint.Vitals(node).Settled)
+			vitals := c.Endpoint.Vitals(node)
+			if vitals.SettledUnder != version || slot.Awaits(node) {
+				vitals.Settled = 0
+			}
+			times = append(times, vitals.Settled)
 		}
 		slices.Sort(times)
 		cluster = min(cluster, times[len(times)-slot.Majority()])

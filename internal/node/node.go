@@ -4,11 +4,13 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/hlc"
 	"github.com/kindred-db/kindred/internal/indexes"
@@ -37,6 +39,8 @@ type Config struct {
 	Indexes  indexes.Options
 	// AnyReplica and ScatterRoots are as in service.Config and txn.Config.
 	AnyReplica, ScatterRoots bool
+	// DeadAfter and Listen are as in placement.Config. DeadAfter may be left zero.
+	DeadAfter, Listen time.Duration
 	// Remember, if set, tells the network where the catalog says that a node was.
 	Remember func(id peer.NodeID, addr string)
 	// Fail is told of an error after which the node cannot go on. It must not call Stop.
@@ -90,6 +94,7 @@ func Start(c Config) (*Node, error) {
 	n.Cluster = placement.New(placement.Config{
 		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Log: c.Log,
 		Slots: c.Slots, Settings: c.Settings, Adopted: n.adopt, Fail: c.Fail,
+		DeadAfter: cmp.Or(c.DeadAfter, placement.DefaultDeadAfter), Listen: c.Listen,
 	}, stored)
 	n.Indexes = indexes.New(indexes.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})
 	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
@@ -141,6 +146,7 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 		Cluster: n.Cluster, Settings: settings, ScatterRoots: c.ScatterRoots,
 	})
 	n.Cluster.Attach(n.Coordinator.Register("catalog"))
+	n.Cluster.StartMoves(n.Host)
 	n.Service.Open(n.Coordinator)
 	n.Indexes.Start(n.Host)
 	n.Monitor.Open(n.Host)
@@ -169,7 +175,7 @@ func (n *Node) Ready() error {
 	switch {
 	case catalog == nil:
 		return service.ErrNoCluster
-	case !catalog.Slots.HasMajorities(n.Endpoint.Up):
+	case !n.Host.Layout().HasMajorities(n.Endpoint.Up):
 		return raftgroup.ErrUnreachable
 	}
 	return n.Indexes.Ready()

@@ -24,6 +24,8 @@ type Vitals struct {
 	Catalog uint64
 	// Settled is a time below which the node holds no lock and no unapplied entry.
 	Settled hlc.Timestamp
+	// SettledUnder is the version of the layout whose seats Settled speaks for.
+	SettledUnder uint64
 }
 
 type liveness struct {
@@ -35,6 +37,8 @@ type liveness struct {
 	vitalsMu sync.Mutex
 	vitals   Vitals
 	onChange func()
+
+	witness
 }
 
 // linkTable is never changed once published.
@@ -50,6 +54,9 @@ type link struct {
 	hearsUs     atomic.Bool
 	incarnation atomic.Uint64
 	catalog     atomic.Uint64
+	// syncs is the highest sync count ever heard from the peer.
+	syncs   atomic.Uint64
+	vouches atomic.Bool
 
 	mu         sync.Mutex
 	vitals     Vitals
@@ -73,6 +80,7 @@ func (e *Endpoint) SetPeers(ids []NodeID) {
 		if l == nil {
 			l = &link{id: id}
 			l.silence.Store(missedBeats + 1)
+			l.syncs.Store(e.recalled[id])
 		}
 		table.byID[id], table.ordered = l, append(table.ordered, l)
 	}
@@ -187,6 +195,9 @@ func (e *Endpoint) sendHeartbeat(l *link) {
 	b = wire.AppendUint(b, echo)
 	b = wire.AppendUint(b, vitals.Catalog)
 	b = wire.AppendUint(b, vitals.Settled)
+	b = wire.AppendUint(b, vitals.SettledUnder)
+	b = wire.AppendUint(b, e.syncs.Load())
+	b = wire.AppendUint(b, l.syncs.Load())
 	e.send(l.id, Replication, topicHeartbeat, b)
 }
 
@@ -194,9 +205,10 @@ func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 	r := wire.NewReader(payload)
 	incarnation, sent, wall := r.Uint(), time.Duration(r.Int()), hlc.Timestamp(r.Int())
 	audible, ourIncarnation, echo := r.Bool(), r.Uint(), time.Duration(r.Int())
-	vitals := Vitals{Catalog: r.Uint(), Settled: hlc.Timestamp(r.Int())}
+	vitals := Vitals{Catalog: r.Uint(), Settled: hlc.Timestamp(r.Int()), SettledUnder: r.Uint()}
+	theirSyncs, ourSyncs := r.Uint(), r.Uint()
 	l := e.links.Load().byID[from]
-	if r.Err() != nil || l == nil {
+	if r.Err() != nil || l == nil || !e.compareSyncs(l, theirSyncs, ourSyncs, ourIncarnation == e.incarnation) {
 		return
 	}
 	hearsUs, now := audible && ourIncarnation == e.incarnation, e.sched.Now()

@@ -22,6 +22,15 @@ import (
 // slotSet has one byte for each slot, set if the slot is meant. An empty one means them all.
 type slotSet []byte
 
+func (slots slotSet) within(held *raftgroup.Holdings) bool {
+	for i, meant := range slots {
+		if meant != 0 && !held.Has(i) {
+			return false
+		}
+	}
+	return len(slots) > 0 || held.HasAll()
+}
+
 // withSource runs read on this node's rows for a query: those of its ancestor's group, or else of some slots.
 func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition, how txn.Consistency, slots slotSet, read func(query.Source) error) error {
 	ancestor, scoped := q.Ancestor()
@@ -34,6 +43,9 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 		how.Scope = replica.Scope{Prefix: p.Prefix(), Kind: q.Kind()}
 	}
 	inView := func(view *replica.View) error {
+		if !scoped && !slots.within(view.Held) {
+			return raftgroup.ErrNotHeld
+		}
 		var rows replica.Rows
 		var err error
 		if scoped && !how.Eventual {
@@ -140,16 +152,18 @@ func (s *Service) candidates() []peer.NodeID {
 	return slices.Concat(nodes[first:], nodes[:first])
 }
 
+func stores(s raftgroup.Slot, node peer.NodeID) bool { return s.SeatOf(node) != 0 && !s.Awaits(node) }
+
 // cover gives each slot to the first candidate that holds it.
 func cover(layout raftgroup.Layout, candidates []peer.NodeID) (shares []share, covered bool) {
-	if len(candidates) > 0 && !slices.ContainsFunc(layout, func(s raftgroup.Slot) bool { return s.SeatOf(candidates[0]) == 0 }) {
+	if len(candidates) > 0 && !slices.ContainsFunc(layout, func(s raftgroup.Slot) bool { return !stores(s, candidates[0]) }) {
 		return []share{{node: candidates[0]}}, true
 	}
 	given := make([]bool, len(layout))
 	for _, node := range candidates {
 		slots := make(slotSet, len(layout))
 		for i, slot := range layout {
-			if !given[i] && slot.SeatOf(node) != 0 {
+			if !given[i] && stores(slot, node) {
 				given[i], slots[i] = true, 1
 			}
 		}

@@ -23,11 +23,17 @@ func (c *Cluster) Settle() error {
 }
 
 func (c *Cluster) atRest() error {
+	if err := c.Placed(); err != nil {
+		return err
+	}
 	unfinished := []struct {
 		space kv.Space
 		name  string
 	}{{kv.Journal, "journal"}, {kv.Debts, "debt"}, {kv.Payloads, "payload"}, {kv.Incoming, "snapshot"}, {kv.Locks, "lock"}}
 	for i, m := range c.Machines {
+		if m.Node == nil {
+			continue
+		}
 		for _, u := range unfinished {
 			if err := kv.Scan(m.Disk, u.space.Key(""), func(key, _ []byte) error {
 				return fmt.Errorf("node %d still has the %s row %q", i, u.name, key)
@@ -48,9 +54,15 @@ func (c *Cluster) atRest() error {
 // groupsOf describes each group that a machine has applied anything of.
 func groupsOf(m *Machine) (map[raftgroup.ID]string, error) {
 	groups := map[raftgroup.ID]string{}
+	if m.Node == nil {
+		return groups, nil
+	}
 	err := kv.Scan(m.Disk, kv.Records.Key(""), func(key, _ []byte) error {
 		id := raftgroup.ID(key[1:])
 		record, err := raftgroup.ReadRecord(m.Disk, id)
+		if err == nil && !m.Node.Host.Holdings().HasGroup(id) {
+			err = fmt.Errorf("%s keeps a record of %s, whose slot it has dropped", m.Node.Endpoint.Self().PeerAddr, entity.Key(id))
+		}
 		if err != nil || record.Applied.Index == 0 {
 			return err
 		}
@@ -73,7 +85,7 @@ func (c *Cluster) equalReplicas() error {
 		for _, id := range slices.Sorted(maps.Keys(held[i])) {
 			for j, m := range c.Machines {
 				want := held[i][id]
-				if !m.Node.Coordinator.Holds(entity.Key(id)) {
+				if m.Node == nil || !m.Node.Coordinator.Holds(entity.Key(id)) {
 					want = ""
 				}
 				if held[j][id] != want {
@@ -87,10 +99,16 @@ func (c *Cluster) equalReplicas() error {
 
 func (c *Cluster) trueIndexes() error {
 	for i, m := range c.Machines {
+		if m.Node == nil {
+			continue
+		}
 		var indexer index.Writer
 		derived := kv.NewMemory()
 		batch := derived.NewBatch()
 		if err := errors.Join(kv.Scan(m.Disk, kv.Entities.Key(""), func(key, value []byte) error {
+			if !m.Node.Coordinator.Holds(entity.Key(key[1:]).Root()) {
+				return fmt.Errorf("node %d keeps %s, whose slot it has dropped", i, entity.Key(key[1:]))
+			}
 			stored, err := entity.DecodeStored(value)
 			if err == nil {
 				_, err = indexer.Update(batch, entity.Key(key[1:]), nil, &stored, m.Node.Cluster.Catalog().Indexes.Declared)

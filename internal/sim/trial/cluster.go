@@ -25,7 +25,10 @@ type Shape struct {
 	Indexes              indexes.Options
 	AnyReplica           bool
 	ScatterRoots         bool
-	Log                  *slog.Logger
+	// Churn makes a seeded run add, drain and wipe nodes.
+	Churn     bool
+	DeadAfter time.Duration
+	Log       *slog.Logger
 }
 
 // Cluster is real nodes on simulated machines. Its methods are for tasks of other processes.
@@ -34,6 +37,9 @@ type Cluster struct {
 	Network  *sim.Network
 	Machines []*Machine
 	Shape    Shape
+
+	// rejoin brings a machine whose node was removed back as a new node.
+	rejoin bool
 }
 
 // Machine is a disk, and the process that is running on it, if any.
@@ -44,6 +50,12 @@ type Machine struct {
 	Node *node.Node
 	// Skew is the error of the machine's wall clock when a process starts.
 	Skew time.Duration
+	Zone string
+	// Joiner says that the machine is no founder.
+	Joiner bool
+	// Left is set once its node has found that it was removed, and Renewals counts the disks that it has given up.
+	Left     bool
+	Renewals int
 
 	// broken are told when the process dies.
 	broken map[int]func()
@@ -75,17 +87,20 @@ func NewCluster(w *sim.World, shape Shape) *Cluster {
 // Start starts a machine's node, unless it is running. It does not wait.
 func (c *Cluster) Start(i int) {
 	m := c.Machines[i]
-	if m.Running() {
+	if m.Running() || m.Left {
 		return
 	}
 	p := c.World.NewProcess()
 	m.Process, m.Node, m.broken, p.Skew = p, nil, map[int]func(){}, m.Skew
-	fail := func(err error) { c.World.Fail(fmt.Errorf("node %d stopped: %w", i, err)) }
+	fail := func(err error) { c.stopped(i, p, err) }
 	config := node.Config{
 		Engine: m.Disk, Network: c.Network.Plug(i, p), Sched: p, Log: c.Shape.Log.With("machine", i), Fail: fail,
-		Self:     peer.Member{PeerAddr: fmt.Sprint("machine-", i), Founders: c.Shape.Nodes, Factor: c.Shape.Factor},
+		Self:     peer.Member{PeerAddr: Name(i), Founders: c.Shape.Nodes, Factor: c.Shape.Factor},
 		Settings: c.Shape.Settings, AnyReplica: c.Shape.AnyReplica, ScatterRoots: c.Shape.ScatterRoots, Slots: c.Shape.Slots, Limits: c.Shape.Limits,
-		Indexes: c.Shape.Indexes,
+		Indexes: c.Shape.Indexes, DeadAfter: c.Shape.DeadAfter,
+	}
+	if config.Self.Zone = m.Zone; m.Joiner {
+		config.Self.Founders = 0
 	}
 	p.Go(func() {
 		var err error
@@ -139,6 +154,9 @@ func (c *Cluster) Heal() error {
 	}
 	return c.Eventually(30*time.Second, func() error {
 		for i, m := range c.Machines {
+			if m.Left {
+				continue
+			}
 			if m.Node == nil {
 				return fmt.Errorf("node %d has not started", i)
 			}

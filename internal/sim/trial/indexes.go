@@ -18,7 +18,7 @@ func (c *Cluster) churnIndexes(ctx context.Context, s sched.Scheduler) {
 	for sched.Sleep(ctx, s, w.Between(0, 1500*time.Millisecond)) == nil {
 		m := pick(w, c.Machines...)
 		kinds := kindsOn(m.Disk)
-		if m.Node == nil || len(kinds) == 0 {
+		if m.Node == nil || m.Node.Cluster.Catalog() == nil || len(kinds) == 0 {
 			continue
 		}
 		n, deletes := m.Node, w.Chance(0.25)

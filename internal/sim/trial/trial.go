@@ -27,6 +27,8 @@ type Result struct {
 	Operations int
 	// Installs counts the snapshots that the last processes received.
 	Installs int64
+	// Copied counts the groups that they received for new seats.
+	Copied int64
 	// Err is a broken promise, a crashed node, or a cluster that did not recover.
 	Err error
 }
@@ -56,7 +58,9 @@ func randomShape(w *sim.World) Shape {
 func Run(seed uint64, log *slog.Logger) Result {
 	w := sim.NewWorld(seed)
 	shape := randomShape(w)
-	shape.Log = log
+	if shape.Log, shape.Churn = log, seed%3 == 0; shape.Churn {
+		shape.DeadAfter = pick(w, 500*time.Millisecond, 2*time.Second, time.Hour)
+	}
 	c := NewCluster(w, shape)
 	names := workload.Names(shape.Settings.Mode == placement.Firestore)
 	if shape.Settings.Mode == placement.Firestore {
@@ -78,7 +82,10 @@ func Run(seed uint64, log *slog.Logger) Result {
 		}
 		err = c.Settle()
 		for _, m := range c.Machines {
-			res.Installs += m.Node.Host.Counters.Installs.Load()
+			if m.Node != nil && m.Node.Host != nil {
+				res.Installs += m.Node.Host.Counters.Installs.Load()
+				res.Copied += m.Node.Host.Counters.Copied.Load()
+			}
 		}
 		return err
 	})
@@ -95,6 +102,7 @@ func Run(seed uint64, log *slog.Logger) Result {
 func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.History, error) {
 	const calmTime, faultTime = 700 * time.Millisecond, 5 * time.Second
 	nemesis := sched.NewTasks(p)
+	report := func(fault string, victim int) { c.Shape.Log.Info(fault, "victim", victim, "at", c.World.Now()) }
 	return workload.Run(context.Background(), p, workload.Config{
 		Workload: name, DB: db.Direct(c.Client), Nodes: len(c.Machines), Clients: 6,
 		Duration: calmTime + faultTime, Pause: pick(c.World, 15*time.Millisecond, 40*time.Millisecond),
@@ -104,7 +112,10 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 			}
 			nemesis.Go(func(ctx context.Context) {
 				c.World.Sleep(calmTime)
-				c.Torment(ctx, p, func(fault string, victim int) { c.Shape.Log.Info(fault, "victim", victim, "at", c.World.Now()) })
+				if c.Shape.Churn {
+					nemesis.Go(func(ctx context.Context) { c.churnMembers(ctx, p, report) })
+				}
+				c.Torment(ctx, p, report)
 			})
 		},
 		Heal: func() error {
@@ -113,6 +124,13 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 				m.Disk.OnSync = nil
 			}
 			c.World.Sleep(100 * time.Millisecond) // A crash may have been scheduled already.
+			if err := c.Heal(); err != nil || !c.Shape.Churn {
+				return err
+			}
+			// The last reads need every machine's node to be a member.
+			if err := c.Eventually(2*time.Minute, c.Placed); err != nil {
+				return fmt.Errorf("the moves did not end: %w", err)
+			}
 			return c.Heal()
 		},
 	})

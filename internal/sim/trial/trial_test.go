@@ -37,7 +37,7 @@ func TestSeeds(t *testing.T) {
 		return
 	}
 	const enoughFailures = 5
-	var next, failures, operations, installs atomic.Int64
+	var next, failures, operations, installs, copied atomic.Int64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
@@ -46,6 +46,7 @@ func TestSeeds(t *testing.T) {
 				res := Run(seed, nil)
 				operations.Add(int64(res.Operations))
 				installs.Add(res.Installs)
+				copied.Add(res.Copied)
 				if res.Err != nil {
 					failures.Add(1)
 					t.Error(describe(seed, res))
@@ -54,7 +55,10 @@ func TestSeeds(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	t.Logf("%d seeds, %d operations, %d snapshots installed", *seeds, operations.Load(), installs.Load())
+	t.Logf("%d seeds, %d operations, %d snapshots installed, %d groups copied for new seats", *seeds, operations.Load(), installs.Load(), copied.Load())
+	if copied.Load() == 0 {
+		t.Error("no seed moved a seat")
+	}
 	if installs.Load() == 0 {
 		t.Error("no seed installed a snapshot, so the limits are not small enough")
 	}

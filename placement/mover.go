@@ -1,0 +1,200 @@
+package placement
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+// mover does one node's part in moves. All that it must remember is in the catalog and the host's holdings.
+type mover struct {
+	*Cluster
+	host *raftgroup.Host
+	self peer.NodeID
+	// refusals counts the hand-overs that have failed in a row.
+	refusals int
+}
+
+// StartMoves makes the node take the seats that the catalog gives it, and drop those that it takes away.
+func (cl *Cluster) StartMoves(host *raftgroup.Host) {
+	cl.tasks.Go((&mover{Cluster: cl, host: host, self: cl.Endpoint.ID()}).run)
+}
+
+func (m *mover) run(ctx context.Context) {
+	const shortestPause, longestPause, reportEvery = 10 * time.Millisecond, 500 * time.Millisecond, 10 * time.Second
+	pause, reportAt := shortestPause, m.Sched.Now()+reportEvery
+	for version := uint64(1); m.Await(ctx, version) == nil && ctx.Err() == nil; {
+		catalog := m.Catalog()
+		err := m.step(ctx, catalog)
+		if err == nil {
+			version, pause = catalog.Version+1, shortestPause
+			continue
+		}
+		if now := m.Sched.Now(); pause == shortestPause {
+			reportAt = now + reportEvery
+		} else if now >= reportAt {
+			m.Log.Warn("a move is held up; still trying", "error", err)
+			reportAt = now + reportEvery
+		}
+		_ = sched.Sleep(ctx, m.Sched, pause) // The loop's condition sees ctx end.
+		pause = min(2*pause, longestPause)
+	}
+}
+
+// step does what a catalog asks of this node, most urgent first. It returns nil
+// if there is nothing more to do until the catalog changes.
+func (m *mover) step(ctx context.Context, c *Catalog) (err error) {
+	for _, do := range []func(context.Context, *Catalog) error{m.fill, m.recordTaken, m.refresh, m.drop, m.copy, m.mergeBirths} {
+		if m.Catalog() != c {
+			return nil
+		}
+		err = errors.Join(err, do(ctx, c))
+	}
+	return err
+}
+
+// filling lists the seats that are this node's to fill, and that it has taken or not.
+func (m *mover) filling(c *Catalog, taken bool) (places []raftgroup.Place) {
+	held := m.host.Holdings()
+	for i, s := range c.Slots {
+		if s.Awaits(m.self) && s.Expected(m.self) && held.Has(i) == taken {
+			places = append(places, raftgroup.Place{Slot: i, Seat: s.Filling.Seat})
+		}
+	}
+	return places
+}
+
+func keep(places []raftgroup.Place, wanted func(raftgroup.Place) bool) []raftgroup.Place {
+	return slices.DeleteFunc(slices.Clone(places), func(p raftgroup.Place) bool { return !wanted(p) })
+}
+
+func (m *mover) fill(ctx context.Context, c *Catalog) (err error) {
+	// A hand-over spares the slot's groups their elections, so it is worth a few tries.
+	const patience = 4
+	places := m.filling(c, false)
+	if len(places) == 0 {
+		return nil
+	}
+	spread, cancel := m.Sched.WithTimeout(ctx, callTime)
+	defer cancel()
+	_ = m.Spread(spread, c) // A node that is still behind refuses, and is asked again.
+	for _, from := range m.Endpoint.Live(c.NodeIDs()) {
+		if theirs := keep(places, func(p raftgroup.Place) bool { return c.Slots[p.Slot].Filling.From == from }); len(theirs) > 0 {
+			err = errors.Join(err, m.host.HandOver(ctx, c.Slots, from, theirs))
+		}
+	}
+	if err == nil {
+		m.refusals = 0
+	} else if m.refusals++; m.refusals < patience {
+		return err
+	}
+	if places = m.filling(c, false); len(places) > 0 {
+		if err = m.host.Rebuild(ctx, c.Slots, places); err == nil && len(m.filling(c, false)) > 0 {
+			err = raftgroup.ErrUnreachable
+		}
+	}
+	return err
+}
+
+func (m *mover) recordTaken(ctx context.Context, c *Catalog) error {
+	places, held := m.filling(c, true), m.host.Holdings()
+	if len(places) == 0 {
+		return nil
+	}
+	err := m.host.Announce(ctx, c.Slots, places)
+	if err == nil {
+		_, err = m.updateSoon(ctx, func(next *Catalog) error { return next.recordTaken(c.Slots, places, held) })
+	}
+	if err == nil {
+		m.Log.Info("took seats", "seats", len(places))
+	}
+	return err
+}
+
+// refresh corrects what the catalog says of this node.
+func (m *mover) refresh(ctx context.Context, c *Catalog) error {
+	correct := func(c *Catalog) error {
+		n, self := c.Node(m.self), m.Endpoint.Self()
+		if n == nil || (n.PeerAddr == self.PeerAddr && n.ClientAddr == self.ClientAddr && n.Zone == self.Zone && !n.Replaced) {
+			return ErrUnchanged
+		}
+		n.PeerAddr, n.ClientAddr, n.Zone, n.Replaced = self.PeerAddr, self.ClientAddr, self.Zone, false
+		return nil
+	}
+	if correct(&Catalog{Nodes: slices.Clone(c.Nodes)}) != nil {
+		return nil
+	}
+	_, err := m.updateSoon(ctx, correct)
+	return err
+}
+
+func (m *mover) drop(ctx context.Context, c *Catalog) error {
+	slots := m.host.Holdings().Surplus(m.self, c.Slots, c.placesFor(m.self))
+	if len(slots) == 0 {
+		return nil
+	}
+	return m.host.Drop(ctx, slots)
+}
+
+// copy copies from one node every slot that it is the source for, and then claims those seats.
+func (m *mover) copy(ctx context.Context, c *Catalog) error {
+	places := c.placesFor(m.self)
+	if len(places) == 0 {
+		return nil
+	}
+	source := func(p raftgroup.Place) peer.NodeID {
+		s := c.Slots[p.Slot]
+		if !movable(s, p.Seat, m.Endpoint.Up) {
+			return 0
+		}
+		if holder := s.Node(p.Seat); s.Active(holder) && m.Endpoint.Up(holder) {
+			return holder
+		}
+		// The same choice in as many slots as can be makes for few passes over a source's records.
+		return slices.Min(slices.DeleteFunc(m.Endpoint.Live(s.Seats), func(id peer.NodeID) bool { return !s.Active(id) }))
+	}
+	sources := map[raftgroup.Place]peer.NodeID{}
+	for _, p := range places {
+		sources[p] = source(p)
+	}
+	if places = keep(places, func(p raftgroup.Place) bool { return sources[p] != 0 }); len(places) == 0 || c.AbsenceOf(m.self) != nil {
+		return raftgroup.ErrUnreachable
+	}
+	from := sources[places[m.Sched.Random()%uint64(len(places))]] // One that keeps refusing must not hold up the rest.
+	places = keep(places, func(p raftgroup.Place) bool { return sources[p] == from })
+	m.Log.Info("copying slots", "slots", len(places), "from", from)
+	if err := m.host.Copy(ctx, from, places); err != nil {
+		return err
+	}
+	next, err := m.updateSoon(ctx, func(next *Catalog) error { return next.changeHands(m.self, places, m.Endpoint.Up) })
+	if err == nil && next.Version == c.Version {
+		err = raftgroup.ErrUnreachable
+	}
+	return err
+}
+
+func (m *mover) mergeBirths(ctx context.Context, c *Catalog) (err error) {
+	var places []raftgroup.Place
+	for i, s := range c.Slots {
+		switch {
+		case !s.Elects || s.Node(raftgroup.Home) != m.self:
+		case slices.ContainsFunc(s.Seats, func(id peer.NodeID) bool { return !s.Active(id) || !m.Endpoint.Up(id) }):
+			err = errors.New("a rebuilt home has yet to hear from every other seat")
+		default:
+			places = append(places, raftgroup.Place{Slot: i, Seat: raftgroup.Home})
+		}
+	}
+	if len(places) == 0 {
+		return err
+	}
+	if err := m.host.MergeBirths(ctx, c.Slots, places); err != nil {
+		return err
+	}
+	_, err = m.updateSoon(ctx, func(next *Catalog) error { return next.recordMerged(c.Slots, places) })
+	return err
+}

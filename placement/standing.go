@@ -1,0 +1,92 @@
+package placement
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/peer"
+)
+
+// A node is its data directory, and a directory can lose its standing in two ways.
+var (
+	// ErrRemoved means that the cluster has moved the node's seats away and forgotten it.
+	ErrRemoved = errors.New("this node has left its cluster, which has moved its seats to other nodes; to join again as a new node, start with an empty --data-dir")
+	// ErrOldCopy means that the node's disk has gone back in time.
+	ErrOldCopy = errors.New("the data directory is an old copy: a peer remembers writes that it lacks, so it must not vote again")
+
+	syncsHeardKey = kv.Meta.Key("syncs-heard")
+	oldCopyKey    = kv.Meta.Key("old-copy")
+)
+
+// checkStanding refuses a directory that is known to have lost its standing, and recalls what it knew of its peers'.
+func (cl *Cluster) checkStanding(stored *Catalog) error {
+	if stored.Node(cl.Endpoint.ID()) == nil {
+		return ErrRemoved
+	}
+	switch _, marked, err := cl.Engine.Get(oldCopyKey); {
+	case err != nil:
+		return err
+	case marked:
+		return ErrOldCopy
+	}
+	data, found, err := cl.Engine.Get(syncsHeardKey)
+	if err != nil || !found {
+		return err
+	}
+	var heard map[peer.NodeID]uint64
+	if err := json.Unmarshal(data, &heard); err != nil {
+		return fmt.Errorf("read the peers' sync counts: %w", err)
+	}
+	cl.Endpoint.RecallSyncs(heard)
+	return nil
+}
+
+// lostStanding says why this node must stop, or returns nil.
+func (cl *Cluster) lostStanding() error {
+	if witness := cl.Endpoint.Denouncer(); witness != 0 {
+		// The mark keeps it from trying its luck with peers that remember less.
+		return errors.Join(ErrOldCopy, putDurably(cl.Engine, oldCopyKey, []byte(witness.String())))
+	}
+	if c := cl.Catalog(); c != nil && c.Node(cl.Endpoint.ID()) == nil {
+		return ErrRemoved
+	}
+	return nil
+}
+
+// keepSyncs returns the upkeep that stores the peers' sync counts. The node's own next sync makes them durable.
+func (cl *Cluster) keepSyncs() func(context.Context) {
+	var stored map[peer.NodeID]uint64
+	return func(context.Context) {
+		heard := cl.Endpoint.SyncsHeard()
+		if maps.Equal(heard, stored) {
+			return
+		}
+		data, err := json.Marshal(heard)
+		if err == nil {
+			batch := cl.Engine.NewBatch()
+			batch.Set(syncsHeardKey, data)
+			err = batch.Commit()
+		}
+		if stored = heard; err != nil {
+			cl.Fail(fmt.Errorf("store the peers' sync counts: %w", err))
+		}
+	}
+}
+
+// askAround fetches the catalog from a node that is running and yet does not answer heartbeats.
+// That is how a node learns that it was removed, or that all the peers it knew were replaced.
+func (cl *Cluster) askAround(ctx context.Context) {
+	c := cl.Catalog()
+	if c == nil || 2*len(cl.Endpoint.Live(c.NodeIDs())) > len(c.Nodes)+1 {
+		return
+	}
+	aloof := slices.DeleteFunc(cl.Endpoint.Members(), func(m peer.Member) bool { return m.Cluster != c.Cluster || cl.Endpoint.Up(m.ID) })
+	if len(aloof) > 0 {
+		cl.offer(cl.fetch(ctx, aloof[cl.Sched.Random()%uint64(len(aloof))].ID))
+	}
+}

@@ -1,0 +1,270 @@
+package raftgroup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/wire"
+)
+
+// Only one task at a time may call Copy, HandOver, Rebuild and Drop. No group of
+// a slot is awake before its seat is taken, so that task alone writes its rows.
+
+// partialKey names the group, if any, of which only some rows have been copied.
+var partialKey = kv.Meta.Key("partial-copy")
+
+// Place is one seat of one slot.
+type Place struct {
+	Slot int
+	Seat Seat
+}
+
+// Copy brings this node's rows of some slots level with another node's, in
+// preparation for the seats given. The slots go on serving.
+func (h *Host) Copy(ctx context.Context, from peer.NodeID, places []Place) error {
+	if err := h.beginCopy(ctx, places); err != nil {
+		return err
+	}
+	layout := h.Layout()
+	return h.pull(ctx, from, places, nil, func(p Place) bool { return layout[p.Slot].Node(p.Seat) == from })
+}
+
+func (h *Host) beginCopy(ctx context.Context, places []Place) error {
+	return h.onLoop(ctx, func() error {
+		for _, p := range places {
+			if held := h.slots[p.Slot].held; held.stage != empty && held != (holding{stage: copying, seat: p.Seat}) {
+				return fmt.Errorf("slot %d has yet to be dropped", p.Slot)
+			}
+		}
+		for _, p := range places {
+			h.slots[p.Slot].held = holding{stage: copying, seat: p.Seat}
+		}
+		h.saveHoldings()
+		return nil
+	})
+}
+
+// logs collects, for each group, the most advanced of the logs that seats under one layout had not applied.
+type logs struct {
+	under Layout
+	tails map[ID]tail
+}
+
+func (l *logs) add(encoded []byte) error {
+	r := wire.NewReader(encoded)
+	for r.More() {
+		id, t := readTail(r)
+		if best := l.tails[id]; best.last().Before(t.last()) {
+			l.tails[id] = t
+		}
+	}
+	return r.Err()
+}
+
+func (l *logs) groups() []ID { return slices.Sorted(maps.Keys(l.tails)) }
+
+// borrow visits each page of another node's list of the groups of some slots.
+// With into it needs that node under the same epochs, and collects its logs.
+func (h *Host) borrow(ctx context.Context, from peer.NodeID, places []Place, into *logs, visit func(loan uint64, groups []listed) error) error {
+	req := loanRequest{Loan: h.Sched.Random()}
+	for _, p := range places {
+		if req.Slots = append(req.Slots, p.Slot); into != nil {
+			req.Epochs = append(req.Epochs, into.under[p.Slot].Epoch)
+		}
+	}
+	terms, err := borrowCall.Call(ctx, h.Endpoint, from, req)
+	if err != nil {
+		return err
+	}
+	defer h.tasks.Go(func(ctx context.Context) {
+		_, _ = returnCall.Call(ctx, h.Endpoint, from, req.Loan) // A loan ends by itself in time.
+	})
+	for cursor := []byte(nil); ; {
+		began := h.Sched.Now()
+		page, err := listCall.Call(ctx, h.Endpoint, from, pageRequest{loan: req.Loan, cursor: cursor})
+		if err == nil {
+			err = h.pace(ctx, began, page.busy)
+		}
+		if err == nil {
+			err = visit(req.Loan, page.groups)
+		}
+		if err != nil {
+			return err
+		}
+		if cursor = page.next; len(cursor) == 0 {
+			break
+		}
+	}
+	if into == nil {
+		return nil
+	}
+	var tails []byte
+	for len(tails) < terms.TailBytes {
+		page, err := tailsCall.Call(ctx, h.Endpoint, from, tailsRequest{req.Loan, len(tails)})
+		if err != nil {
+			return err
+		}
+		tails = append(tails, page...)
+	}
+	return into.add(tails)
+}
+
+// merge returns what a seat's record becomes when it hears of another copy.
+// exact says that the copy is this same seat's, as its last holder had it.
+//
+// Otherwise nobody knows what the seat has promised. So it takes the highest
+// term, counts its vote in that term as spent, and does not lead it.
+func (rec Record) merge(theirs Record, seat Seat, exact bool) Record {
+	switch {
+	case exact && theirs.Term >= rec.Term:
+		rec.Term, rec.Vote, rec.Lead = theirs.Term, theirs.Vote, theirs.Lead
+	case !exact:
+		if theirs.Term > rec.Term || (theirs.Term == rec.Term && rec.Lead == 0) {
+			rec.Term, rec.Lead = theirs.Term, theirs.Lead
+		}
+		if rec.Lead == seat {
+			rec.Lead = 0
+		}
+		rec.Vote = cmp.Or(rec.Lead, seat)
+	}
+	// A seat that one copy knows to have applied a position has applied it.
+	switch theirs.owed.remove(seat); {
+	case rec.Applied.Index < theirs.Applied.Index:
+		rec.Applied, rec.owed = theirs.Applied, theirs.owed
+	case rec.Applied.Index == theirs.Applied.Index:
+		rec.owed &= theirs.owed
+	}
+	return rec
+}
+
+// change is what a copy does to one group.
+type change struct {
+	id            ID
+	slot          int
+	before, after Record
+	// stored says that the group may have rows here already.
+	stored bool
+}
+
+// pull merges another node's copy of some slots into this node's.
+func (h *Host) pull(ctx context.Context, from peer.NodeID, places []Place, into *logs, exact func(Place) bool) error {
+	if err := h.erasePartial(ctx); err != nil {
+		return err
+	}
+	layout := h.Layout()
+	seats, exacts := make([]Seat, len(layout)), make([]bool, len(layout))
+	for _, p := range places {
+		seats[p.Slot], exacts[p.Slot] = p.Seat, exact(p)
+	}
+	return h.borrow(ctx, from, places, into, func(loan uint64, groups []listed) error {
+		var amended, behind []change
+		records := &kv.Seeker{Reader: h.Engine}
+		var err error
+		for i := 0; i < len(groups) && err == nil; i++ {
+			c := change{id: groups[i].id, slot: layout.Index(groups[i].id)}
+			c.before, c.stored, err = seekRecord(records, c.id)
+			switch c.after = c.before.merge(groups[i].Record, seats[c.slot], exacts[c.slot]); {
+			case c.after.Applied != c.before.Applied:
+				behind = append(behind, c)
+			case c.after.Term != c.before.Term || c.after.Vote != c.before.Vote || c.after.Lead != c.before.Lead || c.after.owed != c.before.owed:
+				amended = append(amended, c)
+			}
+		}
+		if err = errors.Join(err, records.Close()); err == nil && len(amended) > 0 {
+			err = h.onLoop(ctx, func() error {
+				for i := range amended {
+					h.stageChange(&amended[i])
+				}
+				return nil
+			})
+		}
+		if err != nil {
+			return err
+		}
+		return h.pullRows(ctx, from, loan, behind)
+	})
+}
+
+func (h *Host) pullRows(ctx context.Context, from peer.NodeID, loan uint64, behind []change) error {
+	const groupsAsked = 1024
+	req := pageRequest{loan: loan}
+	for len(behind) > 0 {
+		began := h.Sched.Now()
+		req.groups = req.groups[:0]
+		for i := range min(len(behind), groupsAsked) {
+			req.groups = append(req.groups, behind[i].id)
+		}
+		page, err := rowsCall.Call(ctx, h.Endpoint, from, req)
+		for err == nil && len(page.all) > 0 {
+			err = h.onLoop(ctx, func() error {
+				page.all, behind = h.importPage(page, behind)
+				return nil
+			})
+		}
+		if err == nil {
+			err = h.pace(ctx, began, page.busy)
+		}
+		if err != nil {
+			return err
+		}
+		req.cursor = page.next
+	}
+	return nil
+}
+
+// importPage does a bounded part of a page, and returns the pieces and the groups that are left.
+func (h *Host) importPage(page pieces, behind []change) ([]piece, []change) {
+	h.flush()
+	rows, none := &kv.Seeker{Reader: h.Engine}, kv.Reader(nil)
+	defer func() { check(rows.Close()) }()
+	for left := page.all; len(left) > 0; left = left[1:] {
+		c, held := &behind[0], none
+		if c.stored {
+			held = rows
+		}
+		done, err := h.Machine.Replace(h.store.batch, held, c.id, left[0].rows)
+		if err != nil {
+			check(fmt.Errorf("copy group %q: %w", c.id, err))
+		}
+		if !done || (len(left) == 1 && len(page.next) > 0) {
+			h.markPartial(c.id, &c.before)
+			if c.stored = true; done {
+				left = nil
+			}
+			return left, behind
+		}
+		if c.before.Installing != 0 {
+			h.store.batch.Delete(partialKey)
+		}
+		c.after.State, c.after.HistoryFrom = left[0].state, h.Clock.Now()
+		h.stageChange(c)
+		h.Counters.Copied.Add(1)
+		behind = behind[1:]
+	}
+	return nil, behind
+}
+
+func (h *Host) stageChange(c *change) {
+	for seat := Home; seat <= MaxSeats; seat++ {
+		switch was, is := c.before.owed.has(seat), c.after.owed.has(seat); {
+		case is && !was:
+			h.store.batch.Set(append(debtPrefix(h.slots[c.slot], seat), c.id...), nil)
+		case was && !is:
+			h.store.batch.Delete(append(debtPrefix(h.slots[c.slot], seat), c.id...))
+		}
+	}
+	h.stageRecord(c.id, &c.after)
+}
+
+// markPartial notes that a group's rows are a mixture, which must be finished or erased.
+func (h *Host) markPartial(id ID, record *Record) {
+	record.Installing = 1
+	h.stageRecord(id, record)
+	h.store.batch.Set(partialKey, []byte(id))
+}
