@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kindred-db/kindred/internal/hlc"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup"
 )
@@ -31,7 +32,15 @@ type Catalog struct {
 	Tokens   []Token   `json:",omitempty"`
 	// Moves are planned, and their seats have not yet changed hands.
 	Moves []Move `json:",omitempty"`
+	// IDFloor is the least counter from which an ID may be allocated. Imports raise it.
+	IDFloor uint64 `json:",omitempty"`
+	Pins    []Pin  `json:",omitempty"`
+	// Restoring names a backup whose restore has begun and not finished.
+	Restoring string `json:",omitempty"`
 }
+
+// Pin keeps the versions that a long read at a time needs, until a while after it was last renewed.
+type Pin struct{ At, Renewed hlc.Timestamp }
 
 // Node is a member of the cluster.
 type Node struct {

@@ -209,6 +209,11 @@ func (cl *Cluster) Update(ctx context.Context, change func(*Catalog) error) (*Ca
 	}
 }
 
+// Latest returns the catalog with every change made so far, once it is in force here.
+func (cl *Cluster) Latest(ctx context.Context) (*Catalog, error) {
+	return cl.Update(ctx, func(*Catalog) error { return ErrUnchanged })
+}
+
 // offer hands a catalog to the watcher, and reports whether it is of this node's cluster.
 // A node with no cluster takes the first one that names it, and no other after that.
 func (cl *Cluster) offer(c *Catalog) bool {

@@ -51,6 +51,8 @@ type StateMachine interface {
 	// Apply stages the effect of a committed command. The effect may depend only
 	// on the arguments and the group's replicated rows. An error stops the node.
 	Apply(w kv.Writer, group ID, state []byte, stamp hlc.Timestamp, command []byte) (Applied, error)
+	// Flushing may stage last rows in a batch that is about to be committed.
+	Flushing(w kv.Writer)
 	// Flushed says that all that was staged is now visible in the store.
 	Flushed()
 	// Export returns about limit bytes of a group's rows from a cursor, which is

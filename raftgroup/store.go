@@ -110,6 +110,7 @@ func (h *Host) flush() {
 	}
 	s.changed = s.changed[:0]
 	h.journal.stage(s.batch)
+	h.Machine.Flushing(s.batch)
 	if s.keptBytes != s.storedKeptBytes {
 		s.batch.Set(keptBytesKey, wire.AppendUint(nil, s.keptBytes))
 		s.storedKeptBytes = s.keptBytes

@@ -35,6 +35,15 @@ type Build struct {
 
 func (b *Build) key() []byte { return entity.AppendInt(kv.Meta.Key(buildPrefix), int64(b.ID)) }
 
+// passed reports whether the walk is beyond an entity.
+func (b *Build) passed(key entity.Key) bool {
+	if b.Done {
+		return true
+	}
+	partition, path := key.Split()
+	return bytes.Compare(index.AppendPath(index.AppendKindPrefix(nil, kv.KindIndex, partition, b.Kind), path), b.Next) < 0
+}
+
 // builds belongs to the host's loop, but for usable.
 type builds struct {
 	// all is in order of ID.
@@ -138,6 +147,7 @@ func (r *Replica) Declare(w kv.Writer, declared []index.Definition) {
 	for _, b := range previous {
 		if s.find(b.ID) == nil {
 			s.withdraw(b.ID)
+			r.usage.drop(b.ID, "")
 			w.Delete(b.key())
 			w.DeleteRange(b.Prefix(), kv.PrefixEnd(b.Prefix()))
 		}
@@ -186,6 +196,7 @@ func (r *Replica) walkKind(w kv.Writer, b *Build, budget int) (left int, err err
 				return 0, err
 			}
 			r.noteExplosions(w, key)
+			r.usage.add(key, b.ID, tallyOf(r.indexer.Growth()[0]))
 			b.Walked, budget, more = b.Walked+1, budget-rows-sizeOf(stored)/bytesPerRow, it.Next()
 		case bytes.Compare(row, wanted) < 0:
 			more = it.SeekGE(wanted)

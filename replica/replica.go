@@ -27,6 +27,7 @@ type Replica struct {
 	locks   lockTable
 	changes changeLog
 	builds  builds
+	usage   usageLog
 	// collected is the time below which replaced versions may be gone.
 	collected atomic.Int64
 	// imported is when rows last came from another node, without their history.
@@ -49,6 +50,9 @@ func Open(engine kv.Engine, s sched.Scheduler, clock *hlc.Clock) (*Replica, erro
 	}
 	if err := r.loadBuilds(); err != nil {
 		return nil, fmt.Errorf("read the composite indexes: %w", err)
+	}
+	if err := r.loadUsageLog(); err != nil {
+		return nil, fmt.Errorf("read the log of usage: %w", err)
 	}
 	return r, nil
 }
@@ -81,6 +85,7 @@ func decodeEntity(key entity.Key, value []byte) (*entity.Stored, error) {
 func (r *Replica) putEntity(w kv.Writer, key entity.Key, before, after *entity.Stored) (indexRows int, err error) {
 	if indexRows, err = r.stageRows(w, key, before, after); err == nil {
 		r.noteExplosions(w, key)
+		r.count(key, before, after)
 	}
 	return indexRows, err
 }

@@ -134,10 +134,15 @@ func (v *View) Rows(scope Scope) (Rows, error) {
 	switch {
 	case v.At == 0:
 		return v.latestRows(), nil
-	case int64(v.At) < max(v.replica.collected.Load(), v.replica.imported.Load()):
+	case !v.hasHistory():
 		return Rows{}, ErrNoHistory
 	}
 	return v.pastRows(scope)
+}
+
+// hasHistory reports whether the replica can tell the past of every group at the view's time.
+func (v *View) hasHistory() bool {
+	return int64(v.At) >= max(v.replica.collected.Load(), v.replica.imported.Load())
 }
 
 // pastRows undoes, in memory, the few entities that have changed since the view's

@@ -29,7 +29,7 @@ type allocator struct {
 func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
 	for a := &c.ids; ; {
 		a.mu.Lock()
-		if a.next < a.end {
+		if a.next = max(a.next, c.Cluster.Catalog().IDFloor); a.next < a.end {
 			counter := a.next
 			a.next++
 			a.mu.Unlock()
@@ -65,13 +65,13 @@ func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
 }
 
 func (c *Coordinator) lease(ctx context.Context) (first uint64, err error) {
-	register := c.Register("ids")
+	register := c.Register(idRegister)
 	for swapped := false; !swapped; {
 		value, version, err := register.Load(ctx)
 		if err != nil {
 			return 0, err
 		}
-		first = max(wire.NewReader(value).Uint(), 1)
+		first = c.firstUnused(value)
 		if swapped, err = register.Swap(ctx, version, wire.AppendUint(nil, first+leaseSize)); err != nil {
 			return 0, err
 		}

@@ -18,9 +18,13 @@ func (c *Coordinator) startUpkeep() {
 		c.open.expire(c.Sched.Now())
 		c.shareSettled(ctx)
 	})
+	c.tasks.Every(5*time.Second, func(context.Context) {
+		if err := c.Replica.FoldUsage(); err != nil {
+			c.Log.Warn("could not update the statistics", "error", err)
+		}
+	})
 	c.tasks.Every(time.Minute, func(ctx context.Context) {
-		// A transaction that began at the limit may still be reading.
-		err := c.Replica.Collect(c.Clock.Now().Add(-historyTime - lifetime))
+		err := c.Replica.Collect(c.horizon())
 		if err == nil {
 			err = c.tidy(ctx)
 		}

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -85,21 +84,20 @@ func (r *indexesRun) print(all []indexes.Status) error {
 	if r.json {
 		return printJSON(r.out, all)
 	}
-	table := tabwriter.NewWriter(r.out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ID\tSTATE\tINDEX")
+	rows := [][]string{{"ID", "STATE", "INDEX"}}
 	for _, s := range all {
 		state := string(s.State)
 		if s.State == indexes.Creating {
 			state += fmt.Sprintf(" (%d entities)", s.Walked)
 		}
-		fmt.Fprintf(table, "%d\t%s\t%s\n", s.ID, state, s.Summary())
+		rows = append(rows, []string{fmt.Sprint(s.ID), state, s.Summary()})
 	}
 	for _, s := range all {
 		if s.Problem != "" {
-			fmt.Fprintln(table, s.Problem)
+			rows = append(rows, []string{printable(s.Problem)})
 		}
 	}
-	return table.Flush()
+	return printTable(r.out, rows)
 }
 
 func (r *indexesRun) create(ctx context.Context, args []string) error {

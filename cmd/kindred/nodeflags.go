@@ -2,10 +2,12 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/kindred-db/kindred/internal/admin"
 	"github.com/kindred-db/kindred/internal/api"
 	"github.com/kindred-db/kindred/internal/indexes"
 	"github.com/kindred-db/kindred/internal/indexfile"
@@ -20,6 +22,7 @@ type nodeFlags struct {
 	settings                 placement.Settings
 	linkDelay                time.Duration
 	indexFile                string
+	filesDir                 string
 	globalReads              string
 	allowHosts, allowOrigins []string
 }
@@ -34,6 +37,7 @@ func addSettingsFlags(flags *pflag.FlagSet, s *placement.Settings, defaults plac
 func (n *nodeFlags) add(flags *pflag.FlagSet, defaults placement.Settings) {
 	addSettingsFlags(flags, &n.settings, defaults)
 	flags.StringVar(&n.indexFile, "index-file", "", "declare the composite indexes in this `file`, an index.yaml or datastore-indexes.xml")
+	flags.StringVar(&n.filesDir, "files-dir", "", "the only `directory` in which the admin API imports and exports")
 	flags.DurationVar(&n.linkDelay, "link-delay", 0, "delay replication between nodes by this much each way, to show lag")
 	flags.StringVar(&n.globalReads, "global-reads", "local", "the `replica` that a query with no ancestor reads: local, or any live one")
 	flags.StringSliceVar(&n.allowHosts, "allow-host", nil, "also accept HTTP requests for this `host`")
@@ -52,6 +56,11 @@ func (n *nodeFlags) config() (server.Config, error) {
 	if n.linkDelay < 0 || n.linkDelay > longestDelay {
 		return server.Config{}, usagef("--link-delay is %v; give a time from 0 to %v", n.linkDelay, longestDelay)
 	}
+	if n.filesDir != "" {
+		if err := os.MkdirAll(n.filesDir, 0o700); err != nil {
+			return server.Config{}, fmt.Errorf("--files-dir: %w", err)
+		}
+	}
 	var declared indexes.Options
 	if n.indexFile != "" {
 		var err error
@@ -65,6 +74,7 @@ func (n *nodeFlags) config() (server.Config, error) {
 			// A link delay is there to show lag, which a node never has for a group that it leads.
 			ScatterRoots: n.linkDelay > 0,
 		},
-		API: api.Config{AllowHosts: n.allowHosts, AllowOrigins: n.allowOrigins},
+		Files: admin.Files{Dir: n.filesDir},
+		API:   api.Config{AllowHosts: n.allowHosts, AllowOrigins: n.allowOrigins},
 	}, nil
 }

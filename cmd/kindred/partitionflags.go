@@ -21,8 +21,10 @@ func (p *partitionFlags) add(flags *pflag.FlagSet) {
 
 var errNoProject = usagef("name the project with --project, or set DATASTORE_PROJECT_ID")
 
+func orUsualProject(given string) string { return cmp.Or(given, os.Getenv("DATASTORE_PROJECT_ID")) }
+
 func (p *partitionFlags) id() *pb.PartitionId {
-	return &pb.PartitionId{ProjectId: cmp.Or(p.project, os.Getenv("DATASTORE_PROJECT_ID")), DatabaseId: p.database, NamespaceId: p.namespace}
+	return &pb.PartitionId{ProjectId: orUsualProject(p.project), DatabaseId: p.database, NamespaceId: p.namespace}
 }
 
 const keyHelp = "A key is written as in GQL, with or without KEY( ): \"Book, 'default', Greeting, 7\". An encoded key also serves."

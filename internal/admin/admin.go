@@ -14,6 +14,7 @@ import (
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/node"
+	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/internal/service"
 )
 
@@ -22,11 +23,20 @@ type Server struct {
 	adminpb.UnimplementedDatastoreAdminServer
 	longrunningpb.UnimplementedOperationsServer
 
-	node *node.Node
+	node  *node.Node
+	files Files
+	jobs  jobs
 }
 
 // New returns the services of a node.
-func New(n *node.Node) *Server { return &Server{node: n} }
+func New(n *node.Node, files Files) *Server {
+	s := &Server{node: n, files: files, jobs: jobs{tasks: sched.NewTasks(sched.Real{}), byID: map[uint64]*job{}}}
+	jobCall.Serve(n.Endpoint, s.jobs.serve)
+	return s
+}
+
+// Stop interrupts the node's imports and exports, and waits for them to end.
+func (s *Server) Stop() { s.jobs.tasks.Stop() }
 
 // accept checks a request's project, and that the node can serve it.
 func (s *Server) accept(project string) error {

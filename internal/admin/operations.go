@@ -98,6 +98,8 @@ func (s *Server) describe(ctx context.Context, op *operation) (*longrunningpb.Op
 		err = s.followBuild(ctx, op)
 	case adminpb.OperationType_DELETE_INDEX:
 		op.finish(nil)
+	default:
+		err = s.followJob(ctx, op, false)
 	}
 	if err == nil && op.done() {
 		err = s.conclude(ctx, op)
@@ -176,6 +178,10 @@ func (s *Server) WaitOperation(ctx context.Context, req *longrunningpb.WaitOpera
 		patience, cancel = context.WithTimeout(ctx, req.GetTimeout().AsDuration())
 		defer cancel()
 	}
+	return s.await(ctx, patience, op)
+}
+
+func (s *Server) await(ctx, patience context.Context, op *operation) (*longrunningpb.Operation, error) {
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		described, err := s.describe(ctx, op)
 		if err != nil || described.GetDone() || sched.Sleep(patience, sched.Real{}, pause) != nil {
@@ -203,6 +209,9 @@ func (s *Server) CancelOperation(ctx context.Context, req *longrunningpb.CancelO
 	}
 	if _, err := s.describe(ctx, op); err != nil || op.done() {
 		return &emptypb.Empty{}, err
+	}
+	if op.Node != 0 {
+		return &emptypb.Empty{}, s.followJob(ctx, op, true)
 	}
 	return nil, fault.New(fault.Precondition, "a build cannot be cancelled; delete index %d", op.Index.ID)
 }

@@ -3,6 +3,7 @@
 package entity
 
 import (
+	"iter"
 	"math/bits"
 	"strconv"
 	"strings"
@@ -133,11 +134,34 @@ func (k Key) last() (kind string, id int64, name string) {
 	return readElement(element)
 }
 
+// WellFormed reports whether k is a partition and one or more whole elements, which the other methods assume.
+func (k Key) WellFormed() bool {
+	n := PrefixLen(k, 0)
+	for n > 0 && n < len(k) {
+		k = k[n:]
+		if n = ElementLen(k, 0); n == len(k) {
+			return true
+		}
+	}
+	return false
+}
+
 // Root returns the key of k's entity group.
 func (k Key) Root() Key {
 	prefix, path := k.Split()
 	element, _ := cutElement(path)
 	return k[:len(prefix)+len(element)]
+}
+
+// Lineage yields the keys of k's root, of each ancestor below that, and k.
+func (k Key) Lineage() iter.Seq[Key] {
+	return func(yield func(Key) bool) {
+		for _, rest := k.Split(); rest != ""; {
+			if _, rest = cutElement(rest); !yield(k[:len(k)-len(rest)]) {
+				return
+			}
+		}
+	}
 }
 
 // Kind returns the kind of the last element.
@@ -224,8 +248,16 @@ func describePath(path []*pb.Key_PathElement) string {
 
 const scatteredBase = 1 << 52
 
+// MaxCounter is above every counter that has a scattered ID.
+const MaxCounter = 1 << 51
+
 // ScatteredID maps counters below 2^51 to distinct IDs that are spread evenly and fit a JavaScript number.
 func ScatteredID(counter uint64) int64 { return scatteredBase + int64(bits.Reverse64(counter<<13)) }
 
 // IsScattered reports whether ScatteredID can return id.
-func IsScattered(id int64) bool { return id >= scatteredBase && id < scatteredBase+1<<51 }
+func IsScattered(id int64) bool { return id >= scatteredBase && id < scatteredBase+MaxCounter }
+
+// CounterOf undoes ScatteredID.
+func CounterOf(id int64) (counter uint64, scattered bool) {
+	return bits.Reverse64(uint64(id-scatteredBase)) >> 13, IsScattered(id)
+}

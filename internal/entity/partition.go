@@ -66,6 +66,11 @@ func isPartitionName(s, punctuation string) bool {
 // ProjectPrefix returns the start of every key in a project.
 func ProjectPrefix(project string) string { return string(AppendText(nil, project)) }
 
+// DatabasePrefix returns the start of every key in a database.
+func DatabasePrefix(project, database string) string {
+	return string(AppendText(AppendText(nil, project), database))
+}
+
 // Prefix returns the start of every key in p.
 func (p Partition) Prefix() string { return string(p.appendPrefix(make([]byte, 0, 64))) }
 

@@ -12,6 +12,7 @@ package export
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
@@ -33,6 +34,17 @@ type Filter struct {
 // Matches reports whether the filter selects the entity with this key.
 func (f Filter) Matches(key *pb.Key) bool {
 	return selects(f.Kinds, kindOf(key)) && selects(f.Namespaces, key.GetPartitionId().GetNamespaceId())
+}
+
+// Apply yields the entities that the filter matches, and any error.
+func (f Filter) Apply(entities iter.Seq2[*pb.Entity, error]) iter.Seq2[*pb.Entity, error] {
+	return func(yield func(*pb.Entity, error) bool) {
+		for e, err := range entities {
+			if (err != nil || f.Matches(e.GetKey())) && !yield(e, err) {
+				return
+			}
+		}
+	}
 }
 
 func selects(list []string, name string) bool { return len(list) == 0 || slices.Contains(list, name) }

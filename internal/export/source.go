@@ -121,21 +121,15 @@ func (s *Source) Count() (total int64) {
 // error ends the sequence, and may come after the last entity: the data is
 // whole only if the sequence ends without one.
 func (s *Source) Entities() iter.Seq2[*pb.Entity, error] {
-	return sequence(func(visit visitor) error {
+	return s.filter.Apply(sequence(func(visit visitor) error {
 		s.bytesRead.Store(0)
-		selected := func(e *pb.Entity) error {
-			if !s.filter.Matches(e.Key) {
-				return nil
-			}
-			return visit(e)
-		}
 		for _, set := range s.sets {
-			if err := s.readSet(set, selected); err != nil {
+			if err := s.readSet(set, visit); err != nil {
 				return err
 			}
 		}
 		return nil
-	})
+	}))
 }
 
 // A visitor is given each entity. Its error stops the reader, which returns it.

@@ -13,6 +13,13 @@ type Writer struct {
 	before, after version
 	row           []byte
 	exploded      []uint64
+	growth        []Growth
+}
+
+// Growth is what one change added to an index, or to all the built-in ones if Index is zero. It may be negative.
+type Growth struct {
+	Index       uint64
+	Rows, Bytes int64
 }
 
 // version is one side of a change.
@@ -41,16 +48,17 @@ func (x *Writer) Update(w kv.Writer, key entity.Key, before, after *entity.Store
 	}
 	partition, path := key.Split()
 	kind := key.Kind()
+	x.growth = append(x.growth, Growth{})
 	if x.before.exists != x.after.exists {
 		x.row = AppendPath(AppendKindPrefix(x.row[:0], kv.KindIndex, partition, kind), path)
-		stage(w, x.row, x.after.exists, false)
+		x.stage(w, x.before.exists, x.after.exists, false)
 		rowsChanged++
 	}
 	x.row = AppendKindPrefix(x.row[:0], kv.PropertyIndex, partition, kind)
 	prefix := len(x.row)
-	diff(x.before.values.cells, x.after.values.cells, x.before.values.several, x.after.values.several, func(cell []byte, set, several bool) {
+	diff(x.before.values.cells, x.after.values.cells, x.before.values.several, x.after.values.several, func(cell []byte, was, set, several bool) {
 		x.row = AppendPath(append(x.row[:prefix], cell...), path)
-		stage(w, x.row, set, several)
+		x.stage(w, was, set, several)
 		rowsChanged++
 	})
 	for _, d := range composites {
@@ -64,7 +72,7 @@ func (x *Writer) Update(w kv.Writer, key entity.Key, before, after *entity.Store
 // Build stages an entity's rows in one composite index, for a build from existing data.
 func (x *Writer) Build(w kv.Writer, key entity.Key, s *entity.Stored, d Definition) (rows int, err error) {
 	if key.Kind() != d.Kind {
-		x.exploded = x.exploded[:0]
+		x.exploded, x.growth = x.exploded[:0], x.growth[:0]
 		return 0, nil
 	}
 	if err := x.load(key, nil, s); err != nil {
@@ -78,8 +86,11 @@ func (x *Writer) Build(w kv.Writer, key entity.Key, s *entity.Stored, d Definiti
 // incomplete, so it must not serve queries. The slice is valid until the next call.
 func (x *Writer) Exploded() []uint64 { return x.exploded }
 
+// Growth returns what the last Update or Build did to each index of the kind. The slice is valid until the next call.
+func (x *Writer) Growth() []Growth { return x.growth }
+
 func (x *Writer) load(key entity.Key, before, after *entity.Stored) error {
-	x.exploded = x.exploded[:0]
+	x.exploded, x.growth = x.exploded[:0], x.growth[:0]
 	if err := x.before.load(key, before); err != nil {
 		return err
 	}
@@ -93,6 +104,7 @@ func (x *Writer) updateComposite(w kv.Writer, key entity.Key, d Definition) (row
 	if !x.after.rows.generate(&x.after, path, d) {
 		x.exploded = append(x.exploded, d.ID)
 	}
+	x.growth = append(x.growth, Growth{Index: d.ID})
 	x.row = append(d.AppendPrefix(x.row[:0]), partition...)
 	base := len(x.row)
 	for end := 0; end < len(path); {
@@ -103,9 +115,9 @@ func (x *Writer) updateComposite(w kv.Writer, key entity.Key, d Definition) (row
 			end = len(path)
 		}
 		prefix := len(x.row)
-		diff(x.before.rows.rows, x.after.rows.rows, x.before.rows.several, x.after.rows.several, func(columns []byte, set, several bool) {
+		diff(x.before.rows.rows, x.after.rows.rows, x.before.rows.several, x.after.rows.several, func(columns []byte, was, set, several bool) {
 			x.row = append(x.row[:prefix], columns...)
-			stage(w, x.row, set, several)
+			x.stage(w, was, set, several)
 			rowsChanged++
 		})
 	}
@@ -113,7 +125,7 @@ func (x *Writer) updateComposite(w kv.Writer, key entity.Key, d Definition) (row
 }
 
 // diff visits what must be set or deleted to turn one sorted list of rows into another.
-func diff(before, after [][]byte, wasSeveral, isSeveral func(int) bool, visit func(row []byte, set, several bool)) {
+func diff(before, after [][]byte, wasSeveral, isSeveral func(int) bool, visit func(row []byte, was, set, several bool)) {
 	for i, j := 0, 0; i < len(before) || j < len(after); {
 		order := -1
 		if i == len(before) {
@@ -122,12 +134,12 @@ func diff(before, after [][]byte, wasSeveral, isSeveral func(int) bool, visit fu
 			order = bytes.Compare(before[i], after[j])
 		}
 		if order < 0 {
-			visit(before[i], false, false)
+			visit(before[i], true, false, false)
 			i++
 			continue
 		}
 		if several := isSeveral(j); order > 0 || several != wasSeveral(i) {
-			visit(after[j], true, several)
+			visit(after[j], order == 0, true, several)
 		}
 		if j++; order == 0 {
 			i++
@@ -135,7 +147,14 @@ func diff(before, after [][]byte, wasSeveral, isSeveral func(int) bool, visit fu
 	}
 }
 
-func stage(w kv.Writer, row []byte, set, several bool) {
+// stage sets or deletes x.row, which was there or not.
+func (x *Writer) stage(w kv.Writer, was, set, several bool) {
+	row, g := x.row, &x.growth[len(x.growth)-1]
+	if !was {
+		g.Rows, g.Bytes = g.Rows+1, g.Bytes+int64(len(row))
+	} else if !set {
+		g.Rows, g.Bytes = g.Rows-1, g.Bytes-int64(len(row))
+	}
 	switch {
 	case !set:
 		w.Delete(row)

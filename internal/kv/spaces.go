@@ -15,6 +15,8 @@ const (
 	Outcomes       Space = 0x11 // replica: recent outcomes that do not fit the record
 	Reservations   Space = 0x12 // replica: keys whose IDs must not be allocated
 	History        Space = 0x13 // replica: replaced versions
+	Usage          Space = 0x18 // replica: counters of what is stored
+	UsageLog       Space = 0x19 // replica: changes not yet added to the counters
 	Entities       Space = 0x20 // current entities, by key
 	KindIndex      Space = 0x21 // index: by kind and key
 	PropertyIndex  Space = 0x22 // index: by kind, property, value and key

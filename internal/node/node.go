@@ -132,6 +132,7 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 	if first.Factor > 1 {
 		n.Clock.Hold() // With one copy, a node must be able to work alone.
 	}
+	n.Replica.DivideBy(first.Slots)
 	host, err := raftgroup.Start(raftgroup.Config{
 		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
 		Machine: n.Replica, NewGate: txn.Gates(settings, c.Sched, n.Clock), Fail: c.Fail, Limits: c.Limits,

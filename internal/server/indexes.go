@@ -3,7 +3,6 @@ package server
 import (
 	"net/http"
 
-	"github.com/kindred-db/kindred/internal/admin"
 	"github.com/kindred-db/kindred/internal/api"
 	"github.com/kindred-db/kindred/internal/index"
 	"github.com/kindred-db/kindred/internal/indexes"
@@ -18,8 +17,7 @@ const (
 
 func init() {
 	features = append(features, func(s *Server, c *api.Config) {
-		services, keeper := admin.New(s.Node), s.Node.Indexes
-		c.Admin, c.Operations = services, services
+		keeper := s.Node.Indexes
 		c.HTTP = append(c.HTTP,
 			api.JSONRoute(api.Route{Name: "GetIndexes", Access: api.Read}, "GET "+IndexesPath,
 				func(r *http.Request, _ struct{}) ([]indexes.Status, error) { return keeper.List(r.Context()) }),

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/admin"
 	"github.com/kindred-db/kindred/internal/api"
 	"github.com/kindred-db/kindred/internal/auth"
 	"github.com/kindred-db/kindred/internal/certs"
@@ -22,7 +23,8 @@ import (
 type Config struct {
 	Node node.Config
 	// API's services and readiness come from the node.
-	API api.Config
+	API   api.Config
+	Files admin.Files
 	// Certs, if set, makes the client port ask for TLS and tokens.
 	Certs *certs.Node
 	// Controls, if set, has the last word on the client port. It makes a node one for development and tests.
@@ -36,6 +38,7 @@ type Server struct {
 	Addr string
 
 	api    *api.Server
+	admin  *admin.Server
 	failed chan error
 	close  sync.Once
 }
@@ -67,6 +70,8 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	c.API.Datastore, c.API.Ready, c.API.Logger = s.Node.Service, s.Node.Ready, c.Node.Log
+	s.admin = admin.New(s.Node, c.Files)
+	c.API.Admin, c.API.Operations = s.admin, s.admin
 	c.API.Interceptors = append(c.API.Interceptors, answerInTime)
 	if c.Certs != nil {
 		c.API.TLS, c.API.Guard = c.Certs.ClientPort(), auth.NewGuard(s.Node.Cluster.Catalog, c.Certs.Key.Keyholder())
@@ -91,7 +96,11 @@ func (s *Server) Failed() <-chan error { return s.failed }
 
 // Close lets running calls finish for a short time, and stops the node.
 func (s *Server) Close() (err error) {
-	s.close.Do(func() { err = errors.Join(s.api.Close(), s.Node.Stop()) })
+	s.close.Do(func() {
+		err = s.api.Close()
+		s.admin.Stop()
+		err = errors.Join(err, s.Node.Stop())
+	})
 	return err
 }
 

@@ -61,6 +61,9 @@ func (s *Service) lookUp(ctx context.Context, r *reading, keys []entity.Key, mas
 			return nil, err
 		}
 	}
+	if err := s.findStatistics(ctx, keys, answers); err != nil {
+		return nil, err
+	}
 	resp, err := lookupResponse(keys, answers, mask)
 	if err != nil {
 		return nil, err

@@ -157,6 +157,9 @@ func compileAggregation(p entity.Partition, req *pb.RunAggregationQueryRequest) 
 }
 
 func (j job[Batch]) run(ctx context.Context, s *Service, how *txn.Consistency) (Batch, query.Stats, error) {
+	if isStatistic(j.Kind()) {
+		return runOnStatistics(ctx, s, j)
+	}
 	if ancestor, scoped := j.Ancestor(); scoped {
 		return runInGroup(ctx, s, j, ancestor.Root(), how)
 	}
@@ -191,7 +194,7 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 
 	var stats query.Stats
 	started := s.Sched.Now()
-	if result.batch, stats, err = j.run(ctx, s, &r.how); err == nil && r.in != nil && r.rules.PerEntity {
+	if result.batch, stats, err = j.run(ctx, s, &r.how); err == nil && r.in != nil && r.rules.PerEntity && !isStatistic(j.Kind()) {
 		seen := j.digest(result.batch)
 		err = r.in.SawQuery(func(ctx context.Context, how txn.Consistency) (bool, error) {
 			batch, _, err := j.run(ctx, s, &how)

@@ -31,6 +31,8 @@ func (slots slotSet) within(held *raftgroup.Holdings) bool {
 	return len(slots) > 0 || held.HasAll()
 }
 
+func (slots slotSet) has(slot int) bool { return len(slots) == 0 || slots[slot] != 0 }
+
 // withSource runs read on this node's rows for a query: those of its ancestor's group, or else of some slots.
 func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition, how txn.Consistency, slots slotSet, read func(query.Source) error) error {
 	ancestor, scoped := q.Ancestor()
@@ -70,6 +72,16 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 		return s.txn.Read(ctx, how, []entity.Key{ancestor.Root()}, inView)
 	}
 	return s.txn.ReadAll(ctx, how, how.Scope, inView)
+}
+
+// readSlots runs read on a view of everything, if this node holds the slots.
+func (s *Service) readSlots(ctx context.Context, how txn.Consistency, slots slotSet, read func(*replica.View) error) error {
+	return s.txn.ReadAll(ctx, how, replica.Scope{}, func(view *replica.View) error {
+		if !slots.within(view.Held) {
+			return raftgroup.ErrNotHeld
+		}
+		return read(view)
+	})
 }
 
 // share is the part of a job that one node is asked to do.
@@ -121,22 +133,29 @@ func runInGroup[Batch any](ctx context.Context, s *Service, j job[Batch], root e
 	return batch, stats, err
 }
 
-// runGlobally runs a query on nodes that cover each slot once. If one fails it starts again without it.
-func runGlobally[Batch any](ctx context.Context, s *Service, j job[Batch], how txn.Consistency) (Batch, query.Stats, error) {
+func runGlobally[Batch any](ctx context.Context, s *Service, j job[Batch], how txn.Consistency) (batch Batch, stats query.Stats, err error) {
+	err = s.covering(func(shares []share) (failed peer.NodeID, err error) {
+		batch, stats, failed, err = runShares(ctx, s, j, how, shares)
+		return failed, err
+	})
+	return batch, stats, err
+}
+
+// covering runs read on nodes that cover each slot once. If one fails it starts again without it.
+func (s *Service) covering(read func([]share) (failed peer.NodeID, err error)) error {
 	candidates := s.candidates()
 	var failure error
 	for {
 		shares, covered := cover(s.txn.Host.Layout(), candidates)
 		if !covered {
-			var none Batch
 			if !errors.Is(failure, replica.ErrNoHistory) {
 				failure = fault.New(fault.Unavailable, "some entity groups have no replica within this node's reach; try another node")
 			}
-			return none, query.Stats{}, failure
+			return failure
 		}
-		batch, stats, failed, err := runShares(ctx, s, j, how, shares)
+		failed, err := read(shares)
 		if failure = err; !txn.AnotherMayAnswer(err) || failed == 0 {
-			return batch, stats, err
+			return err
 		}
 		candidates = slices.DeleteFunc(candidates, func(node peer.NodeID) bool { return node == failed })
 	}

@@ -44,6 +44,8 @@ func (s *Service) Open(c *txn.Coordinator) {
 	s.txn = c
 	s.serveOwnerCalls()
 	lookupCall.Serve(s.Endpoint, s.serveLookup)
+	usageCall.Serve(s.Endpoint, s.serveUsage)
+	scanCall.Serve(s.Endpoint, s.serveScan)
 	queryPartCall.Serve(s.Endpoint, s.serveQueryPart)
 }
 

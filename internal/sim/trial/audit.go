@@ -19,7 +19,7 @@ func (c *Cluster) Settle() error {
 	if err := c.Eventually(2*time.Minute, c.atRest); err != nil {
 		return fmt.Errorf("the cluster did not come to rest: %w", err)
 	}
-	return errors.Join(c.equalReplicas(), c.trueIndexes())
+	return errors.Join(c.equalReplicas(), c.trueIndexes(), c.trueUsage())
 }
 
 func (c *Cluster) atRest() error {

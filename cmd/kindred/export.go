@@ -1,0 +1,115 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kindred-db/kindred/internal/bulk"
+	"github.com/kindred-db/kindred/internal/export"
+)
+
+func init() { commands = append(commands, exportCommand) }
+
+type exportRun struct {
+	clientFlags
+	job    bulk.Export
+	format string
+}
+
+func exportCommand() *cobra.Command {
+	var r exportRun
+	cmd := &cobra.Command{
+		Use:   "export PATH",
+		Short: "Export a database as Google's managed format, or as JSON Lines",
+		Long: "Write one consistent snapshot of a database to this machine, while the cluster goes on working.\n" +
+			"PATH is a new folder for a managed export, a new file for JSON Lines, or - for JSON Lines on standard output.",
+		Example:     "  kindred export --project shop ./export\n  kindred export --project shop --kind Order - | jq .properties",
+		Args:        cobra.ExactArgs(1),
+		Annotations: map[string]string{flagsOnly: filterFlags},
+		RunE:        r.run,
+	}
+	r.add(cmd.Flags())
+	cmd.Flags().StringVar(&r.job.Project, "project", "", "the `project` to export (default $DATASTORE_PROJECT_ID)")
+	cmd.Flags().StringVar(&r.job.Database, "database", "", "the `database` to export, if not the default one")
+	cmd.Flags().StringVar(&r.format, "format", "", "the `format`: managed or jsonl (default: jsonl for - and for a PATH that ends in .jsonl)")
+	addFilterFlags(cmd.Flags(), &r.job.Kinds, &r.job.Namespaces)
+	return cmd
+}
+
+func (r *exportRun) run(cmd *cobra.Command, args []string) error {
+	r.job.Project = orUsualProject(r.job.Project)
+	path, write := args[0], r.writeManaged
+	switch streams := path == standardStream; {
+	case r.job.Project == "":
+		return errNoProject
+	case r.format == "jsonl", r.format == "" && (streams || strings.HasSuffix(path, ".jsonl")):
+		write = r.writeLines
+	case r.format != "" && r.format != "managed":
+		return usagef("--format is %q; give managed or jsonl", r.format)
+	case streams:
+		return usagef("a managed export is a folder, so it cannot go to standard output; give --format jsonl")
+	}
+	target, err := r.target()
+	if err != nil {
+		return err
+	}
+	done, err := withProgress("Exporting", false, func() (int64, int64) { return r.job.Read.Load(), r.job.Expected.Load() }, func() (bulk.Exported, error) {
+		return write(cmd.Context(), bulk.NewRemote(target), path, cmd.OutOrStdout())
+	})
+	switch out := reportStream(cmd, path); {
+	case err != nil:
+		return err
+	case r.json:
+		return printJSON(out, done)
+	default:
+		return printCounts(out, "KIND", done.Kinds, fmt.Sprintf("Exported %s, as of %s.", countEntities(done.Kinds.Total()), done.At.Format(time.RFC3339)))
+	}
+}
+
+// reportStream keeps a command's report out of the data that it writes to path.
+func reportStream(cmd *cobra.Command, path string) io.Writer {
+	if path == standardStream {
+		return cmd.ErrOrStderr()
+	}
+	return cmd.OutOrStdout()
+}
+
+func (r *exportRun) writeManaged(ctx context.Context, from bulk.Cluster, dir string, _ io.Writer) (done bulk.Exported, err error) {
+	// A cluster that cannot be read should leave no folder behind.
+	if err := r.job.Begin(ctx, from); err != nil {
+		return done, err
+	}
+	w, err := export.Create(filepath.Clean(dir), export.Filter{Kinds: r.job.Kinds, Namespaces: r.job.Namespaces})
+	if err != nil {
+		return done, err
+	}
+	if done, err = r.job.Run(ctx, from, w.Write); err == nil {
+		_, err = w.Finish()
+	}
+	return done, errors.Join(err, w.Close())
+}
+
+func (r *exportRun) writeLines(ctx context.Context, from bulk.Cluster, path string, stdout io.Writer) (done bulk.Exported, err error) {
+	err = writeWhole(path, stdout, func(out io.Writer) error {
+		w := export.NewJSONLinesWriter(out)
+		done, err = r.job.Run(ctx, from, w.Write)
+		return cmp.Or(err, w.Flush())
+	})
+	return done, err
+}
+
+// writeWhole writes to standard output, or to a new file that has its name only once it is whole.
+func writeWhole(path string, stdout io.Writer, write func(io.Writer) error) error {
+	if path == standardStream {
+		return write(stdout)
+	}
+	return export.WriteNewFile(path, write)
+}

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"fmt"
+	"iter"
+	"net/http"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/kindred-db/kindred/internal/bulk"
+	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/export"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/placement"
+)
+
+func init() { commands = append(commands, importCommand) }
+
+// standardStream stands for standard input or output, in place of a path.
+const standardStream = "-"
+
+// addFilterFlags takes each value whole, since a kind may hold a comma and the default namespace is empty.
+func addFilterFlags(flags *pflag.FlagSet, kinds, namespaces *[]string) {
+	flags.StringArrayVar(kinds, "kind", nil, "only entities of this `kind`; repeat it for more")
+	flags.StringArrayVar(namespaces, "namespace", nil, "only entities in this `namespace`, where '' is the default one; repeat it for more")
+}
+
+// filterFlags are never set by variables, which other commands' flags of the same names may use.
+const filterFlags = "kind namespace"
+
+type importRun struct {
+	clientFlags
+	job    bulk.Import
+	filter export.Filter
+}
+
+// importReport leaves out what a token that is limited to projects may not ask.
+type importReport struct {
+	bulk.Imported
+	Mode    *placement.Mode `json:"mode,omitempty"`
+	Indexes *int            `json:"indexes,omitempty"`
+}
+
+func importCommand() *cobra.Command {
+	var r importRun
+	cmd := &cobra.Command{
+		Use:   "import PATH",
+		Short: "Import a managed export or a JSON Lines file",
+		Long: "Import Google's managed export format, or JSON Lines, from this machine. PATH is an export's folder or\n" +
+			"metadata file, a JSON Lines file, or - for JSON Lines on standard input.\n\n" +
+			"Entities replace those with the same keys, so an import that was interrupted can be run again.\n" +
+			"It is free of the ceiling on commits, and the IDs that it brings are never allocated afterwards.",
+		Example:     "  kindred import --project shop ./export\n  kindred import --project shop --kind Order fixtures.jsonl",
+		Args:        cobra.ExactArgs(1),
+		Annotations: map[string]string{flagsOnly: filterFlags},
+		RunE:        r.run,
+	}
+	r.add(cmd.Flags())
+	cmd.Flags().StringVar(&r.job.Project, "project", "", "move the keys into this `project` (default $DATASTORE_PROJECT_ID, or else the one that each names)")
+	cmd.Flags().StringVar(&r.job.Database, "database", "", "move the keys into this `database`")
+	addFilterFlags(cmd.Flags(), &r.filter.Kinds, &r.filter.Namespaces)
+	return cmd
+}
+
+func (r *importRun) run(cmd *cobra.Command, args []string) error {
+	target, err := r.target()
+	if err != nil {
+		return err
+	}
+	r.job.Project = orUsualProject(r.job.Project)
+	var entities iter.Seq2[*pb.Entity, error]
+	measure := func() (int64, int64) { return r.job.Written.Load(), 0 }
+	if args[0] == standardStream {
+		entities = r.filter.Apply(export.ReadJSONLines("standard input", cmd.InOrStdin()))
+	} else {
+		source, err := export.Open(args[0])
+		if err != nil {
+			return err
+		}
+		defer func() { _ = source.Close() }() // It was only read.
+		source.Select(r.filter)
+		entities, measure = source.Entities(), func() (int64, int64) { return source.BytesRead(), source.Size() }
+	}
+
+	var report importReport
+	if err := report.describeCluster(cmd, target); err != nil && !fault.Is(err, fault.Denied) {
+		return err
+	}
+	report.Imported, err = withProgress("Importing", args[0] != standardStream, measure, func() (bulk.Imported, error) {
+		return r.job.Run(cmd.Context(), bulk.NewRemote(target), entities)
+	})
+	switch {
+	case err != nil:
+		return err
+	case r.json:
+		return printJSON(cmd.OutOrStdout(), report)
+	}
+	return printCounts(cmd.OutOrStdout(), "KIND", report.Kinds, report.String())
+}
+
+func (r *importReport) describeCluster(cmd *cobra.Command, target dial.Target) error {
+	settings, err := dial.Call[placement.Settings](cmd.Context(), target, http.MethodGet, server.SettingsPath, struct{}{})
+	if err != nil {
+		return err
+	}
+	declared, err := listIndexes(cmd.Context(), target)
+	r.Mode, r.Indexes = &settings.Mode, new(len(declared))
+	return err
+}
+
+func (r *importReport) String() string {
+	text := "Imported " + countEntities(r.Kinds.Total()) + "."
+	if len(r.Skipped) > 0 {
+		text += fmt.Sprintf(" Skipped %d of the reserved kinds %q.", r.Skipped.Total(), r.Skipped.Names())
+	}
+	if r.Mode == nil {
+		return text
+	}
+	text += fmt.Sprintf("\nThe cluster is in %s mode, with %s.", r.Mode, countIndexes(*r.Indexes))
+	if *r.Mode == placement.Classic {
+		text += "\nAn application from Google's service today expects strong queries: kindred config --mode firestore"
+	}
+	return text
+}
+
+func countEntities(n int64) string {
+	if n == 1 {
+		return "1 entity"
+	}
+	return fmt.Sprintf("%d entities", n)
+}
+
+func countIndexes(n int) string {
+	if n == 1 {
+		return "1 composite index"
+	}
+	return fmt.Sprintf("%d composite indexes", n)
+}

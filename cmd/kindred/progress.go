@@ -1,0 +1,73 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/kindred-db/kindred/internal/bulk"
+)
+
+// withProgress runs work under a bar with its rate and time left, if standard error is a terminal.
+// measure gives the work done and expected, in bytes or else entities. Zero expected is not known.
+func withProgress[T any](title string, inBytes bool, measure func() (done, expected int64), work func() (T, error)) (T, error) {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		return work()
+	}
+	options := []progressbar.Option{
+		progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(title), progressbar.OptionSetWidth(20),
+		progressbar.OptionShowCount(), progressbar.OptionClearOnFinish(), progressbar.OptionShowBytes(inBytes), progressbar.OptionSetSpinnerChangeInterval(0),
+	}
+	if !inBytes {
+		options = append(options, progressbar.OptionShowIts(), progressbar.OptionSetItsString("entities"))
+	}
+	finished := make(chan struct{})
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		var bar *progressbar.ProgressBar
+		// A bar that cannot be drawn is no reason to stop the work.
+		for tick := time.Tick(200 * time.Millisecond); ; {
+			select {
+			case <-finished:
+				if bar != nil {
+					_ = bar.Clear()
+				}
+				return
+			case <-tick:
+			}
+			done, expected := measure()
+			switch {
+			case done == 0:
+				continue
+			case bar == nil && expected == 0:
+				bar = progressbar.NewOptions64(-1, options...)
+			case bar == nil:
+				bar = progressbar.NewOptions64(expected, options...)
+			}
+			if expected > 0 {
+				done = min(done, expected) // What is expected may be only an estimate.
+			}
+			_ = bar.Set64(done)
+		}
+	})
+	defer drawing.Wait()
+	defer close(finished)
+	return work()
+}
+
+// printCounts prints a table with a line for each name, between a heading and a closing sentence.
+func printCounts(out io.Writer, heading string, counts bulk.Counts, closing string) error {
+	var rows [][]string
+	if len(counts) > 0 {
+		rows = append(rows, []string{heading, "ENTITIES"})
+	}
+	for _, name := range counts.Names() {
+		rows = append(rows, []string{printable(name), fmt.Sprint(counts[name])})
+	}
+	return printTable(out, append(rows, []string{closing}))
+}

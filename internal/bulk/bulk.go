@@ -1,0 +1,36 @@
+// Package bulk moves entities into and out of a cluster as streams, in bounded
+// memory. It runs in a command, through a Remote, or in a node, on its service.
+package bulk
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/service"
+)
+
+// Cluster is met by a *service.Service, which says what the methods mean, and by a *Remote.
+type Cluster interface {
+	Load(ctx context.Context, batch *pb.CommitRequest) error
+	Snapshot(ctx context.Context, sel service.Selection) (service.Snapshot, error)
+	Hold(ctx context.Context, at hlc.Timestamp) error
+	Scan(ctx context.Context, scan service.Scan) (service.Page, error)
+}
+
+// Counts says how many entities there were of each kind, or project.
+type Counts map[string]int64
+
+// Total adds them up.
+func (c Counts) Total() (total int64) {
+	for _, n := range c {
+		total += n
+	}
+	return total
+}
+
+// Names lists what was counted, in order.
+func (c Counts) Names() []string { return slices.Sorted(maps.Keys(c)) }

@@ -1,0 +1,114 @@
+package bulk
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/service"
+	"github.com/kindred-db/kindred/txn"
+)
+
+// Pages visits the pages of a scan in order. It fetches ahead, and holds the snapshot however slow visit is.
+func Pages(ctx context.Context, from Cluster, scan service.Scan, visit func([]service.Row) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var tasks errgroup.Group
+	pages := make(chan []service.Row, 1)
+	tasks.Go(func() error {
+		hold(ctx, from, scan.At)
+		return nil
+	})
+	tasks.Go(func() error {
+		defer close(pages)
+		for {
+			page, err := from.Scan(ctx, scan)
+			if err != nil {
+				return fmt.Errorf("read the snapshot: %w", err)
+			}
+			select {
+			case pages <- page.Rows:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+			if scan.From = page.Next; len(page.Next) == 0 {
+				return nil
+			}
+		}
+	})
+	var err error
+	for rows := range pages {
+		if err = visit(rows); err != nil {
+			break
+		}
+	}
+	cancel()
+	return cmp.Or(err, tasks.Wait())
+}
+
+func hold(ctx context.Context, from Cluster, at hlc.Timestamp) {
+	ticker := time.NewTicker(txn.HoldEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			_ = from.Hold(ctx, at) // One success in half an hour is enough; with none, a later page fails.
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Export reads the selected entities, as of one instant, in key order.
+type Export struct {
+	service.Selection
+	// Expected is about how many there are, once that is known. Read and Bytes measure those passed on. Any goroutine may read them.
+	Expected, Read, Bytes atomic.Int64
+
+	snapshot service.Snapshot
+}
+
+// Exported is what an export read.
+type Exported struct {
+	At    time.Time `json:"at"`
+	Kinds Counts    `json:"kinds"`
+}
+
+// Begin picks the instant, unless it has been picked.
+func (x *Export) Begin(ctx context.Context, from Cluster) (err error) {
+	if x.snapshot.At == 0 {
+		x.snapshot, err = from.Snapshot(ctx, x.Selection)
+		x.Expected.Store(x.snapshot.Entities)
+	}
+	return err
+}
+
+// Run gives each entity to write.
+func (x *Export) Run(ctx context.Context, from Cluster, write func(*pb.Entity) error) (Exported, error) {
+	if err := x.Begin(ctx, from); err != nil {
+		return Exported{}, err
+	}
+	done := Exported{x.snapshot.Time(), Counts{}}
+	return done, Pages(ctx, from, service.Scan{Selection: x.Selection, At: x.snapshot.At}, func(rows []service.Row) error {
+		for _, row := range rows {
+			e, err := entity.DecodeProperties(row.Properties)
+			if err != nil {
+				return fmt.Errorf("%s: %w", row.Key, err)
+			}
+			e.Key = row.Key.Proto()
+			if err := write(e); err != nil {
+				return err
+			}
+			done.Kinds[row.Key.Kind()]++
+			x.Bytes.Add(int64(len(row.Key) + len(row.Properties)))
+		}
+		x.Read.Add(int64(len(rows)))
+		return nil
+	})
+}

@@ -1,0 +1,213 @@
+package bulk
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/service"
+	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/placement"
+)
+
+// The routes are POSTs below Base. Those for entities are also below Base/projects/P, for a token that is limited to projects.
+const (
+	Base              = "/kindred/v1"
+	LoadPath          = "/load"
+	SnapshotPath      = "/snapshot"
+	HoldPath          = "/snapshot/hold"
+	ScanPath          = "/snapshot/scan"
+	BeginRestorePath  = "/restore/begin"
+	FinishRestorePath = "/restore/finish"
+)
+
+const (
+	// CallTime bounds one request.
+	CallTime = 30 * time.Second
+	// patience is how long a cluster that has answered before may fail to, before the work is given up.
+	patience = 2 * time.Minute
+
+	protobuf = "application/x-protobuf"
+)
+
+// Remote is a cluster as a command reaches it. Once the cluster has answered, a
+// request that fails for a passing reason is sent again, to each known node in turn.
+type Remote struct {
+	target dial.Target
+
+	mu sync.Mutex
+	// addrs starts with the node to try next.
+	addrs    []string
+	answered bool
+	// project is that of the last snapshot.
+	project string
+}
+
+// NewRemote returns a Remote that starts with one node, and learns of the others from a snapshot.
+func NewRemote(target dial.Target) *Remote {
+	return &Remote{target: target, addrs: []string{target.Addr}}
+}
+
+func within(project, path string) string {
+	if project == "" {
+		return Base + path
+	}
+	return Base + "/projects/" + url.PathEscape(project) + path
+}
+
+// passing reports whether a request might succeed if it were sent again.
+func passing(err error) bool {
+	return slices.Contains([]fault.Kind{fault.Unavailable, fault.Exhausted, fault.Deadline, fault.Unknown, fault.Aborted}, fault.From(err).Kind)
+}
+
+func refusedForLoad(err error) bool { return fault.Is(err, fault.Exhausted) }
+
+func (r *Remote) post(ctx context.Context, path, contentType string, body []byte, resend func(error) bool) ([]byte, error) {
+	began := time.Now()
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		target := r.target
+		r.mu.Lock()
+		target.Addr = r.addrs[0]
+		r.mu.Unlock()
+
+		reply, err := postOnce(ctx, target, path, contentType, body)
+
+		r.mu.Lock()
+		r.answered = r.answered || err == nil || refusedForLoad(err)
+		if err != nil && r.addrs[0] == target.Addr {
+			r.addrs = append(r.addrs[1:], target.Addr)
+		}
+		answered := r.answered
+		r.mu.Unlock()
+		// A node that we were not given may be out of our reach in any way, such as a certificate for another name.
+		again := err != nil && (resend(err) || target.Addr != r.target.Addr && fault.Is(err, fault.Precondition) && time.Since(began) < CallTime)
+		if !again || !answered || time.Since(began) > patience || sched.Sleep(ctx, sched.Real{}, pause) != nil {
+			return reply, err
+		}
+	}
+}
+
+func postOnce(ctx context.Context, target dial.Target, path, contentType string, body []byte) ([]byte, error) {
+	attempt, cancel := context.WithTimeout(ctx, CallTime+5*time.Second)
+	defer cancel()
+	stream, err := target.Stream(attempt, http.MethodPost, path, contentType, bytes.NewReader(body))
+	var reply bytes.Buffer
+	if err == nil {
+		defer func() { _ = stream.Close() }() // All that matters has been read.
+		if _, err = io.Copy(&reply, stream); err != nil {
+			err = fault.New(fault.Unknown, "the answer of %s broke off: %v", target.Addr, err)
+		}
+	}
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return reply.Bytes(), err
+}
+
+func postJSON[Request any](ctx context.Context, r *Remote, path string, req Request) ([]byte, error) {
+	body, err := json.Marshal(req)
+	if err != nil {
+		return nil, err
+	}
+	return r.post(ctx, path, "application/json", body, passing)
+}
+
+func (r *Remote) postProto(ctx context.Context, path string, req proto.Message, resend func(error) bool) error {
+	body, err := proto.Marshal(req)
+	if err != nil {
+		return fault.Invalidf("a batch cannot be sent: %v", err)
+	}
+	_, err = r.post(ctx, path, protobuf, body, resend)
+	return err
+}
+
+// Load implements Cluster.
+func (r *Remote) Load(ctx context.Context, batch *pb.CommitRequest) error {
+	resend := passing
+	for _, m := range batch.GetMutations() {
+		if path := m.GetUpsert().GetKey().GetPath(); path[len(path)-1].GetIdType() == nil {
+			resend = refusedForLoad // Each arrival would make a new entity.
+		}
+	}
+	return r.postProto(ctx, within(batch.GetProjectId(), LoadPath), batch, resend)
+}
+
+// Reserve makes the RPC ReserveIds.
+func (r *Remote) Reserve(ctx context.Context, req *pb.ReserveIdsRequest) error {
+	return r.postProto(ctx, "/v1/projects/"+url.PathEscape(req.GetProjectId())+":reserveIds", req, passing)
+}
+
+// Snapshot implements Cluster.
+func (r *Remote) Snapshot(ctx context.Context, sel service.Selection) (snapshot service.Snapshot, err error) {
+	reply, err := postJSON(ctx, r, within(sel.Project, SnapshotPath), sel)
+	if err == nil {
+		err = json.Unmarshal(reply, &snapshot)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.project = sel.Project
+	for _, node := range snapshot.Nodes {
+		if addr := clientAddr(node); !slices.Contains(r.addrs, addr) {
+			r.addrs = append(r.addrs, addr)
+		}
+	}
+	return snapshot, err
+}
+
+// clientAddr takes the host from a node's peer address if it listens for clients on every interface.
+func clientAddr(node placement.Node) string {
+	host, port, _ := net.SplitHostPort(node.ClientAddr) // The node has listened on it.
+	if net.ParseIP(host).IsUnspecified() {
+		host, _, _ = net.SplitHostPort(node.PeerAddr)
+	}
+	return net.JoinHostPort(host, port)
+}
+
+// Hold implements Cluster.
+func (r *Remote) Hold(ctx context.Context, at hlc.Timestamp) error {
+	r.mu.Lock()
+	project := r.project
+	r.mu.Unlock()
+	_, err := postJSON(ctx, r, within(project, HoldPath), at)
+	return err
+}
+
+// Scan implements Cluster.
+func (r *Remote) Scan(ctx context.Context, scan service.Scan) (page service.Page, err error) {
+	reply, err := postJSON(ctx, r, within(scan.Project, ScanPath), scan)
+	if err != nil {
+		return page, err
+	}
+	in := wire.NewReader(reply)
+	if page.ReadWire(in); in.Done() != nil {
+		return page, fmt.Errorf("a page of the snapshot: %w", in.Done())
+	}
+	return page, nil
+}
+
+// BeginRestore is service.Service's.
+func (r *Remote) BeginRestore(ctx context.Context, of service.Snapshot) error {
+	_, err := postJSON(ctx, r, Base+BeginRestorePath, of)
+	return err
+}
+
+// FinishRestore is service.Service's.
+func (r *Remote) FinishRestore(ctx context.Context, of service.Snapshot) error {
+	_, err := postJSON(ctx, r, Base+FinishRestorePath, of)
+	return err
+}

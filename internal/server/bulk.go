@@ -1,0 +1,93 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/kindred-db/kindred/internal/api"
+	"github.com/kindred-db/kindred/internal/bulk"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/service"
+)
+
+// These are the routes that a bulk.Remote calls. A project in the path overrides
+// the request's, since the path's is the one that the caller's token was checked for.
+
+func init() {
+	features = append(features, func(s *Server, c *api.Config) {
+		data := s.Node.Service
+		admin := func(name string) api.Route { return api.Route{Name: name, Access: api.Admin} }
+		routes := []api.HTTPRoute{
+			{Route: admin("Load"), Pattern: "POST " + bulk.Base + "/projects/{project}" + bulk.LoadPath, Handle: s.load},
+			api.JSONRoute(admin("BeginRestore"), "POST "+bulk.Base+bulk.BeginRestorePath, acts(data.BeginRestore)),
+			api.JSONRoute(admin("FinishRestore"), "POST "+bulk.Base+bulk.FinishRestorePath, acts(data.FinishRestore)),
+		}
+		for _, scope := range []struct{ name, base string }{{"Cluster", bulk.Base}, {"Project", bulk.Base + "/projects/{project}"}} {
+			base := "POST " + scope.base
+			routes = append(routes,
+				api.JSONRoute(admin("Snapshot"+scope.name), base+bulk.SnapshotPath, s.snapshot),
+				api.JSONRoute(admin("Hold"+scope.name), base+bulk.HoldPath, acts[hlc.Timestamp](data.Hold)),
+				api.HTTPRoute{Route: admin("Scan" + scope.name), Pattern: base + bulk.ScanPath, Handle: s.scan})
+		}
+		for _, route := range routes {
+			c.HTTP = append(c.HTTP, withinCallTime(route))
+		}
+	})
+}
+
+func acts[Request any](act func(context.Context, Request) error) func(*http.Request, Request) (struct{}, error) {
+	return func(r *http.Request, req Request) (struct{}, error) { return struct{}{}, act(r.Context(), req) }
+}
+
+func withinCallTime(route api.HTTPRoute) api.HTTPRoute {
+	handle := route.Handle
+	route.Handle = func(w http.ResponseWriter, r *http.Request) error {
+		ctx, cancel := context.WithTimeout(r.Context(), bulk.CallTime)
+		defer cancel()
+		// A connection that takes no deadline is broken, and its next use will say so.
+		control, deadline := http.NewResponseController(w), time.Now().Add(2*bulk.CallTime)
+		_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline)
+		return handle(w, r.WithContext(ctx))
+	}
+	return route
+}
+
+func (s *Server) load(w http.ResponseWriter, r *http.Request) error {
+	batch := new(pb.CommitRequest)
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, api.MaxRequest))
+	if err == nil {
+		err = proto.Unmarshal(body, batch)
+	}
+	if err != nil {
+		return fault.Invalidf("the batch of entities: %v", err)
+	}
+	batch.ProjectId = r.PathValue("project")
+	return s.Node.Service.Load(r.Context(), batch)
+}
+
+func (s *Server) snapshot(r *http.Request, sel service.Selection) (service.Snapshot, error) {
+	sel.Project = cmp.Or(r.PathValue("project"), sel.Project)
+	return s.Node.Service.Snapshot(r.Context(), sel)
+}
+
+func (s *Server) scan(w http.ResponseWriter, r *http.Request) error {
+	scan, err := api.ReadJSON[service.Scan](w, r)
+	if err != nil {
+		return err
+	}
+	scan.Project = cmp.Or(r.PathValue("project"), scan.Project)
+	page, err := s.Node.Service.Scan(r.Context(), scan)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	_, err = w.Write(page.AppendWire(nil))
+	return err
+}

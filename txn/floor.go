@@ -1,0 +1,67 @@
+package txn
+
+import (
+	"context"
+
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/placement"
+)
+
+// Google scatters its counters just as we do, so imported IDs are the very ones that
+// the allocator would try first. Raising a floor under it reserves them all with one write.
+
+// ReserveImported keeps every ID in the keys' paths from being allocated.
+func (c *Coordinator) ReserveImported(ctx context.Context, keys []entity.Key) error {
+	// No allocator made an ID past this one, and a floor that high would leave too few.
+	const highestFloor = entity.MaxCounter / 2
+	// The floor goes somewhat further than it must, so that a long import seldom moves it.
+	const largestMargin = 1 << 32
+	var floor uint64
+	var singly []entity.Key
+	for _, key := range keys {
+		for ancestor := range key.Lineage() {
+			if counter, scattered := entity.CounterOf(ancestor.ID()); scattered && counter < highestFloor {
+				floor = max(floor, counter+1)
+			} else if scattered {
+				singly = append(singly, ancestor)
+			}
+		}
+	}
+	if floor > c.Cluster.Catalog().IDFloor {
+		if err := c.RaiseIDFloor(ctx, floor+min(floor, largestMargin)); err != nil {
+			return err
+		}
+	}
+	if len(singly) == 0 {
+		return nil
+	}
+	return c.Reserve(ctx, singly)
+}
+
+// RaiseIDFloor returns once no live node will hand out a counter below floor.
+func (c *Coordinator) RaiseIDFloor(ctx context.Context, floor uint64) error {
+	catalog, err := c.Cluster.Update(ctx, func(catalog *placement.Catalog) error {
+		if catalog.IDFloor >= floor {
+			return placement.ErrUnchanged
+		}
+		catalog.IDFloor = floor
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return c.Cluster.Spread(ctx, catalog)
+}
+
+// UnusedIDs returns a counter from which on none has been handed out or imported.
+func (c *Coordinator) UnusedIDs(ctx context.Context) (uint64, error) {
+	value, _, err := c.Register(idRegister).Load(ctx)
+	return c.firstUnused(value), err
+}
+
+const idRegister = "ids"
+
+func (c *Coordinator) firstUnused(register []byte) uint64 {
+	return max(wire.NewReader(register).Uint(), c.Cluster.Catalog().IDFloor, 1)
+}
