@@ -74,16 +74,21 @@ type Cluster struct {
 // Identity returns the ID of the node that an engine belongs to, giving it one if it is new,
 // and the catalog that it last stored, or nil.
 func Identity(engine kv.Engine, s sched.Scheduler) (peer.NodeID, *Catalog, error) {
-	id, found, err := engine.Get(identityKey)
-	if err == nil && !found {
-		id = binary.BigEndian.AppendUint64(nil, s.Random()|1)
-		err = putDurably(engine, identityKey, id)
+	id, catalog, err := readIdentity(engine)
+	if err == nil && id == 0 {
+		id = peer.NodeID(s.Random() | 1)
+		err = putDurably(engine, identityKey, binary.BigEndian.AppendUint64(nil, uint64(id)))
 	}
-	if err != nil {
+	return id, catalog, err
+}
+
+func readIdentity(from kv.Reader) (peer.NodeID, *Catalog, error) {
+	id, found, err := from.Get(identityKey)
+	if err != nil || !found {
 		return 0, nil, err
 	}
 	var catalog *Catalog
-	data, found, err := engine.Get(catalogKey)
+	data, found, err := from.Get(catalogKey)
 	if found {
 		catalog, err = decodeCatalog(data)
 	}

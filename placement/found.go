@@ -106,7 +106,7 @@ func (cl *Cluster) foundOrJoin(ctx context.Context) error {
 	if founders[0].ID != self.ID {
 		return fmt.Errorf("waiting for %s to make the cluster", founders[0].PeerAddr)
 	}
-	if len(founders) > 1 && cl.Sched.Now()-cl.began < cl.Listen {
+	if cl.Sched.Now()-cl.began < cl.Listen {
 		return fmt.Errorf("listening for a living cluster")
 	}
 	return cl.found(ctx, founders)

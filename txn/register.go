@@ -23,9 +23,11 @@ type Register struct {
 const registerProperty = "value"
 
 // Register returns the register of that name.
-func (c *Coordinator) Register(name string) Register {
-	element := &pb.Key_PathElement{Kind: "register", IdType: &pb.Key_PathElement_Name{Name: name}}
-	return Register{c, entity.Partition{}.Key(element)}
+func (c *Coordinator) Register(name string) Register { return Register{c, RegisterKey(name)} }
+
+// RegisterKey returns the key of a register's entity, which is also its group.
+func RegisterKey(name string) entity.Key {
+	return entity.Partition{}.Key(&pb.Key_PathElement{Kind: "register", IdType: &pb.Key_PathElement_Name{Name: name}})
 }
 
 type registerValue struct {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -26,6 +27,8 @@ type serveFlags struct {
 	dataDir, listen  string
 	peers            tcpnet.Config
 	founders, factor int
+	zone             string
+	deadAfter        time.Duration
 }
 
 func serveCommand() *cobra.Command {
@@ -38,7 +41,7 @@ func serveCommand() *cobra.Command {
 		Example: "  kindred serve --data-dir n1 --listen 127.0.0.1:8081 --peer-listen 127.0.0.1:7081 \\\n" +
 			"    --join 127.0.0.1:7081,127.0.0.1:7082,127.0.0.1:7083 --bootstrap-expect 3",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.serve(cmd.Context()) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.dataDir, "data-dir", "", "the `directory` that holds this node's data, and is its identity")
@@ -48,6 +51,8 @@ func serveCommand() *cobra.Command {
 	flags.StringSliceVar(&f.peers.Join, "join", nil, "peer `addresses` of other nodes; this node's own may be among them")
 	flags.IntVar(&f.founders, "bootstrap-expect", 0, "make a new cluster once this `number` of empty nodes have met")
 	flags.IntVar(&f.factor, "replication-factor", 0, "`copies` that a new cluster keeps: 1, 3 or 5 (default 3, or 1 for a single founder)")
+	flags.StringVar(&f.zone, "zone", "", "the `name` of what this node may fail together with; a slot's seats keep to different zones where they can")
+	flags.DurationVar(&f.deadAfter, "dead-after", placement.DefaultDeadAfter, "how long a node may be down before its seats are rebuilt on others")
 	f.nodeFlags.add(flags, placement.DefaultSettings())
 	f.security.add(flags)
 	f.logFlags.add(flags, slog.LevelInfo)
@@ -55,7 +60,28 @@ func serveCommand() *cobra.Command {
 	return cmd
 }
 
-func (f *serveFlags) run(ctx context.Context) (err error) {
+// serve runs the node, and then a new one if the directory turns out to be an old copy.
+func (f *serveFlags) serve(ctx context.Context) error {
+	const shortestDeadAfter, longestZone = time.Second, 64
+	if f.deadAfter < shortestDeadAfter {
+		return usagef("--dead-after is %v; give %v or more", f.deadAfter, shortestDeadAfter)
+	}
+	if len(f.zone) > longestZone {
+		return usagef("--zone has %d bytes; give a name of at most %d", len(f.zone), longestZone)
+	}
+	err := f.run(ctx, f.founders)
+	if !errors.Is(err, placement.ErrOldCopy) {
+		return err
+	}
+	aside, failure := server.SetAside(f.dataDir, time.Now())
+	if failure != nil {
+		return errors.Join(err, failure)
+	}
+	f.logger().Warn(placement.ErrOldCopy.Error()+"; joining as a new node. Delete the copy once `kindred status --wait` succeeds", "copy", aside)
+	return f.run(ctx, 0) // There is a living cluster, so this node must found none.
+}
+
+func (f *serveFlags) run(ctx context.Context, founders int) (err error) {
 	config, err := f.config()
 	if err != nil {
 		return err
@@ -94,7 +120,8 @@ func (f *serveFlags) run(ctx context.Context) (err error) {
 	var scheduler sched.Scheduler = sched.Real{}
 	config.Node.Engine, config.Node.Sched, config.Node.Network = engine, scheduler, shaped.Wrap(network, scheduler, f.linkDelay)
 	config.Node.Remember = network.Remember
-	config.Node.Self = peer.Member{PeerAddr: network.Addr(), Founders: f.founders, Factor: factor}
+	config.Node.Self = peer.Member{PeerAddr: network.Addr(), Zone: f.zone, Founders: founders, Factor: factor}
+	config.Node.DeadAfter, config.Node.Listen = f.deadAfter, tcpnet.GreetingTime
 	if err := admitFaults(&config.Node); err != nil {
 		return errors.Join(err, network.Close(), listener.Close())
 	}

@@ -44,6 +44,12 @@ type Pebble struct {
 	dir  string
 }
 
+// HasPebble reports whether dir holds a store.
+func HasPebble(dir string) bool {
+	store, err := pebble.Peek(dir, vfs.Default)
+	return err == nil && store.Exists
+}
+
 // OpenPebble opens the store in dir, making it if need be.
 func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 	if o.FS == nil {

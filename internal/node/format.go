@@ -14,17 +14,21 @@ var formatKey = kv.Meta.Key("format")
 
 // checkFormat marks a new store, and refuses one that this version cannot read.
 func checkFormat(engine kv.Engine) error {
-	value, found, err := engine.Get(formatKey)
+	if found, err := readFormat(engine); found || err != nil {
+		return err
+	}
+	batch := engine.NewBatch()
+	batch.Set(formatKey, wire.AppendUint(nil, Format))
+	return batch.Commit() // The node's identity is synced next, and this with it.
+}
+
+func readFormat(from kv.Reader) (found bool, err error) {
+	value, found, err := from.Get(formatKey)
 	if err != nil {
-		return fmt.Errorf("read the data's format: %w", err)
+		return false, fmt.Errorf("read the data's format: %w", err)
 	}
-	if !found {
-		batch := engine.NewBatch()
-		batch.Set(formatKey, wire.AppendUint(nil, Format))
-		return batch.Commit() // The node's identity is synced next, and this with it.
+	if stored := wire.NewReader(value).Uint(); found && stored != Format {
+		return true, fmt.Errorf("the data is in format %d, and this version of Kindred reads format %d; run the newer version that wrote it", stored, Format)
 	}
-	if stored := wire.NewReader(value).Uint(); stored != Format {
-		return fmt.Errorf("the data is in format %d, and this version of Kindred reads format %d; run the newer version that wrote it", stored, Format)
-	}
-	return nil
+	return found, nil
 }

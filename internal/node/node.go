@@ -146,7 +146,7 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 		Host: n.Host, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
 		Cluster: n.Cluster, Settings: settings, ScatterRoots: c.ScatterRoots,
 	})
-	n.Cluster.Attach(n.Coordinator.Register("catalog"))
+	n.Cluster.Attach(n.Coordinator.Register(catalogRegister))
 	n.Cluster.StartMoves(n.Host)
 	n.Service.Open(n.Coordinator)
 	n.Indexes.Start(n.Host)

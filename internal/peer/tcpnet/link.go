@@ -23,7 +23,10 @@ const (
 	burstGap = 20 * time.Microsecond
 
 	minRedial = 10 * time.Millisecond
-	maxRedial = 500 * time.Millisecond
+	maxRedial = 150 * time.Millisecond
+
+	// GreetingTime is how long a new node may have to wait to be dialled by those who knew an earlier one at its address.
+	GreetingTime = 2 * maxRedial
 )
 
 var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, bufferSize) }}

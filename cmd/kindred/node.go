@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/placement"
+)
+
+func init() { commands = append(commands, nodeCommand) }
+
+func nodeCommand() *cobra.Command {
+	const naming = "\n\nNODE is a peer address, a client address, or the start of an ID that `kindred status` shows.\n" +
+		"The moves go on if this command is interrupted; run it again to watch them."
+	cmd := &cobra.Command{
+		Use:     "node",
+		Short:   "Take a node out of a cluster",
+		Long:    "Take a node out of a cluster. To add one, run `kindred serve` with --join.",
+		Example: "  kindred node drain 127.0.0.1:7084\n  kindred node remove 3f9c --dry-run",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(
+		leaveCommand(placement.Drain, "Move a live node's seats to the others", "Once it has none, stop it, and the cluster forgets it."+naming),
+		leaveCommand(placement.Remove, "Give up a dead node, and rebuild its seats on the others", "It can return only as a new node, with an empty directory."+naming))
+	return cmd
+}
+
+type leaveFlags struct {
+	clientFlags
+	dryRun, cancel bool
+}
+
+func leaveCommand(how placement.Departure, short, long string) *cobra.Command {
+	var f leaveFlags
+	cmd := &cobra.Command{
+		Use:     string(how) + " NODE",
+		Short:   short,
+		Long:    short + ", unless that would lose data or a majority.\n" + long,
+		Example: fmt.Sprintf("  kindred node %s 127.0.0.1:7084 --dry-run\n  kindred node %[1]s 127.0.0.1:7084", how),
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if f.cancel {
+				how = placement.Stay
+			}
+			return f.run(cmd.Context(), server.LeaveRequest{Node: args[0], How: how, DryRun: f.dryRun}, cmd.OutOrStdout())
+		},
+	}
+	f.clientFlags.add(cmd.Flags())
+	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "say where the seats would go, and change nothing")
+	cmd.Flags().BoolVar(&f.cancel, "cancel", false, "let the node stay after all, and take its share again")
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "cancel")
+	return cmd
+}
+
+func (f *leaveFlags) run(ctx context.Context, req server.LeaveRequest, out io.Writer) error {
+	target, err := f.target()
+	if err != nil {
+		return err
+	}
+	plan, err := dial.Call[placement.Leaving](ctx, target, http.MethodPost, server.LeavePath, req)
+	if err != nil {
+		return err
+	}
+	text := out
+	if f.json {
+		text = io.Discard
+	}
+	fmt.Fprintf(text, "Node %s at %s has %d seats.\n", plan.Node.ID, plan.Node.PeerAddr, plan.Seats)
+	for _, r := range plan.Receivers {
+		fmt.Fprintf(text, "  %d go to node %s at %s\n", r.Seats, r.Node.ID, r.Node.PeerAddr)
+	}
+	outcome := "Nothing was changed."
+	switch {
+	case req.DryRun:
+	case req.How == placement.Stay:
+		outcome = "It stays."
+	case req.How == placement.Drain:
+		outcome, err = "It is drained. Stop it, and the cluster forgets it.", watchLeave(ctx, target, plan, text)
+	default:
+		outcome, err = "It is removed.", watchLeave(ctx, target, plan, text)
+	}
+	if err != nil {
+		return err
+	}
+	if fmt.Fprintln(text, outcome); f.json {
+		return printJSON(out, plan)
+	}
+	return nil
+}
+
+// watchLeave reports progress until the node has no seats.
+func watchLeave(ctx context.Context, target dial.Target, plan placement.Leaving, out io.Writer) error {
+	const pause, remindEvery = 100 * time.Millisecond, 10 * time.Second
+	began := time.Now()
+	for left, saidAt := plan.Seats, began; left > 0; {
+		if sched.Sleep(ctx, sched.Real{}, pause) != nil {
+			return errors.New("interrupted; the moves go on")
+		}
+		now, err := dial.Call[server.LeaveProgress](ctx, target, http.MethodGet, server.LeavePath, server.LeaveRequest{Node: plan.Node.ID.String()})
+		switch {
+		case fault.Is(err, fault.NotFound): // The cluster has forgotten it already.
+		case err != nil:
+			return fmt.Errorf("watch the moves, which go on: %w", err)
+		case !now.Leaving:
+			return errors.New("someone has called it off")
+		}
+		if now.Seats != left || time.Since(saidAt) > remindEvery {
+			left, saidAt = now.Seats, time.Now()
+			fmt.Fprintf(out, "%d of %d seats moved after %v\n", max(plan.Seats-left, 0), plan.Seats, time.Since(began).Round(pause))
+		}
+	}
+	return nil
+}

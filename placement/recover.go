@@ -1,0 +1,116 @@
+package placement
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+// Survivor is the store of a stopped node, and a name for it.
+type Survivor struct {
+	Name  string
+	Store kv.Reader
+}
+
+// Wreck is what is left of a cluster.
+type Wreck struct {
+	// Catalog is the newest that any survivor has.
+	Catalog *Catalog
+	Remains []raftgroup.Remains
+	Loss    Loss
+}
+
+// Loss says what a recovery may lack. The slots do not count the system's.
+type Loss struct {
+	// Missing are the nodes with seats whose directories are not among the survivors.
+	Missing []Node
+	// Whole slots have a seat from every majority, and so every acknowledged commit.
+	Whole int
+	// Doubtful slots have some seat, which may lack the latest commits.
+	Doubtful int
+	// Lost slots have none. Of their groups there are at best older copies.
+	Lost int
+}
+
+// Examine works out what some survivors of one cluster amount to. It changes nothing.
+func Examine(survivors []Survivor) (*Wreck, error) {
+	w, ids := &Wreck{}, make([]peer.NodeID, len(survivors))
+	for i, s := range survivors {
+		id, catalog, err := readIdentity(s.Store)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("%s: %w", s.Name, err)
+		case catalog == nil:
+			return nil, fmt.Errorf("%s was never part of a cluster; leave it out", s.Name)
+		case w.Catalog != nil && catalog.Cluster != w.Catalog.Cluster:
+			return nil, fmt.Errorf("%s belongs to cluster %s, and %s to cluster %s; give directories of one cluster", s.Name, catalog.Cluster, survivors[0].Name, w.Catalog.Cluster)
+		case w.Catalog == nil || catalog.Version > w.Catalog.Version:
+			w.Catalog = catalog
+		}
+		ids[i] = id
+	}
+	if w.Catalog == nil {
+		return nil, errors.New("there is no directory to recover from")
+	}
+
+	slots := w.Catalog.Slots
+	current := make([][]peer.NodeID, len(slots))
+	for i, s := range survivors {
+		id := ids[i]
+		taken, err := raftgroup.SeatsTaken(s.Store, len(slots))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", s.Name, err)
+		}
+		_, old, err := s.Store.Get(oldCopyKey)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", s.Name, err)
+		}
+		for j, slot := range slots {
+			if !old && taken[j] != 0 && slot.Node(taken[j]) == id && !slices.Contains(current[j], id) {
+				current[j] = append(current[j], id)
+			}
+		}
+		absence := w.Catalog.AbsenceOf(id)
+		w.Remains = append(w.Remains, raftgroup.Remains{Reader: s.Store, Void: func(slot int) bool {
+			return absence != nil && absence.Closed && slices.Contains(slots[slot].Out, id)
+		}})
+	}
+	for j := raftgroup.SystemSlot + 1; j < len(slots); j++ {
+		switch n := len(current[j]); {
+		case n >= slots[j].Majority():
+			w.Loss.Whole++
+		case n > 0:
+			w.Loss.Doubtful++
+		default:
+			w.Loss.Lost++
+		}
+	}
+	w.Loss.Missing = slices.DeleteFunc(slices.Clone(w.Catalog.Nodes), func(n Node) bool { return slices.Contains(ids, n.ID) || w.Catalog.SeatsOf(n.ID) == 0 })
+	return w, nil
+}
+
+// Refound makes stores that hold the same groups the founders of a new cluster,
+// with the old one's settings. There must be one for each seat of a slot.
+func (w *Wreck) Refound(stores []kv.Engine, s sched.Scheduler) error {
+	c := w.Catalog.clone()
+	c.Cluster, c.Version, c.Nodes, c.Absences, c.Moves = peer.ClusterID(s.Random()|1), 1, nil, nil, nil
+	for range stores {
+		c.Nodes = append(c.Nodes, Node{ID: peer.NodeID(s.Random() | 1)}) // Each gives its addresses when it starts.
+	}
+	c.Slots = spread(c.NodeIDs(), c.Factor, len(c.Slots))
+	for i, store := range stores {
+		if err := errors.Join(
+			putDurably(store, identityKey, binary.BigEndian.AppendUint64(nil, uint64(c.Nodes[i].ID))),
+			putDurably(store, catalogKey, c.encode()),
+		); err != nil {
+			return err
+		}
+	}
+	return nil
+}
