@@ -43,6 +43,8 @@ type Cluster struct {
 
 	t       TB
 	cluster *local.Cluster
+	// scope is the one project that resets and hazards are limited to, if any.
+	scope string
 
 	mu      sync.Mutex
 	clients []*datastore.Client
@@ -67,6 +69,13 @@ func start(t TB, options []Option) (*Cluster, error) {
 	for _, option := range options {
 		option(&s)
 	}
+	for _, load := range s.indexes {
+		definitions, err := load()
+		if err != nil {
+			return nil, err
+		}
+		s.Server.Node.Indexes.File = append(s.Server.Node.Indexes.File, definitions...)
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	cluster, err := local.Start(ctx, s.Config)
@@ -80,14 +89,28 @@ func start(t TB, options []Option) (*Cluster, error) {
 	return c, nil
 }
 
-// Close closes the cluster and its clients.
+// InProject returns a view of the cluster for a test that shares it with others. The view's
+// client, reset and hazards are limited to the project, though nodes and the ceiling belong to all.
+func (c *Cluster) InProject(t TB, project string) *Cluster {
+	if project == "" {
+		t.Fatalf("kindredtest: InProject needs a project")
+	}
+	view := &Cluster{Project: project, t: t, cluster: c.cluster, scope: project}
+	view.Client = view.ClientOf(0)
+	t.Cleanup(func() { view.check(view.Close()) })
+	return view
+}
+
+// Close closes the clients and, unless it is a view from InProject, the cluster.
 func (c *Cluster) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, client := range c.clients {
 		_ = client.Close() // It fails only if the test has closed it already.
 	}
-	c.clients = nil
+	if c.clients = nil; c.scope != "" {
+		return nil
+	}
 	return c.cluster.Close()
 }
 
@@ -112,6 +135,11 @@ func (c *Cluster) dial(node int) (*datastore.Client, error) {
 		c.clients = append(c.clients, client)
 	}
 	return client, err
+}
+
+// Reset erases all data, and ends open transactions and every hazard but the ceiling. Indexes stay.
+func (c *Cluster) Reset() {
+	c.do(func(ctx context.Context) error { return c.cluster.Reset(ctx, c.scope) })
 }
 
 // Stop stops a node, which keeps its data.

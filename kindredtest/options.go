@@ -3,6 +3,8 @@ package kindredtest
 import (
 	"time"
 
+	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/indexfile"
 	"github.com/kindred-db/kindred/internal/local"
 	"github.com/kindred-db/kindred/placement"
 )
@@ -13,6 +15,8 @@ type Option func(*setup)
 type setup struct {
 	local.Config
 	project string
+	// indexes are the sources of the indexes to declare.
+	indexes []func() ([]index.Definition, error)
 }
 
 func defaults() setup { return setup{Config: local.Config{Fresh: true}, project: "test"} }
@@ -36,3 +40,20 @@ func FirestoreMode() Option {
 func Lag(linkDelay time.Duration) Option {
 	return func(s *setup) { s.Fresh, s.LinkDelay, s.Server.Node.ScatterRoots = false, linkDelay, true }
 }
+
+// IndexFile declares the composite indexes of an index.yaml or datastore-indexes.xml. They are built before New returns.
+func IndexFile(path string) Option {
+	return func(s *setup) {
+		s.indexes = append(s.indexes, func() ([]index.Definition, error) { return indexfile.Load(path) })
+	}
+}
+
+// Indexes is IndexFile for the text of such a file.
+func Indexes(text string) Option {
+	return func(s *setup) {
+		s.indexes = append(s.indexes, func() ([]index.Definition, error) { return indexfile.Parse("Indexes", []byte(text)) })
+	}
+}
+
+// RequireIndexes refuses the queries that Google refuses for want of a composite index.
+func RequireIndexes() Option { return func(s *setup) { s.Server.Node.Settings.RequireIndexes = true } }

@@ -29,6 +29,7 @@ type Catalog struct {
 	Settings Settings
 	Indexes  Indexes   `json:",omitzero"`
 	Absences []Absence `json:",omitempty"`
+	Reset    *Reset    `json:",omitempty"`
 	Tokens   []Token   `json:",omitempty"`
 	// Moves are planned, and their seats have not yet changed hands.
 	Moves []Move `json:",omitempty"`

@@ -158,5 +158,8 @@ func (h *Host) resolve(from peer.NodeID, a address) (*group, *slot, Seat) {
 	if s == nil || !s.Active(from) {
 		return nil, nil, 0
 	}
+	if h.Withheld != nil && (h.Withheld(from, ID(a.group)) || h.withheld(ID(a.group), s, s.seat)) {
+		return nil, nil, 0
+	}
 	return g, s, s.SeatOf(from)
 }

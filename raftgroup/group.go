@@ -67,7 +67,7 @@ func (g *group) lacks(seat Seat) bool {
 
 // leaderElsewhere reports whether another seat leads the group and is up.
 func (h *Host) leaderElsewhere(g *group) bool {
-	return g.Lead != 0 && g.Lead != g.slot.seat && h.up(g.slot, g.Lead)
+	return g.Lead != 0 && g.Lead != g.slot.seat && h.upFor(g.id, g.slot, g.Lead)
 }
 
 // load returns a group of a slot that this node holds, reading its record if it is asleep.

@@ -172,7 +172,7 @@ func (h *Host) slotOf(group ID) *slot { return h.slots[h.layout.Index(group)] }
 // heldSlot returns the group's slot if this node has a seat in it under epoch.
 // It is called as a message is stepped, since the epoch may have risen since it arrived.
 func (h *Host) heldSlot(group ID, epoch uint64) *slot {
-	if s := h.slotOf(group); s.active && s.Epoch == epoch && h.vouched(s) {
+	if s := h.slotOf(group); s.active && s.Epoch == epoch && h.vouched(s) && !h.withheld(group, s, s.seat) {
 		return s
 	}
 	return nil
@@ -183,33 +183,32 @@ func (h *Host) Layout() Layout { return h.Holdings().Layout }
 
 // SetLayout puts a newer layout, which must already be on disk, in force. On
 // return the host has let go of all that it knew under each changed slot's old epoch.
-func (h *Host) SetLayout(ctx context.Context, layout Layout) error {
-	return h.onLoop(ctx, func() error {
-		changed := func(s *slot) bool { return s.Epoch != layout[s.index].Epoch }
-		for _, g := range h.awake {
-			if changed(g.slot) {
-				// A leader that kept its followers' progress would count copies that a new holder lacks.
-				g.node, g.held, g.seatMatched = nil, nil, [MaxSeats + 1]uint64{}
-				g.wanted = g.wanted || g.leads() && len(g.log.entries) > 0
-			}
+func (h *Host) SetLayout(ctx context.Context, layout Layout) error { return h.Erase(ctx, layout, nil) }
+
+func (h *Host) setLayout(layout Layout) {
+	changed := func(s *slot) bool { return s.Epoch != layout[s.index].Epoch }
+	for _, g := range h.awake {
+		if changed(g.slot) {
+			// A leader that kept its followers' progress would count copies that a new holder lacks.
+			g.node, g.held, g.seatMatched = nil, nil, [MaxSeats + 1]uint64{}
+			g.wanted = g.wanted || g.leads() && len(g.log.entries) > 0
 		}
-		for _, p := range h.proposals.order {
-			if changed(p.slot) {
-				p.target = 0
-			}
+	}
+	for _, p := range h.proposals.order {
+		if changed(p.slot) {
+			p.target = 0
 		}
-		for _, r := range h.reads.order {
-			r.clocks, r.retryAt = r.clocks[:min(len(r.clocks), 1)], h.now
-			for i := range r.groups {
-				if rg := &r.groups[i]; !r.done && changed(rg.slot) {
-					rg.reports = [MaxSeats + 1]report{}
-					if !layout[rg.slot.index].Active(h.Endpoint.ID()) {
-						h.endRead(r, ErrNotHeld)
-					}
+	}
+	for _, r := range h.reads.order {
+		r.clocks, r.retryAt = r.clocks[:min(len(r.clocks), 1)], h.now
+		for i := range r.groups {
+			if rg := &r.groups[i]; !r.done && changed(rg.slot) {
+				rg.reports = [MaxSeats + 1]report{}
+				if !layout[rg.slot.index].Active(h.Endpoint.ID()) {
+					h.endRead(r, ErrNotHeld)
 				}
 			}
 		}
-		h.adopt(layout)
-		return nil
-	})
+	}
+	h.adopt(layout)
 }

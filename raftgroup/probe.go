@@ -112,7 +112,7 @@ func (h *Host) probe(r *read) {
 func (h *Host) seatsToAsk(r *read, rg *readGroup) []Seat {
 	s, seats := rg.slot, h.seatScratch[:0]
 	for seat := range s.others {
-		if h.up(s, seat) {
+		if h.upFor(rg.id, s, seat) {
 			seats = append(seats, seat)
 		}
 	}

@@ -76,6 +76,10 @@ func (h *Host) Propose(ctx context.Context, all ...*Proposal) {
 		return
 	}
 	err := h.await(ctx, func(w *waiter) {
+		if ctx.Err() != nil {
+			h.finish(w, ctx.Err()) // Work that was called off before an erasure must not begin after it.
+			return
+		}
 		left := len(all)
 		onDone := func() {
 			if left--; left == 0 {
@@ -126,7 +130,7 @@ func (h *Host) dispatch(p *Proposal, seat Seat) {
 		return
 	}
 	for range s.Seats {
-		if h.up(s, seat) {
+		if h.upFor(p.Group, s, seat) {
 			break
 		}
 		seat = seat%Seat(len(s.Seats)) + 1
@@ -196,7 +200,7 @@ func (h *Host) attendProposals() {
 		switch {
 		case p.target == 0:
 			h.dispatch(p, h.likelyLeader(p))
-		case !h.up(p.slot, p.target) || h.Endpoint.Incarnation(p.slot.Node(p.target)) != p.incarnation:
+		case !h.upFor(p.Group, p.slot, p.target) || h.Endpoint.Incarnation(p.slot.Node(p.target)) != p.incarnation:
 			h.dispatch(p, p.target)
 		case h.now >= p.retryAt:
 			// A frame may be lost, or the leader slow. Only after long is it worth an election.

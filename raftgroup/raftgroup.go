@@ -99,6 +99,10 @@ type Config struct {
 	// Fail is told, once, of the error that stopped the host.
 	Fail   func(error)
 	Limits Limits
+	// Erasure, if set, is the latest one. Start carries it out, unless that has been done.
+	Erasure *Erasure
+	// Withheld, if set, says which groups a test keeps from a node. It must be the same on every node.
+	Withheld func(node peer.NodeID, group ID) bool
 }
 
 // Limits bound a host's use of memory and disk. Tests shrink them to make rare paths common.

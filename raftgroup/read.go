@@ -88,6 +88,10 @@ func (h *Host) runRead(ctx context.Context, r *read, groups []ID) error {
 				return
 			}
 		}
+		if h.starved(r) {
+			h.finish(w, ErrNotHeld)
+			return
+		}
 		if r.picking {
 			r.at = h.Clock.Now()
 			r.clocks = append(make([]nodeClock, 0, 3), nodeClock{h.Endpoint.ID(), r.at})
@@ -172,7 +176,7 @@ func (h *Host) aim(r *read, rg *readGroup) bool {
 	target, lead, led := weigh(rg.reports[:], r.at)
 	if r.at != 0 && !led {
 		// Only the leader of the highest term knows what it has stamped and not yet sent.
-		if lead == 0 || rg.reports[lead].counts(r.at) || !h.up(rg.slot, lead) {
+		if lead == 0 || rg.reports[lead].counts(r.at) || !h.upFor(rg.id, rg.slot, lead) {
 			h.raiseBarrier(r, rg, false)
 			return true
 		}
@@ -229,6 +233,10 @@ func (h *Host) attendReads() {
 	const patientWaves = 4
 	h.reads.order = slices.DeleteFunc(h.reads.order, func(r *read) bool { return r.done })
 	for _, r := range h.reads.order {
+		if h.starved(r) {
+			h.endRead(r, ErrNotHeld)
+			continue
+		}
 		if !h.readable(r) {
 			if r.retryAt = h.now; h.now-r.seenAt > refuseAfter {
 				h.endRead(r, ErrUnreachable)

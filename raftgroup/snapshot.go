@@ -210,6 +210,9 @@ func (h *Host) beginInstall(g *group, at Position, data []byte) {
 
 // install does one step in each round, so that other groups go on meanwhile.
 func (h *Host) install(g *group) {
+	if g.Installing == 0 {
+		return // It was erased meanwhile.
+	}
 	h.flush()
 	prefix := incomingPrefix(g.id, g.Installing)
 	it := h.Engine.Iter(prefix, kv.PrefixEnd(prefix))

@@ -115,7 +115,7 @@ func (h *Host) unsettled(g *group) bool {
 	}
 	if g.leads() && g.node != nil {
 		for seat := range g.slot.others {
-			if g.lacks(seat) && h.up(g.slot, seat) {
+			if g.lacks(seat) && h.upFor(g.id, g.slot, seat) {
 				return true
 			}
 		}

@@ -128,7 +128,7 @@ func (c *Coordinator) takeCensus(ctx context.Context) (at hlc.Timestamp, version
 		case slices.ContainsFunc(catalog.Absences, func(a placement.Absence) bool { return !a.Closed }):
 			err = c.closeAbsences(ctx, catalog)
 		default:
-			if at, err = c.Host.ConfirmAll(ctx, catalog.Slots); err == nil || errors.Is(err, raftgroup.ErrBehind) {
+			if at, err = c.Host.ConfirmAll(ctx, catalog.Slots); err == nil || errors.Is(err, raftgroup.ErrBehind) || errors.Is(err, raftgroup.ErrNotHeld) {
 				return at, catalog.Version, err
 			}
 		}

@@ -36,8 +36,9 @@ const (
 // Transaction is a transaction at the node that began it.
 type Transaction struct {
 	Handle
-	began time.Duration
-	rules placement.Rules
+	began   time.Duration
+	rules   placement.Rules
+	project string
 
 	mu     sync.Mutex
 	phase  phase
@@ -52,6 +53,7 @@ type Transaction struct {
 
 // Options say what transaction to begin.
 type Options struct {
+	Project  string
 	ReadOnly bool
 	// At is a read-only transaction's time, already passed by CheckReadTime, or zero.
 	At hlc.Timestamp
@@ -65,7 +67,7 @@ func (c *Coordinator) Begin(ctx context.Context, o Options) (*Transaction, error
 		return nil, err
 	}
 	now := c.Clock.Now()
-	t := &Transaction{began: c.Sched.Now(), at: o.At, rules: c.Settings().Mode.Rules()}
+	t := &Transaction{began: c.Sched.Now(), at: o.At, project: o.Project, rules: c.Settings().Mode.Rules()}
 	t.usedAt = t.began
 	t.Handle = Handle{Node: c.Endpoint.ID(), ReadOnly: o.ReadOnly, age: now}
 	t.ID = replica.CommitID{Expires: now.Add(lifetime + resendTime), Nonce: c.Sched.Random()}

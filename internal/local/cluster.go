@@ -12,7 +12,6 @@ import (
 	"net"
 	"path/filepath"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +43,8 @@ type Config struct {
 	LinkDelay time.Duration
 	// Fresh answers a commit only once every replica that can have it does, so that no read is stale.
 	Fresh bool
+	// Shutdown, if set, is called on POST /shutdown. It must not wait for the cluster to close.
+	Shutdown func()
 	// Server is the template of every node. Its settings are put in force at every start.
 	Server server.Config
 	// Adjust, if set, may change a node's config each time that it starts.
@@ -57,8 +58,11 @@ type Cluster struct {
 	members []*member
 	failed  chan error
 
-	// control is held for each change to the nodes or to what they can reach.
-	control sync.Mutex
+	calls   calls
+	hazards hazards
+
+	// control has a token in it during each change to the cluster. A caller can give up waiting for it.
+	control chan struct{}
 	closed  bool
 }
 
@@ -91,7 +95,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	if template.Settings.CommitBurst == 0 {
 		template.Settings.CommitBurst = placement.DefaultSettings().CommitBurst
 	}
-	c := &Cluster{config: config, members: make([]*member, config.Nodes), failed: make(chan error, 1)}
+	c := &Cluster{config: config, members: make([]*member, config.Nodes), failed: make(chan error, 1), control: make(chan struct{}, 1)}
 	for i := range c.members {
 		c.members[i] = &member{addr: "127.0.0.1:0"}
 		if i < len(config.Addrs) {
@@ -114,7 +118,15 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.converge(ctx); err != nil {
 		return err
 	}
-	return c.Configure(ctx, func(s *placement.Settings) { *s = c.config.Server.Node.Settings })
+	if err := c.Configure(ctx, func(s *placement.Settings) { *s = c.config.Server.Node.Settings }); err != nil {
+		return err
+	}
+	if len(c.config.Server.Node.Indexes.File) > 0 {
+		if err := c.each(func(i int) error { return c.Node(i).Indexes.AwaitBuilt(ctx) }); err != nil {
+			return err
+		}
+	}
+	return c.freshen(ctx)
 }
 
 // each runs work for all the nodes at once.
@@ -149,8 +161,11 @@ func (c *Cluster) launch(i int) error {
 	config.Node.Log = config.Node.Log.With("at", config.Node.Self.PeerAddr)
 	// Each node appends to these.
 	config.API.HTTP, config.API.Interceptors = slices.Clip(config.API.HTTP), slices.Clip(config.API.Interceptors)
+	config.Node.Withheld = c.hazards.withheld
 	config.Controls = func(s *server.Server, port *api.Config) {
 		port.Datastore = &front{DatastoreServer: port.Datastore, cluster: c, node: s.Node}
+		port.Interceptors, port.HTTP = append(port.Interceptors, c.calls.admit), append(port.HTTP, c.routes(i)...)
+		port.AllowLoopbackOrigins = true
 	}
 	if c.config.Adjust != nil {
 		c.config.Adjust(i, &config)
@@ -205,10 +220,10 @@ func (c *Cluster) Failed() <-chan error { return c.failed }
 
 // Close stops every node. It reports a node's failure that nobody took from Failed.
 func (c *Cluster) Close() error {
-	c.control.Lock()
+	c.control <- struct{}{}
 	wasClosed := c.closed
 	c.closed = true
-	c.control.Unlock()
+	<-c.control
 	if wasClosed {
 		return nil
 	}

@@ -7,13 +7,11 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/node"
-	"github.com/kindred-db/kindred/internal/sched"
-	"github.com/kindred-db/kindred/replica"
-	"github.com/kindred-db/kindred/txn"
 )
 
-// front stands between one node's clients and its service.
+// front stands between one node's clients and its service, to add freshness and hazards.
 type front struct {
 	pb.DatastoreServer
 	cluster *Cluster
@@ -22,35 +20,86 @@ type front struct {
 
 // Commit implements the RPC.
 func (f *front) Commit(ctx context.Context, req *pb.CommitRequest) (*pb.CommitResponse, error) {
+	failure, fails := f.cluster.hazards.takeFailure(func(failure Failure) bool {
+		if failure.Effect == SomeGroups && (req.GetMode() != pb.CommitRequest_NON_TRANSACTIONAL || len(firstGroups(req, failure.Groups)) == len(req.GetMutations())) {
+			return false
+		}
+		return len(req.GetMutations()) > 0 && covers(failure.Project, req.GetProjectId())
+	})
+	if !fails {
+		return f.commit(ctx, req)
+	}
+	var err error
+	what := "the commit was applied, and its reply lost"
+	switch failure.Effect {
+	case Nothing:
+		what = "the commit was refused"
+		if handle := req.GetTransaction(); handle != nil && failure.Kind == fault.Aborted {
+			// As after a real abort, the handle cannot commit later. One that has committed stays so.
+			_, _ = f.Rollback(ctx, &pb.RollbackRequest{ProjectId: req.GetProjectId(), DatabaseId: req.GetDatabaseId(), Transaction: handle})
+		}
+	case SomeGroups:
+		what, req.Mutations = "this commit is not transactional, and may have been applied in part", firstGroups(req, failure.Groups)
+		fallthrough
+	case Everything:
+		_, err = f.commit(ctx, req)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return nil, &fault.Error{Kind: failure.Kind, Message: "a test asked for this failure: " + what, Reason: "INJECTED"}
+}
+
+func (f *front) commit(ctx context.Context, req *pb.CommitRequest) (*pb.CommitResponse, error) {
 	resp, err := f.DatastoreServer.Commit(ctx, req)
-	if err == nil && f.cluster.config.Fresh {
-		// The commit stands, so a replica that stops meanwhile is no reason to report a failure.
-		_ = f.cluster.spread(ctx, groupsWritten(req, resp))
+	if !f.cluster.config.Fresh || len(req.GetMutations()) == 0 {
+		return resp, err
+	}
+	// The commit's answer stands, whatever becomes of a replica while we wait for it.
+	switch {
+	case err == nil:
+		groups := make([]entity.Key, len(req.GetMutations()))
+		for i, m := range req.GetMutations() {
+			key := resp.GetMutationResults()[i].GetKey()
+			if key == nil {
+				key = keyOf(m)
+			}
+			groups[i] = groupOf(req, key)
+		}
+		slices.Sort(groups)
+		_ = f.cluster.spread(ctx, slices.Compact(groups))
+	case req.GetMode() == pb.CommitRequest_NON_TRANSACTIONAL && len(req.GetMutations()) > 1 && !fault.Is(err, fault.Invalid):
+		_ = f.cluster.CatchUp(ctx, req.GetProjectId()) // It may have applied in part, under IDs that nobody was told.
 	}
 	return resp, err
 }
 
-func groupsWritten(req *pb.CommitRequest, resp *pb.CommitResponse) []entity.Key {
-	groups := make([]entity.Key, len(req.GetMutations()))
-	for i, m := range req.GetMutations() {
-		for _, key := range []*pb.Key{resp.GetMutationResults()[i].GetKey(), m.GetUpsert().GetKey(), m.GetInsert().GetKey(), m.GetUpdate().GetKey(), m.GetDelete()} {
-			if key != nil {
-				partition := entity.Partition{Project: req.GetProjectId(), Database: req.GetDatabaseId(), Namespace: key.GetPartitionId().GetNamespaceId()}
-				groups[i] = partition.Key(key.GetPath()[0])
-				break
-			}
+func keyOf(m *pb.Mutation) *pb.Key {
+	for _, e := range []*pb.Entity{m.GetUpsert(), m.GetInsert(), m.GetUpdate()} {
+		if e != nil {
+			return e.GetKey()
 		}
 	}
-	slices.Sort(groups)
-	return slices.Compact(groups)
+	return m.GetDelete()
 }
 
-// spread returns once the groups' commits so far are applied and resolved on every replica that can have them.
-func (c *Cluster) spread(ctx context.Context, groups []entity.Key) error {
-	nodes := c.majority()
-	return sched.Parallel(sched.Real{}, len(nodes), func(i int) error {
-		n := nodes[i]
-		held := slices.DeleteFunc(slices.Clone(groups), func(group entity.Key) bool { return !n.Coordinator.Holds(group) })
-		return n.Coordinator.Read(ctx, txn.Consistency{}, held, func(*replica.View) error { return nil })
-	})
+func groupOf(req *pb.CommitRequest, key *pb.Key) entity.Key {
+	partition := entity.Partition{Project: req.GetProjectId(), Database: req.GetDatabaseId(), Namespace: key.GetPartitionId().GetNamespaceId()}
+	return partition.Key(key.GetPath()[:min(len(key.GetPath()), 1)]...)
+}
+
+// firstGroups returns a commit's mutations of the first n groups that it names.
+func firstGroups(req *pb.CommitRequest, n int) (kept []*pb.Mutation) {
+	chosen := map[entity.Key]bool{}
+	for _, m := range req.GetMutations() {
+		key := keyOf(m)
+		group := groupOf(req, key)
+		if chosen[group] {
+			kept = append(kept, m)
+		} else if n > 0 {
+			// Each root with no ID yet is a group of its own.
+			chosen[group], kept, n = len(key.GetPath()) > 0 && key.GetPath()[0].GetIdType() != nil, append(kept, m), n-1
+		}
+	}
+	return kept
 }

@@ -26,8 +26,12 @@ func (c *Cluster) change(ctx context.Context, nodes []int, do func() error) erro
 			return fault.Invalidf("there is no node %d; the nodes are 0 to %d", i, len(c.members)-1)
 		}
 	}
-	c.control.Lock()
-	defer c.control.Unlock()
+	select {
+	case c.control <- struct{}{}:
+		defer func() { <-c.control }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	if c.closed {
 		return errClosed
 	}
@@ -48,7 +52,10 @@ func (c *Cluster) Restart(ctx context.Context, i int) error {
 		if err := c.halt(i); err != nil {
 			return err
 		}
-		return c.launch(i)
+		if err := c.launch(i); err != nil {
+			return err
+		}
+		return c.freshen(ctx)
 	})
 }
 
@@ -56,8 +63,16 @@ func (c *Cluster) Restart(ctx context.Context, i int) error {
 func (c *Cluster) Partition(ctx context.Context, nodes ...int) error {
 	return c.change(ctx, nodes, func() error {
 		c.divide(nodes)
-		return nil
+		return c.freshen(ctx)
 	})
+}
+
+// freshen keeps the promise of Config.Fresh for nodes that have been away.
+func (c *Cluster) freshen(ctx context.Context) error {
+	if err := c.converge(ctx); err != nil || !c.config.Fresh {
+		return err
+	}
+	return c.CatchUp(ctx, "")
 }
 
 // Heal ends a partition.
@@ -153,18 +168,22 @@ func (c *Cluster) Configure(ctx context.Context, edit func(*placement.Settings))
 		if len(nodes) == 0 {
 			return errNoMajority
 		}
-		wanted := nodes[0].Cluster.Catalog().Settings
-		edit(&wanted)
-		if err := wanted.Validate(); err != nil {
-			return fault.Invalidf("%v", err)
-		}
-		if slices.Equal(wanted.Flags(), nodes[0].Cluster.Catalog().Settings.Flags()) {
-			return nil
-		}
+		// Even with nothing to change, this brings out a catalog that a crash left only in its group.
 		_, err := nodes[0].Cluster.Update(ctx, func(catalog *placement.Catalog) error {
-			catalog.Settings = wanted
+			before := catalog.Settings
+			if edit(&catalog.Settings); catalog.Settings == before {
+				return placement.ErrUnchanged
+			}
+			if err := catalog.Settings.Validate(); err != nil {
+				return fault.Invalidf("%v", err)
+			}
 			return nil
 		})
 		return err
 	})
+}
+
+// SetCeiling sets the commits a second that a group sustains, and its burst. A rate of zero lifts the ceiling.
+func (c *Cluster) SetCeiling(ctx context.Context, rate float64, burst int) error {
+	return c.Configure(ctx, func(s *placement.Settings) { s.CommitRate, s.CommitBurst = rate, burst })
 }

@@ -49,6 +49,8 @@ type Config struct {
 	// Slots and Limits may be left zero. Tests shrink them.
 	Slots  int
 	Limits raftgroup.Limits
+	// Withheld is as in raftgroup.Config.
+	Withheld func(peer.NodeID, raftgroup.ID) bool
 }
 
 // Node is a running node.
@@ -117,7 +119,7 @@ func (n *Node) adopt(ctx context.Context, catalog *placement.Catalog) error {
 	if n.Host == nil {
 		return n.open(catalog)
 	}
-	return n.Host.SetLayout(ctx, catalog.Slots)
+	return n.Host.Erase(ctx, catalog.Slots, n.erasure(catalog))
 }
 
 // open starts everything that needs a catalog.
@@ -136,6 +138,7 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 	host, err := raftgroup.Start(raftgroup.Config{
 		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
 		Machine: n.Replica, NewGate: txn.Gates(settings, c.Sched, n.Clock), Fail: c.Fail, Limits: c.Limits,
+		Erasure: n.erasure(first), Withheld: c.Withheld,
 	}, first.Slots)
 	if err != nil {
 		return err

@@ -81,9 +81,10 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 	for _, add := range features {
 		add(s, &c.API)
 	}
-	if c.Controls != nil {
-		c.Controls(s, &c.API)
+	if c.Controls == nil {
+		c.Controls = refuseControls
 	}
+	c.Controls(s, &c.API)
 	s.api = api.Serve(listener, c.API)
 	return s, nil
 }

@@ -37,7 +37,7 @@ func (s *Service) Lookup(ctx context.Context, req *pb.LookupRequest) (resp *pb.L
 	if err != nil {
 		return nil, err
 	}
-	r, err := s.startReading(ctx, req.GetReadOptions())
+	r, err := s.startReading(ctx, partition.Project, req.GetReadOptions())
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ type reading struct {
 	begun bool
 }
 
-func (s *Service) startReading(ctx context.Context, options *pb.ReadOptions) (r reading, err error) {
+func (s *Service) startReading(ctx context.Context, project string, options *pb.ReadOptions) (r reading, err error) {
 	switch choice := options.GetConsistencyType().(type) {
 	case *pb.ReadOptions_ReadConsistency_:
 		if _, known := pb.ReadOptions_ReadConsistency_name[int32(choice.ReadConsistency)]; !known {
@@ -37,7 +37,7 @@ func (s *Service) startReading(ctx context.Context, options *pb.ReadOptions) (r 
 			r.in, err = s.txn.Resume(h)
 		}
 	case *pb.ReadOptions_NewTransaction:
-		r.in, err = s.begin(ctx, choice.NewTransaction)
+		r.in, err = s.begin(ctx, project, choice.NewTransaction)
 		r.begun = err == nil
 	}
 	if r.rules = s.txn.Settings().Mode.Rules(); r.in != nil {

@@ -170,7 +170,7 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 	if err := s.Indexes.Check(ctx, j.runnable); err != nil {
 		return result, err
 	}
-	r, err := s.startReading(ctx, j.options)
+	r, err := s.startReading(ctx, j.partition.Project, j.options)
 	if err != nil {
 		return result, err
 	}

@@ -25,15 +25,15 @@ func (s *Service) BeginTransaction(ctx context.Context, req *pb.BeginTransaction
 	if _, err := s.accept(ctx, req.GetProjectId(), req.GetDatabaseId(), nil); err != nil {
 		return nil, err
 	}
-	t, err := s.begin(ctx, req.GetTransactionOptions())
+	t, err := s.begin(ctx, req.GetProjectId(), req.GetTransactionOptions())
 	if err != nil {
 		return nil, err
 	}
 	return &pb.BeginTransactionResponse{Transaction: t.Encode()}, nil
 }
 
-func (s *Service) begin(ctx context.Context, options *pb.TransactionOptions) (*txn.Transaction, error) {
-	o := txn.Options{ReadOnly: options.GetReadOnly() != nil, Previous: options.GetReadWrite().GetPreviousTransaction()}
+func (s *Service) begin(ctx context.Context, project string, options *pb.TransactionOptions) (*txn.Transaction, error) {
+	o := txn.Options{Project: project, ReadOnly: options.GetReadOnly() != nil, Previous: options.GetReadWrite().GetPreviousTransaction()}
 	if t := options.GetReadOnly().GetReadTime(); t != nil {
 		var err error
 		if o.At, err = s.readTime(ctx, t); err != nil {

@@ -1,0 +1,23 @@
+package server
+
+import (
+	"net/http"
+
+	"github.com/kindred-db/kindred/internal/api"
+	"github.com/kindred-db/kindred/internal/fault"
+)
+
+// ControlsPath is where a node for development and tests has its controls.
+const ControlsPath = "/kindred/v1/test/"
+
+// refuseControls is the Controls of a node that keeps real data. It explains what a bare 404 would not.
+func refuseControls(_ *Server, c *api.Config) {
+	for _, pattern := range []string{"POST /reset", "POST /shutdown", "POST /_ah/admin/quit", ControlsPath} {
+		c.HTTP = append(c.HTTP, api.HTTPRoute{
+			Route: api.Route{Name: "RefuseControl", Access: api.Admin}, Pattern: pattern,
+			Handle: func(http.ResponseWriter, *http.Request) error {
+				return fault.New(fault.Denied, "kindred serve has no reset, shutdown or test controls; run kindred emulator or kindred dev for those")
+			},
+		})
+	}
+}
