@@ -48,14 +48,14 @@ type Erasure struct {
 // Erase is SetLayout with the latest erasure, which is carried out unless it has been.
 func (h *Host) Erase(ctx context.Context, layout Layout, e *Erasure) error {
 	return h.onLoop(ctx, func() error {
-		h.erase(e)
+		h.carryOut(e)
 		h.setLayout(layout)
 		return nil
 	})
 }
 
-// erase is one batch. It needs no sync: the catalog that asks for it is on disk, and Start repeats it.
-func (h *Host) erase(e *Erasure) {
+// carryOut is one batch. It needs no sync: the catalog that asks for it is on disk, and Start repeats it.
+func (h *Host) carryOut(e *Erasure) {
 	if e == nil || h.readCounter(erasedKey) >= e.Epoch {
 		return
 	}

@@ -95,7 +95,7 @@ func Start(c Config, layout Layout) (*Host, error) {
 		h.openHoldings(layout)
 		h.replayJournal()
 		h.findDebts()
-		h.erase(c.Erasure)
+		h.carryOut(c.Erasure)
 		h.resumeInstalls()
 	}); err != nil {
 		return nil, fmt.Errorf("recover the Raft groups: %w", err)

@@ -58,6 +58,7 @@ type Cluster struct {
 	members []*member
 	failed  chan error
 
+	started atomic.Bool
 	calls   calls
 	hazards hazards
 
@@ -109,6 +110,8 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 }
 
 func (c *Cluster) start(ctx context.Context) error {
+	// The ports open early, but nobody is served until settings, indexes and data are in place.
+	defer c.calls.bar("")()
 	if err := c.each(c.open); err != nil {
 		return err
 	}
@@ -126,7 +129,9 @@ func (c *Cluster) start(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.freshen(ctx)
+	err := c.freshen(ctx)
+	c.started.Store(err == nil)
+	return err
 }
 
 // each runs work for all the nodes at once.
@@ -161,11 +166,20 @@ func (c *Cluster) launch(i int) error {
 	config.Node.Log = config.Node.Log.With("at", config.Node.Self.PeerAddr)
 	// Each node appends to these.
 	config.API.HTTP, config.API.Interceptors = slices.Clip(config.API.HTTP), slices.Clip(config.API.Interceptors)
+	if _, stored, _ := placement.Identity(m.engine, sched.Real{}); stored != nil { // The node reports an error.
+		config.Node.Settings = stored.Settings // Or it would log that they stand, which here they do not.
+	}
 	config.Node.Withheld = c.hazards.withheld
 	config.Controls = func(s *server.Server, port *api.Config) {
 		port.Datastore = &front{DatastoreServer: port.Datastore, cluster: c, node: s.Node}
 		port.Interceptors, port.HTTP = append(port.Interceptors, c.calls.admit), append(port.HTTP, c.routes(i)...)
 		port.AllowLoopbackOrigins = true
+		port.Ready = func() error {
+			if !c.started.Load() {
+				return errStarting
+			}
+			return s.Node.Ready()
+		}
 	}
 	if c.config.Adjust != nil {
 		c.config.Adjust(i, &config)

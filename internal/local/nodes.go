@@ -15,6 +15,7 @@ import (
 )
 
 var (
+	errStarting   = fault.New(fault.Unavailable, "the cluster is starting")
 	errClosed     = fault.New(fault.Unavailable, "the cluster is closed")
 	errNoMajority = fault.New(fault.Precondition, "no majority of the nodes is running and connected; restart or heal some first")
 )
@@ -143,7 +144,7 @@ func (c *Cluster) converged() bool {
 			continue
 		}
 		catalog := r.Node.Cluster.Catalog()
-		if catalog == nil {
+		if catalog == nil || (catalog.AbsenceOf(m.id) != nil && slices.Contains(c.majority(), r.Node)) {
 			return false
 		}
 		for _, other := range c.members {

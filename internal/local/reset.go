@@ -43,6 +43,9 @@ func (c *Cluster) Reset(ctx context.Context, project string) error {
 			if last := catalog.Reset; last != nil && last.Version > c.Node(0).Cluster.Catalog().Version {
 				return fault.New(fault.Unavailable, "an earlier reset has yet to finish")
 			}
+			if len(catalog.Moves) > 0 {
+				return fault.New(fault.Unavailable, "data is moving between nodes; reset once that is done")
+			}
 			catalog.Erase(project)
 			return nil
 		}); err != nil {
