@@ -180,10 +180,13 @@ func TestResetIsFinishedAfterACrash(t *testing.T) {
 	must(t, increment(t.Context(), connect(t, c, 0, "p"), 0))
 	image := c.Engine(2).(*kv.Memory).Clone()
 	must(t, c.Reset(t.Context(), ""))
-	catalog, _, err := c.Engine(2).Get(kv.Meta.Key("catalog"))
-	must(t, err)
+	must(t, c.Stop(t.Context(), 2))
 	batch := image.NewBatch()
-	batch.Set(kv.Meta.Key("catalog"), catalog)
+	for _, name := range []string{"catalog", "syncs"} { // With fewer syncs it would be refused as an old copy.
+		value, _, err := c.Engine(2).Get(kv.Meta.Key(name))
+		must(t, err)
+		batch.Set(kv.Meta.Key(name), value)
+	}
 	must(t, batch.Commit())
 	crashed.Store(image)
 
