@@ -4,7 +4,7 @@ package txn
 func (c *Coordinator) Abandon(project string) {
 	c.open.mu.Lock()
 	defer c.open.mu.Unlock()
-	for _, t := range c.open.byID {
+	for _, t := range c.open.byName {
 		if project == "" || t.project == project {
 			t.abandon(c.Sched.Now())
 		}

@@ -16,11 +16,24 @@ func (c *Coordinator) Commit(ctx context.Context, mutations []entity.Mutation) (
 	if err := c.awaitClock(ctx); err != nil {
 		return Outcome{}, err
 	}
+	held, err := c.admit(ctx, mutations)
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer c.mutations.Give(held)
 	return c.commitApart(ctx, c.newCommit(c.newOwner(), mutations))
 }
 
-// CommitFreely is Commit with no ceiling, for imports and the cluster's own writes.
+// CommitFreely is Commit with no ceiling, for imports, which pace themselves.
 func (c *Coordinator) CommitFreely(ctx context.Context, mutations []entity.Mutation) (Outcome, error) {
+	if err := c.checkRoom(mutations); err != nil {
+		return Outcome{}, err
+	}
+	return c.commitOwn(ctx, mutations)
+}
+
+// commitOwn is for the cluster's own writes. A short disk does not stop them, since they may be the cure.
+func (c *Coordinator) commitOwn(ctx context.Context, mutations []entity.Mutation) (Outcome, error) {
 	if err := c.awaitClock(ctx); err != nil {
 		return Outcome{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/kindred-db/kindred/internal/budget"
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/hlc"
 	"github.com/kindred-db/kindred/internal/peer"
@@ -35,15 +36,18 @@ type Config struct {
 	Settings func() placement.Settings
 	// ScatterRoots gives a new root any ID. Otherwise it gets one whose group this node will lead, which saves a hop.
 	ScatterRoots bool
+	// Room, if set, refuses a commit when disks are short of space. One that only deletes adds nothing.
+	Room func(adds bool) error
 }
 
 // Coordinator serves the clients of one node. It is safe for concurrent use.
 type Coordinator struct {
 	Config
-	tasks  *sched.Tasks
-	ids    allocator
-	open   transactions
-	census censuses
+	mutations *budget.Budget
+	tasks     *sched.Tasks
+	ids       allocator
+	open      transactions
+	census    censuses
 	// settled is the cluster's latest known replica.Command.Settled.
 	settled atomic.Int64
 }
@@ -51,7 +55,8 @@ type Coordinator struct {
 // Start returns a coordinator whose upkeep is running.
 func Start(config Config) *Coordinator {
 	c := &Coordinator{Config: config, tasks: sched.NewTasks(config.Sched)}
-	c.open.byID, c.open.committing = map[replica.CommitID]*Transaction{}, map[replica.CommitID]struct{}{}
+	c.mutations = budget.New(c.Sched, "mutations at once", mutationLimit)
+	c.open.byName, c.open.committing = map[name]*Transaction{}, map[replica.CommitID]struct{}{}
 	workingCall.Serve(c.Endpoint, c.serveWorking)
 	abortedCall.Serve(c.Endpoint, c.serveAborted)
 	loadCall.Serve(c.Endpoint, c.serveLoad)

@@ -18,6 +18,8 @@ type Handle struct {
 	Node     peer.NodeID
 	ID       replica.CommitID
 	ReadOnly bool
+	// project is that of the request that brought the handle, whatever the handle's bytes say.
+	project string
 	// age is when the first attempt began.
 	age hlc.Timestamp
 	// rootID is the ID for the first mutation if that is of a new root.
@@ -30,22 +32,30 @@ const handleVersion = 1
 func (h Handle) Encode() []byte {
 	b := h.ID.Append(wire.AppendUint(append(make([]byte, 0, 64), handleVersion), h.Node))
 	b = wire.AppendUint(wire.AppendUint(wire.AppendBool(b, h.ReadOnly), h.age), h.rootID)
-	return binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
+	return binary.BigEndian.AppendUint32(b, checksum(b, h.project))
 }
 
-// ParseHandle reads what Encode wrote.
-func ParseHandle(data []byte) (Handle, error) {
+// checksum makes a handle invalid in other projects. Against a forger, who can
+// mend it, it is the table of transactions that keeps projects apart.
+func checksum(body []byte, project string) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE(body), crc32.IEEETable, []byte(project))
+}
+
+// ParseHandle reads what Encode wrote, in a request for a project.
+func ParseHandle(data []byte, project string) (Handle, error) {
 	end := len(data) - crc32.Size
-	if end < 1 || data[0] != handleVersion || binary.BigEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
+	if end < 1 || data[0] != handleVersion || binary.BigEndian.Uint32(data[end:]) != checksum(data[:end], project) {
 		return Handle{}, errBadHandle
 	}
 	r := wire.NewReader(data[1:end])
-	h := Handle{peer.NodeID(r.Uint()), replica.ReadCommitID(r), r.Bool(), hlc.Timestamp(r.Int()), r.Int()}
+	h := Handle{peer.NodeID(r.Uint()), replica.ReadCommitID(r), r.Bool(), project, hlc.Timestamp(r.Int()), r.Int()}
 	if r.Done() != nil || (!h.ReadOnly && !entity.IsScattered(h.rootID)) {
 		return Handle{}, errBadHandle
 	}
 	return h, nil
 }
+
+func (h Handle) name() name { return name{h.project, h.ID} }
 
 func (h Handle) owner() replica.Owner { return replica.Owner{ID: h.ID, Age: h.age} }
 

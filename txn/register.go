@@ -80,7 +80,7 @@ func (r Register) Swap(ctx context.Context, version int64, value []byte) (swappe
 	if err != nil {
 		return false, err
 	}
-	out, err := r.coordinator.CommitFreely(ctx, []entity.Mutation{entity.NewUpsert(r.key, properties, &version)})
+	out, err := r.coordinator.commitOwn(ctx, []entity.Mutation{entity.NewUpsert(r.key, properties, &version)})
 	return err == nil && !out.Mutations[0].Conflict, err
 }
 

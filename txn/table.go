@@ -17,28 +17,34 @@ const (
 	crowdedAbortTime = 2 * time.Second
 )
 
+// name is a transaction's key in the table, so that no request reaches another project's.
+type name struct {
+	Project string
+	ID      replica.CommitID
+}
+
 // transactions are those that a node knows of.
 type transactions struct {
-	mu   sync.Mutex
-	byID map[replica.CommitID]*Transaction
+	mu     sync.Mutex
+	byName map[name]*Transaction
 	// committing are the commits whose locks this node will resolve itself.
 	committing map[replica.CommitID]struct{}
 }
 
-func (all *transactions) find(id replica.CommitID) *Transaction {
+func (all *transactions) find(id name) *Transaction {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	return all.byID[id]
+	return all.byName[id]
 }
 
 func (all *transactions) add(t *Transaction) error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if len(all.byID) >= maxTransactions {
+	if len(all.byName) >= maxTransactions {
 		return fault.New(fault.Exhausted, "this node has %d open transactions; commit or roll back the ones that are done", maxTransactions)
 	}
-	if all.byID[t.ID] == nil {
-		all.byID[t.ID] = t
+	if all.byName[t.name()] == nil {
+		all.byName[t.name()] = t
 	}
 	return nil
 }
@@ -46,7 +52,7 @@ func (all *transactions) add(t *Transaction) error {
 func (all *transactions) remove(t *Transaction) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	delete(all.byID, t.ID)
+	delete(all.byName, t.name())
 }
 
 // noteAbort remembers that a transaction, perhaps another node's, was refused for good.
@@ -59,13 +65,13 @@ func (all *transactions) expire(now time.Duration) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	remembered := abortTime
-	if len(all.byID) > maxTransactions/2 {
+	if len(all.byName) > maxTransactions/2 {
 		remembered = crowdedAbortTime
 	}
-	for id, t := range all.byID {
+	for id, t := range all.byName {
 		t.mu.Lock()
 		if t.expireLocked(now); t.phase == phaseAborted && now-t.usedAt > remembered {
-			delete(all.byID, id)
+			delete(all.byName, id)
 		}
 		t.mu.Unlock()
 	}
@@ -92,5 +98,5 @@ func (all *transactions) isCommitting(id replica.CommitID) bool {
 func (c *Coordinator) Transactions() int {
 	c.open.mu.Lock()
 	defer c.open.mu.Unlock()
-	return len(c.open.byID)
+	return len(c.open.byName)
 }

@@ -69,15 +69,15 @@ func (c *Coordinator) Begin(ctx context.Context, o Options) (*Transaction, error
 	now := c.Clock.Now()
 	t := &Transaction{began: c.Sched.Now(), at: o.At, project: o.Project, rules: c.Settings().Mode.Rules()}
 	t.usedAt = t.began
-	t.Handle = Handle{Node: c.Endpoint.ID(), ReadOnly: o.ReadOnly, age: now}
+	t.Handle = Handle{Node: c.Endpoint.ID(), ReadOnly: o.ReadOnly, project: o.Project, age: now}
 	t.ID = replica.CommitID{Expires: now.Add(lifetime + resendTime), Nonce: c.Sched.Random()}
-	if previous, err := ParseHandle(o.Previous); err == nil {
+	if previous, err := ParseHandle(o.Previous, o.Project); err == nil {
 		if previous.ReadOnly {
 			return nil, fault.Invalidf("previous_transaction names a read-only transaction, which cannot be retried as a read-write one")
 		}
 		// Growing older with each retry, it wins in the end against every rival.
 		t.age = min(now, previous.age)
-		if before := c.open.find(previous.ID); before != nil {
+		if before := c.open.find(previous.name()); before != nil {
 			before.abandon(c.Sched.Now())
 		}
 	}
@@ -92,7 +92,7 @@ func (c *Coordinator) Begin(ctx context.Context, o Options) (*Transaction, error
 
 // Resume returns an open transaction that this node began.
 func (c *Coordinator) Resume(h Handle) (*Transaction, error) {
-	if t := c.open.find(h.ID); t != nil {
+	if t := c.open.find(h.name()); t != nil {
 		return t, nil
 	}
 	return nil, errExpired
@@ -182,7 +182,7 @@ func (c *Coordinator) leaveOpen(ctx context.Context, t *Transaction, next phase)
 
 // CommitTransaction commits a transaction that this node began. It completes the mutations' keys in place.
 func (c *Coordinator) CommitTransaction(ctx context.Context, h Handle, mutations []entity.Mutation) (Outcome, error) {
-	t := c.open.find(h.ID)
+	t := c.open.find(h.name())
 	if t == nil {
 		return c.Replay(ctx, h, mutations)
 	}
@@ -230,6 +230,11 @@ func (c *Coordinator) CommitOnce(ctx context.Context, mutations []entity.Mutatio
 
 // commitReads commits if what was read at a time has not changed since.
 func (c *Coordinator) commitReads(ctx context.Context, m *commit, at hlc.Timestamp, read readSet) (Outcome, error) {
+	held, err := c.admit(ctx, m.mutations)
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer c.mutations.Give(held)
 	if err := c.allocate(ctx, m.mutations); err != nil {
 		return Outcome{}, err
 	}
@@ -276,7 +281,7 @@ func (c *Coordinator) end(t *Transaction, err error) {
 
 // Fail aborts a transaction that this node began, because its Commit was malformed.
 func (c *Coordinator) Fail(h Handle) {
-	if t := c.open.find(h.ID); t != nil {
+	if t := c.open.find(h.name()); t != nil {
 		t.abandon(c.Sched.Now())
 	}
 }
@@ -284,7 +289,7 @@ func (c *Coordinator) Fail(h Handle) {
 // Rollback succeeds only for a transaction that has not committed and never can.
 // It is for the node that began it or, if that is out of reach, for any other.
 func (c *Coordinator) Rollback(ctx context.Context, h Handle) error {
-	if t := c.open.find(h.ID); t != nil {
+	if t := c.open.find(h.name()); t != nil {
 		found, err := c.leaveOpen(ctx, t, phaseAborted)
 		if err != nil || found != phaseGone {
 			return err
@@ -295,7 +300,7 @@ func (c *Coordinator) Rollback(ctx context.Context, h Handle) error {
 	}
 	// Another node may have forced the abort, for a Commit that was resent to it.
 	for _, member := range c.Endpoint.Members() {
-		if aborted, _ := abortedCall.Call(ctx, c.Endpoint, member.ID, h.ID); aborted {
+		if aborted, _ := abortedCall.Call(ctx, c.Endpoint, member.ID, h.name()); aborted {
 			return nil
 		}
 	}
@@ -305,9 +310,9 @@ func (c *Coordinator) Rollback(ctx context.Context, h Handle) error {
 	return fault.New(fault.Unknown, "the node that began the transaction is out of reach, so it is not known whether the transaction committed")
 }
 
-var abortedCall = peer.Method[replica.CommitID, bool]{Name: "txn.aborted", Lane: peer.Calls}
+var abortedCall = peer.Method[name, bool]{Name: "txn.aborted", Lane: peer.Calls}
 
-func (c *Coordinator) serveAborted(_ context.Context, _ peer.NodeID, id replica.CommitID) (bool, error) {
+func (c *Coordinator) serveAborted(_ context.Context, _ peer.NodeID, id name) (bool, error) {
 	t := c.open.find(id)
 	if t == nil {
 		return false, nil

@@ -40,8 +40,12 @@ func (n *nodeFlags) add(flags *pflag.FlagSet, defaults placement.Settings) {
 	flags.StringVar(&n.filesDir, "files-dir", "", "the only `directory` in which the admin API imports and exports")
 	flags.DurationVar(&n.linkDelay, "link-delay", 0, "delay replication between nodes by this much each way, to show lag")
 	flags.StringVar(&n.globalReads, "global-reads", "local", "the `replica` that a query with no ancestor reads: local, or any live one")
-	flags.StringSliceVar(&n.allowHosts, "allow-host", nil, "also accept HTTP requests for this `host`")
-	flags.StringSliceVar(&n.allowOrigins, "allow-origin", nil, "also accept HTTP requests from pages of this `origin`")
+	addWebFlags(flags, &n.allowHosts, &n.allowOrigins)
+}
+
+func addWebFlags(flags *pflag.FlagSet, hosts, origins *[]string) {
+	flags.StringSliceVar(hosts, "allow-host", nil, "also accept HTTP requests for this `host`")
+	flags.StringSliceVar(origins, "allow-origin", nil, "also accept HTTP requests from pages of this `origin`")
 }
 
 // config checks the flags. What it returns still needs an engine, a network and a scheduler.

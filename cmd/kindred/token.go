@@ -65,7 +65,7 @@ func (f *tokenFlags) createCommand() *cobra.Command {
 		Short: "Make a token, and print it",
 		Long: "Make a token, and print it. The cluster keeps only a hash, so it cannot be shown again.\n\n" +
 			"A reader looks up and queries. A writer also commits. An admin also manages indexes,\n" +
-			"data in and out, tokens and the cluster.",
+			"data in and out, tokens and the cluster. With --project, a token reaches only that project's data.",
 		Example:     "  (umask 077; kindred token create shop --role writer --project shop > shop.token)",
 		Args:        cobra.ExactArgs(1),
 		Annotations: map[string]string{flagsOnly: "role project"},

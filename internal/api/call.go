@@ -32,6 +32,13 @@ type Route struct {
 	Access Access
 }
 
+// Listed is a route with the ways to it. Either may be empty.
+type Listed struct {
+	Route
+	// Method is gRPC's full name for it, and Pattern is as in HTTPRoute, with any ":verb".
+	Method, Pattern string
+}
+
 // Call is one request.
 type Call struct {
 	Route
@@ -39,6 +46,8 @@ type Call struct {
 	Project string
 	// Request is nil unless the route is an RPC, and its request was decoded and permitted.
 	Request proto.Message
+	// Refused says that the handler will not run: the call is malformed, forbidden or one too many.
+	Refused bool
 	// HTTP is nil for a call over gRPC.
 	HTTP *http.Request
 }
@@ -65,7 +74,7 @@ func (s *Server) run(ctx context.Context, call Call, p *pass, work func(context.
 		p.refusal = p.caller.Permit(call)
 	}
 	if p.refusal != nil {
-		call.Request, work = nil, func(context.Context) error { return p.refusal }
+		call.Request, call.Refused, work = nil, true, func(context.Context) error { return p.refusal }
 	}
 	return s.runFrom(ctx, s.config.Interceptors, call, work)
 }

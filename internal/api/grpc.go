@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 )
 
 // streamWorkers goroutines keep the stacks that calls have grown. A call waits
@@ -25,7 +26,9 @@ var ReflectionRoute = Route{"ServerReflection.ServerReflectionInfo", Read}
 
 func (s *Server) newGRPC(rpcs []*rpc) *grpc.Server {
 	health := Route{"Health.Watch", Public}
-	s.routes = append(s.routes, health, ReflectionRoute)
+	s.routes = append(s.routes,
+		Listed{Route: health, Method: grpc_health_v1.Health_Watch_FullMethodName},
+		Listed{Route: ReflectionRoute, Method: grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName})
 	server := grpc.NewServer(
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(grpcproto.Name)}),
 		// This bounds the streaming methods. A unary one reads its own request.

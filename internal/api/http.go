@@ -34,7 +34,7 @@ func (s *Server) newHTTP(rpcs []*rpc) *http.Server {
 		if route.Name == "" || route.Access == 0 {
 			panic(fmt.Sprintf("route %q needs a name and an access level", route.Pattern))
 		}
-		s.routes = append(s.routes, route.Route)
+		s.routes = append(s.routes, Listed{Route: route.Route, Pattern: route.Pattern})
 		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serveRoute(w, r, route) })
 	}
 	return &http.Server{

@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -65,7 +66,7 @@ type Server struct {
 	config   Config
 	log      *slog.Logger
 	listener net.Listener
-	routes   []Route
+	routes   []Listed
 
 	budgets     budgets
 	connections connections
@@ -108,7 +109,7 @@ func Serve(listener net.Listener, config Config) *Server {
 	s.closed = sync.OnceValue(s.shutdown)
 	rpcs := s.rpcs()
 	for _, r := range rpcs {
-		s.routes = append(s.routes, r.Route)
+		s.routes = append(s.routes, Listed{r.Route, "/" + r.service.ServiceName + "/" + r.method, strings.Replace(r.pattern, " ", " /v1/projects/", 1)})
 	}
 	s.grpc, s.http = s.newGRPC(rpcs), s.newHTTP(rpcs)
 	// A handoff fails only by being closed, so neither Serve has an error to tell.
@@ -119,7 +120,7 @@ func Serve(listener net.Listener, config Config) *Server {
 }
 
 // Routes lists everything that can be called.
-func (s *Server) Routes() []Route { return slices.Clone(s.routes) }
+func (s *Server) Routes() []Listed { return slices.Clone(s.routes) }
 
 // Close refuses new calls, gives running ones a short time, and cancels the rest.
 // It returns once every handler has, so a handler must not call it.

@@ -123,7 +123,7 @@ func TestEveryGRPCMethodIsARouteBehindTheInterceptors(t *testing.T) {
 		for _, method := range info.Methods {
 			name := routeName(&grpc.ServiceDesc{ServiceName: service}, method.Name)
 			s := status.Convert(f.conn.Invoke(ctx, "/"+service+"/"+method.Name, &emptypb.Empty{}, &emptypb.Empty{}))
-			listed := slices.ContainsFunc(f.Routes(), func(r Route) bool { return r.Name == name && r.Access != 0 })
+			listed := slices.ContainsFunc(f.Routes(), func(r Listed) bool { return r.Name == name && r.Access != 0 })
 			if s.Code() != codes.PermissionDenied || s.Message() != "token "+name || !listed {
 				t.Errorf("%s gave %v; listed: %v", name, s, listed)
 			}

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"cloud.google.com/go/datastore/admin/apiv1/adminpb"
 	"cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/api"
@@ -97,8 +96,8 @@ func (b bearer) Permit(call api.Call) error {
 		return fault.New(fault.Denied, "the token %q has the role %s, which is not enough for %s", b.Name, b.Role, call.Name)
 	case len(b.Projects) == 0 || call.Route == api.ReflectionRoute:
 		return nil
-	case call.Project == "" || usesNodeFiles(call):
-		return fault.New(fault.Denied, "the token %q is limited to projects, and this call of %s is not", b.Name, call.Name)
+	case call.Project == "" || spansProjects(call):
+		return fault.New(fault.Denied, "the token %q is limited to projects, and this call of %s is about the whole cluster", b.Name, call.Name)
 	case !slices.Contains(b.Projects, call.Project):
 		return fault.New(fault.Denied, "the token %q does not reach the project %q", b.Name, call.Project)
 	}
@@ -113,11 +112,6 @@ func accessFor(call api.Call) api.Access {
 	return call.Access
 }
 
-// usesNodeFiles reports whether a call names files on a node, where any project's exports may lie.
-func usesNodeFiles(call api.Call) bool {
-	switch call.Request.(type) {
-	case *adminpb.ImportEntitiesRequest, *adminpb.ExportEntitiesRequest:
-		return true
-	}
-	return false
-}
+// spansProjects reports whether a call reaches past the project that it names. Composite
+// indexes serve every project, and a node's files may hold any project's exports.
+func spansProjects(call api.Call) bool { return strings.HasPrefix(call.Name, "DatastoreAdmin.") }

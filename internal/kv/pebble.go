@@ -40,7 +40,7 @@ type Pebble struct {
 	rows *rowCache
 	db   *pebble.DB
 	lock *pebble.Lock
-	fs   vfs.FS
+	fs   *carefulFS
 	dir  string
 }
 
@@ -71,8 +71,9 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 		}
 		return nil, fmt.Errorf("%w (%w)", ErrLocked, err)
 	}
+	fs := &carefulFS{FS: o.FS, log: o.Logger}
 	options := &pebble.Options{
-		FS:                 o.FS,
+		FS:                 fs,
 		Lock:               lock,
 		Logger:             pebbleLogger{o.Logger},
 		FormatMajorVersion: pebble.FormatValueSeparation,
@@ -100,7 +101,7 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	return &Pebble{pebbleReader{db}, newRowCache(rowCacheSize), db, lock, o.FS, dir}, nil
+	return &Pebble{pebbleReader{db}, newRowCache(rowCacheSize), db, lock, fs, dir}, nil
 }
 
 func errDamaged(dir string, cause error) error {

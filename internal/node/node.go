@@ -41,6 +41,8 @@ type Config struct {
 	AnyReplica, ScatterRoots bool
 	// DeadAfter and Listen are as in placement.Config. DeadAfter may be left zero.
 	DeadAfter, Listen time.Duration
+	// Room is as in txn.Config.
+	Room func(adds bool) error
 	// Remember, if set, tells the network where the catalog says that a node was.
 	Remember func(id peer.NodeID, addr string)
 	// Fail is told of an error after which the node cannot go on. It must not call Stop.
@@ -147,7 +149,7 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 	n.Replica.Started()
 	n.Coordinator = txn.Start(txn.Config{
 		Host: n.Host, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
-		Cluster: n.Cluster, Settings: settings, ScatterRoots: c.ScatterRoots,
+		Cluster: n.Cluster, Settings: settings, ScatterRoots: c.ScatterRoots, Room: c.Room,
 	})
 	n.Cluster.Attach(n.Coordinator.Register(catalogRegister))
 	n.Cluster.StartMoves(n.Host)

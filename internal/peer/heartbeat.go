@@ -26,7 +26,18 @@ type Vitals struct {
 	Settled hlc.Timestamp
 	// SettledUnder is the version of the layout whose seats Settled speaks for.
 	SettledUnder uint64
+	Space        Space
 }
+
+// Space is how much room a node's disk has left.
+type Space uint8
+
+// The amounts of space, from the most.
+const (
+	SpaceAmple Space = iota
+	SpaceLow
+	SpaceOut
+)
 
 type liveness struct {
 	// incarnation differs each time that the node starts.
@@ -196,6 +207,7 @@ func (e *Endpoint) sendHeartbeat(l *link) {
 	b = wire.AppendUint(b, vitals.Catalog)
 	b = wire.AppendUint(b, vitals.Settled)
 	b = wire.AppendUint(b, vitals.SettledUnder)
+	b = wire.AppendUint(b, uint64(vitals.Space))
 	b = wire.AppendUint(b, e.syncs.Load())
 	b = wire.AppendUint(b, l.syncs.Load())
 	e.send(l.id, Replication, topicHeartbeat, b)
@@ -205,7 +217,7 @@ func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 	r := wire.NewReader(payload)
 	incarnation, sent, wall := r.Uint(), time.Duration(r.Int()), hlc.Timestamp(r.Int())
 	audible, ourIncarnation, echo := r.Bool(), r.Uint(), time.Duration(r.Int())
-	vitals := Vitals{Catalog: r.Uint(), Settled: hlc.Timestamp(r.Int()), SettledUnder: r.Uint()}
+	vitals := Vitals{Catalog: r.Uint(), Settled: hlc.Timestamp(r.Int()), SettledUnder: r.Uint(), Space: Space(r.Uint())}
 	theirSyncs, ourSyncs := r.Uint(), r.Uint()
 	l := e.links.Load().byID[from]
 	if r.Err() != nil || l == nil || !e.compareSyncs(l, theirSyncs, ourSyncs, ourIncarnation == e.incarnation) {

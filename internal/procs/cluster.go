@@ -4,6 +4,7 @@ package procs
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -26,6 +27,8 @@ type Config struct {
 	Flags []string
 	// Env, if set, gives NAME=value pairs to add to a node's environment.
 	Env func(*Node) []string
+	// TLS is how to reach nodes that are given --certs-dir.
+	TLS *tls.Config
 }
 
 // Cluster is a set of nodes. It is safe for concurrent use.
@@ -93,6 +96,7 @@ func (c *Cluster) newNode() (*Node, error) {
 		LogPath:   filepath.Join(c.config.Dir, name+".log"),
 		ports:     ports,
 		binary:    c.config.Binary,
+		tls:       c.config.TLS,
 	}
 	c.nodes = append(c.nodes, n)
 	return n, nil

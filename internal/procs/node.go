@@ -2,6 +2,7 @@ package procs
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"os"
 	"os/exec"
@@ -28,6 +29,7 @@ type Node struct {
 
 	ports     Ports
 	binary    string
+	tls       *tls.Config
 	args, env []string
 
 	starting sync.Mutex
@@ -114,7 +116,7 @@ func (n *Node) WaitReady(ctx context.Context) error {
 		if p == nil {
 			return n.errorf("is not running")
 		}
-		err := dial.Ready(ctx, n.Addr)
+		err := dial.Target{Addr: n.Addr, TLS: n.tls}.Ready(ctx)
 		if err == nil {
 			return nil
 		}

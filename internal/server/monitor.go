@@ -63,7 +63,7 @@ func answer[Reply any](name string, access api.Access, pattern string, ask func(
 }
 
 func (s *Server) countRequest(ctx context.Context, call api.Call, next func(context.Context) error) error {
-	if call.Request == nil || call.Access == api.Public {
+	if (call.Request == nil && !call.Refused) || call.Access == api.Public {
 		return next(ctx)
 	}
 	began := time.Now()

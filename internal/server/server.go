@@ -17,6 +17,7 @@ import (
 	"github.com/kindred-db/kindred/internal/certs"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
+	"github.com/kindred-db/kindred/internal/sched"
 )
 
 // Config describes a server. Start fills in the node's client address and Fail.
@@ -37,10 +38,11 @@ type Server struct {
 	// Addr is where clients dial.
 	Addr string
 
-	api    *api.Server
-	admin  *admin.Server
-	failed chan error
-	close  sync.Once
+	api     *api.Server
+	admin   *admin.Server
+	watches *sched.Tasks
+	failed  chan error
+	close   sync.Once
 }
 
 // OpenDir opens a data directory, making it if need be.
@@ -57,7 +59,7 @@ func OpenDir(dir string, log *slog.Logger) (*kv.Pebble, error) {
 
 // Start starts a node and serves it on listener, which it takes over. The engine stays the caller's.
 func Start(listener net.Listener, c Config) (*Server, error) {
-	s := &Server{Addr: listener.Addr().String(), failed: make(chan error, 1)}
+	s := &Server{Addr: listener.Addr().String(), watches: sched.NewTasks(sched.Real{}), failed: make(chan error, 1)}
 	c.Node.Self.ClientAddr = s.Addr
 	c.Node.Fail = func(err error) {
 		select {
@@ -65,9 +67,14 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 		default:
 		}
 	}
+	var space spaceWatch
+	c.Node.Room = space.room
 	var err error
 	if s.Node, err = node.Start(c.Node); err != nil {
 		return nil, errors.Join(err, listener.Close())
+	}
+	if disk, ok := c.Node.Engine.(*kv.Pebble); ok {
+		s.watches.Go(func(ctx context.Context) { space.run(ctx, s.Node, disk, c.Node.Log) })
 	}
 	c.API.Datastore, c.API.Ready, c.API.Logger = s.Node.Service, s.Node.Ready, c.Node.Log
 	s.admin = admin.New(s.Node, c.Files)
@@ -90,7 +97,7 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 }
 
 // Routes lists everything that can be called on the client port.
-func (s *Server) Routes() []api.Route { return s.api.Routes() }
+func (s *Server) Routes() []api.Listed { return s.api.Routes() }
 
 // Failed delivers the error, if any, after which the node cannot go on.
 func (s *Server) Failed() <-chan error { return s.failed }
@@ -98,6 +105,7 @@ func (s *Server) Failed() <-chan error { return s.failed }
 // Close lets running calls finish for a short time, and stops the node.
 func (s *Server) Close() (err error) {
 	s.close.Do(func() {
+		s.watches.Stop()
 		err = s.api.Close()
 		s.admin.Stop()
 		err = errors.Join(err, s.Node.Stop())

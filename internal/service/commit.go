@@ -25,7 +25,7 @@ func (s *Service) Commit(ctx context.Context, req *pb.CommitRequest) (*pb.Commit
 	var h txn.Handle
 	_, hasHandle := req.GetTransactionSelector().(*pb.CommitRequest_Transaction)
 	if hasHandle {
-		if h, err = txn.ParseHandle(req.GetTransaction()); err != nil {
+		if h, err = txn.ParseHandle(req.GetTransaction(), req.GetProjectId()); err != nil {
 			return nil, err
 		}
 		if h.Node != s.Endpoint.ID() {

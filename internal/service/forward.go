@@ -102,7 +102,7 @@ func (c ownerCall[Req, Resp, PReq, PResp]) read(ctx context.Context, s *Service,
 }
 
 // otherOwner returns the node that began a read's transaction, if it is in one and that is not this node.
-func (s *Service) otherOwner(options *pb.ReadOptions) (peer.NodeID, bool) {
-	h, err := txn.ParseHandle(options.GetTransaction())
+func (s *Service) otherOwner(project string, options *pb.ReadOptions) (peer.NodeID, bool) {
+	h, err := txn.ParseHandle(options.GetTransaction(), project)
 	return h.Node, err == nil && h.Node != s.Endpoint.ID()
 }

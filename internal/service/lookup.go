@@ -23,7 +23,7 @@ func (s *Service) Lookup(ctx context.Context, req *pb.LookupRequest) (resp *pb.L
 	if err != nil {
 		return nil, err
 	}
-	if owner, other := s.otherOwner(req.GetReadOptions()); other {
+	if owner, other := s.otherOwner(partition.Project, req.GetReadOptions()); other {
 		return ownerLookup.read(ctx, s, owner, req)
 	}
 	if len(req.GetKeys()) > maxLookupKeys {

@@ -33,7 +33,7 @@ func (s *Service) startReading(ctx context.Context, project string, options *pb.
 		r.how.At, err = s.readTime(ctx, choice.ReadTime)
 	case *pb.ReadOptions_Transaction:
 		var h txn.Handle
-		if h, err = txn.ParseHandle(choice.Transaction); err == nil {
+		if h, err = txn.ParseHandle(choice.Transaction, project); err == nil {
 			r.in, err = s.txn.Resume(h)
 		}
 	case *pb.ReadOptions_NewTransaction:

@@ -68,7 +68,7 @@ func (s *Service) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.Ru
 	if err != nil {
 		return nil, err
 	}
-	if owner, other := s.otherOwner(req.GetReadOptions()); other {
+	if owner, other := s.otherOwner(partition.Project, req.GetReadOptions()); other {
 		return ownerQuery.read(ctx, s, owner, req)
 	}
 	resp := &pb.RunQueryResponse{}
@@ -119,7 +119,7 @@ func (s *Service) RunAggregationQuery(ctx context.Context, req *pb.RunAggregatio
 	if err != nil {
 		return nil, err
 	}
-	if owner, other := s.otherOwner(req.GetReadOptions()); other {
+	if owner, other := s.otherOwner(partition.Project, req.GetReadOptions()); other {
 		return ownerAggregation.read(ctx, s, owner, req)
 	}
 	resp := &pb.RunAggregationQueryResponse{}

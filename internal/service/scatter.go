@@ -48,8 +48,12 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 		if !scoped && !slots.within(view.Held) {
 			return raftgroup.ErrNotHeld
 		}
+		held, err := s.queries.Take(ctx, 1)
+		if err != nil {
+			return err
+		}
+		defer s.queries.Give(held)
 		var rows replica.Rows
-		var err error
 		if scoped && !how.Eventual {
 			var group replica.Group
 			if group, err = view.Group(ancestor.Root()); err == nil {

@@ -9,6 +9,7 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
+	"github.com/kindred-db/kindred/internal/budget"
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/hlc"
 	"github.com/kindred-db/kindred/internal/indexes"
@@ -33,11 +34,18 @@ type Config struct {
 type Service struct {
 	pb.UnimplementedDatastoreServer
 	Config
-	txn *txn.Coordinator
+	txn     *txn.Coordinator
+	queries *budget.Budget
 }
 
+// queryLimit bounds the queries that read this node's rows at once, each with its own
+// budget of memory. A query takes its turn only when it has done waiting for replication.
+var queryLimit = budget.Limit{Size: 16, Queue: 512, Patience: 10 * time.Second}
+
 // New returns a service that refuses requests until the node has a cluster.
-func New(config Config) *Service { return &Service{Config: config} }
+func New(config Config) *Service {
+	return &Service{Config: config, queries: budget.New(config.Sched, "queries at once", queryLimit)}
+}
 
 // Open gives the service its coordinator. It must be called before the cluster has a catalog.
 func (s *Service) Open(c *txn.Coordinator) {

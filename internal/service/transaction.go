@@ -48,7 +48,7 @@ func (s *Service) Rollback(ctx context.Context, req *pb.RollbackRequest) (*pb.Ro
 	if _, err := s.accept(ctx, req.GetProjectId(), req.GetDatabaseId(), nil); err != nil {
 		return nil, err
 	}
-	h, err := txn.ParseHandle(req.GetTransaction())
+	h, err := txn.ParseHandle(req.GetTransaction(), req.GetProjectId())
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kindred-db/kindred/internal/proxy"
+)
+
+func init() { commands = append(commands, proxyCommand) }
+
+type proxyFlags struct {
+	logFlags
+	credentialFlags
+	addrs    []string
+	listen   string
+	insecure bool
+	config   proxy.Config
+}
+
+func proxyCommand() *cobra.Command {
+	var f proxyFlags
+	cmd := &cobra.Command{
+		Use:   "proxy",
+		Short: "Give unchanged programs one loopback address for a whole cluster",
+		Long: "Serve Datastore's API on loopback, with no TLS and no token, and pass each call on with both.\n\n" +
+			"Calls go to nodes that are ready and caught up, and move to another when one fails.\n" +
+			"A commit with no transaction is never sent twice.",
+		Example: "  kindred proxy --addr n1:8081,n2:8081,n3:8081 --ca ca.crt --token-file shop.token &\n" +
+			"  DATASTORE_EMULATOR_HOST=127.0.0.1:8080 ./shop",
+		Args: cobra.NoArgs,
+		// These variables, where set, are a node's. The proxy lends its token to all who reach it.
+		Annotations: map[string]string{flagsOnly: "listen insecure"},
+		RunE:        func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) },
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.addrs, "addr", nil, "the nodes' client `addresses`, as host:port")
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `host:port` for programs, over gRPC and HTTP")
+	flags.BoolVar(&f.insecure, "insecure", false, "listen beyond loopback, lending the token to all who connect")
+	addWebFlags(flags, &f.config.API.AllowHosts, &f.config.API.AllowOrigins)
+	f.addCredentials(flags)
+	f.add(flags, slog.LevelInfo)
+	_ = cmd.MarkFlagRequired("addr") // It fails only for a flag that does not exist.
+	return cmd
+}
+
+func (f *proxyFlags) run(ctx context.Context) error {
+	if !f.insecure {
+		if err := requireLoopback("--listen", f.listen, "Run a proxy beside each program, or give --insecure if the network is private."); err != nil {
+			return err
+		}
+	}
+	if len(f.addrs) == 0 {
+		return usagef("give --addr the address of at least one node")
+	}
+	for _, addr := range f.addrs {
+		if _, _, err := net.SplitHostPort(addr); err != nil {
+			return usagef("--addr: %w", err)
+		}
+		target, err := f.reach(addr)
+		if err != nil {
+			return err
+		}
+		f.config.Nodes = append(f.config.Nodes, target)
+	}
+	listener, err := net.Listen("tcp", f.listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	log := f.logger()
+	f.config.API.Logger = log
+	p, err := proxy.Start(listener, f.config)
+	if err != nil {
+		return err
+	}
+	log.Info("proxying", "DATASTORE_EMULATOR_HOST", listener.Addr().String())
+	<-ctx.Done()
+	return p.Close()
+}

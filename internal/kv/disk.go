@@ -1,0 +1,99 @@
+package kv
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// fullDiskPause is how long a write waits after it finds the disk full.
+const fullDiskPause = 200 * time.Millisecond
+
+// carefulFS makes files private to their owner, and rides out a full disk.
+//
+// Pebble must stop when it cannot write a log, so such a write waits for space.
+// A table's write fails, since Pebble then deletes the table and tries again. A
+// failed sync is never retried: the kernel may have dropped the pages.
+type carefulFS struct {
+	vfs.FS
+	log *slog.Logger
+	// waiting counts the writes that wait for space.
+	waiting atomic.Int32
+}
+
+func (fs *carefulFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	f := &carefulFile{fs: fs, expendable: strings.HasSuffix(name, ".sst") || strings.HasSuffix(name, ".blob")}
+	err := f.persist(func() (err error) {
+		f.File, err = fs.FS.Create(name, category)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if vfs.Root(fs.FS) == vfs.Default {
+		if err := os.Chmod(name, 0o600); err != nil {
+			return nil, errors.Join(err, f.Close())
+		}
+	}
+	return f, nil
+}
+
+func (fs *carefulFS) ReuseForWrite(oldName, newName string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := fs.FS.ReuseForWrite(oldName, newName, category)
+	if err != nil {
+		return nil, err
+	}
+	return &carefulFile{File: file, fs: fs}, nil
+}
+
+func (fs *carefulFS) Unwrap() vfs.FS { return fs.FS }
+
+type carefulFile struct {
+	vfs.File
+	fs         *carefulFS
+	expendable bool
+}
+
+func (f *carefulFile) Write(b []byte) (written int, err error) {
+	err = f.persist(func() error {
+		n, err := f.File.Write(b[written:])
+		written += n
+		return err
+	})
+	return written, err
+}
+
+func (f *carefulFile) persist(write func() error) error {
+	err := write()
+	if !errors.Is(err, syscall.ENOSPC) {
+		return err
+	}
+	if f.expendable {
+		time.Sleep(fullDiskPause) // Pebble would try again at once.
+		return err
+	}
+	f.fs.log.Error("the disk is full; writing waits until space is freed", "cause", err)
+	f.fs.waiting.Add(1)
+	defer f.fs.waiting.Add(-1)
+	for errors.Is(err, syscall.ENOSPC) {
+		time.Sleep(fullDiskPause)
+		err = write()
+	}
+	return err
+}
+
+// Space returns the free and the total bytes of the store's disk. While a
+// write waits for space none is free, whatever the file system says.
+func (p *Pebble) Space() (free, total uint64, err error) {
+	usage, err := p.fs.GetDiskUsage(p.dir)
+	if p.fs.waiting.Load() > 0 {
+		usage.AvailBytes = 0
+	}
+	return usage.AvailBytes, usage.TotalBytes, err
+}

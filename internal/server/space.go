@@ -1,0 +1,79 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/node"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/sched"
+)
+
+const (
+	spacePoll = 250 * time.Millisecond
+	// maxReserve is the space kept for work under way: commits, flushes and compactions.
+	maxReserve = 512 << 20
+)
+
+// spaceLeft judges a disk. Deletes may use half the reserve, since they are how to win it back.
+func spaceLeft(free, total uint64) peer.Space {
+	switch reserve := min(total/4, maxReserve); {
+	case free < reserve/2:
+		return peer.SpaceOut
+	case free < reserve:
+		return peer.SpaceLow
+	}
+	return peer.SpaceAmple
+}
+
+// spaceWatch refuses commits while any live node is short of disk. A node cannot
+// refuse replication, so the others must stop for it.
+type spaceWatch struct{ worst atomic.Pointer[shortage] }
+
+type shortage struct {
+	space peer.Space
+	node  string
+}
+
+// room is node.Config.Room.
+func (w *spaceWatch) room(adds bool) error {
+	worst := w.worst.Load()
+	if worst == nil || (worst.space == peer.SpaceLow && !adds) {
+		return nil
+	}
+	return fault.New(fault.Exhausted, "the node at %s is short of disk space, so nothing was written; commits resume when it has more, or is stopped", worst.node)
+}
+
+func (w *spaceWatch) run(ctx context.Context, n *node.Node, disk *kv.Pebble, log *slog.Logger) {
+	for own := peer.SpaceAmple; ctx.Err() == nil; _ = sched.Sleep(ctx, sched.Real{}, spacePoll) {
+		// A file system that cannot say is left to fail its writes.
+		if free, total, err := disk.Space(); err == nil && spaceLeft(free, total) != own {
+			own = spaceLeft(free, total)
+			n.Endpoint.UpdateVitals(func(v *peer.Vitals) { v.Space = own })
+			if own == peer.SpaceAmple {
+				log.Info("the disk has space again", "free_mib", free>>20)
+			} else {
+				log.Error("the disk is short of space, so the cluster refuses commits", "free_mib", free>>20)
+			}
+		}
+		w.worst.Store(worstShortage(n))
+	}
+}
+
+func worstShortage(n *node.Node) (worst *shortage) {
+	catalog := n.Cluster.Catalog()
+	if catalog == nil {
+		return nil
+	}
+	for _, member := range catalog.Nodes {
+		space := n.Endpoint.Vitals(member.ID).Space
+		if space != peer.SpaceAmple && n.Endpoint.Up(member.ID) && (worst == nil || space > worst.space) {
+			worst = &shortage{space, member.PeerAddr}
+		}
+	}
+	return worst
+}
