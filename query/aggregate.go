@@ -75,7 +75,26 @@ func CompileAggregation(p entity.Partition, sent *pb.AggregationQuery) (*Aggrega
 	if q.limit != noLimit {
 		a.enough = min(a.enough, int64(q.limit))
 	}
+	q.followAggregated()
 	return a, nil
+}
+
+// followAggregated makes summed properties part of the order, as projected ones are
+// and as Google's service has them, so that a limit takes the same rows. A cursor
+// was made without them, and keeps its order.
+func (q *Query) followAggregated() {
+	if len(q.aggregated) == 0 || len(q.projected) > 0 || q.start != nil || q.end != nil || hasColumn(q.orders, entity.KeyProperty) {
+		return
+	}
+	last := len(q.columns) - 1
+	if !q.columns[last].IsKey() || (last == 0 && len(q.inequalities) > 0) {
+		return // The key already decides the order.
+	}
+	q.columns = withColumns(withColumns(q.columns[:last], slices.Sorted(slices.Values(q.aggregated))...), entity.KeyProperty)
+	// One property alone is answered from its index, with a row for each value.
+	if len(q.columns) == 2 && len(q.distinct) == 0 {
+		q.projected, q.resultType = q.aggregated, pb.EntityResult_PROJECTION
+	}
 }
 
 func (a *Aggregation) output(sent *pb.AggregationQuery_Aggregation) (output, error) {

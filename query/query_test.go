@@ -236,6 +236,15 @@ func TestSumsAreExact(t *testing.T) {
 	}
 }
 
+func TestSumFollowsItsPropertysIndex(t *testing.T) {
+	s := newStore(nil, numbered(4, func(id int) qt.Props { return qt.Props{"a": 50 - 10*id} })...)
+	batch, stats, err := must(CompileAggregation(partition, qt.Over(limit(qt.Select("A", nil), 2), "sum a"))).Run(t.Context(), s.source())
+	check(err)
+	if got := batch.AggregationResults[0].AggregateProperties["property_1"].GetIntegerValue(); got != 10+20 || stats.Entities != 0 {
+		t.Errorf("the sum of two is %d, from %d entities; want the two least values, from the index alone", got, stats.Entities)
+	}
+}
+
 // exploding holds an entity whose projection has a hundred thousand million rows.
 func exploding() (*store, *pb.Query) {
 	return newStore(nil, qt.Entity(key("A", 1), qt.Props{"a": upTo(5000), "b": upTo(5000), "c": upTo(4000)})), qt.Project(qt.Select("A", nil), "a", "b", "c")

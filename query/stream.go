@@ -71,7 +71,7 @@ func (s *directStream) accept() bool {
 	r, q := s.r, s.r.q
 	// An entity that is returned once has its place at its first row, which another entry or branch may hold.
 	mayRepeat := q.oncePerEntity() && len(q.columns) > 1 && (len(q.branches) > 1 || s.entries.several())
-	certain := s.p.exact && !mayRepeat && !s.alone && len(q.aggregated) == 0
+	certain := s.p.exact && !mayRepeat && !s.alone && (len(q.aggregated) == 0 || !q.oncePerEntity())
 	if certain && r.src.Keep == nil {
 		return true
 	}

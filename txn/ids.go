@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/fault"
@@ -60,6 +61,16 @@ func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
 		if err != nil {
 			// Whatever became of the lease, the caller's own work has not begun.
 			return 0, fault.New(fault.Unavailable, "cannot allocate IDs: %v", raftgroup.ErrUnreachable)
+		}
+	}
+}
+
+// leaseEarly takes the first lease once the cluster is in reach, so that no client waits for it.
+func (c *Coordinator) leaseEarly(ctx context.Context) {
+	for pause := time.Millisecond; sched.Sleep(ctx, c.Sched, pause) == nil; pause = min(2*pause, time.Second) {
+		if c.Host.Layout()[raftgroup.SystemSlot].HasMajority(c.Endpoint.Up) {
+			_, _ = c.nextID(ctx) // If this fails, the first client tries again.
+			return
 		}
 	}
 }

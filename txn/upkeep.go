@@ -12,6 +12,7 @@ import (
 )
 
 func (c *Coordinator) startUpkeep() {
+	c.tasks.Go(c.leaseEarly)
 	c.tasks.Every(100*time.Millisecond, c.recoverLocks)
 	c.tasks.Every(100*time.Millisecond, c.rejoin())
 	c.tasks.Every(time.Second, func(ctx context.Context) {

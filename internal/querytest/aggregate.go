@@ -22,6 +22,7 @@ func Aggregate(entities []*pb.Entity, a *pb.AggregationQuery) *pb.AggregationRes
 		}
 	}
 	e := newEvaluation(a.GetNestedQuery())
+	e.orderBySummed(required)
 	rows := e.rows(entities, required)
 	result := &pb.AggregationResult{AggregateProperties: map[string]*pb.Value{}}
 	unnamed := 0
@@ -38,6 +39,24 @@ func Aggregate(entities []*pb.Entity, a *pb.AggregationQuery) *pb.AggregationRes
 		result.AggregateProperties[cmp.Or(one.Alias, fmt.Sprint("property_", unnamed))] = value
 	}
 	return result
+}
+
+// orderBySummed puts the summed properties before a key order that is only implied.
+func (e *evaluation) orderBySummed(names []string) {
+	asked := slices.ContainsFunc(e.q.Order, func(o *pb.PropertyOrder) bool { return o.Property.Name == keyName }) && len(forcedValues(e.q.Filter, keyName)) == 0
+	keyRange := e.column(keyName) == 0 && len(inequalities(e.branches)) > 0
+	if len(names) == 0 || len(e.projection) > 0 || asked || keyRange {
+		return
+	}
+	e.orders = e.orders[:len(e.orders)-1]
+	for _, name := range append(slices.Sorted(slices.Values(names)), keyName) {
+		if e.column(name) < 0 {
+			e.orders = append(e.orders, order{name: name})
+		}
+	}
+	if len(e.orders) == 2 && len(e.distinct) == 0 {
+		e.projection = names[:1]
+	}
 }
 
 func (e *evaluation) numbers(rows []row, name string) []*pb.Value {
