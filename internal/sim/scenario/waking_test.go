@@ -163,3 +163,33 @@ func TestUnknownCommandStopsTheNode(t *testing.T) {
 		t.Errorf("the run ended with %v", err)
 	}
 }
+
+// A node that came back behind its own log could lead, and stamp a version below the one that it replaces.
+func TestClockRestartsAboveEveryStoredStamp(t *testing.T) {
+	for kept, batches := 0, 1; kept <= batches; kept++ {
+		playOnce(t, 1, three, func(s *script) {
+			g := s.groupAt(0)
+			s.put(0, g.Key, 1)
+			s.settle()
+			s.sleep(2 * time.Second)
+			s.drop(func(f sim.Frame) bool { return f.To == 1 && g.in(f) })
+			stamps := []time.Time{{}, {}, s.put(0, g.Key, 2), s.put(0, g.Key, 3)}
+			// Both entries arrive at once, already committed, so applying them takes several batches.
+			disk := s.Machines[1].Disk
+			disk.SyncTime, s.Network.Filter = slowSync, nil
+			s.put(0, g.child(1), 1)
+			s.until(time.Second, "it has applied both", func() bool { return s.read(1, eventual, g.Key)[0] == 3 })
+			if disk.SyncTime, batches = time.Millisecond, disk.Unsynced(); batches < 2 {
+				s.failf("only %d batches are unsynced", batches)
+			}
+			state := disk.AfterPowerCut(kept)
+			s.CutPower(1)
+			s.Machines[1].Disk, s.Machines[1].Skew = state, -time.Hour
+			s.Isolate(1)
+			s.restart(1)
+			if stored, now := stamps[s.read(1, eventual, g.Key)[0]], s.node(1).Clock.Now().Time(); now.Before(stored) {
+				s.failf("with %d batches kept, the clock is at %v, behind an entry of %v", kept, now, stored)
+			}
+		})
+	}
+}
