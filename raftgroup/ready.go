@@ -60,6 +60,9 @@ func (h *Host) takeReady(g *group) {
 		h.progressed(g)
 		mustSync = true
 	}
+	if mustSync {
+		h.afterSync() // Applying may flush, and no stamp may reach the store ahead of the clock's bound.
+	}
 	for _, e := range ready.CommittedEntries {
 		h.apply(g, Position{e.GetTerm(), n.unshift(e.GetIndex())}, e.GetData())
 	}
