@@ -76,7 +76,7 @@ func (w *World) Run(limit time.Duration, main func(p *Process) error) error {
 		e := heap.Pop(&w.events).(event)
 		w.now = e.at
 		if e.do != nil {
-			e.do()
+			w.guard(nil, e.do)
 		} else if e.task.wait == e.wait {
 			w.resume(e.task)
 		}
@@ -129,16 +129,22 @@ type task struct {
 
 var errKilled = errors.New("the process was killed")
 
+// guard makes a panic the run's failure, so that it is reported with its seed.
+// Events need it too, since delivering a frame can run a node's code.
+func (w *World) guard(p *Process, run func()) {
+	defer func() {
+		if cause := recover(); cause != nil && (p == nil || !p.dead) {
+			w.Fail(fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
+		}
+	}()
+	run()
+}
+
 func (w *World) spawn(p *Process, run func()) {
 	t := &task{process: p}
 	t.next, t.stop = iter.Pull(func(yield func(struct{}) bool) {
-		defer func() {
-			if cause := recover(); cause != nil && !p.dead {
-				w.Fail(fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
-			}
-		}()
 		t.yield = yield
-		run()
+		w.guard(p, run)
 	})
 	p.tasks = append(p.tasks, t)
 	w.wakeSoon(t)

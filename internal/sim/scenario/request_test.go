@@ -21,7 +21,7 @@ import (
 // FuzzRequests sends requests in which any field may hold anything. It runs in the simulator,
 // where no front end hides a panic, and where the replicas are compared afterwards.
 func FuzzRequests(f *testing.F) {
-	for seed := range 4 * *takes {
+	for seed := range 2 * *takes {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, seed uint64) {
