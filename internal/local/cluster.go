@@ -37,6 +37,8 @@ type Config struct {
 	Factor int
 	// Dir, if set, holds a data directory for each node.
 	Dir string
+	// Engines, by node, replace the stores that the cluster would open. It closes them.
+	Engines map[int]kv.Engine
 	// Addrs are the client addresses of the first nodes.
 	Addrs []string
 	// LinkDelay slows replication by this much each way.
@@ -141,7 +143,7 @@ func (c *Cluster) each(work func(i int) error) error {
 
 func (c *Cluster) open(i int) (err error) {
 	m := c.members[i]
-	if m.engine = kv.NewMemory(); c.config.Dir != "" {
+	if m.engine = cmp.Or[kv.Engine](c.config.Engines[i], kv.NewMemory()); c.config.Dir != "" && c.config.Engines[i] == nil {
 		disk, err := server.OpenDir(filepath.Join(c.config.Dir, fmt.Sprintf("node%d", i)), c.config.Server.Node.Log)
 		if err != nil {
 			return err

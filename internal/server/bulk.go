@@ -74,7 +74,11 @@ func (s *Server) load(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) snapshot(r *http.Request, sel service.Selection) (service.Snapshot, error) {
 	sel.Project = cmp.Or(r.PathValue("project"), sel.Project)
-	return s.Node.Service.Snapshot(r.Context(), sel)
+	snapshot, err := s.Node.Service.Snapshot(r.Context(), sel)
+	if r.PathValue("project") != "" {
+		snapshot.Indexes = nil // They name other projects' kinds and properties, and only a backup needs them.
+	}
+	return snapshot, err
 }
 
 func (s *Server) scan(w http.ResponseWriter, r *http.Request) error {

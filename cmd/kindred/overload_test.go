@@ -1,0 +1,104 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/kindred-db/kindred/internal/bench"
+	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/procs"
+)
+
+var (
+	overloadPhase   = flag.Duration("overload", 0, "measure overload, with phases of this length")
+	overloadTimes   = flag.Int("overload-times", 10, "how many times a workload's usual clients to overload a node with")
+	overloadRecords = flag.Int("overload-records", bench.DefaultPreload, "how many records to load first")
+)
+
+// patientStore pauses after a refusal, as the error asks, and counts it as a lost race.
+type patientStore struct{ bench.Store }
+
+func backOff(err error) error {
+	if status.Code(err) != codes.ResourceExhausted {
+		return err
+	}
+	time.Sleep(100 * time.Millisecond)
+	return bench.ErrConflict
+}
+
+func (s patientStore) Insert(ctx context.Context, records []bench.Record) error {
+	return backOff(s.Store.Insert(ctx, records))
+}
+
+func (s patientStore) Get(ctx context.Context, id string) (bench.Record, error) {
+	record, err := s.Store.Get(ctx, id)
+	return record, backOff(err)
+}
+
+func (s patientStore) Newest(ctx context.Context, limit int) ([]bench.Record, error) {
+	records, err := s.Store.Newest(ctx, limit)
+	return records, backOff(err)
+}
+
+// TestOverload sends all the load to one node of three: a workload's usual
+// clients, which saturate it, then many times as many, and then the usual again.
+func TestOverload(t *testing.T) {
+	if *overloadPhase == 0 {
+		t.Skip("a measurement; run it with -overload 3s")
+	}
+	ctx := t.Context()
+	binary, err := procs.Build(ctx, t.TempDir())
+	noError(t, err)
+	cluster, err := procs.Start(ctx, procs.Config{Binary: binary, Dir: t.TempDir(), Nodes: 3})
+	noError(t, err)
+	defer cluster.Close()
+	client, err := dial.Client(ctx, cluster.Node(0).Addr, "overload")
+	noError(t, err)
+	defer client.Close()
+	loaded, err := bench.Load(ctx, []bench.Store{patientStore{bench.Datastore{Client: client}}}, *overloadRecords)
+	noError(t, err)
+	workloads, err := bench.Select([]string{"get", "query", "insert", "batch"})
+	noError(t, err)
+
+	const row = "%-8s %8v %10v %10v %6v %10v %10v %10v\n"
+	fmt.Printf(row, "WORKLOAD", "CLIENTS", "USUAL/S", "LOADED/S", "KEPT", "REFUSED", "AFTER/S", "PEAK MIB")
+	for _, usual := range workloads {
+		heavy := usual
+		heavy.Clients *= *overloadTimes
+		before, err1 := loaded.Run(ctx, usual, *overloadPhase)
+		during, err2 := loaded.Run(ctx, heavy, *overloadPhase)
+		after, err3 := loaded.Run(ctx, usual, *overloadPhase)
+		noError(t, errors.Join(err1, err2, err3))
+		kept, memory := during.PerSecond()/before.PerSecond(), peakMiB(t, cluster)
+		fmt.Printf(row, usual.Name, heavy.Clients, int(before.PerSecond()), int(during.PerSecond()),
+			fmt.Sprintf("%.0f%%", 100*kept), during.Conflicts, int(after.PerSecond()), memory)
+		if kept < 0.8 || after.PerSecond() < 0.8*before.PerSecond() || memory > 1024 || before.Conflicts+after.Conflicts > 0 {
+			t.Errorf("%s falls short: a node should keep 80%% of its throughput during and after, stay within 1 GiB, and refuse no usual load", usual.Name)
+		}
+	}
+}
+
+// peakMiB is the most memory that any node has had resident.
+func peakMiB(t *testing.T, cluster *procs.Cluster) (peak int) {
+	for _, n := range cluster.Nodes() {
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", n.PID()))
+		noError(t, errors.Join(n.Crashed(), err))
+		_, rest, _ := strings.Cut(string(text), "VmHWM:")
+		var kib int
+		_, err = fmt.Sscan(rest, &kib)
+		noError(t, err)
+		peak = max(peak, kib>>10)
+	}
+	return peak
+}

@@ -1,0 +1,130 @@
+package server_test
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"cloud.google.com/go/datastore"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/local"
+)
+
+// smallDisk is a disk of 1,000 MiB that can lose power.
+type smallDisk struct {
+	vfs.FS
+	memory  *vfs.MemFS
+	freeMiB atomic.Uint64
+	// full fails writes, as when space runs out between two looks.
+	full atomic.Bool
+}
+
+func newSmallDisk() *smallDisk {
+	d := &smallDisk{memory: vfs.NewCrashableMem()}
+	d.freeMiB.Store(1000)
+	d.FS = errorfs.Wrap(d.memory, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if d.full.Load() && (op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpCreate) {
+			return syscall.ENOSPC
+		}
+		return nil
+	}))
+	return d
+}
+
+func (d *smallDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{AvailBytes: d.freeMiB.Load() << 20, TotalBytes: 1000 << 20}, nil
+}
+
+func openOn(fs vfs.FS) *kv.Pebble {
+	return must(kv.OpenPebble("/data", kv.PebbleOptions{FS: fs, CacheSize: 1 << 20, Logger: slog.New(slog.DiscardHandler)}))
+}
+
+// startOn starts a cluster whose last node is on the given disk, and returns a client of its first.
+func startOn(t *testing.T, nodes int, fs vfs.FS) (*local.Cluster, *datastore.Client) {
+	engines := map[int]kv.Engine{nodes - 1: openOn(fs)}
+	for i := range nodes - 1 {
+		engines[i] = openOn(newSmallDisk())
+	}
+	cluster := must(local.Start(t.Context(), local.Config{Nodes: nodes, Engines: engines}))
+	client := must(dial.Client(t.Context(), cluster.Addr(0), "p"))
+	t.Cleanup(func() { must(0, errors.Join(client.Close(), cluster.Close())) })
+	return cluster, client
+}
+
+func refused(err error) error {
+	if status.Code(err) != codes.ResourceExhausted || !strings.Contains(err.Error(), "disk space") {
+		return fmt.Errorf("not a refusal for lack of space: %w", err)
+	}
+	return nil
+}
+
+func TestCommitsStopWhileAnyLiveNodeIsShortOfSpace(t *testing.T) {
+	t.Parallel()
+	disk, ctx := newSmallDisk(), t.Context()
+	cluster, client := startOn(t, 3, disk)
+	kept, spare, unwritten := datastore.NameKey("K", "kept", nil), datastore.NameKey("K", "spare", nil), datastore.NameKey("K", "unwritten", nil)
+	put := func() error { return failure(client.Put(ctx, spare, &note{})) }
+	must(client.Put(ctx, kept, &note{}))
+
+	disk.freeMiB.Store(200)
+	eventually(t, "puts are refused", func() error { return refused(put()) })
+	must(0, refused(failure(client.RunInTransaction(ctx, func(tx *datastore.Transaction) error { return failure(tx.Put(unwritten, &note{})) }))))
+	must(0, errors.Join(client.Get(ctx, kept, &note{}), client.Delete(ctx, spare)))
+
+	disk.freeMiB.Store(100)
+	eventually(t, "deletes are refused", func() error { return refused(client.Delete(ctx, spare)) })
+	must(client.RunInTransaction(ctx, func(tx *datastore.Transaction) error { return tx.Get(kept, &note{}) }))
+
+	disk.freeMiB.Store(900)
+	eventually(t, "puts resume", put)
+	if err := client.Get(ctx, unwritten, &note{}); !errors.Is(err, datastore.ErrNoSuchEntity) {
+		t.Errorf("reading a refused write gave %v", err)
+	}
+
+	disk.freeMiB.Store(0)
+	eventually(t, "puts are refused", func() error { return refused(put()) })
+	must(0, cluster.Stop(ctx, 2))
+	eventually(t, "the others go on without it", put)
+}
+
+func TestAWriteToAFullDiskIsAnsweredOnlyOnceItIsKept(t *testing.T) {
+	t.Parallel()
+	disk, ctx := newSmallDisk(), t.Context()
+	cluster, client := startOn(t, 1, disk)
+	t.Cleanup(func() { disk.full.Store(false) })
+	before, caught := datastore.NameKey("K", "before", nil), datastore.NameKey("K", "caught", nil)
+	must(client.Put(ctx, before, &note{}))
+
+	disk.full.Store(true)
+	answered := make(chan error, 1)
+	go func() { answered <- failure(client.Put(ctx, caught, &note{})) }()
+	eventually(t, "the node notices", func() error { return refused(cluster.Node(0).Coordinator.Room(true)) })
+	must(0, refused(failure(client.Put(ctx, before, &note{}))))
+	must(client.GetAll(ctx, datastore.NewQuery("K").KeysOnly(), nil))
+	var early error
+	select {
+	case early = <-answered:
+		must(0, refused(early)) // The node's own upkeep met the full disk first.
+	default:
+	}
+
+	disk.full.Store(false)
+	if early == nil {
+		must(0, <-answered)
+	} else {
+		eventually(t, "the put is taken", func() error { return failure(client.Put(ctx, caught, &note{})) })
+	}
+	_, afterPowerCut := startOn(t, 1, disk.memory.CrashClone(vfs.CrashCloneCfg{}))
+	must(0, afterPowerCut.GetMulti(ctx, []*datastore.Key{before, caught}, make([]note, 2)))
+	eventually(t, "puts resume", func() error { return failure(client.Put(ctx, before, &note{})) })
+}

@@ -1,0 +1,179 @@
+package server_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"cloud.google.com/go/datastore"
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"golang.org/x/oauth2"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/oauth"
+	"google.golang.org/grpc/status"
+
+	"github.com/kindred-db/kindred/internal/auth"
+	"github.com/kindred-db/kindred/internal/certs"
+	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/placement"
+)
+
+// connect is the function in docs/security.md.
+func connect(ctx context.Context, addr, project, caFile, token string) (*datastore.Client, error) {
+	transport, err := credentials.NewClientTLSFromFile(caFile, "")
+	if err != nil {
+		return nil, err
+	}
+	bearer := oauth.TokenSource{TokenSource: oauth2.StaticTokenSource(&oauth2.Token{AccessToken: token})}
+	return datastore.NewClient(ctx, project,
+		option.WithEndpoint(addr),
+		option.WithoutAuthentication(), // none of Google's
+		option.WithGRPCDialOption(grpc.WithTransportCredentials(transport)),
+		option.WithGRPCDialOption(grpc.WithPerRPCCredentials(bearer)))
+}
+
+type note struct{ Text string }
+
+func TestTheGoClientWithATokenOfEachRole(t *testing.T) {
+	t.Setenv("DATASTORE_EMULATOR_HOST", "")
+	s, ctx, key := newSecured(t).dev(3), t.Context(), datastore.NameKey("Note", "n", nil)
+	client := func(token string, node int) *datastore.Client {
+		c := must(connect(ctx, s.servers[node].Addr, "shop", filepath.Join(s.dir, certs.CAFile), token))
+		t.Cleanup(func() { c.Close() })
+		return c
+	}
+	writerToken := s.mint("w", "writer", "shop")
+	writer, reader := client(writerToken, 1), client(s.mint("r", "reader"), 2)
+	must(writer.Put(ctx, key, &note{"hello"}))
+
+	var got note
+	must(reader.RunInTransaction(ctx, func(tx *datastore.Transaction) error { return tx.Get(key, &got) }))
+	if err := must(reader.NewTransaction(ctx)).Rollback(); err != nil || got.Text != "hello" {
+		t.Errorf("a reader read %q, and its rollback gave %v", got.Text, err)
+	}
+	_, err := reader.RunInTransaction(ctx, func(tx *datastore.Transaction) error { return tx.Delete(key) })
+	if status.Code(err) != codes.PermissionDenied || reader.Get(ctx, key, &got) != nil {
+		t.Errorf("a reader's delete gave %v", err)
+	}
+
+	listed := must(dial.Call[[]placement.Token](ctx, s.as(s.keyholder(), 2), http.MethodGet, server.TokensPath, struct{}{}))
+	if len(listed) != 2 || listed[0].Name != "w" || listed[0].Hash != nil {
+		t.Errorf("the list is %+v", listed)
+	}
+	s.revoke("w")
+	if err := writer.Get(ctx, key, &got); status.Code(err) != codes.Unauthenticated {
+		t.Errorf("a revoked token gave %v on another node", err)
+	}
+}
+
+func TestTokensAreCheckedAndStoredHashed(t *testing.T) {
+	s := newSecured(t).serve()
+	secret := []byte(s.mint("taken", "admin"))
+	named := false
+	must(0, kv.Scan(s.engine, nil, func(_, value []byte) error {
+		if named = named || bytes.Contains(value, []byte(`"taken"`)); bytes.Contains(value, secret) {
+			return errors.New("the token is on disk")
+		}
+		return nil
+	}))
+	if !named {
+		t.Error("the token's record is not on disk")
+	}
+	for _, c := range []struct {
+		grant auth.Grant
+		want  fault.Kind
+	}{
+		{auth.Grant{Name: "taken", Role: "reader"}, fault.Exists},
+		{auth.Grant{Name: "a/b", Role: "reader"}, fault.Invalid},
+		{auth.Grant{Name: "n", Role: "root"}, fault.Invalid},
+		{auth.Grant{Name: "n", Role: "reader", Projects: []string{""}}, fault.Invalid},
+	} {
+		if _, err := dial.Call[server.NewToken](t.Context(), s.as(string(secret), 0), http.MethodPost, server.TokensPath, c.grant); !fault.Is(err, c.want) {
+			t.Errorf("%+v gave %v", c.grant, err)
+		}
+	}
+}
+
+func keyIn(project string) *pb.Key {
+	return &pb.Key{PartitionId: &pb.PartitionId{ProjectId: project}, Path: []*pb.Key_PathElement{{Kind: "K", IdType: &pb.Key_PathElement_Id{Id: 1}}}}
+}
+
+func upsertIn(project string) []*pb.Mutation {
+	return []*pb.Mutation{{Operation: &pb.Mutation_Upsert{Upsert: &pb.Entity{Key: keyIn(project)}}}}
+}
+
+func (s *secured) rpcs(token string, node int) pb.DatastoreClient {
+	conn := must(s.as(token, node).Conn())
+	s.t.Cleanup(func() { conn.Close() })
+	return pb.NewDatastoreClient(conn)
+}
+
+func failure[T any](_ T, err error) error { return err }
+
+func TestARequestCannotNameAnotherProjectWithin(t *testing.T) {
+	s, ctx, theirs := newSecured(t).serve(), t.Context(), []*pb.Key{keyIn("theirs")}
+	c := s.rpcs(s.mint("w", "writer", "ours"), 0)
+	gql := func(text string) *pb.RunQueryRequest {
+		return &pb.RunQueryRequest{ProjectId: "ours", QueryType: &pb.RunQueryRequest_GqlQuery{GqlQuery: &pb.GqlQuery{QueryString: text, AllowLiterals: true}}}
+	}
+	must(c.RunQuery(ctx, gql("SELECT * WHERE __key__ HAS ANCESTOR KEY(PROJECT('ours'), K, 1)")))
+	elsewhere, incomplete := gql("SELECT * FROM K"), keyIn("theirs")
+	elsewhere.PartitionId, incomplete.Path[0].IdType = theirs[0].GetPartitionId(), nil
+	for name, err := range map[string]error{
+		"a lookup":        failure(c.Lookup(ctx, &pb.LookupRequest{ProjectId: "ours", Keys: theirs})),
+		"a mutation":      failure(c.Commit(ctx, &pb.CommitRequest{ProjectId: "ours", Mode: pb.CommitRequest_NON_TRANSACTIONAL, Mutations: upsertIn("theirs")})),
+		"a reservation":   failure(c.ReserveIds(ctx, &pb.ReserveIdsRequest{ProjectId: "ours", Keys: theirs})),
+		"an allocation":   failure(c.AllocateIds(ctx, &pb.AllocateIdsRequest{ProjectId: "ours", Keys: []*pb.Key{incomplete}})),
+		"a partition":     failure(c.RunQuery(ctx, elsewhere)),
+		"an ancestor":     failure(c.RunQuery(ctx, gql("SELECT * WHERE __key__ HAS ANCESTOR KEY(PROJECT('theirs'), K, 1)"))),
+		"a filter by key": failure(c.RunQuery(ctx, gql("SELECT * WHERE __key__ = KEY(PROJECT('theirs'), K, 1)"))),
+	} {
+		if status.Code(err) != codes.InvalidArgument {
+			t.Errorf("%s gave %v", name, err)
+		}
+	}
+	if _, err := c.Lookup(ctx, &pb.LookupRequest{Keys: theirs}); status.Code(err) != codes.PermissionDenied {
+		t.Errorf("a request with no project gave %v", err)
+	}
+}
+
+func TestAHandleIsOfNoUseInAnotherProject(t *testing.T) {
+	s, ctx := newSecured(t).dev(3), t.Context()
+	owner, token := s.rpcs(s.mint("owner", "writer", "theirs"), 0), s.mint("other", "writer", "ours")
+	handle := must(owner.BeginTransaction(ctx, &pb.BeginTransactionRequest{ProjectId: "theirs"})).GetTransaction()
+	body := slices.Clone(handle[:len(handle)-crc32.Size])
+	mended := binary.BigEndian.AppendUint32(body, crc32.ChecksumIEEE(slices.Concat(body, []byte("ours"))))
+
+	for node := range 2 {
+		other := s.rpcs(token, node)
+		for _, h := range [][]byte{handle, mended} {
+			retry := &pb.TransactionOptions{Mode: &pb.TransactionOptions_ReadWrite_{ReadWrite: &pb.TransactionOptions_ReadWrite{PreviousTransaction: h}}}
+			must(other.BeginTransaction(ctx, &pb.BeginTransactionRequest{ProjectId: "ours", TransactionOptions: retry}))
+			within := &pb.ReadOptions{ConsistencyType: &pb.ReadOptions_Transaction{Transaction: h}}
+			if _, err := other.Lookup(ctx, &pb.LookupRequest{ProjectId: "ours", Keys: []*pb.Key{keyIn("ours")}, ReadOptions: within}); err == nil {
+				t.Error("a read ran in another project's transaction")
+			}
+			_, _ = other.Rollback(ctx, &pb.RollbackRequest{ProjectId: "ours", Transaction: h}) // What counts is that the owner's commit succeeds.
+			_, err := other.Commit(ctx, &pb.CommitRequest{ProjectId: "ours", Mutations: upsertIn("ours"), TransactionSelector: &pb.CommitRequest_Transaction{Transaction: h}})
+			if want := map[bool]codes.Code{false: codes.InvalidArgument, true: codes.Aborted}[bytes.Equal(h, mended)]; status.Code(err) != want {
+				t.Errorf("a commit in another project's transaction gave %v, not %v", err, want)
+			}
+		}
+	}
+	must(owner.Commit(ctx, &pb.CommitRequest{ProjectId: "theirs", Mutations: upsertIn("theirs"), TransactionSelector: &pb.CommitRequest_Transaction{Transaction: handle}}))
+	if _, err := owner.Rollback(ctx, &pb.RollbackRequest{ProjectId: "theirs", Transaction: handle}); err == nil {
+		t.Error("a committed transaction was rolled back, on the strength of another project's abort")
+	}
+}
