@@ -100,6 +100,7 @@ func Examine(survivors []Survivor) (*Wreck, error) {
 func (w *Wreck) Refound(stores []kv.Engine, s sched.Scheduler) error {
 	c := w.Catalog.clone()
 	c.Cluster, c.Version, c.Nodes, c.Absences, c.Moves = peer.ClusterID(s.Random()|1), 1, nil, nil, nil
+	c.Reset, c.Pins = nil, nil // The one is done, and the history that the others keep is gone.
 	for range stores {
 		c.Nodes = append(c.Nodes, Node{ID: peer.NodeID(s.Random() | 1)}) // Each gives its addresses when it starts.
 	}

@@ -80,6 +80,7 @@ func (s *Salvage) Run(all []Remains) (groups int, err error) {
 }
 
 func (s *Salvage) commit() {
+	s.Machine.Flushing(s.batch)
 	check(s.batch.Commit())
 	s.Machine.Flushed()
 }

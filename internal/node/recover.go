@@ -44,6 +44,7 @@ func Recover(wreck *placement.Wreck, stores []kv.Engine, s sched.Scheduler) (fou
 	if err != nil {
 		return found, err
 	}
+	machine.DivideBy(wreck.Catalog.Slots)
 	salvage := raftgroup.Salvage{
 		Engine: first, Machine: machine, Clock: clock, Layout: wreck.Catalog.Slots, Omit: raftgroup.ID(txn.RegisterKey(catalogRegister)),
 	}

@@ -153,7 +153,7 @@ func (s *script) heal() {
 	s.Network.Filter = nil
 	s.must(s.Heal())
 	s.until(10*time.Second, "all nodes are in touch", func() bool {
-		return !slices.ContainsFunc(s.Machines, func(m *trial.Machine) bool {
+		return !slices.ContainsFunc(s.Members(), func(m *trial.Machine) bool {
 			catalog := m.Node.Cluster.Catalog()
 			return slices.ContainsFunc(catalog.NodeIDs(), func(id peer.NodeID) bool {
 				return id != m.Node.Endpoint.ID() && !m.Node.Endpoint.UpToDate(id, catalog.Version)

@@ -51,6 +51,9 @@ func kindsOn(disk kv.Reader) (kinds []string) {
 // trueUsage checks each node's counters against the rows that it holds.
 func (c *Cluster) trueUsage() error {
 	for i, m := range c.Machines {
+		if m.Node == nil {
+			continue
+		}
 		var counted, held replica.Usage
 		measure := func(space kv.Space, rows, bytes *int64) error {
 			return kv.Scan(m.Disk, space.Key(""), func(key, value []byte) error {

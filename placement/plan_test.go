@@ -1,0 +1,105 @@
+package placement
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+func founded(nodes, factor int) *Catalog {
+	c := &Catalog{Factor: factor}
+	for range nodes {
+		c.join()
+	}
+	c.Slots = spread(c.NodeIDs(), factor, 1+DefaultSlots)
+	c.rehearse(survey{})
+	return c
+}
+
+func (c *Catalog) join() { c.Nodes = append(c.Nodes, Node{ID: peer.NodeID(len(c.Nodes) + 1)}) }
+
+// unevenness returns by how much the staying nodes' seats and homes differ, and fails if a slot is not theirs alone.
+func unevenness(t *testing.T, c *Catalog) (seats, homes int) {
+	t.Helper()
+	var seatsOf, homesOf []int
+	total := 0
+	for _, n := range c.Nodes {
+		if n.staying() {
+			led := slices.DeleteFunc(slices.Clone(c.Slots), func(s raftgroup.Slot) bool { return s.Node(raftgroup.Home) != n.ID })
+			seatsOf, homesOf, total = append(seatsOf, c.SeatsOf(n.ID)), append(homesOf, len(led)), total+c.SeatsOf(n.ID)
+		}
+	}
+	if total != c.Factor*len(c.Slots) {
+		t.Fatalf("the staying nodes have %d of %d seats", total, c.Factor*len(c.Slots))
+	}
+	return slices.Max(seatsOf) - slices.Min(seatsOf), slices.Max(homesOf) - slices.Min(homesOf)
+}
+
+func TestNewNodeTakesItsShareAndLittleElseMoves(t *testing.T) {
+	for _, factor := range []int{1, 3, 5} {
+		c := founded(factor, factor)
+		for len(c.Nodes) < 12 {
+			c.join()
+			moves, share := len(c.rehearse(survey{})), factor*len(c.Slots)/len(c.Nodes)
+			if seats, homes := unevenness(t, c); seats > 1 || homes > 1 || moves > share+share/10+1 {
+				t.Errorf("factor %d, %d nodes: seats differ by %d and homes by %d, after %d moves for a share of %d", factor, len(c.Nodes), seats, homes, moves, share)
+			}
+		}
+	}
+}
+
+func TestNodesStayEvenThroughJoinsAndDrains(t *testing.T) {
+	for seed := range uint64(5) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			rng, c, staying := rand.New(rand.NewPCG(seed, 0)), founded(5, 3), 5
+			for range 12 {
+				if n := &c.Nodes[rng.IntN(len(c.Nodes))]; n.staying() && staying > 3 {
+					n.Leaving, staying = true, staying-1
+				} else {
+					c.join()
+					staying++
+				}
+				c.rehearse(survey{})
+				// Where every node is in every slot no seat can move, so the homes are as the last drain left them.
+				if seats, homes := unevenness(t, c); seats > 1 || (homes > 1 && staying > 3) {
+					t.Fatalf("on %d nodes, seats differ by %d and homes by %d", staying, seats, homes)
+				}
+			}
+		})
+	}
+}
+
+func TestNothingIsTidiedWhileANodeIsDown(t *testing.T) {
+	c := founded(4, 3)
+	c.join()
+	if c.tend(survey{1: down}); len(c.Moves) > 0 {
+		t.Errorf("%d moves were planned", len(c.Moves))
+	}
+	if c.tend(survey{1: overdue}); len(c.Moves) < c.SeatsOf(1) {
+		t.Errorf("%d moves were planned for a dead node's %d seats", len(c.Moves), c.SeatsOf(1))
+	}
+	if c.tend(survey{}); slices.ContainsFunc(c.Moves, func(m Move) bool { return m.Forced }) {
+		t.Error("a node that has returned is still to be rebuilt")
+	}
+}
+
+func TestStuckMoveIsRedirectedWithoutTheOldHoldersState(t *testing.T) {
+	c := founded(3, 3)
+	c.join()
+	c.tend(survey{})
+	m := c.Moves[0]
+	holder := c.Slots[m.Slot].Node(m.Seat)
+	if err := c.changeHands(4, []raftgroup.Place{m.Place}, survey{}.up); err != nil || c.Slots[m.Slot].Filling.From != holder {
+		t.Fatalf("got %v and %+v", err, c.Slots[m.Slot])
+	}
+	// The dead node may have taken the seat and voted, so what the old holder has is no longer the seat's.
+	nodes := survey{4: overdue}
+	c.tend(nodes)
+	if err := c.changeHands(holder, c.placesFor(holder), nodes.up); err != nil || c.SeatsOf(4) != 0 || c.Slots[m.Slot].Filling.From != 0 {
+		t.Fatalf("got %v and %+v", err, c.Slots[m.Slot])
+	}
+}
