@@ -30,7 +30,7 @@ func statusCommand() *cobra.Command {
 		Short: "Show the nodes, their seats and their lag",
 		Long: "Show the nodes, their seats and their lag, and how many more of them can be lost.\n\n" +
 			"With --wait, exit with status 0 as soon as every seat is filled by a live node that has\n" +
-			"caught up, or with 1 if that time passes first.",
+			"caught up and no seat is moving, or with 1 if that time passes first.",
 		Example: "  kindred status\n  kindred status --addr 127.0.0.1:8082 --wait 30s",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -91,9 +91,15 @@ func printStatus(out io.Writer, s monitor.Status) error {
 			groups += "+"
 		}
 		rows = append(rows, []string{
-			n.ID, n.Addr, cmp.Or(n.Zone, "-"), string(n.State), version, strconv.Itoa(n.Seats), strconv.Itoa(n.Homes), awake,
+			n.ID, n.Addr, cmp.Or(n.Zone, "-"), strings.TrimSuffix(string(n.State)+", "+n.Fate, ", "), version, strconv.Itoa(n.Seats), strconv.Itoa(n.Homes), awake,
 			groups + " groups", briefly(time.Duration(n.Lag.Seconds * float64(time.Second))),
 		})
+	}
+	if len(s.Moves) > 0 {
+		rows = append(rows, nil, []string{"MOVING FROM", "TO", "COPYING", "TAKING OVER"})
+	}
+	for _, m := range s.Moves {
+		rows = append(rows, []string{cmp.Or(m.From.ID, "the other seats"), m.To.ID, strconv.Itoa(m.Copying), strconv.Itoa(m.TakingOver)})
 	}
 	if err := printTable(out, rows); err != nil {
 		return err

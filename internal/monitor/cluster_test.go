@@ -136,6 +136,25 @@ func TestStatusFollowsANodeOutAndBack(t *testing.T) {
 	})
 }
 
+func TestStatusIsNotHealthyUntilAWipedNodeIsRefilled(t *testing.T) {
+	simulate(t, trial.Shape{Nodes: 3}, func(w world) {
+		w.write("a", numbered(200)...)
+		w.ok(w.Settle())
+		w.Wipe(2)
+		w.Start(2)
+		moved := false
+		for end := w.World.Now() + time.Minute; w.World.Now() < end; w.World.Sleep(time.Millisecond) {
+			s, _ := w.status(w.id(0))
+			if moved = moved || len(s.Moves) > 0; s.Healthy {
+				break
+			}
+		}
+		if c, err := w.monitor(2).Check(ctx); err != nil || !moved || c.Entities < 3*200 || len(c.Findings)+len(c.Unchecked) > 0 {
+			w.Errorf("once healthy, having shown a move (%v): %+v, %v", moved, c, err)
+		}
+	})
+}
+
 func TestTopAndGroupShowTrouble(t *testing.T) {
 	simulate(t, trial.Shape{Nodes: 5, Settings: placement.Settings{CommitRate: 1, CommitBurst: 3}}, func(w world) {
 		key := entity.EncodeKey(page("calm"))

@@ -51,6 +51,7 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	gauge("slots", "Slots in the cluster.", float64(copies.Slots), nil)
 	gauge("slots_short", "Slots with a seat that is not in service.", float64(copies.SlotsShort), nil)
 	gauge("slots_unavailable", "Slots with no majority within this node's reach.", float64(copies.SlotsUnavailable), nil)
+	gauge("slots_moving", "Slots with a seat on its way to another node.", float64(catalog.Moving()), nil)
 	gauge("spare_nodes", "How many more nodes can fail with every slot still in service.", float64(copies.CanLose), nil)
 	for id, b := range r.Backlogs {
 		name := nameOf(catalog, id)

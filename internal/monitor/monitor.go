@@ -45,6 +45,7 @@ func (m *Monitor) Open(host *raftgroup.Host) {
 	backlogCall.Serve(host.Endpoint, m.serveBacklog)
 	inspectCall.Serve(host.Endpoint, m.serveInspect)
 	hotCall.Serve(host.Endpoint, m.serveHot)
+	databasesCall.Serve(host.Endpoint, m.serveDatabases)
 	digestCall.Serve(host.Endpoint, m.serveDigests)
 	auditCall.Serve(host.Endpoint, m.serveAudit)
 }

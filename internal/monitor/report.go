@@ -31,6 +31,8 @@ type Disk struct{ UsedBytes, FreeBytes uint64 }
 type Report struct {
 	Figures
 	Backlogs map[peer.NodeID]raftgroup.Backlog
+	// Catalog is the version in force.
+	Catalog uint64
 }
 
 var (
@@ -54,7 +56,7 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 	}
 	counters := &m.host.Counters
 	trouble := counters.Hot.Total()
-	r := Report{Backlogs: map[peer.NodeID]raftgroup.Backlog{}, Figures: Figures{
+	r := Report{Catalog: catalog.Version, Backlogs: map[peer.NodeID]raftgroup.Backlog{}, Figures: Figures{
 		Version: version.String(), UptimeSeconds: (m.host.Sched.Now() - m.started).Seconds(), AwakeGroups: counters.Awake.Load(),
 		Wakes: counters.Wakes.Load(), Elections: counters.Campaigns.Load(), Syncs: counters.Syncs.Load(), SnapshotsInstalled: counters.Installs.Load(),
 		CommitsDelayed: trouble[hotspot.Delayed], CommitsRefused: trouble[hotspot.Refused], Conflicts: trouble[hotspot.Conflicted],

@@ -16,11 +16,12 @@ type Status struct {
 	Cluster  string
 	Factor   int
 	Settings placement.Settings
-	// Healthy says that every seat is filled by a live node that has caught up. If not, Problems say why.
+	// Healthy says that every seat is filled by a live node that has caught up, and that none is moving. If not, Problems say why.
 	Healthy  bool
 	Problems []string
 	Copies
 	Nodes []NodeStatus
+	Moves []Move
 	// LatencyBounds go with each node's Requests.
 	LatencyBounds []float64
 }
@@ -40,6 +41,7 @@ type State string
 const (
 	Down     State = "down"
 	ShutOut  State = "shut out"
+	Filling  State = "filling"
 	Behind   State = "behind"
 	CaughtUp State = "caught up"
 )
@@ -50,7 +52,9 @@ type NodeStatus struct {
 	PeerAddr string
 	Zone     string `json:",omitempty"`
 	State    State
-	// Seats counts the slots that it holds, and Homes those whose groups it leads from birth.
+	// Fate says why the node is losing its seats, if it is: it is leaving, replaced or dead.
+	Fate string `json:",omitempty"`
+	// Seats counts the seats that it has taken, and Homes those whose groups it leads from birth.
 	Seats, Homes int
 	Lag          Lag
 	// Figures is nil for a node that is down.
@@ -78,7 +82,7 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) Status {
 	live := func(id peer.NodeID) bool { _, answered := reports[id]; return answered }
 	s := Status{
 		Cluster: c.Cluster.String(), Factor: c.Factor, Settings: c.Settings,
-		Problems: []string{}, Copies: CountCopies(c, live), LatencyBounds: LatencyBounds[:],
+		Problems: []string{}, Copies: CountCopies(c, live), Moves: movesOf(c), LatencyBounds: LatencyBounds[:],
 	}
 	if s.SlotsUnavailable > 0 {
 		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots have no majority within reach", s.SlotsUnavailable, s.Slots))
@@ -90,13 +94,13 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) Status {
 		}
 		n := NodeStatus{
 			NodeName: nameOf(c, member.ID), PeerAddr: member.PeerAddr, Zone: member.Zone,
-			State: Down, Lag: Lag{worst.Groups, worst.Age.Seconds()},
+			Fate: fateOf(member), State: Down, Lag: Lag{worst.Groups, worst.Age.Seconds()},
 		}
 		if r, answered := reports[member.ID]; answered {
 			n.State, n.Figures = stateOf(c, member.ID, worst), &r.Figures
 		}
 		for _, slot := range c.Slots {
-			if seat := slot.SeatOf(member.ID); seat != 0 {
+			if seat := slot.SeatOf(member.ID); seat != 0 && !slot.Awaits(member.ID) {
 				if n.Seats++; seat == raftgroup.Home {
 					n.Homes++
 				}
@@ -104,8 +108,16 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) Status {
 		}
 		if n.State != CaughtUp && n.Seats > 0 {
 			s.Problems = append(s.Problems, fmt.Sprintf("node %s is %s", n.NodeName, n.State))
+		} else if n.Fate != "" && n.Seats > 0 {
+			s.Problems = append(s.Problems, fmt.Sprintf("node %s is %s, and still has seats", n.NodeName, n.Fate))
+		}
+		if reports[member.ID].Catalog > c.Version {
+			s.Problems = append(s.Problems, fmt.Sprintf("node %s knows of a later change to the cluster", n.NodeName))
 		}
 		s.Nodes = append(s.Nodes, n)
+	}
+	if moving := c.Moving(); moving > 0 {
+		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots have a seat on the move", moving, s.Slots))
 	}
 	s.Healthy = len(s.Problems) == 0
 	return s
@@ -119,6 +131,8 @@ func stateOf(c *placement.Catalog, id peer.NodeID, backlog raftgroup.Backlog) St
 	switch {
 	case slices.ContainsFunc(c.Slots, func(s raftgroup.Slot) bool { return slices.Contains(s.Out, id) }):
 		return ShutOut
+	case slices.ContainsFunc(c.Slots, func(s raftgroup.Slot) bool { return s.Awaits(id) }):
+		return Filling
 	case backlog.Overdue > 0:
 		return Behind
 	}

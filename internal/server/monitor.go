@@ -28,8 +28,10 @@ const (
 	// GroupPath takes the parameter key, a GQL literal that names its project.
 	GroupPath = "/kindred/v1/group"
 	// TopPath takes the parameter limit.
-	TopPath   = "/kindred/v1/top"
-	CheckPath = "/kindred/v1/check"
+	TopPath = "/kindred/v1/top"
+	// DatabasesPath lists the projects and databases that hold entities.
+	DatabasesPath = "/kindred/v1/databases"
+	CheckPath     = "/kindred/v1/check"
 )
 
 // MaxTop is the most groups that TopPath lists.
@@ -47,6 +49,7 @@ func init() {
 		c.HTTP = append(c.HTTP,
 			answer("Status", api.Read, "GET "+StatusPath, m.Status),
 			answer("CaughtUp", api.Public, "GET "+CaughtUpPath, func(ctx context.Context) (struct{}, error) { return struct{}{}, m.CaughtUp(ctx) }),
+			answer("Databases", api.Read, "GET "+DatabasesPath, m.Databases),
 			answer("Check", api.Admin, "POST "+CheckPath, m.Check),
 			api.JSONRoute(api.Route{Name: "Group", Access: api.Read}, "GET "+GroupPath, s.group),
 			api.JSONRoute(api.Route{Name: "Top", Access: api.Read}, "GET "+TopPath, s.top),
