@@ -1,0 +1,33 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kindred-db/kindred/internal/version"
+)
+
+func init() { commands = append(commands, versionCommand) }
+
+func versionCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print this program's version",
+		Long:    "Print this program's version. 'kindred status' shows those of running nodes.",
+		Example: "  kindred version",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			build := struct{ Version, Go, Platform string }{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), build)
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "kindred", build.Version, build.Go, build.Platform)
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, for scripts")
+	return cmd
+}
