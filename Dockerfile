@@ -1,5 +1,7 @@
 ARG GO_IMAGE=golang:1.26
 ARG BASE_IMAGE=gcr.io/distroless/static-debian12
+# It has bash and curl, as Google's image does.
+ARG EMULATOR_BASE_IMAGE=buildpack-deps:stable-curl
 
 FROM ${GO_IMAGE} AS build
 ENV CGO_ENABLED=0
@@ -8,6 +10,15 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 RUN go build -trimpath -ldflags=-s -o /out/kindred ./cmd/kindred && mkdir /out/data
+
+# A stand-in for Google's emulator image. Like that one it runs as root, so a new volume
+# at any path is writable, and has no entry point, so any command line runs as it is.
+FROM ${EMULATOR_BASE_IMAGE} AS emulator
+COPY --from=build /out/kindred /usr/local/bin/kindred
+RUN printf '#!/bin/sh\nexec kindred gcloud "$@"\n' >/usr/local/bin/gcloud && chmod 755 /usr/local/bin/gcloud && mkdir -m 1777 /files
+ENV KINDRED_FILES_DIR=/files
+EXPOSE 8081
+CMD ["gcloud", "emulators", "datastore", "start", "--host-port=0.0.0.0:8081"]
 
 # The last stage is what a plain `docker build` makes, so other targets go above it.
 FROM ${BASE_IMAGE} AS server

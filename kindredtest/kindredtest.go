@@ -69,6 +69,7 @@ func start(t TB, options []Option) (*Cluster, error) {
 	for _, option := range options {
 		option(&s)
 	}
+	s.SeedProject = s.project
 	for _, load := range s.indexes {
 		definitions, err := load()
 		if err != nil {

@@ -1,7 +1,11 @@
 package kindredtest_test
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"cloud.google.com/go/datastore"
@@ -65,4 +69,15 @@ func TestDataOutlivesNodesAndClusters(t *testing.T) {
 	c.Heal()
 	must(t, c.Close())
 	wantNotes(t, kindredtest.New(t, kindredtest.Dir(dir)).Client, 3)
+}
+
+func TestSeed(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "notes.jsonl")
+	must(t, os.WriteFile(path, []byte(`{"key": {"partitionId": {"projectId": "elsewhere"}, "path": [{"kind": "Note", "name": "a"}]}}`), 0o600))
+	c := kindredtest.New(t, kindredtest.Seed(path))
+	wantNotes(t, c.ClientOf(2), 1)
+	if _, err := kindredtest.Start(kindredtest.Seed(path + ".gone")); !errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("with no such file: %v", err)
+	}
 }

@@ -30,6 +30,9 @@ func Nodes(n int) Option { return func(s *setup) { s.Nodes = n } }
 // Dir keeps the data in a directory, where a later cluster of as many nodes finds it.
 func Dir(path string) Option { return func(s *setup) { s.Dir = path } }
 
+// Seed imports a managed export or a JSON Lines file into the clients' project. A reset does not bring it back.
+func Seed(path string) Option { return func(s *setup) { s.Seed = path } }
+
 // FirestoreMode gives the rules of Firestore in Datastore mode in place of the classic ones.
 func FirestoreMode() Option {
 	return func(s *setup) { s.Server.Node.Settings.Mode = placement.Firestore }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
@@ -27,8 +29,11 @@ type work struct {
 // job is work from before its operation is listed until its end is.
 type job struct {
 	work
-	ctx    context.Context
-	cancel context.CancelCauseFunc
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	project string
+	// ran is done once the work reads and writes no more.
+	ran sync.WaitGroup
 	// end is set under the lock of jobs.
 	end *outcome
 }
@@ -71,7 +76,20 @@ func (j *job) soFar() *outcome {
 	return o
 }
 
-func (s *jobs) add(id uint64, open func() (work, error)) (j *job, err error) {
+// Interrupt stops this node's imports and exports of a project or, for "", of any.
+func (s *Server) Interrupt(project string) {
+	s.jobs.mu.Lock()
+	all := slices.Collect(maps.Values(s.jobs.byID))
+	s.jobs.mu.Unlock()
+	for _, j := range all {
+		if project == "" || j.project == project {
+			j.cancel(errCancelled)
+			j.ran.Wait()
+		}
+	}
+}
+
+func (s *jobs) add(id uint64, project string, open func() (work, error)) (j *job, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	running := 0
@@ -83,9 +101,10 @@ func (s *jobs) add(id uint64, open func() (work, error)) (j *job, err error) {
 	if running == maxJobs {
 		return nil, fault.New(fault.Exhausted, "this node is already running %d imports and exports", maxJobs)
 	}
-	j = new(job)
+	j = &job{project: project}
 	if j.work, err = open(); err == nil {
 		j.ctx, j.cancel = context.WithCancelCause(context.Background())
+		j.ran.Add(1)
 		s.byID[id] = j
 	}
 	return j, err
@@ -100,12 +119,13 @@ func (s *jobs) remove(id uint64) {
 // launch opens an operation's files, lists it, and sets it going.
 func (s *Server) launch(ctx context.Context, op *operation, open func() (work, error)) (*longrunningpb.Operation, error) {
 	op.Node, op.Job = s.node.Endpoint.ID(), rand.Uint64()
-	j, err := s.jobs.add(op.Job, open)
+	j, err := s.jobs.add(op.Job, op.Project, open)
 	if err != nil {
 		return nil, err
 	}
 	err = s.enter(ctx, op)
 	if own := *op; err != nil || !s.jobs.tasks.Go(func(stopping context.Context) { s.runJob(stopping, &own, j) }) {
+		j.ran.Done()
 		s.jobs.remove(op.Job)
 		return nil, errors.Join(cmp.Or[error](err, errInterrupted), j.release())
 	}
@@ -118,6 +138,7 @@ func (s *Server) launch(ctx context.Context, op *operation, open func() (work, e
 func (s *Server) runJob(stopping context.Context, op *operation, j *job) {
 	defer context.AfterFunc(stopping, func() { j.cancel(errInterrupted) })()
 	output, err := j.run(j.ctx)
+	j.ran.Done()
 	if err != nil && j.ctx.Err() != nil {
 		err = context.Cause(j.ctx)
 	}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/api"
+	"github.com/kindred-db/kindred/internal/bulk"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/internal/peer"
@@ -45,6 +46,9 @@ type Config struct {
 	LinkDelay time.Duration
 	// Fresh answers a commit only once every replica that can have it does, so that no read is stale.
 	Fresh bool
+	// Seed, if set, is a managed export or JSON Lines file to import at every start.
+	// Its keys move into SeedProject, if that is set.
+	Seed, SeedProject string
 	// Shutdown, if set, is called on POST /shutdown. It must not wait for the cluster to close.
 	Shutdown func()
 	// Server is the template of every node. Its settings are put in force at every start.
@@ -131,6 +135,11 @@ func (c *Cluster) start(ctx context.Context) error {
 			return err
 		}
 	}
+	if c.config.Seed != "" {
+		if _, err := bulk.Seed(ctx, c.Node(0).Service, c.config.Seed, c.config.SeedProject); err != nil {
+			return fmt.Errorf("seed from %s: %w", c.config.Seed, err)
+		}
+	}
 	err := c.freshen(ctx)
 	c.started.Store(err == nil)
 	return err
@@ -174,7 +183,7 @@ func (c *Cluster) launch(i int) error {
 	config.Node.Withheld = c.hazards.withheld
 	config.Controls = func(s *server.Server, port *api.Config) {
 		port.Datastore = &front{DatastoreServer: port.Datastore, cluster: c, node: s.Node}
-		port.Interceptors, port.HTTP = append(port.Interceptors, c.calls.admit), append(port.HTTP, c.routes(i)...)
+		port.Interceptors, port.HTTP = append(port.Interceptors, c.calls.admit, c.freshenImports), append(port.HTTP, c.routes(i)...)
 		port.AllowLoopbackOrigins = true
 		port.Ready = func() error {
 			if !c.started.Load() {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"slices"
 
+	"cloud.google.com/go/datastore/admin/apiv1/adminpb"
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
+	"github.com/kindred-db/kindred/internal/api"
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/node"
@@ -72,6 +74,15 @@ func (f *front) commit(ctx context.Context, req *pb.CommitRequest) (*pb.CommitRe
 		_ = f.cluster.CatchUp(ctx, req.GetProjectId()) // It may have applied in part, under IDs that nobody was told.
 	}
 	return resp, err
+}
+
+// freshenImports is the interceptor that does for an import what front does for a commit.
+func (c *Cluster) freshenImports(ctx context.Context, call api.Call, next func(context.Context) error) error {
+	err := next(ctx)
+	if _, imports := call.Request.(*adminpb.ImportEntitiesRequest); imports && err == nil && c.config.Fresh {
+		return c.CatchUp(ctx, call.Project)
+	}
+	return err
 }
 
 func keyOf(m *pb.Mutation) *pb.Key {

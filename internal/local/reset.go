@@ -37,7 +37,7 @@ func (c *Cluster) Reset(ctx context.Context, project string) error {
 		}
 		defer c.calls.bar(project)()
 		for i := range c.members {
-			c.Node(i).Coordinator.Abandon(project)
+			c.Server(i).Abandon(project)
 		}
 		if _, err := c.Node(0).Cluster.Update(ctx, func(catalog *placement.Catalog) error {
 			if last := catalog.Reset; last != nil && last.Version > c.Node(0).Cluster.Catalog().Version {

@@ -10,6 +10,12 @@ import (
 // ControlsPath is where a node for development and tests has its controls.
 const ControlsPath = "/kindred/v1/test/"
 
+// Abandon ends the transactions, imports and exports that this node runs in a project or, for "", in any.
+func (s *Server) Abandon(project string) {
+	s.Node.Coordinator.Abandon(project)
+	s.admin.Interrupt(project)
+}
+
 // refuseControls is the Controls of a node that keeps real data. It explains what a bare 404 would not.
 func refuseControls(_ *Server, c *api.Config) {
 	for _, pattern := range []string{"POST /reset", "POST /shutdown", "POST /_ah/admin/quit", ControlsPath} {

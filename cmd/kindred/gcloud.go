@@ -1,0 +1,116 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+func init() { commands = append(commands, gcloudCommand) }
+
+const projectFile = "gcloud-project"
+
+// gcloudCommand is what the emulator image runs in place of gcloud.
+func gcloudCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:                "gcloud",
+		Short:              "Take the gcloud command lines that start Google's emulators",
+		Example:            "  kindred gcloud beta emulators datastore start --no-store-on-disk",
+		Hidden:             true,
+		DisableFlagParsing: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			line := parseGcloud(args)
+			if len(line.words) == 4 && line.words[0] == "config" && line.words[1] == "set" {
+				return setGcloudProperty(line.words[2], line.words[3])
+			}
+			configured, err := loadFromEmulatorDir("", projectFile)
+			if err != nil {
+				return err
+			}
+			own, err := line.translate(cmp.Or(os.Getenv("CLOUDSDK_CORE_PROJECT"), string(configured)))
+			if err != nil {
+				return err
+			}
+			root, started := newRoot()
+			root.SetArgs(own)
+			if err = root.ExecuteContext(cmd.Context()); err != nil && !*started {
+				return usageError{err}
+			}
+			return err
+		},
+	}
+}
+
+// setGcloudProperty remembers the project. No other property means anything to an emulator.
+func setGcloudProperty(name, value string) error {
+	if name != "project" && name != "core/project" {
+		return nil
+	}
+	if err := checkProject(value); err != nil {
+		return err
+	}
+	return saveInEmulatorDir("", projectFile, []byte(value))
+}
+
+// gcloudLine is a command line, less the release track and the flags that only gcloud itself needs.
+type gcloudLine struct {
+	words, flags []string
+	databaseMode string
+}
+
+func parseGcloud(args []string) (line gcloudLine) {
+	for i := 0; i < len(args); i++ {
+		name, value, joined := strings.Cut(args[i], "=")
+		takeValue := func() string {
+			if !joined && i+1 < len(args) {
+				i++
+				return args[i]
+			}
+			return value
+		}
+		switch name {
+		case "--quiet", "-q", "--user-output-enabled", "--no-user-output-enabled", "--log-http":
+		case "--verbosity", "--configuration", "--account":
+			takeValue()
+		case "--database-mode":
+			line.databaseMode = takeValue()
+		case "--import-data":
+			line.flags = append(line.flags, "--seed="+takeValue())
+		case "--project": // It may come before the words.
+			line.flags = append(line.flags, name+"="+takeValue())
+		default:
+			if strings.HasPrefix(name, "-") || len(line.words) == 3 && line.words[0] == "emulators" {
+				line.flags = append(line.flags, args[i])
+			} else if len(line.words) > 0 || (name != "beta" && name != "alpha") {
+				line.words = append(line.words, args[i])
+			}
+		}
+	}
+	return line
+}
+
+// translate returns Kindred's command line. A flag given later overrides one that it puts first.
+func (l gcloudLine) translate(project string) ([]string, error) {
+	var own []string
+	switch strings.Join(l.words, " ") {
+	case "emulators datastore start":
+		own = []string{"emulator"}
+	case "emulators datastore env-init":
+		own = []string{"env-init"}
+	case "emulators firestore start":
+		if l.databaseMode != "datastore-mode" {
+			return nil, usagef("Kindred speaks Datastore's API and not Firestore's own; give --database-mode=datastore-mode")
+		}
+		own = []string{"emulator", "--use-firestore-in-datastore-mode", "--no-store-on-disk", "--host-port=localhost:8080"}
+	default:
+		return nil, usagef("this gcloud is Kindred's stand-in. It takes only `config set`, `emulators datastore start`, " +
+			"`emulators datastore env-init` and `emulators firestore start --database-mode=datastore-mode`")
+	}
+	if project != "" {
+		own = append(own, "--project="+project)
+	}
+	return slices.Concat(own, l.flags), nil
+}
