@@ -13,8 +13,14 @@ func (r *Replica) Erase(w kv.Writer, projects raftgroup.Span) error {
 	for _, space := range append([]kv.Space{kv.KindIndex, kv.PropertyIndex}, replicated...) {
 		w.DeleteRange(projects.Bounds(space.Key("")))
 	}
+	// With the log of usage empty, nothing else writes the counters before this batch does.
+	if err := r.FoldUsage(); err != nil {
+		return err
+	}
+	w.DeleteRange(projects.Bounds(appendCounterPrefix(nil, builtIn, "")))
 	for _, d := range r.composites {
 		w.DeleteRange(projects.Bounds(d.Prefix()))
+		w.DeleteRange(projects.Bounds(appendCounterPrefix(nil, d.ID, "")))
 	}
 	for _, l := range r.Locks() {
 		if projects.Has(raftgroup.ID(l.Group)) {
