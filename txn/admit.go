@@ -9,19 +9,34 @@ import (
 	"github.com/kindred-db/kindred/internal/entity"
 )
 
-// fewMutations is the size up to which commits are bounded by the number of calls alone.
-const fewMutations = 8
+// fewGroups is the width up to which commits are bounded by the number of calls alone.
+const fewGroups = 8
 
-// mutationLimit bounds memory that a request's size does not show: each mutation may wake a group.
-var mutationLimit = budget.Limit{Size: 10_000, Queue: 256, Patience: 10 * time.Second}
+// groupLimit bounds what a request's size does not show: each group that it wakes costs
+// memory, and too many at once wait so long that their messages are taken for lost and resent.
+var groupLimit = budget.Limit{Size: 2048, Queue: 256, Patience: 20 * time.Second}
 
 // admit refuses a new commit for which there is no room on disk or in memory. What
-// it holds goes back to c.mutations. A resent commit never comes here, so it gets its first outcome.
+// it holds goes back to c.writing. A resent commit never comes here, so it gets its first outcome.
 func (c *Coordinator) admit(ctx context.Context, mutations []entity.Mutation) (held int, err error) {
-	if err := c.checkRoom(mutations); err != nil || len(mutations) <= fewMutations {
+	if err := c.checkRoom(mutations); err != nil || len(mutations) <= fewGroups {
 		return 0, err
 	}
-	return c.mutations.Take(ctx, len(mutations))
+	if groups := groupsAtMost(mutations); groups > fewGroups {
+		return c.writing.Take(ctx, groups)
+	}
+	return 0, nil
+}
+
+// groupsAtMost counts a group again each time that the mutations return to it.
+func groupsAtMost(mutations []entity.Mutation) (groups int) {
+	var last entity.Key
+	for _, m := range mutations {
+		if root := m.Key.Root(); root != last || m.IncompleteRoot() {
+			last, groups = root, groups+1
+		}
+	}
+	return groups
 }
 
 func (c *Coordinator) checkRoom(mutations []entity.Mutation) error {

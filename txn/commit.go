@@ -20,7 +20,7 @@ func (c *Coordinator) Commit(ctx context.Context, mutations []entity.Mutation) (
 	if err != nil {
 		return Outcome{}, err
 	}
-	defer c.mutations.Give(held)
+	defer c.writing.Give(held)
 	return c.commitApart(ctx, c.newCommit(c.newOwner(), mutations))
 }
 

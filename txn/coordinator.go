@@ -43,11 +43,11 @@ type Config struct {
 // Coordinator serves the clients of one node. It is safe for concurrent use.
 type Coordinator struct {
 	Config
-	mutations *budget.Budget
-	tasks     *sched.Tasks
-	ids       allocator
-	open      transactions
-	census    censuses
+	writing *budget.Budget
+	tasks   *sched.Tasks
+	ids     allocator
+	open    transactions
+	census  censuses
 	// settled is the cluster's latest known replica.Command.Settled.
 	settled atomic.Int64
 }
@@ -55,7 +55,7 @@ type Coordinator struct {
 // Start returns a coordinator whose upkeep is running.
 func Start(config Config) *Coordinator {
 	c := &Coordinator{Config: config, tasks: sched.NewTasks(config.Sched)}
-	c.mutations = budget.New(c.Sched, "mutations at once", mutationLimit)
+	c.writing = budget.New(c.Sched, "entity groups being written by batches", groupLimit)
 	c.open.byName, c.open.committing = map[name]*Transaction{}, map[replica.CommitID]struct{}{}
 	workingCall.Serve(c.Endpoint, c.serveWorking)
 	abortedCall.Serve(c.Endpoint, c.serveAborted)

@@ -234,7 +234,7 @@ func (c *Coordinator) commitReads(ctx context.Context, m *commit, at hlc.Timesta
 	if err != nil {
 		return Outcome{}, err
 	}
-	defer c.mutations.Give(held)
+	defer c.writing.Give(held)
 	if err := c.allocate(ctx, m.mutations); err != nil {
 		return Outcome{}, err
 	}

@@ -56,7 +56,7 @@ func TestListeningBeyondLoopbackNeedsProtectionOrConsent(t *testing.T) {
 	ended, end := context.WithCancel(t.Context())
 	end()
 	serve := []string{"serve", "--bootstrap-expect", "1", "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--peer-listen", "127.0.0.1:0"}
-	for _, args := range [][]string{append(serve[:len(serve):len(serve)], "--listen"), append(serve, "--peer-listen")} {
+	for _, args := range [][]string{append(serve[:len(serve):len(serve)], "--listen"), append(serve, "--peer-listen"), {"dev", "--in-memory", "--listen"}} {
 		_, err := execute(ended, append(args, "192.0.2.1:1")...)
 		if text := fmt.Sprint(err); !strings.Contains(text, "--certs-dir") || !strings.Contains(text, "--insecure") {
 			t.Errorf("%v gave %v", args, err)

@@ -1,5 +1,5 @@
 // Package budget bounds how much of something a node has in use at once: calls,
-// bytes or mutations. Work past the bound waits its turn briefly, or is refused.
+// bytes or groups. Work past the bound waits its turn briefly, or is refused.
 package budget
 
 import (

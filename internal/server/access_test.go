@@ -38,7 +38,7 @@ type rule struct {
 
 // rules say who may call what, apart from the routes' own declarations. A new route needs a place here.
 var rules = map[rule]string{
-	{api.Public, noData}: `root healthz readyz CaughtUp Health.Check Health.List Health.Watch`,
+	{api.Public, noData}: `root healthz readyz CaughtUp Health.Check Health.List Health.Watch Console ConsoleFile`,
 	{api.Read, noData}:   `ServerReflection.ServerReflectionInfo`,
 
 	{api.Read, oneProject}: `Datastore.Lookup Datastore.RunQuery Datastore.RunAggregationQuery Datastore.BeginTransaction

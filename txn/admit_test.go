@@ -1,0 +1,42 @@
+package txn
+
+import (
+	"context"
+	"testing"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
+	"github.com/kindred-db/kindred/internal/budget"
+	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/sched"
+)
+
+func TestOnlyWideCommitsAreHeldBack(t *testing.T) {
+	const size = 100
+	c := &Coordinator{writing: budget.New(sched.Real{}, "groups", budget.Limit{Size: size})}
+	admit := func(count int, path ...*pb.Key_PathElement) (int, error) {
+		sent := make([]*pb.Mutation, count)
+		for i := range sent {
+			sent[i] = &pb.Mutation{Operation: &pb.Mutation_Insert{Insert: &pb.Entity{Key: &pb.Key{Path: path}}}}
+		}
+		mutations, err := entity.Partition{Project: "p"}.Mutations(sent, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return c.admit(context.Background(), mutations)
+	}
+	fresh, parent := &pb.Key_PathElement{Kind: "K"}, &pb.Key_PathElement{Kind: "P", IdType: &pb.Key_PathElement_Id{Id: 1}}
+	if held, err := admit(5*size, fresh); held != size || err != nil {
+		t.Fatalf("a commit wider than the budget held %d, with %v", held, err)
+	}
+	if _, err := admit(fewGroups+1, fresh); !fault.Is(err, fault.Exhausted) {
+		t.Errorf("a wide commit beside it gave %v", err)
+	}
+	if _, err := admit(fewGroups, fresh); err != nil {
+		t.Errorf("a narrow commit gave %v", err)
+	}
+	if _, err := admit(5*size, parent, fresh); err != nil {
+		t.Errorf("a large commit to one group gave %v", err)
+	}
+}
