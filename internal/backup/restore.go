@@ -46,7 +46,7 @@ func Restore(ctx context.Context, to *bulk.Remote, name string, in io.Reader, pr
 }
 
 func reserve(ctx context.Context, to *bulk.Remote, rows []service.Row) error {
-	const atOnce = 1000
+	const atOnce = 500
 	for len(rows) > 0 {
 		first := rows[0].Key.Partition()
 		req := &pb.ReserveIdsRequest{ProjectId: first.Project, DatabaseId: first.Database}

@@ -3,6 +3,7 @@ package bulk
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -11,10 +12,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/hlc"
 	"github.com/kindred-db/kindred/internal/service"
+	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
+
+var errSnapshotLost = fault.New(fault.Precondition, "for some entity groups, no live replica has history that far back; start again")
 
 // Pages visits the pages of a scan in order. It fetches ahead, and holds the snapshot however slow visit is.
 func Pages(ctx context.Context, from Cluster, scan service.Scan, visit func([]service.Row) error) error {
@@ -29,6 +34,9 @@ func Pages(ctx context.Context, from Cluster, scan service.Scan, visit func([]se
 		defer close(pages)
 		for {
 			page, err := from.Scan(ctx, scan)
+			if errors.Is(err, replica.ErrNoHistory) {
+				err = errSnapshotLost
+			}
 			if err != nil {
 				return fmt.Errorf("read the snapshot: %w", err)
 			}

@@ -23,6 +23,7 @@ import (
 	"github.com/kindred-db/kindred/internal/service"
 	"github.com/kindred-db/kindred/internal/wire"
 	"github.com/kindred-db/kindred/placement"
+	"google.golang.org/protobuf/encoding/protojson"
 )
 
 // The routes are POSTs below Base. Those for entities are also below Base/projects/P, for a token that is limited to projects.
@@ -41,8 +42,6 @@ const (
 	CallTime = 30 * time.Second
 	// patience is how long a cluster that has answered before may fail to, before the work is given up.
 	patience = 2 * time.Minute
-
-	protobuf = "application/x-protobuf"
 )
 
 // Remote is a cluster as a command reaches it. Once the cluster has answered, a
@@ -127,15 +126,6 @@ func postJSON[Request any](ctx context.Context, r *Remote, path string, req Requ
 	return r.post(ctx, path, "application/json", body, passing)
 }
 
-func (r *Remote) postProto(ctx context.Context, path string, req proto.Message, resend func(error) bool) error {
-	body, err := proto.Marshal(req)
-	if err != nil {
-		return fault.Invalidf("a batch cannot be sent: %v", err)
-	}
-	_, err = r.post(ctx, path, protobuf, body, resend)
-	return err
-}
-
 // Load implements Cluster.
 func (r *Remote) Load(ctx context.Context, batch *pb.CommitRequest) error {
 	resend := passing
@@ -144,12 +134,22 @@ func (r *Remote) Load(ctx context.Context, batch *pb.CommitRequest) error {
 			resend = refusedForLoad // Each arrival would make a new entity.
 		}
 	}
-	return r.postProto(ctx, within(batch.GetProjectId(), LoadPath), batch, resend)
+	body, err := proto.Marshal(batch)
+	if err != nil {
+		return fault.Invalidf("a batch cannot be sent: %v", err)
+	}
+	// Were the type to say protobuf, so would a refusal be.
+	_, err = r.post(ctx, within(batch.GetProjectId(), LoadPath), "application/octet-stream", body, resend)
+	return err
 }
 
 // Reserve makes the RPC ReserveIds.
 func (r *Remote) Reserve(ctx context.Context, req *pb.ReserveIdsRequest) error {
-	return r.postProto(ctx, "/v1/projects/"+url.PathEscape(req.GetProjectId())+":reserveIds", req, passing)
+	body, err := protojson.Marshal(req)
+	if err == nil {
+		_, err = postJSON(ctx, r, "/v1/projects/"+url.PathEscape(req.GetProjectId())+":reserveIds", json.RawMessage(body))
+	}
+	return err
 }
 
 // Snapshot implements Cluster.
