@@ -1,0 +1,149 @@
+package main
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	ct "github.com/kindred-db/kindred/internal/clustertest"
+	"github.com/kindred-db/kindred/internal/export"
+	"github.com/kindred-db/kindred/internal/local"
+	qt "github.com/kindred-db/kindred/internal/querytest"
+)
+
+// typist runs command lines against a new cluster, in a directory of their own.
+type typist struct {
+	*ct.Cluster
+	t     *testing.T
+	stdin string
+}
+
+func newTypist(t *testing.T) *typist {
+	c := ct.Start(t, local.Config{})
+	t.Setenv("KINDRED_ADDR", c.Addr(0))
+	t.Setenv("DATASTORE_PROJECT_ID", "")
+	t.Chdir(t.TempDir())
+	return &typist{Cluster: c, t: t}
+}
+
+// try splits a line at the spaces outside double quotes, runs it, and returns its standard output.
+func (p *typist) try(line string) (string, error) {
+	words := csv.NewReader(strings.NewReader(line))
+	words.Comma = ' '
+	args, err := words.Read()
+	ct.Check(p.t, err)
+	var out bytes.Buffer
+	root, _ := newRoot()
+	root.SetArgs(args[1:])
+	root.SetIn(strings.NewReader(p.stdin))
+	root.SetOut(&out)
+	root.SetErr(new(bytes.Buffer))
+	err = root.ExecuteContext(p.t.Context())
+	return out.String(), err
+}
+
+func (p *typist) prints(line, want string) string {
+	p.t.Helper()
+	out, err := p.try(line)
+	if err != nil || !strings.Contains(out, want) {
+		p.t.Fatalf("%s gave %v and printed\n%s\nwant %q", line, err, out, want)
+	}
+	return out
+}
+
+func (p *typist) fails(line, want string) {
+	p.t.Helper()
+	if _, err := p.try(line); err == nil || !strings.Contains(err.Error(), want) {
+		p.t.Errorf("%s gave %v, want an error with %q", line, err, want)
+	}
+}
+
+const orderIndex = "- kind: Order\n  properties:\n  - name: customer\n  - name: placed\n    direction: desc\n"
+
+func TestMigratingAsDocumented(t *testing.T) {
+	page, err := os.ReadFile("../../docs/migrating.md")
+	ct.Check(t, err)
+	p := newTypist(t)
+	ct.Check(t, os.WriteFile("index.yaml", []byte("indexes:\n"+orderIndex), 0o600))
+	w, err := export.Create("export", export.Filter{})
+	ct.Check(t, err)
+	for id, kind := range []string{"Customer", "Customer", "Order", "Order", "Order"} {
+		ct.Check(t, w.Write(qt.Entity(qt.Key("on-google", kind, id+1), qt.Props{"customer": "c", "placed": id})))
+	}
+	_, err = w.Finish()
+	ct.Check(t, errors.Join(err, w.Close()))
+
+	shown := regexp.MustCompile("(?s)```\n(KIND.*?)```").FindSubmatch(page)[1]
+	want := []string{"firestore", "READY  Order(customer, placed desc)", string(shown), "3", "Customer", "Saved 5 entities", "Exported 5 entities"}
+	lines := regexp.MustCompile(`(?m)^kindred .*`).FindAllString(string(page), -1)
+	if len(lines) != len(want) {
+		t.Fatalf("the page has %d commands, and this test knows what %d should print", len(lines), len(want))
+	}
+	for i, line := range lines {
+		p.prints(line, want[i])
+	}
+}
+
+func TestImportAndExportCommands(t *testing.T) {
+	p := newTypist(t)
+	const a, b = `{"key":{"path":[{"kind":"A","name":"x"}]}}`, `{"key":{"partitionId":{"namespaceId":"n"},"path":[{"kind":"B","id":"1"}]}}`
+	p.stdin = "\ufeff" + a + "\r\n\r\n" + b
+	p.fails("kindred import -", "give --project")
+	p.prints("kindred import --project p --kind B --json -", `{"kinds":{"B":1},"skipped":{},"mode":"classic","indexes":0}`)
+	p.prints("kindred import --project p -", "Imported 2 entities")
+	if got, want := p.prints(`kindred export --project p --namespace "" -`, ""), `{"key":{"partitionId":{"projectId":"p"},"path":[{"kind":"A","name":"x"}]}}`+"\n"; got != want {
+		t.Errorf("standard output got %q, want only %q", got, want)
+	}
+	for _, path := range []string{"all.jsonl", "folder"} {
+		p.prints("kindred export --project p "+path, "Exported 2 entities")
+		p.fails("kindred export --project p "+path, path)
+		p.prints("kindred import --project q --database "+path+" "+path, "Imported 2 entities")
+		p.prints("kindred export --project q --database "+path+" -", `"databaseId":"`+path+`"`)
+	}
+	p.fails("kindred export out", "--project")
+	p.fails("kindred export --project p --format managed -", "--format jsonl")
+	p.fails("kindred export --project p --database (default) refused.jsonl", "(default)")
+	p.fails("kindred export --project p --database (default) refused", "(default)")
+	if left, err := os.ReadDir("."); err != nil || len(left) != 2 {
+		t.Errorf("failed exports left files behind: %v, %v", left, err)
+	}
+	p.stdin = a + "\n{"
+	p.fails("kindred import --project p -", "standard input:2")
+}
+
+func TestBackupCommands(t *testing.T) {
+	p := newTypist(t)
+	p.Put(qt.Entity(qt.Key(ct.Project, "A", 1), nil))
+	p.prints("kindred backup whole", "Saved 1 entity")
+	p.fails("kindred backup whole", "already exists")
+	if info, err := os.Stat("whole"); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the backup is %v, %v; want it private", info, err)
+	}
+	p.stdin = p.prints("kindred backup -", "")
+	p.prints("kindred backup verify -", "whole: 1 entity")
+	p.fails("kindred restore whole", "already holds data")
+
+	ct.Check(t, os.WriteFile("cut", []byte(p.stdin[:len(p.stdin)-1]), 0o600))
+	empty := ct.Start(t, local.Config{Nodes: 1})
+	p.fails("kindred restore cut --addr "+empty.Addr(0), "cut: offset")
+	p.prints("kindred restore whole --addr "+empty.Addr(0), "Tokens are not part of a backup")
+}
+
+func TestIndexesCommands(t *testing.T) {
+	p := newTypist(t)
+	_, err := p.API(1).RunQuery(t.Context(), ct.Query(qt.Select("Order", qt.Where("customer", "=", "c"), "-placed")))
+	ct.Check(t, err)
+	ct.Check(t, os.WriteFile("index.yaml", []byte(p.prints("kindred indexes suggest", orderIndex)), 0o600))
+	for range 2 {
+		p.prints("kindred indexes create index.yaml", "1   READY")
+	}
+	p.prints("kindred indexes suggest", orderIndex)
+	p.prints("kindred indexes suggest --missing --json", "[]")
+	p.prints("kindred indexes delete 1", "Deleted index 1")
+	p.fails("kindred indexes delete 1", "no index 1")
+	p.prints("kindred indexes list --json", "[]")
+}

@@ -1,0 +1,69 @@
+package bulk_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	ct "github.com/kindred-db/kindred/internal/clustertest"
+	qt "github.com/kindred-db/kindred/internal/querytest"
+	"github.com/kindred-db/kindred/internal/service"
+	"github.com/kindred-db/kindred/internal/sim"
+	"github.com/kindred-db/kindred/internal/sim/trial"
+	"github.com/kindred-db/kindred/replica"
+	"github.com/kindred-db/kindred/txn"
+)
+
+// The simulator lets hours pass. One node holds the snapshot, and another is read.
+func TestHeldSnapshotOutlivesHistory(t *testing.T) {
+	w, ctx := sim.NewWorld(1), context.Background()
+	c := trial.NewCluster(w, trial.Shape{Nodes: 3})
+	holder := func() *service.Service { return c.Machines[0].Node.Service }
+	var at service.Snapshot
+	// pass moves every clock on, a few minutes at a time, and then lets the nodes collect.
+	pass := func(d time.Duration, holding bool) error {
+		const leap = 10 * txn.HoldEvery
+		for ; d > 0; d -= leap {
+			for _, m := range c.Machines {
+				m.Process.Skew += leap
+			}
+			if w.Sleep(time.Second); holding {
+				if err := holder().Hold(ctx, at.At); err != nil {
+					return err
+				}
+			}
+		}
+		w.Sleep(time.Minute)
+		return nil
+	}
+	read := func() (service.Page, error) { return c.Machines[1].Node.Service.Scan(ctx, service.Scan{At: at.At}) }
+
+	ct.Check(t, w.Run(time.Hour, func(*sim.Process) (err error) {
+		if err := c.Heal(); err != nil {
+			return err
+		}
+		key := qt.Key(ct.Project, "A", 1)
+		if _, err := c.Client(0).Commit(ctx, ct.Upserts(qt.Entity(key, nil))); err != nil {
+			return err
+		}
+		if at, err = holder().Snapshot(ctx, service.Selection{}); err != nil {
+			return err
+		}
+		_, err = c.Client(0).Commit(ctx, ct.Upserts(qt.Entity(key, qt.Props{"changed": true})))
+		if err := errors.Join(err, pass(3*time.Hour, true)); err != nil {
+			return err
+		}
+		if page, err := read(); err != nil || len(page.Rows) != 1 || len(page.Rows[0].Properties) != 0 {
+			return fmt.Errorf("after three hours the snapshot has %v, %w", page.Rows, err)
+		}
+		if err := pass(2*time.Hour, false); err != nil {
+			return err
+		}
+		if page, err := read(); !errors.Is(err, replica.ErrNoHistory) {
+			return fmt.Errorf("an abandoned snapshot still has %v, %w", page.Rows, err)
+		}
+		return nil
+	}))
+}
