@@ -28,7 +28,7 @@ func (c *Coordinator) ReserveImported(ctx context.Context, keys []entity.Key) er
 			}
 		}
 	}
-	if floor > c.Cluster.Catalog().IDFloor {
+	if floor > c.idFloor() {
 		if err := c.RaiseIDFloor(ctx, floor+min(floor, largestMargin)); err != nil {
 			return err
 		}
@@ -60,8 +60,16 @@ func (c *Coordinator) UnusedIDs(ctx context.Context) (uint64, error) {
 	return c.firstUnused(value), err
 }
 
+// idFloor is zero for the moment in which upkeep runs and the first catalog is not yet in force.
+func (c *Coordinator) idFloor() uint64 {
+	if catalog := c.Cluster.Catalog(); catalog != nil {
+		return catalog.IDFloor
+	}
+	return 0
+}
+
 const idRegister = "ids"
 
 func (c *Coordinator) firstUnused(register []byte) uint64 {
-	return max(wire.NewReader(register).Uint(), c.Cluster.Catalog().IDFloor, 1)
+	return max(wire.NewReader(register).Uint(), c.idFloor(), 1)
 }

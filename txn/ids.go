@@ -30,7 +30,7 @@ type allocator struct {
 func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
 	for a := &c.ids; ; {
 		a.mu.Lock()
-		if a.next = max(a.next, c.Cluster.Catalog().IDFloor); a.next < a.end {
+		if a.next = max(a.next, c.idFloor()); a.next < a.end {
 			counter := a.next
 			a.next++
 			a.mu.Unlock()

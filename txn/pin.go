@@ -41,9 +41,12 @@ func lapsed(p placement.Pin, now hlc.Timestamp) bool { return p.Renewed.Add(hist
 
 // horizon is the earliest time that anyone may still read at.
 func (c *Coordinator) horizon() hlc.Timestamp {
-	now := c.Clock.Now()
+	now, catalog := c.Clock.Now(), c.Cluster.Catalog()
+	if catalog == nil {
+		return 0
+	}
 	horizon := now.Add(-historyTime - lifetime) // A transaction that began at the limit may still be reading.
-	for _, p := range c.Cluster.Catalog().Pins {
+	for _, p := range catalog.Pins {
 		if !lapsed(p, now) {
 			horizon = min(horizon, p.At)
 		}

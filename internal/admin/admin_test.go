@@ -84,8 +84,9 @@ func TestIndexesAndTheirOperations(t *testing.T) {
 	}
 
 	deleted, err := other.DeleteIndex(ctx, &adminpb.DeleteIndexRequest{ProjectId: ct.Project, IndexId: "1"})
-	if err != nil || !deleted.Done() {
-		t.Fatalf("deleting gave %v, %v", deleted, err)
+	ct.Check(t, err)
+	if x, err := deleted.Poll(ctx); err != nil || x.GetIndexId() != "1" {
+		t.Fatalf("deleting gave %v, %v", x, err)
 	}
 	_, err = c.Admin(2).GetIndex(ctx, &adminpb.GetIndexRequest{ProjectId: ct.Project, IndexId: "1"})
 	wantError(t, err, codes.NotFound, "no index 1")

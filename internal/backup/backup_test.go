@@ -136,13 +136,9 @@ func TestRestoreBringsEverything(t *testing.T) {
 	d := index.Definition{Kind: "A", Properties: []index.Property{{Name: "a"}, {Name: "b"}}}
 	_, err := from.Node(0).Indexes.Declare(ctx, d)
 	ct.Check(t, err)
-	fresh := []*datastore.Key{datastore.IncompleteKey("A", nil)}
-	allocated, err := from.Client(0).AllocateIDs(ctx, fresh)
-	ct.Check(t, err)
-	unused, err := from.Node(0).Coordinator.UnusedIDs(ctx)
-	ct.Check(t, err)
-	reserved := datastore.IDKey("A", entity.ScatteredID(unused), nil)
-	ct.Check(t, from.Client(0).ReserveIDs(ctx, []*datastore.Key{reserved}))
+	const used = 1 << 40
+	ct.Check(t, from.Node(0).Coordinator.RaiseIDFloor(ctx, used))
+	ct.Check(t, from.Client(0).ReserveIDs(ctx, []*datastore.Key{datastore.IDKey("A", entity.ScatteredID(2*used), nil)}))
 	file := save(t, from)
 
 	to := ct.Start(t, local.Config{Nodes: 3})
@@ -172,8 +168,13 @@ func TestRestoreBringsEverything(t *testing.T) {
 	if _, declared := catalog.Indexes.Find(d); !declared || catalog.Settings != config.Server.Node.Settings {
 		t.Errorf("restored the indexes %v and the settings %v", catalog.Indexes.Declared, catalog.Settings)
 	}
-	if next, err := to.Client(1).AllocateIDs(ctx, fresh); err != nil || next[0].ID != entity.ScatteredID(unused+1) {
-		t.Errorf("allocated %v, %v; want the first ID after %v and %v", next, err, allocated[0], reserved)
+	next, err := to.Client(1).AllocateIDs(ctx, []*datastore.Key{datastore.IncompleteKey("A", nil)})
+	ct.Check(t, err)
+	if counter, _ := entity.CounterOf(next[0].ID); counter < used {
+		t.Errorf("allocated from counter %d, which the old cluster had passed", counter)
+	}
+	if again, err := verify(save(t, to)); err != nil || again.Reservations != 1 {
+		t.Errorf("the restored cluster has %d reserved keys, want 1: %v", again.Reservations, err)
 	}
 }
 

@@ -192,7 +192,8 @@ func (k *Keeper) Delete(ctx context.Context, id uint64) (deleted index.Definitio
 		if i < 0 {
 			return NotFound(id)
 		}
-		deleted, x.Declared = x.Declared[i], slices.Delete(x.Declared, i, i+1)
+		deleted = x.Declared[i]
+		x.Declared = slices.Delete(x.Declared, i, i+1)
 		return nil
 	})
 	return deleted, err
