@@ -33,6 +33,8 @@ type Build struct {
 	Exploded string `json:",omitempty"`
 }
 
+func newBuild(d index.Definition) *Build { return &Build{Definition: d, Next: kv.KindIndex.Key("")} }
+
 func (b *Build) key() []byte { return entity.AppendInt(kv.Meta.Key(buildPrefix), int64(b.ID)) }
 
 // passed reports whether the walk is beyond an entity.
@@ -131,6 +133,22 @@ func (r *Replica) noteExplosions(w kv.Writer, key entity.Key) {
 	}
 }
 
+// retryExploded builds the failed indexes anew, for when the entities that they failed on may be gone.
+func (r *Replica) retryExploded(w kv.Writer) {
+	for _, b := range r.builds.all {
+		if b.Exploded != "" {
+			r.dropRows(w, b)
+			*b = *newBuild(b.Definition)
+			r.builds.save(w, b)
+		}
+	}
+}
+
+func (r *Replica) dropRows(w kv.Writer, b *Build) {
+	w.DeleteRange(b.Prefix(), kv.PrefixEnd(b.Prefix()))
+	r.usage.drop(b.ID)
+}
+
 // Declare makes these, which are in order of ID, the composite indexes that the
 // node keeps, and drops the rows of any other. It runs under Host.Exclusively.
 func (r *Replica) Declare(w kv.Writer, declared []index.Definition) {
@@ -138,7 +156,7 @@ func (r *Replica) Declare(w kv.Writer, declared []index.Definition) {
 	next := make([]*Build, len(declared))
 	for i, d := range declared {
 		if next[i] = s.find(d.ID); next[i] == nil {
-			next[i] = &Build{Definition: d, Next: kv.KindIndex.Key("")}
+			next[i] = newBuild(d)
 			s.save(w, next[i])
 		}
 	}
@@ -147,9 +165,8 @@ func (r *Replica) Declare(w kv.Writer, declared []index.Definition) {
 	for _, b := range previous {
 		if s.find(b.ID) == nil {
 			s.withdraw(b.ID)
-			r.usage.drop(b.ID, "")
 			w.Delete(b.key())
-			w.DeleteRange(b.Prefix(), kv.PrefixEnd(b.Prefix()))
+			r.dropRows(w, b)
 		}
 	}
 }

@@ -22,6 +22,7 @@ func (r *Replica) Erase(w kv.Writer, projects raftgroup.Span) error {
 		w.DeleteRange(projects.Bounds(d.Prefix()))
 		w.DeleteRange(projects.Bounds(appendCounterPrefix(nil, d.ID, "")))
 	}
+	r.retryExploded(w)
 	for _, l := range r.Locks() {
 		if projects.Has(raftgroup.ID(l.Group)) {
 			r.locks.release(l)

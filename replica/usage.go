@@ -79,7 +79,7 @@ func (r *Replica) loadUsageLog() error {
 }
 
 func (l *usageLog) add(key entity.Key, indexID uint64, change tally) {
-	if change == (tally{}) {
+	if change == (tally{}) || key[0] == 0 { // The cluster's own entities are not counted.
 		return
 	}
 	partition, _ := key.Split()
@@ -88,9 +88,9 @@ func (l *usageLog) add(key entity.Key, indexID uint64, change tally) {
 	l.staged = change.append(wire.AppendBytes(l.staged, l.counter))
 }
 
-// drop zeroes an index's counters for the keys that start with a prefix of a partition.
-func (l *usageLog) drop(indexID uint64, prefix string) {
-	l.staged = tally{}.append(wire.AppendBytes(l.staged, appendCounterPrefix(nil, indexID, prefix)))
+// drop zeroes an index's counters.
+func (l *usageLog) drop(indexID uint64) {
+	l.staged = tally{}.append(wire.AppendBytes(l.staged, appendCounterPrefix(nil, indexID, "")))
 }
 
 // count notes the change to an entity whose rows the indexer has just staged.

@@ -117,6 +117,8 @@ func TestExplodingEntity(t *testing.T) {
 	if _, err := c.API(0).Commit(ctx, ct.Upserts(task(3, many, many))); status.Code(err) != codes.InvalidArgument {
 		t.Errorf("a commit that explodes the index gave %v", err)
 	}
+	ct.Check(t, c.Reset(ctx, ct.Project))
+	ct.Check(t, c.Node(0).Indexes.AwaitBuilt(ctx))
 }
 
 func TestIndexStopsServingWhenATransformExplodesIt(t *testing.T) {

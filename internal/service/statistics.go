@@ -58,7 +58,7 @@ var usageCall = peer.Method[usageQuestion, usages]{Name: "replica.usage", Lane: 
 func (s *Service) serveUsage(ctx context.Context, _ peer.NodeID, q usageQuestion) (usages, error) {
 	sums := usages{}
 	add := func(p entity.Partition, kind string, slot int, u replica.Usage) {
-		if name := [...]string{byKind: kind, byNamespace: p.Namespace}[q.By]; p.Project != "" && q.Slots.has(slot) {
+		if name := [...]string{byKind: kind, byNamespace: p.Namespace}[q.By]; q.Slots.has(slot) {
 			sums[name] = sums[name].Plus(u)
 		}
 	}

@@ -83,4 +83,11 @@ func TestStatisticsCountEachEntityOnce(t *testing.T) {
 	ct.Check(t, c.Restart(ctx, 2))
 	ct.Check(t, c.Stop(ctx, 1))
 	check(c.Client(2))
+
+	ct.Check(t, c.Reset(ctx, ""))
+	put("", "B", 1)
+	var kinds []statistic
+	if _, err := client.GetAll(ctx, datastore.NewQuery("__Stat_Kind__"), &kinds); err != nil || len(kinds) != 1 || kinds[0].Count != 1 || kinds[0].CompositeCount != 1 {
+		t.Errorf("after a reset and one write there is %+v, %v", kinds, err)
+	}
 }

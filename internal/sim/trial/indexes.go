@@ -57,6 +57,9 @@ func (c *Cluster) trueUsage() error {
 		var counted, held replica.Usage
 		measure := func(space kv.Space, rows, bytes *int64) error {
 			return kv.Scan(m.Disk, space.Key(""), func(key, value []byte) error {
+				if key[1] == 0 {
+					return nil // It is the cluster's own.
+				}
 				size := len(key)
 				if space == kv.Entities {
 					stored, err := entity.DecodeStored(value)
