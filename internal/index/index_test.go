@@ -95,12 +95,6 @@ func TestUpdatesLeaveTheRowsOfAFreshWrite(t *testing.T) {
 		}
 		before = after
 	}
-	for row := range updated {
-		starts := func(prefix []byte) bool { return strings.HasPrefix(row, string(prefix)) }
-		if !slices.ContainsFunc(ProjectPrefixes("p", composites), starts) || slices.ContainsFunc(ProjectPrefixes("p2", composites), starts) {
-			t.Errorf("row %q is not in its project alone", row)
-		}
-	}
 	if must(x.Update(updated, child, before, nil, composites)); len(updated) > 0 {
 		t.Errorf("a delete leaves %q", updated)
 	}

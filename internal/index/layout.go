@@ -34,16 +34,6 @@ func (d Definition) AppendPrefix(b []byte) []byte {
 // Prefix returns the start of all of d's rows.
 func (d Definition) Prefix() []byte { return d.AppendPrefix(nil) }
 
-// ProjectPrefixes returns the starts of all the index rows of one project.
-func ProjectPrefixes(project string, composites []Definition) [][]byte {
-	prefix := entity.ProjectPrefix(project)
-	prefixes := [][]byte{kv.KindIndex.Key(prefix), kv.PropertyIndex.Key(prefix)}
-	for _, d := range composites {
-		prefixes = append(prefixes, append(d.Prefix(), prefix...))
-	}
-	return prefixes
-}
-
 // AppendPath appends an encoded path as an ascending column.
 func AppendPath[T ~string | ~[]byte](b []byte, path T) []byte { return append(append(b, path...), 0) }
 
