@@ -62,23 +62,23 @@ func (p *typist) fails(line, want string) {
 	}
 }
 
-const orderIndex = "- kind: Order\n  properties:\n  - name: customer\n  - name: placed\n    direction: desc\n"
+const invoiceIndex = "- kind: Invoice\n  properties:\n  - name: customer\n  - name: placed\n    direction: desc\n"
 
 func TestMigratingAsDocumented(t *testing.T) {
 	page, err := os.ReadFile("../../docs/migrating.md")
 	ct.Check(t, err)
 	p := newTypist(t)
-	ct.Check(t, os.WriteFile("index.yaml", []byte("indexes:\n"+orderIndex), 0o600))
+	ct.Check(t, os.WriteFile("index.yaml", []byte("indexes:\n"+invoiceIndex), 0o600))
 	w, err := export.Create("export", export.Filter{})
 	ct.Check(t, err)
-	for id, kind := range []string{"Customer", "Customer", "Order", "Order", "Order"} {
+	for id, kind := range []string{"Customer", "Customer", "Invoice", "Invoice", "Invoice"} {
 		ct.Check(t, w.Write(qt.Entity(qt.Key("on-google", kind, id+1), qt.Props{"customer": "c", "placed": id})))
 	}
 	_, err = w.Finish()
 	ct.Check(t, errors.Join(err, w.Close()))
 
 	shown := regexp.MustCompile("(?s)```\n(KIND.*?)```").FindSubmatch(page)[1]
-	want := []string{"firestore", "READY  Order(customer, placed desc)", string(shown), "3", "Customer", "Saved 5 entities", "Exported 5 entities"}
+	want := []string{"firestore", "READY  Invoice(customer, placed desc)", string(shown), "3", "Customer", "Saved 5 entities", "Exported 5 entities"}
 	lines := regexp.MustCompile(`(?m)^kindred .*`).FindAllString(string(page), -1)
 	if len(lines) != len(want) {
 		t.Fatalf("the page has %d commands, and this test knows what %d should print", len(lines), len(want))
@@ -135,13 +135,13 @@ func TestBackupCommands(t *testing.T) {
 
 func TestIndexesCommands(t *testing.T) {
 	p := newTypist(t)
-	_, err := p.API(1).RunQuery(t.Context(), ct.Query(qt.Select("Order", qt.Where("customer", "=", "c"), "-placed")))
+	_, err := p.API(1).RunQuery(t.Context(), ct.Query(qt.Select("Invoice", qt.Where("customer", "=", "c"), "-placed")))
 	ct.Check(t, err)
-	ct.Check(t, os.WriteFile("index.yaml", []byte(p.prints("kindred indexes suggest", orderIndex)), 0o600))
+	ct.Check(t, os.WriteFile("index.yaml", []byte(p.prints("kindred indexes suggest", invoiceIndex)), 0o600))
 	for range 2 {
 		p.prints("kindred indexes create index.yaml", "1   READY")
 	}
-	p.prints("kindred indexes suggest", orderIndex)
+	p.prints("kindred indexes suggest", invoiceIndex)
 	p.prints("kindred indexes suggest --missing --json", "[]")
 	p.prints("kindred indexes delete 1", "Deleted index 1")
 	p.fails("kindred indexes delete 1", "no index 1")
