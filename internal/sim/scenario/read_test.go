@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -112,7 +111,7 @@ func TestSnapshotWaitsForWhatTheLeaderHasStamped(t *testing.T) {
 }
 
 // The reader is told to wait for index i of term 2. Index i is then filled from
-// term 1, and so is the next, which is also older than the snapshot.
+// term 1, and so are the next, which are also older than the snapshot.
 func TestReaderIsNotReleasedByAnotherTermsEntry(t *testing.T) {
 	limits := raftgroup.DefaultLimits()
 	limits.MessageBytes = 1
@@ -122,8 +121,9 @@ func TestReaderIsNotReleasedByAnotherTermsEntry(t *testing.T) {
 		s.put(first, g.Key, 1)
 		s.settle()
 		s.drop(g.in)
-		s.strand(first, g.child(1), 1)
-		s.strand(first, g.child(2), 1)
+		// More entries than the second term will have, and more than a replica is sent in two rounds.
+		const stranded = 80
+		s.together(stranded, func(n int) { s.strand(first, g.child(n), 1) })
 		s.until(time.Second, "the entries are synced", func() bool { return s.Machines[first].Disk.Unsynced() == 0 })
 		s.CutPower(first)
 
@@ -139,8 +139,7 @@ func TestReaderIsNotReleasedByAnotherTermsEntry(t *testing.T) {
 			return f.From == reader && (f.Lane == peer.Calls || f.To == bystander && g.in(f))
 		}
 		s.drop(func(f sim.Frame) bool { return f.From == second && g.in(f) || muzzled(f) })
-		then, got := asOf(s.process.Wall()), []int64(nil)
-		wait := s.meanwhile(func() { got = s.read(reader, then, g.child(1), g.child(2)) })
+		wait := s.meanwhile(func() { s.expectSum(reader, asOf(s.process.Wall()), g.Key, 1+stranded) })
 		s.sleep(250 * time.Millisecond)
 		s.CutPower(second)
 
@@ -149,9 +148,6 @@ func TestReaderIsNotReleasedByAnotherTermsEntry(t *testing.T) {
 		s.converge(first, g.child(2), 1)
 		s.drop(muzzled)
 		wait()
-		if !slices.Equal(got, []int64{1, 1}) {
-			s.failf("the snapshot showed %v of two writes stamped before it", got)
-		}
 	})
 }
 
