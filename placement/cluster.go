@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -156,6 +157,9 @@ func (cl *Cluster) Await(ctx context.Context, version uint64) error {
 			return nil
 		}
 		if err := signal.Wait(ctx, sched.Forever); err != nil {
+			cl.mu.Lock()
+			cl.awaiting = slices.DeleteFunc(cl.awaiting, func(s sched.Signal) bool { return s == signal })
+			cl.mu.Unlock()
 			return err
 		}
 	}
