@@ -46,11 +46,11 @@ func (s services) Rollback(ctx context.Context, r *pb.RollbackRequest) (*pb.Roll
 	return forward[pb.RollbackResponse](ctx, s.p, data+"Rollback", r, harmless)
 }
 
-func (s services) AllocateIds(ctx context.Context, r *pb.AllocateIdsRequest) (*pb.AllocateIdsResponse, error) {
+func (s services) AllocateIds(ctx context.Context, r *pb.AllocateIdsRequest) (*pb.AllocateIdsResponse, error) { //nolint:revive // The API fixes the name.
 	return forward[pb.AllocateIdsResponse](ctx, s.p, data+"AllocateIds", r, harmless)
 }
 
-func (s services) ReserveIds(ctx context.Context, r *pb.ReserveIdsRequest) (*pb.ReserveIdsResponse, error) {
+func (s services) ReserveIds(ctx context.Context, r *pb.ReserveIdsRequest) (*pb.ReserveIdsResponse, error) { //nolint:revive // The API fixes the name.
 	return forward[pb.ReserveIdsResponse](ctx, s.p, data+"ReserveIds", r, harmless)
 }
 

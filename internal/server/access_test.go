@@ -47,7 +47,7 @@ var rules = map[rule]string{
 	{api.Admin, oneProject}: `Operations.CancelOperation Operations.DeleteOperation Load SnapshotProject HoldProject ScanProject`,
 
 	{api.Read, wholeCluster}: `DatastoreAdmin.GetIndex DatastoreAdmin.ListIndexes GetIndexes SuggestIndexes
-		GetSettings Status Group Top Metrics GetLeaveProgress Test.nodes`,
+		GetSettings Status Group Top Metrics Databases GetLeaveProgress Test.nodes`,
 	{api.Admin, wholeCluster}: `DatastoreAdmin.CreateIndex DatastoreAdmin.DeleteIndex DatastoreAdmin.ExportEntities
 		DatastoreAdmin.ImportEntities DeclareIndexes DropIndex ChangeSettings Check Profile Leave
 		BeginRestore FinishRestore SnapshotCluster HoldCluster ScanCluster
