@@ -30,6 +30,7 @@ var faults = []struct {
 			}
 		}
 	}},
+	{"blackout", (*Cluster).blackout},
 	{"freeze", func(c *Cluster, victim int) {
 		if m := c.Machines[victim]; m.Running() {
 			m.Process.Freeze(c.World.Between(50*time.Millisecond, 2*time.Second))
@@ -71,6 +72,25 @@ var faults = []struct {
 func (c *Cluster) bounce(i int) {
 	c.Crash(i)
 	c.World.After(c.World.Between(0, 20*time.Millisecond), func() { c.Start(i) })
+}
+
+// blackout cuts all power while the disks are slow, and brings back every machine
+// but one. Whatever the others had promised and not synced is then missed.
+func (c *Cluster) blackout(absent int) {
+	const slow = 40 * time.Millisecond
+	for i, m := range c.Machines {
+		if usual := m.Disk.SyncTime; i != absent && usual < slow {
+			m.Disk.SyncTime = slow
+			c.World.After(2*slow, func() { m.Disk.SyncTime = usual })
+		}
+	}
+	c.World.After(c.World.Between(slow, 2*slow), func() {
+		for i := range c.Machines {
+			if c.CutPower(i); i != absent {
+				c.Start(i)
+			}
+		}
+	})
 }
 
 // Torment injects and lifts faults until ctx ends, and tells report of each.
