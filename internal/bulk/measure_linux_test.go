@@ -22,8 +22,8 @@ import (
 var entities = flag.Int("entities", 20_000, "how many entities BenchmarkTransfer moves")
 
 // BenchmarkTransfer fills three processes by the batch workload's calls, and moves what
-// they hold through the real commands into three more. It reports entities a second, and
-// the peak resident memory of each command and of the largest node that was imported into.
+// they hold through the real commands into three more. It reports entities a second, the nodes'
+// processor time for each, and the peak resident memory of each command and of the largest node that was imported into.
 func BenchmarkTransfer(b *testing.B) {
 	dir := b.TempDir()
 	binary, err := procs.Build(b.Context(), dir)
@@ -34,14 +34,18 @@ func BenchmarkTransfer(b *testing.B) {
 		b.Cleanup(c.Close)
 		return c
 	}
-	report := func(name string, began time.Time) {
-		b.ReportMetric(float64(*entities)/time.Since(began).Seconds(), name+"/s")
+	measure := func(c *procs.Cluster, name string) (report func()) {
+		began, spent := time.Now(), processorTime(b, c)
+		return func() {
+			b.ReportMetric(float64(*entities)/time.Since(began).Seconds(), name+"/s")
+			b.ReportMetric(float64((processorTime(b, c)-spent).Microseconds())/float64(*entities), name+"-cpu-µs")
+		}
 	}
 	run := func(c *procs.Cluster, name string, args ...string) {
 		var output bytes.Buffer
 		command := exec.CommandContext(b.Context(), binary, append([]string{name, "--addr", c.Addrs()[0]}, args...)...)
 		command.Stdout, command.Stderr = &output, &output
-		began, peak := time.Now(), 0.0
+		report, peak := measure(c, name), 0.0
 		ct.Check(b, command.Start())
 		// The peak that Wait reports can be this process's own, from before the exec.
 		for now := peakMiB(command.Process.Pid); now > 0; now = peakMiB(command.Process.Pid) {
@@ -51,7 +55,7 @@ func BenchmarkTransfer(b *testing.B) {
 		if err := command.Wait(); err != nil || !strings.Contains(output.String(), fmt.Sprintf(" %d entities", *entities)) {
 			b.Fatalf("%s: %v\n%s", name, err, &output)
 		}
-		report(name, began)
+		report()
 		b.ReportMetric(peak, name+"-MiB")
 	}
 
@@ -64,10 +68,10 @@ func BenchmarkTransfer(b *testing.B) {
 			b.Cleanup(func() { _ = client.Close() })
 			stores = append(stores, bench.Datastore{Client: client})
 		}
-		began := time.Now()
+		report := measure(source, "batch")
 		_, err := bench.Load(b.Context(), stores, *entities)
 		ct.Check(b, err)
-		report("batch", began)
+		report()
 		run(source, "export", "--project", ct.Project, folder)
 		run(source, "backup", folder+".backup")
 		source.Close()
@@ -80,6 +84,20 @@ func BenchmarkTransfer(b *testing.B) {
 		b.ReportMetric(largest, "node-MiB")
 		target.Close()
 	}
+}
+
+func processorTime(b *testing.B, c *procs.Cluster) (total time.Duration) {
+	const tick, userField, systemField = 10 * time.Millisecond, 13, 14
+	for _, node := range c.Nodes() {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", node.PID()))
+		ct.Check(b, err)
+		for _, field := range strings.Fields(string(stat))[userField : systemField+1] {
+			ticks, err := strconv.Atoi(field)
+			ct.Check(b, err)
+			total += time.Duration(ticks) * tick
+		}
+	}
+	return total
 }
 
 var highWater = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
