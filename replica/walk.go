@@ -10,19 +10,35 @@ import (
 // Visitor is given a key and its entity's properties, which are valid during the call, and reports whether to go on.
 type Visitor func(key entity.Key, properties []byte) bool
 
-// Entities visits, in order, the entities with keys in [from, end) as they were at the view's time, which must be set.
-func (v *View) Entities(from, end string, visit Visitor) error {
-	if !v.hasHistory() {
+// Entities visits, in order, the entities with keys in [from, end) as they were at the
+// view's time, which must be set. It vouches only for the groups that matter, and only if it returns nil.
+func (v *View) Entities(from, end string, matters func(root entity.Key) bool, visit Visitor) error {
+	if int64(v.At) < v.replica.collected.Load() {
 		return ErrNoHistory
 	}
+	var err error
 	it := past{v.rows, v.At}.Iter(kv.Entities.Key(from), kv.Entities.Key(end))
 	for ok := it.First(); ok; ok = it.Next() {
-		stored, err := entity.DecodeStored(it.Value())
-		if err != nil || !visit(entity.Key(it.Key()[1:]), stored.Properties) {
-			return errors.Join(err, it.Close())
+		var stored entity.Stored
+		key := entity.Key(it.Key()[1:])
+		if stored, err = entity.DecodeStored(it.Value()); err != nil || !visit(key, stored.Properties) {
+			end = string(key)
+			break
 		}
 	}
-	return it.Close()
+	if err = errors.Join(err, it.Close()); err != nil || v.hasHistory() {
+		return err
+	}
+
+	// Some group has come from another node since, without its past. A long read would seldom
+	// finish if that ruled the node out, so only the groups that were just passed are asked.
+	it = v.rows.Iter(kv.Records.Key(string(entity.Key(from).Root())), kv.Records.Key(end))
+	for ok := it.First(); ok && err == nil; ok = it.Next() {
+		if root := entity.Key(it.Key()[1:]); matters(root) {
+			_, err = v.Group(root)
+		}
+	}
+	return errors.Join(err, it.Close())
 }
 
 // Reservations visits the reserved keys in [from, end). None is ever taken back, so they include those of the view's time.

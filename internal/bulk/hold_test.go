@@ -12,6 +12,7 @@ import (
 	"github.com/kindred-db/kindred/internal/service"
 	"github.com/kindred-db/kindred/internal/sim"
 	"github.com/kindred-db/kindred/internal/sim/trial"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
@@ -63,6 +64,43 @@ func TestHeldSnapshotOutlivesHistory(t *testing.T) {
 		}
 		if page, err := read(); !errors.Is(err, replica.ErrNoHistory) {
 			return fmt.Errorf("an abandoned snapshot still has %v, %w", page.Rows, err)
+		}
+		return nil
+	}))
+}
+
+// Nodes 1 and 2 each catch up on one project by a copy, which has no past, and then node 0 dies.
+func TestEachPageComesFromAReplicaWithItsPast(t *testing.T) {
+	w, ctx, limits := sim.NewWorld(1), context.Background(), raftgroup.DefaultLimits()
+	limits.PayloadBytes, limits.TailBytes = 0, 0
+	c := trial.NewCluster(w, trial.Shape{Nodes: 3, Limits: limits})
+	projects := map[int]string{1: "one", 2: "two"}
+	put := func(node int, properties qt.Props) error {
+		_, err := c.Client(0).Commit(ctx, ct.Upserts(qt.Entity(qt.Key(projects[node], "A", 1), properties)))
+		return err
+	}
+	ct.Check(t, w.Run(time.Hour, func(*sim.Process) error {
+		if err := errors.Join(c.Heal(), put(1, nil), put(2, nil)); err != nil {
+			return err
+		}
+		snapshot, err := c.Machines[0].Node.Service.Snapshot(ctx, service.Selection{})
+		for node := 1; node <= 2; node++ {
+			c.Crash(node)
+			for n := range 3 {
+				w.Sleep(2 * time.Second)
+				err = errors.Join(err, put(node, qt.Props{"n": n}))
+			}
+			if err = errors.Join(err, c.Heal(), c.Settle()); err != nil || c.Machines[node].Node.Host.Counters.Installs.Load() == 0 {
+				return errors.Join(err, fmt.Errorf("node %d should have copied a group", node))
+			}
+		}
+		c.Crash(0)
+		w.Sleep(2 * time.Second)
+		for node := 1; node <= 2; node++ {
+			page, err := c.Machines[node].Node.Service.Scan(ctx, service.Scan{Selection: service.Selection{Project: projects[node]}, At: snapshot.At})
+			if err != nil || len(page.Rows) != 1 || len(page.Rows[0].Properties) != 0 {
+				return fmt.Errorf("the snapshot of %s has %v, %w", projects[node], page.Rows, err)
+			}
 		}
 		return nil
 	}))

@@ -212,13 +212,14 @@ func (s *Service) scanShares(ctx context.Context, part scanPart, shares []share)
 
 func (s *Service) serveScan(ctx context.Context, _ peer.NodeID, part scanPart) (page Page, err error) {
 	layout, read := s.txn.Host.Layout(), 0
+	mine := func(root entity.Key) bool { return part.Slots.has(layout.Index(raftgroup.ID(root))) }
 	visit := func(key entity.Key, properties []byte) bool {
 		if read >= pageBytes {
 			page.Next = []byte(key)
 			return false
 		}
 		read += len(key) + len(properties)
-		if (len(part.Slots) == 0 || part.Slots.has(layout.Index(raftgroup.ID(key.Root())))) && (len(part.Kinds) == 0 || part.hasKind(key.Kind())) {
+		if mine(key.Root()) && part.hasKind(key.Kind()) {
 			page.Rows = append(page.Rows, Row{key, bytes.Clone(properties)})
 		}
 		return true
@@ -227,7 +228,7 @@ func (s *Service) serveScan(ctx context.Context, _ peer.NodeID, part scanPart) (
 		if part.Reservations {
 			return view.Reservations(string(part.From), string(part.End), visit)
 		}
-		return view.Entities(string(part.From), string(part.End), visit)
+		return view.Entities(string(part.From), string(part.End), mine, visit)
 	})
 	return page, err
 }
