@@ -38,7 +38,7 @@ func benchCommand() *cobra.Command {
 		Long:    about,
 		Example: "  kindred bench get insert --duration 10s --also 127.0.0.1:8082,127.0.0.1:8083",
 		RunE: func(cmd *cobra.Command, names []string) error {
-			workloads, err := bench.Select(names)
+			workloads, err := bench.Select(bench.Workloads(), names)
 			if err != nil {
 				return usageError{err}
 			}

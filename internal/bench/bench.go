@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // DefaultPreload is the number of records that reads and transfers choose from.
@@ -19,6 +21,8 @@ type Bench struct {
 	stores    []Store
 	preloaded int
 	records   atomic.Uint64
+	// rewritten counts the writes to idle groups, which take the records in turn.
+	rewritten atomic.Uint64
 }
 
 // Load fills an empty store with the records that workloads read. If a write
@@ -59,6 +63,10 @@ type Result struct {
 	Operations int
 	// Conflicts counts transactions that lost. They add to no other figure.
 	Conflicts int
+	// Refusals counts calls that were turned away for load, likewise.
+	Refusals int
+	// WritesBeside counts what the workload's Writers inserted meanwhile.
+	WritesBeside int
 	// Elapsed runs until the last call has returned.
 	Elapsed time.Duration
 	// P50 and P99 are the latencies of calls that succeeded.
@@ -68,39 +76,71 @@ type Result struct {
 // PerSecond is the throughput.
 func (r Result) PerSecond() float64 { return float64(r.Operations) / r.Elapsed.Seconds() }
 
-// Run starts calls for the given time and waits for them. Any error but a conflict ends it.
+// Run starts calls for the given time and waits for them. Any error ends it but a
+// conflict, or a refusal that the workload expects.
 func (b *Bench) Run(ctx context.Context, w Workload, duration time.Duration) (Result, error) {
+	var timed, beside Result
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		timed, err = b.repeat(ctx, w, duration)
+		return err
+	})
+	if w.Writers > 0 {
+		group.Go(func() (err error) {
+			beside, err = b.repeat(ctx, Workload{Clients: w.Writers, Weight: 1, call: insert(1)}, duration)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return Result{}, fmt.Errorf("%s: %w", w.Name, err)
+	}
+	timed.WritesBeside = beside.Operations
+	return timed, nil
+}
+
+// client is one of a workload's callers.
+type client struct {
+	*Bench
+	store Store
+	// began is when the timed part of its call began. A call may move it on.
+	began time.Time
+}
+
+func (b *Bench) repeat(ctx context.Context, w Workload, duration time.Duration) (Result, error) {
 	byClient := make([][]time.Duration, w.Clients)
-	var conflicts atomic.Int64
+	var conflicts, refusals atomic.Int64
 	began := time.Now()
-	err := b.each(ctx, w.Clients, w.Clients, func(ctx context.Context, s Store, client int) error {
-		for start := time.Since(began); start < duration && ctx.Err() == nil; {
-			err := w.call(ctx, b, s)
-			end := time.Since(began)
+	err := b.each(ctx, w.Clients, w.Clients, func(ctx context.Context, s Store, i int) error {
+		for c := (client{b, s, time.Now()}); c.began.Sub(began) < duration && ctx.Err() == nil; {
+			err := w.call(ctx, &c)
+			end := time.Now()
 			switch {
 			case err == nil:
-				byClient[client] = append(byClient[client], end-start)
+				byClient[i] = append(byClient[i], end.Sub(c.began))
 			case errors.Is(err, ErrConflict):
 				conflicts.Add(1)
+			case w.overloads && status.Code(err) == codes.ResourceExhausted:
+				refusals.Add(1)
 			default:
 				return err
 			}
-			start = end
+			c.began = end
 		}
 		return nil
 	})
 	elapsed := time.Since(began)
 	if err != nil {
-		return Result{}, fmt.Errorf("%s: %w", w.Name, err)
+		return Result{}, err
 	}
 	latencies := slices.Concat(byClient...)
 	if len(latencies) == 0 {
-		return Result{}, fmt.Errorf("%s: no call succeeded in %v", w.Name, duration)
+		return Result{}, fmt.Errorf("no call succeeded in %v", duration)
 	}
 	slices.Sort(latencies)
 	return Result{
 		Operations: len(latencies) * w.Weight,
 		Conflicts:  int(conflicts.Load()),
+		Refusals:   int(refusals.Load()),
 		Elapsed:    elapsed,
 		P50:        latencies[(len(latencies)-1)/2],
 		P99:        latencies[(len(latencies)*99+99)/100-1],

@@ -76,7 +76,7 @@ func loaded(t *testing.T, test func(*testing.T, *memory, *bench.Bench)) {
 }
 
 func run(t *testing.T, b *bench.Bench, name string) (bench.Result, error) {
-	chosen, err := bench.Select([]string{name})
+	chosen, err := bench.Select(bench.All(), []string{name})
 	if err != nil {
 		return bench.Result{}, err
 	}

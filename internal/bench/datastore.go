@@ -42,8 +42,25 @@ func (d Datastore) Get(ctx context.Context, id string) (Record, error) {
 
 // Newest implements Store.
 func (d Datastore) Newest(ctx context.Context, limit int) ([]Record, error) {
+	return d.newest(ctx, d.query().EventualConsistency(), limit)
+}
+
+// StrongNewest implements Replica.
+func (d Datastore) StrongNewest(ctx context.Context, limit int) ([]Record, error) {
+	return d.newest(ctx, d.query(), limit)
+}
+
+// Shows implements Replica. The client has no eventual lookup, so it asks a query.
+func (d Datastore) Shows(ctx context.Context, id string) (bool, error) {
+	keys, err := d.Client.GetAll(ctx, d.query().Ancestor(d.key(id)).EventualConsistency().KeysOnly(), nil)
+	return len(keys) > 0, err
+}
+
+func (d Datastore) query() *datastore.Query { return datastore.NewQuery(kind).Namespace(d.Namespace) }
+
+func (d Datastore) newest(ctx context.Context, q *datastore.Query, limit int) ([]Record, error) {
 	records := make([]Record, 0, limit)
-	keys, err := d.Client.GetAll(ctx, datastore.NewQuery(kind).Namespace(d.Namespace).Order("-updated").Limit(limit), &records)
+	keys, err := d.Client.GetAll(ctx, q.Order("-updated").Limit(limit), &records)
 	for i, key := range keys {
 		records[i].ID = key.Name
 	}

@@ -22,32 +22,41 @@ type Workload struct {
 	Clients int
 	// Weight is the number of operations that one call counts for.
 	Weight int
-	call   func(context.Context, *Bench, Store) error
+	// Writers is the number of further clients that insert meanwhile, untimed.
+	Writers int
+	// Probe marks one of Probes.
+	Probe bool
+	// Firestore is set if the cluster must be in Firestore mode.
+	Firestore bool
+	overloads bool
+	call      call
 }
 
-// Workloads lists them all. Reads come first, so that every store reads the same
+type call func(context.Context, *client) error
+
+// Workloads lists those that any store can run. Reads come first, so that every store reads the same
 // data, however fast it writes.
 func Workloads() []Workload {
 	return []Workload{
-		{"get-1", "strong get", 1, 1, get},
-		{"get", "strong get", 128, 1, get},
-		{"query", "newest ten, any replica", 32, 1, newest},
-		{"transfer-1", "read and write one root", 128, 1, transfer(1)},
-		{"transfer", "read and write two roots", 128, 1, transfer(2)},
+		{Name: "get-1", About: "strong get", Clients: 1, Weight: 1, call: get},
+		{Name: "get", About: "strong get", Clients: 128, Weight: 1, call: get},
+		{Name: "query", About: "newest ten, any replica", Clients: 32, Weight: 1, call: newest},
+		{Name: "transfer-1", About: "read and write one root", Clients: 128, Weight: 1, call: transfer(1)},
+		{Name: "transfer", About: "read and write two roots", Clients: 128, Weight: 1, call: transfer(2)},
 		// Wider transactions get fewer clients, or they would mostly conflict.
-		{"transfer-5", "read and write 5 roots", 32, 1, transfer(5)},
-		{"transfer-25", "read and write 25 roots", 4, 1, transfer(maxGroups)},
-		{"insert-1", "one new root", 1, 1, insert(1)},
-		{"insert", "one new root", 128, 1, insert(1)},
-		{"batch", "100 new roots a call, counted singly", 8, batchSize, insert(batchSize)},
+		{Name: "transfer-5", About: "read and write 5 roots", Clients: 32, Weight: 1, call: transfer(5)},
+		{Name: "transfer-25", About: "read and write 25 roots", Clients: 4, Weight: 1, call: transfer(maxGroups)},
+		{Name: "insert-1", About: "one new root", Clients: 1, Weight: 1, call: insert(1)},
+		{Name: "insert", About: "one new root", Clients: 128, Weight: 1, call: insert(1)},
+		{Name: "batch", About: "100 new roots a call, counted singly", Clients: 8, Weight: batchSize, call: insert(batchSize)},
 	}
 }
 
-// Select returns the named workloads in the order of Workloads, or all if none is named.
-func Select(names []string) ([]Workload, error) {
+// Select returns the named workloads in the order of from, or all if none is named.
+func Select(from []Workload, names []string) ([]Workload, error) {
 	var chosen []Workload
 	var known []string
-	for _, w := range Workloads() {
+	for _, w := range from {
 		known = append(known, w.Name)
 		if len(names) == 0 || slices.Contains(names, w.Name) {
 			chosen = append(chosen, w)
@@ -61,17 +70,20 @@ func Select(names []string) ([]Workload, error) {
 	return chosen, nil
 }
 
-func get(ctx context.Context, b *Bench, s Store) error {
-	id := b.pick()
-	record, err := s.Get(ctx, id)
+func get(ctx context.Context, c *client) error {
+	id := c.pick()
+	record, err := c.store.Get(ctx, id)
 	if err == nil && len(record.Body) != bodySize {
 		return fmt.Errorf("record %s came back with a body of %d bytes", id, len(record.Body))
 	}
 	return err
 }
 
-func newest(ctx context.Context, _ *Bench, s Store) error {
-	records, err := s.Newest(ctx, newestCount)
+func newest(ctx context.Context, c *client) error {
+	return checkNewest(c.store.Newest(ctx, newestCount))
+}
+
+func checkNewest(records []Record, err error) error {
 	newerFirst := func(a, b Record) int { return b.Updated.Compare(a.Updated) }
 	if err == nil && (len(records) != newestCount || !slices.IsSortedFunc(records, newerFirst)) {
 		return fmt.Errorf("the query gave %d records, which are not ten with the newest first", len(records))
@@ -79,28 +91,22 @@ func newest(ctx context.Context, _ *Bench, s Store) error {
 	return err
 }
 
-// transfer has one record pay each of the others, so the sum of balances never changes.
-func transfer(groups int) func(context.Context, *Bench, Store) error {
-	return func(ctx context.Context, b *Bench, s Store) error {
-		ids := make([]string, 0, groups)
-		for len(ids) < groups {
-			if id := b.pick(); !slices.Contains(ids, id) {
-				ids = append(ids, id)
-			}
-		}
-		return s.Update(ctx, ids, func(records []Record) {
-			now := time.Now()
-			for i := range records {
-				records[0].Balance--
-				records[i].Balance++
-				records[i].Updated = now
-			}
-		})
+func transfer(groups int) call {
+	return func(ctx context.Context, c *client) error { return c.store.Update(ctx, c.pickSeveral(groups), pay) }
+}
+
+// pay has one record pay each of the others, so the sum of balances never changes.
+func pay(records []Record) {
+	now := time.Now()
+	for i := range records {
+		records[0].Balance--
+		records[i].Balance++
+		records[i].Updated = now
 	}
 }
 
-func insert(count int) func(context.Context, *Bench, Store) error {
-	return func(ctx context.Context, b *Bench, s Store) error { return b.insert(ctx, s, count) }
+func insert(count int) call {
+	return func(ctx context.Context, c *client) error { return c.insert(ctx, c.store, count) }
 }
 
 func (b *Bench) insert(ctx context.Context, s Store, count int) error {
@@ -114,3 +120,13 @@ func (b *Bench) insert(ctx context.Context, s Store, count int) error {
 
 // pick returns the ID of a preloaded record.
 func (b *Bench) pick() string { return recordID(rand.Uint64N(uint64(b.preloaded))) }
+
+func (b *Bench) pickSeveral(count int) []string {
+	ids := make([]string, 0, count)
+	for len(ids) < count {
+		if id := b.pick(); !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}

@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	cloud.google.com/go/datastore v1.28.1
+	github.com/prometheus/common v0.72.0
 	github.com/shirou/gopsutil/v4 v4.26.11
 	github.com/spf13/pflag v1.0.9
 	go.etcd.io/etcd/client/v3 v3.7.5

@@ -7,12 +7,14 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -22,12 +24,14 @@ import (
 )
 
 type options struct {
-	stores, workloads []string
-	duration          time.Duration
-	runs, records     int
-	dir               string
-	kindred           string
-	kindredFlags      string
+	stores, workloads    []string
+	duration             time.Duration
+	runs, records        int
+	dir                  string
+	kindred              string
+	kindredFlags         string
+	syncDelay, linkDelay time.Duration
+	json                 string
 }
 
 func main() {
@@ -35,9 +39,21 @@ func main() {
 	if len(os.Args) == 3 && os.Args[1] == serveNothingCommand {
 		log.Fatal(serveNothing(os.Args[2]))
 	}
+	if len(os.Args) > 1 && os.Args[1] == "chart" {
+		if err := chartFiles(os.Stdout, os.Args[2:]); err != nil {
+			log.Fatalf("bench: %v", err)
+		}
+		return
+	}
 	var o options
-	pflag.StringSliceVar(&o.stores, "stores", []string{"kindred", "etcd", "mongodb", "nothing"}, "stores to measure")
+	pflag.Usage = func() {
+		fmt.Fprintf(os.Stderr, "Usage:\n  scripts/bench [FLAGS]\n  scripts/bench chart RESULTS.json... > CHART.svg\n\n%s", pflag.CommandLine.FlagUsages())
+	}
+	pflag.StringSliceVar(&o.stores, "stores", allStores, "stores to measure")
 	pflag.StringSliceVar(&o.workloads, "workloads", nil, "workloads to run (default all)")
+	pflag.DurationVar(&o.syncDelay, "sync-delay", 0, "time to add to every store's every fsync and fdatasync; needs strace")
+	pflag.DurationVar(&o.linkDelay, "link-delay", 0, "delay between Kindred's nodes, each way; by default it then runs only the workloads that count round trips")
+	pflag.StringVar(&o.json, "json", "", "also write the results to this `file`")
 	pflag.DurationVar(&o.duration, "duration", 10*time.Second, "time measured for each workload, after a fifth as much to warm up")
 	pflag.IntVar(&o.runs, "runs", 3, "runs to take medians of, each on a new cluster")
 	pflag.IntVar(&o.records, "records", bench.DefaultPreload, "records to preload")
@@ -58,7 +74,19 @@ func compare(ctx context.Context, o options) error {
 	if o.runs < 1 || o.duration <= 0 || pflag.NArg() > 0 {
 		return errors.New("--runs and --duration must be positive, and there are no arguments but flags")
 	}
-	workloads, err := bench.Select(o.workloads)
+	if o.syncDelay < 0 || o.linkDelay < 0 {
+		return errors.New("--sync-delay and --link-delay cannot be negative")
+	}
+	if o.linkDelay > 0 {
+		if pflag.CommandLine.Changed("stores") && !slices.Equal(o.stores, []string{kindredName}) {
+			return errors.New("--link-delay slows only Kindred, so no other store can be compared; leave out --stores")
+		}
+		o.stores = []string{kindredName}
+		if len(o.workloads) == 0 {
+			o.workloads = []string{"idle-write", "commit-2", "commit-25", "get-1", "insert-1"}
+		}
+	}
+	workloads, err := bench.Select(bench.All(), o.workloads)
 	if err != nil {
 		return err
 	}
@@ -87,7 +115,14 @@ func compare(ctx context.Context, o options) error {
 			}
 		}
 	}
-	fmt.Println(method(ctx, o, systems))
-	fmt.Print(table(workloads, systems, samples))
-	return nil
+	r := report{Method: describe(ctx, o, systems), Rows: summarize(workloads, systems, samples)}
+	fmt.Print(r.markdown())
+	if o.json == "" {
+		return nil
+	}
+	text, err := json.MarshalIndent(r, "", "\t")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(o.json, append(text, '\n'), 0o600)
 }

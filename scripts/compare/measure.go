@@ -29,6 +29,8 @@ type sample struct {
 	serverCPU, clientCPU time.Duration
 	memory, disk         int64
 	records              int
+	// elections were held during the warm-up and the run. Only Kindred's are counted.
+	elections int
 }
 
 // measure runs the workloads on a new cluster, and adds to samples.
@@ -56,14 +58,21 @@ func measure(ctx context.Context, s system, workloads []bench.Workload, o option
 		return err
 	}
 	for _, w := range workloads {
-		got, err := takeSample(ctx, cluster, b, w, o.duration)
+		if !s.runs(w) {
+			continue
+		}
+		take := takeSample
+		if s.name == kindredName {
+			take = takeKindredSample
+		}
+		got, err := take(ctx, cluster, b, w, o.duration)
 		if errors.Is(err, errors.ErrUnsupported) {
 			continue
 		}
 		if err != nil {
 			return err
 		}
-		log.Printf("  %-12s %8.0f/s", w.Name, got.PerSecond())
+		log.Printf("  %-18s %8.0f/s", w.Name, got.PerSecond())
 		samples[cell{w.Name, s.name}] = append(samples[cell{w.Name, s.name}], got)
 	}
 	if s.forgets {
@@ -71,6 +80,8 @@ func measure(ctx context.Context, s system, workloads []bench.Workload, o option
 	}
 	return b.Audit(ctx)
 }
+
+func (s system) runs(w bench.Workload) bool { return !w.Probe || s.name == kindredName }
 
 func crashes(cluster *procs.Cluster) (err error) {
 	for _, n := range cluster.Nodes() {

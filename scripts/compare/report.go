@@ -1,88 +1,105 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"runtime"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
-
-	"github.com/shirou/gopsutil/v4/cpu"
-
-	"github.com/kindred-db/kindred/internal/bench"
 )
 
-// method says what was measured, on what, and how.
-func method(ctx context.Context, o options, systems []system) string {
-	model := "an unknown processor"
-	if info, err := cpu.InfoWithContext(ctx); err == nil && len(info) > 0 {
-		model = info[0].ModelName
-	}
+// markdown gives the method, a table that compares the stores, and one of Kindred's probes.
+func (r report) markdown() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "Three processes and the client share %d cores of %s (%s/%s), over loopback, with fsync on.\n",
-		runtime.NumCPU(), model, runtime.GOOS, runtime.GOARCH)
-	fmt.Fprintf(&b, "Each figure is the median of %d runs of %v, with %d records preloaded.\n", o.runs, o.duration, o.records)
-	b.WriteString("Latency is that of a call. Server time, memory and disk are sums over the three, and records add up from row to row.\n\n")
-	for _, s := range systems {
-		fmt.Fprintf(&b, "- %s: %s\n", s.name, s.version)
+	m := r.Method
+	fmt.Fprintf(&b, "The servers and the client share %s, over loopback, with fsync on%s.\n", m.Machine, m.conditions())
+	fmt.Fprintf(&b, "Each figure is the median of %d runs of %g s, with %d records preloaded; refusals and elections are totals.\n", m.Runs, m.Seconds, m.Records)
+	b.WriteString("Latency is that of a call. Server time, memory and disk are sums over the processes, and records add up from row to row.\n")
+	b.WriteString("A ratio is the throughput of kindred over the row's, or for nothing-1 that of the emulator.\n\n")
+	for _, s := range m.Stores {
+		fmt.Fprintf(&b, "- %s: %s\n", s.Name, s.Version)
 	}
+	rate := number("Ops/s", "%.0f", func(r row) float64 { return r.PerSecond })
+	latency := []column{
+		number("p50 ms", "%.2f", func(r row) float64 { return r.P50MS }),
+		number("p99 ms", "%.2f", func(r row) float64 { return r.P99MS }),
+	}
+	if m.LinkDelayMS > 0 {
+		latency = append(latency, number("p50 in round trips", "%.2f", func(r row) float64 { return r.P50MS / (2 * m.LinkDelayMS) }))
+	}
+	memory := number("Memory MiB", "%.0f", func(r row) float64 { return r.MemoryMiB })
+	held := column{"Elections", func(r row) string { return strconv.Itoa(r.Elections) }}.only(func(r row) bool { return r.Store == kindredName })
+	writeTable(&b, slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return r.Probe }), slices.Concat([]column{
+		rate,
+		number("Ratio", "%.2f", func(r row) float64 { return r.Ratio }).only(func(r row) bool { return r.Subject != "" }),
+	}, latency, []column{
+		number("Server µs/op", "%.0f", func(r row) float64 { return r.ServerMicros }),
+		number("Client µs/op", "%.0f", func(r row) float64 { return r.ClientMicros }),
+		number("Conflicts", "%.1f%%", func(r row) float64 { return r.ConflictPercent }),
+		memory,
+		number("Disk MiB", "%.0f", func(r row) float64 { return r.DiskMiB }),
+		number("Records", "%.0f", func(r row) float64 { return r.Records }),
+		held,
+	}))
+	writeTable(&b, slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return !r.Probe }), slices.Concat([]column{rate}, latency, []column{
+		number("Inserts/s beside", "%.0f", func(r row) float64 { return r.WritesBesidePerSecond }).only(func(r row) bool { return r.Writers > 0 }),
+		{"Refusals", func(r row) string { return strconv.Itoa(r.Refusals) }},
+		memory,
+		held,
+	}))
 	return b.String()
 }
 
-func median(samples []sample, figure func(sample) float64) float64 {
-	var values []float64
-	for _, s := range samples {
-		values = append(values, figure(s))
+// conditions continues a sentence with what was slowed down, if anything.
+func (m method) conditions() (text string) {
+	if m.SyncDelayMS > 0 {
+		text += fmt.Sprintf(", %g ms added to each sync", m.SyncDelayMS)
 	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	if m.LinkDelayMS > 0 {
+		text += fmt.Sprintf(", %g ms between nodes each way", m.LinkDelayMS)
+	}
+	return text
 }
 
-func in(d, unit time.Duration) float64 { return float64(d) / float64(unit) }
-
-var columns = []struct {
-	heading, format string
-	figure          func(sample) float64
-}{
-	{"p50 ms", "%.2f", func(s sample) float64 { return in(s.P50, time.Millisecond) }},
-	{"p99 ms", "%.2f", func(s sample) float64 { return in(s.P99, time.Millisecond) }},
-	{"Server µs/op", "%.0f", func(s sample) float64 { return in(s.serverCPU, time.Microsecond) / float64(s.Operations) }},
-	{"Client µs/op", "%.0f", func(s sample) float64 { return in(s.clientCPU, time.Microsecond) / float64(s.Operations) }},
-	{"Conflicts", "%.1f%%", func(s sample) float64 { return 100 * float64(s.Conflicts) / float64(s.Conflicts+s.Operations) }},
-	{"Memory MiB", "%.0f", func(s sample) float64 { return float64(s.memory) / (1 << 20) }},
-	{"Disk MiB", "%.0f", func(s sample) float64 { return float64(s.disk) / (1 << 20) }},
-	{"Records", "%.0f", func(s sample) float64 { return float64(s.records) }},
+type column struct {
+	heading string
+	text    func(row) string
 }
 
-// table has a row for each workload and system. Its ratios are the first system's throughput over the row's.
-func table(workloads []bench.Workload, systems []system, samples map[cell][]sample) string {
-	var b strings.Builder
-	row := func(cells []string) { fmt.Fprintf(&b, "| %s |\n", strings.Join(cells, " | ")) }
-	headings := []string{"Workload", "Store", "Ops/s", systems[0].name + " ÷ store"}
-	for _, c := range columns {
-		headings = append(headings, c.heading)
-	}
-	row(headings)
-	row(append([]string{"---", "---"}, slices.Repeat([]string{"---:"}, len(headings)-2)...))
-	for _, w := range workloads {
-		title := fmt.Sprintf("%s: %s, %d at a time", w.Name, w.About, w.Clients)
-		base := samples[cell{w.Name, systems[0].name}]
-		for i, s := range systems {
-			cells := make([]string, len(headings))
-			cells[0], cells[1], cells[2], title = title, s.name, "unsupported", ""
-			if got := samples[cell{w.Name, s.name}]; len(got) > 0 {
-				rate := median(got, sample.PerSecond)
-				cells[2] = fmt.Sprintf("%.0f", rate)
-				if i > 0 && len(base) > 0 {
-					cells[3] = fmt.Sprintf("%.2f", median(base, sample.PerSecond)/rate)
-				}
-				for j, c := range columns {
-					cells[4+j] = fmt.Sprintf(c.format, median(got, c.figure))
-				}
-			}
-			row(cells)
+func number(heading, format string, figure func(row) float64) column {
+	return column{heading, func(r row) string { return fmt.Sprintf(format, figure(r)) }}
+}
+
+// only leaves the column blank in the rows where it means nothing.
+func (c column) only(applies func(row) bool) column {
+	return column{c.heading, func(r row) string {
+		if applies(r) {
+			return c.text(r)
 		}
+		return ""
+	}}
+}
+
+func writeTable(b *strings.Builder, rows []row, columns []column) {
+	if len(rows) == 0 {
+		return
 	}
-	return b.String()
+	b.WriteString("\n| Workload | Store |")
+	for _, c := range columns {
+		fmt.Fprintf(b, " %s |", c.heading)
+	}
+	fmt.Fprintf(b, "\n| --- | --- |%s\n", strings.Repeat(" ---: |", len(columns)))
+	for i, r := range rows {
+		var title string
+		if i == 0 || rows[i-1].Workload != r.Workload {
+			title = fmt.Sprintf("%s: %s, %d at a time", r.Workload, r.About, r.Clients)
+			if r.Writers > 0 {
+				title += fmt.Sprintf(", beside %d writers", r.Writers)
+			}
+		}
+		fmt.Fprintf(b, "| %s | %s |", title, r.Store)
+		for _, c := range columns {
+			fmt.Fprintf(b, " %s |", c.text(r))
+		}
+		b.WriteString("\n")
+	}
 }

@@ -7,7 +7,10 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"time"
+
+	"cloud.google.com/go/datastore"
 
 	"github.com/kindred-db/kindred/internal/bench"
 	"github.com/kindred-db/kindred/internal/dial"
@@ -16,11 +19,21 @@ import (
 
 const nodeCount = 3
 
+// The systems that the others are there to be compared with.
+const (
+	kindredName  = "kindred"
+	emulatorName = "emulator"
+)
+
+var allStores = []string{kindredName, "etcd", "mongodb", "nothing", emulatorName, "nothing-1"}
+
 // system is a store that can be measured.
 type system struct {
 	name, version string
 	// forgets is set for a system that keeps no data to audit.
 	forgets bool
+	// subject names the system whose speed is divided by this one's.
+	subject string
 	start   func(ctx context.Context, dir string) (*procs.Cluster, error)
 	// connect returns connections that are ready for work.
 	connect func(context.Context, *procs.Cluster) ([]connection, error)
@@ -31,24 +44,41 @@ type connection interface {
 	io.Closer
 }
 
+// finder locates the programs that systems run.
+type finder struct {
+	options
+	dir     string
+	kindred func() (string, error)
+}
+
 func findSystems(ctx context.Context, o options, dir string) ([]system, error) {
+	f := finder{o, dir, sync.OnceValues(func() (string, error) {
+		if o.kindred != "" {
+			return o.kindred, nil
+		}
+		return procs.Build(ctx, dir)
+	})}
 	var systems []system
 	for _, name := range o.stores {
 		var s system
 		var err error
 		switch name {
-		case "kindred":
-			s, err = findKindred(ctx, o, dir)
+		case kindredName:
+			s, err = f.findKindred()
 		case "etcd":
-			s, err = findOther(ctx, "etcd", etcdArgs)
+			s, err = f.findPeer(ctx, "etcd", etcdArgs)
 			s.connect = connectEtcd
 		case "mongodb":
-			s, err = findOther(ctx, "mongod", mongoArgs)
+			s, err = f.findPeer(ctx, "mongod", mongoArgs)
 			s.connect = connectMongo
 		case "nothing":
-			s, err = findNothing()
+			s, err = findNothing(nodeCount, kindredName)
+		case emulatorName:
+			s, err = f.findEmulator()
+		case "nothing-1":
+			s, err = findNothing(1, emulatorName)
 		default:
-			err = fmt.Errorf("no store is named %q; choose from kindred, etcd, mongodb, nothing", name)
+			err = fmt.Errorf("no store is named %q; choose from %s", name, strings.Join(allStores, ", "))
 		}
 		if err != nil {
 			return nil, err
@@ -59,32 +89,45 @@ func findSystems(ctx context.Context, o options, dir string) ([]system, error) {
 	return systems, nil
 }
 
-func findKindred(ctx context.Context, o options, dir string) (s system, err error) {
-	binary := o.kindred
-	if binary == "" {
-		if binary, err = procs.Build(ctx, dir); err != nil {
-			return s, err
-		}
+func (f finder) findKindred() (system, error) {
+	binary, err := f.kindred()
+	if err != nil {
+		return system{}, err
 	}
-	flags := append([]string{"--group-commit-rate", "0"}, strings.Fields(o.kindredFlags)...)
+	flags := append([]string{"--group-commit-rate", "0"}, strings.Fields(f.kindredFlags)...)
+	if f.linkDelay > 0 {
+		flags = append(flags, "--link-delay", f.linkDelay.String())
+	}
+	binary, err = withSlowSyncs(binary, f.syncDelay, f.dir)
 	return system{
 		version: "serve " + strings.Join(flags, " "),
 		start: func(ctx context.Context, dir string) (*procs.Cluster, error) {
 			return procs.Start(ctx, procs.Config{Binary: binary, Dir: dir, Nodes: nodeCount, Flags: flags})
 		},
 		connect: connectDatastore,
-	}, nil
+	}, err
+}
+
+func (f finder) findEmulator() (system, error) {
+	binary, err := f.kindred()
+	return system{
+		version: "kindred emulator --no-store-on-disk, one process",
+		start: starter(binary, 1, func(n *procs.Node, _ []*procs.Node) []string {
+			return []string{"emulator", "--no-store-on-disk", "--host-port", n.Addr}
+		}),
+		connect: connectDatastore,
+	}, err
 }
 
 type argsFunc = func(self *procs.Node, all []*procs.Node) []string
 
-func starter(binary string, args argsFunc) func(context.Context, string) (*procs.Cluster, error) {
+func starter(binary string, nodes int, args argsFunc) func(context.Context, string) (*procs.Cluster, error) {
 	return func(_ context.Context, dir string) (*procs.Cluster, error) {
-		return procs.StartOther(binary, dir, nodeCount, args)
+		return procs.StartOther(binary, dir, nodes, args)
 	}
 }
 
-func findOther(ctx context.Context, program string, args argsFunc) (system, error) {
+func (f finder) findPeer(ctx context.Context, program string, args argsFunc) (system, error) {
 	binary, err := exec.LookPath(program)
 	if err != nil {
 		return system{}, fmt.Errorf("%s is not on PATH; install it as docs/benchmark.md says, or leave it out of --stores", program)
@@ -94,15 +137,17 @@ func findOther(ctx context.Context, program string, args argsFunc) (system, erro
 		return system{}, fmt.Errorf("%s --version: %w", binary, err)
 	}
 	version, _, _ := strings.Cut(string(output), "\n")
-	return system{version: strings.TrimSpace(version), start: starter(binary, args)}, nil
+	binary, err = withSlowSyncs(binary, f.syncDelay, f.dir)
+	return system{version: strings.TrimSpace(version), subject: kindredName, start: starter(binary, nodeCount, args)}, err
 }
 
-func findNothing() (system, error) {
+func findNothing(nodes int, subject string) (system, error) {
 	self, err := os.Executable()
 	return system{
-		version: "a gRPC server that keeps nothing, through Datastore's client",
+		version: "a gRPC server that keeps nothing, in as many processes as " + subject,
 		forgets: true,
-		start:   starter(self, func(n *procs.Node, _ []*procs.Node) []string { return []string{serveNothingCommand, n.Addr} }),
+		subject: subject,
+		start:   starter(self, nodes, func(n *procs.Node, _ []*procs.Node) []string { return []string{serveNothingCommand, n.Addr} }),
 		connect: connectDatastore,
 	}, err
 }
@@ -111,7 +156,6 @@ type datastoreConnection struct{ bench.Datastore }
 
 func (c datastoreConnection) Close() error { return c.Client.Close() }
 
-// connectDatastore need not wait, since the client's calls wait for a connection.
 func connectDatastore(ctx context.Context, cluster *procs.Cluster) (connections []connection, _ error) {
 	for _, addr := range cluster.Addrs() {
 		client, err := dial.Client(context.WithoutCancel(ctx), addr, "bench")
@@ -119,6 +163,13 @@ func connectDatastore(ctx context.Context, cluster *procs.Cluster) (connections 
 			return connections, err
 		}
 		connections = append(connections, datastoreConnection{bench.Datastore{Client: client, Namespace: "bench"}})
+		err = untilReady(ctx, cluster, func(ctx context.Context) error {
+			_, err := client.GetAll(ctx, datastore.NewQuery("Ready").KeysOnly(), nil)
+			return err
+		})
+		if err != nil {
+			return connections, err
+		}
 	}
 	return connections, nil
 }
