@@ -39,6 +39,9 @@ func main() {
 	if len(os.Args) == 3 && os.Args[1] == serveNothingCommand {
 		log.Fatal(serveNothing(os.Args[2]))
 	}
+	if len(os.Args) > 2 && os.Args[1] == slowSyncsCommand {
+		log.Fatal(slowSyncs(os.Args[2], os.Args[3:]))
+	}
 	if len(os.Args) > 1 && os.Args[1] == "chart" {
 		if err := chartFiles(os.Stdout, os.Args[2:]); err != nil {
 			log.Fatalf("bench: %v", err)
@@ -51,7 +54,7 @@ func main() {
 	}
 	pflag.StringSliceVar(&o.stores, "stores", allStores, "stores to measure")
 	pflag.StringSliceVar(&o.workloads, "workloads", nil, "workloads to run (default all)")
-	pflag.DurationVar(&o.syncDelay, "sync-delay", 0, "time to add to every store's every fsync and fdatasync; needs strace")
+	pflag.DurationVar(&o.syncDelay, "sync-delay", 0, "time to add to every store's every fsync and fdatasync; Linux only")
 	pflag.DurationVar(&o.linkDelay, "link-delay", 0, "delay between Kindred's nodes, each way; by default it then runs only the workloads that count round trips")
 	pflag.StringVar(&o.json, "json", "", "also write the results to this `file`")
 	pflag.DurationVar(&o.duration, "duration", 10*time.Second, "time measured for each workload, after a fifth as much to warm up")

@@ -4,25 +4,31 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 )
 
-// withSlowSyncs returns a program that is binary with a delay after each sync.
-// The kernel stops a thread for no other system call, and strace stays out of the
-// way as a grandchild, so that the process that we measure and kill is the store.
+// slowSyncsCommand, followed by a delay and a command line, becomes that command with slow syncs.
+const slowSyncsCommand = "slow-syncs"
+
+var errNoSlowSyncs = errors.New("--sync-delay needs Linux 5.19 or later")
+
+// withSlowSyncs returns a program that is binary, with a delay before each sync.
 func withSlowSyncs(binary string, delay time.Duration, dir string) (string, error) {
 	if delay == 0 {
 		return binary, nil
 	}
-	if _, err := exec.LookPath("strace"); err != nil {
-		return "", errors.New("--sync-delay needs strace on PATH, and so Linux")
+	if runtime.GOOS != "linux" {
+		return "", errNoSlowSyncs
 	}
-	script := fmt.Sprintf(`#!/bin/sh
-exec strace -D -f -qq --seccomp-bpf -o /dev/null -e signal=none -e trace=fsync,fdatasync -e inject=fsync,fdatasync:delay_exit=%d '%s' "$@"
-`, delay.Microseconds(), strings.ReplaceAll(binary, `'`, `'\''`))
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	quote := func(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+	script := fmt.Sprintf("#!/bin/sh\nexec %s %s %v %s \"$@\"\n", quote(self), slowSyncsCommand, delay, quote(binary))
 	path := filepath.Join(dir, "slow-"+filepath.Base(binary))
 	return path, os.WriteFile(path, []byte(script), 0o700)
 }
