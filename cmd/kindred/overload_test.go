@@ -68,7 +68,7 @@ func TestOverload(t *testing.T) {
 	defer client.Close()
 	loaded, err := bench.Load(ctx, []bench.Store{patientStore{bench.Datastore{Client: client}}}, *overloadRecords)
 	noError(t, err)
-	workloads, err := bench.Select([]string{"get", "query", "insert", "batch"})
+	workloads, err := bench.Select(bench.Workloads(), []string{"get", "query", "insert", "batch"})
 	noError(t, err)
 
 	const row = "%-8s %8v %10v %10v %6v %10v %10v %10v\n"
