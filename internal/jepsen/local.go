@@ -26,9 +26,9 @@ type localTarget struct {
 
 func (t *localTarget) powers() nemesis.Powers {
 	if runtime.GOOS == "windows" {
-		return nemesis.AllPowers &^ nemesis.Freeze
+		return nemesis.AllPowers&^nemesis.Freeze | nemesis.Reshape
 	}
-	return nemesis.AllPowers
+	return nemesis.AllPowers | nemesis.Reshape
 }
 
 func (t *localTarget) build(ctx context.Context, dir string) (err error) {
@@ -59,20 +59,21 @@ func (t *localTarget) start(ctx context.Context, dir string) (*cluster, error) {
 		}
 		return err
 	}}
-	ids := make([]peer.NodeID, t.settings.Nodes)
+	r := &roster{processes: processes, ids: make([]peer.NodeID, t.settings.Nodes)}
 	for i, n := range processes.Nodes() {
-		if ids[i], err = sabotage.Send(ctx, n.SpareAddr, sabotage.Orders{}); err != nil {
+		if r.ids[i], err = sabotage.Send(ctx, n.SpareAddr, sabotage.Orders{}); err != nil {
 			return nil, errors.Join(err, c.stop(false))
 		}
-		c.nodes = append(c.nodes, localNode{n, ids})
+		c.nodes = append(c.nodes, localNode{r, n, i})
 	}
 	return c, nil
 }
 
 // localNode treats a crash as no failure to inject a fault: Crash reports it next time.
 type localNode struct {
+	*roster
 	process *procs.Node
-	ids     []peer.NodeID
+	index   int
 }
 
 func (n localNode) unlessCrashed(err error) error {
@@ -102,10 +103,13 @@ func (n localNode) Crash(context.Context) (string, error) {
 func (n localNode) Surround(ctx context.Context, s nemesis.Surroundings) error {
 	orders := sabotage.Orders{ClockOffset: s.ClockOffset, Links: map[peer.NodeID]shaped.Fault{}}
 	for i, link := range s.Links {
-		orders.Links[n.ids[i]] = link
+		orders.Links[n.id(i)] = link
 	}
 	for {
-		_, err := sabotage.Send(ctx, n.process.SpareAddr, orders)
+		id, err := sabotage.Send(ctx, n.process.SpareAddr, orders)
+		if err == nil {
+			n.setID(n.index, id)
+		}
 		if err = n.unlessCrashed(err); err == nil || sched.Sleep(ctx, sched.Real{}, 5*time.Millisecond) != nil {
 			return err
 		}

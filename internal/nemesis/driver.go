@@ -39,13 +39,13 @@ func NewDriver(nodes []Node) *Driver { return &Driver{nodes: nodes, state: Healt
 // Run inflicts the plan's faults until ctx ends, and then heals the cluster. It notes
 // their times as counted from origin.
 func (d *Driver) Run(ctx context.Context, s sched.Scheduler, plan *Plan, origin time.Duration) error {
-	for len(plan.choices) > 0 {
+	for len(plan.choices)+len(plan.reshapings) > 0 {
 		o := plan.next()
 		if sched.Sleep(ctx, s, time.Duration(o.quietTicks)*tick) != nil {
 			break
 		}
 		fault := history.Fault{Name: o.name, Detail: o.detail, Start: s.Now() - origin}
-		err := errors.Join(d.play(ctx, s, o.states), d.Heal(ctx))
+		err := d.inflict(ctx, o, func() error { return d.play(ctx, s, o.states) })
 		fault.End = s.Now() - origin
 		d.Faults = append(d.Faults, fault)
 		if err != nil {

@@ -24,7 +24,10 @@ const (
 	// ShapeLinks cuts, slows or thins one link in one direction.
 	ShapeLinks
 	SetClocks
+	// AllPowers are all those over a fixed set of nodes.
 	AllPowers = 1<<iota - 1
+	// Reshape wipes, adds and drains nodes, each of which must be a Member.
+	Reshape Powers = AllPowers + 1
 )
 
 // Condition is what is wrong with one node.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 )
 
 // The choices that are not one sort of fault.
@@ -20,6 +21,9 @@ func Names() []string {
 	for _, n := range nemeses {
 		names = append(names, n.name)
 	}
+	for _, r := range reshapings {
+		names = append(names, r.name)
+	}
 	return names
 }
 
@@ -30,6 +34,9 @@ type Plan struct {
 	choices []nemesis
 	// deck holds the choices not yet dealt, so that a short run meets as many as it can.
 	deck []nemesis
+	// reshapings take turns. outbreaks counts those planned so far.
+	reshapings []reshaping
+	outbreaks  int
 }
 
 // NewPlan plans the named faults, mixed if there are several. It refuses one that the cluster cannot suffer.
@@ -40,16 +47,21 @@ func NewPlan(names []string, nodes int, powers Powers, seed uint64) (*Plan, erro
 			return nil, fmt.Errorf("there is no nemesis %q; choose from %v", name, Names())
 		}
 	}
-	for _, n := range nemeses {
-		named := slices.Contains(names, n.name)
+	var refusal error
+	chosen := func(name string, needs Powers, minNodes int) bool {
+		named := slices.Contains(names, name)
 		switch {
-		case named && powers&n.needs == 0:
-			return nil, fmt.Errorf("nemesis %s cannot be injected into this target", n.name)
-		case named && nodes < n.minNodes:
-			return nil, fmt.Errorf("nemesis %s needs at least %d nodes", n.name, n.minNodes)
-		case named, slices.Contains(names, Mixed) && powers&n.needs != 0 && nodes >= n.minNodes:
-			p.choices = append(p.choices, n)
+		case named && powers&needs == 0:
+			refusal = fmt.Errorf("nemesis %s cannot be injected into this target", name)
+		case named && nodes < minNodes:
+			refusal = fmt.Errorf("nemesis %s needs at least %d nodes", name, minNodes)
 		}
+		return named || slices.Contains(names, Mixed) && powers&needs != 0 && nodes >= minNodes
+	}
+	p.choices = slices.DeleteFunc(slices.Clone(nemeses), func(n nemesis) bool { return !chosen(n.name, n.needs, n.minNodes) })
+	p.reshapings = slices.DeleteFunc(slices.Clone(reshapings), func(r reshaping) bool { return !chosen(r.name, Reshape, r.minNodes) })
+	if refusal != nil {
+		return nil, refusal
 	}
 	return p, nil
 }
@@ -70,9 +82,29 @@ type outbreak struct {
 	name, detail string
 	quietTicks   int
 	states       []State
+	// reshaping, if set, is done to the node numbered member meanwhile.
+	reshaping *reshaping
+	member    int
 }
 
 func (p *Plan) next() outbreak {
+	// Among many sorts of fault, most outbreaks leave the members alone.
+	const ticksAlone, sortsForEach = 8, 4
+	every := 1 + len(p.choices)/sortsForEach
+	p.outbreaks++
+	o := outbreak{quietTicks: ticksAlone / 2, states: slices.Repeat([]State{Healthy(p.nodes)}, ticksAlone)}
+	if len(p.choices) > 0 {
+		o = p.nextFault()
+	}
+	if len(p.reshapings) > 0 && p.outbreaks%every == 0 {
+		o.reshaping, o.member = &p.reshapings[p.outbreaks/every%len(p.reshapings)], p.rng.IntN(p.nodes)
+		o.name = strings.TrimSuffix(o.reshaping.name+" + "+o.name, " + ")
+		o.detail = strings.TrimSuffix(names([]int{o.member})+" + "+o.detail, " + ")
+	}
+	return o
+}
+
+func (p *Plan) nextFault() outbreak {
 	first := p.deal()
 	o := outbreak{name: first.name, detail: first.detail, quietTicks: 4 + p.rng.IntN(6), states: make([]State, 8+p.rng.IntN(12))}
 	for t := range o.states {

@@ -33,6 +33,9 @@ type Config struct {
 	// LagEvery is how often replication lag is sampled. The default is never.
 	LagEvery time.Duration
 
+	// Until, if set, keeps the clients working past Duration until it is closed.
+	Until <-chan struct{}
+
 	// Started is called once every node has committed something, with the scheduler's
 	// time from which the history counts. Faults should begin then. It must not block.
 	Started func(origin time.Duration)
@@ -108,7 +111,7 @@ func (r *run) work(step func(*client)) {
 	stopped := r.sched.NewSignal()
 	for _, task := range tasks {
 		r.sched.Go(func() {
-			for r.ctx.Err() == nil && r.elapsed() < r.Duration {
+			for r.ctx.Err() == nil && (r.elapsed() < r.Duration || r.prolonged()) {
 				task()
 			}
 			running.Add(-1)
@@ -117,6 +120,15 @@ func (r *run) work(step func(*client)) {
 	}
 	for running.Load() > 0 {
 		_ = stopped.Wait(context.Background(), sched.Forever) // Nothing can end this wait early.
+	}
+}
+
+func (r *run) prolonged() bool {
+	select {
+	case <-r.Until:
+		return false
+	default:
+		return r.Until != nil
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 var (
 	seeds     = flag.Uint64("seeds", 48, "how many seeds to run")
 	firstSeed = flag.Uint64("first", 1, "the first of them")
+	stride    = flag.Uint64("stride", 1, "the gap between them; multiples of 3 add, drain and wipe nodes")
 	oneSeed   = flag.Uint64("seed", 0, "run only this seed, and log its faults")
 )
 
@@ -42,7 +43,7 @@ func TestSeeds(t *testing.T) {
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for n := uint64(next.Add(1)); n <= *seeds && failures.Load() < enoughFailures; n = uint64(next.Add(1)) {
-				seed := *firstSeed + n - 1
+				seed := *firstSeed + (n-1)**stride
 				res := Run(seed, nil)
 				operations.Add(int64(res.Operations))
 				installs.Add(res.Installs)

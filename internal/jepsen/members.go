@@ -1,0 +1,61 @@
+package jepsen
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/procs"
+	"github.com/kindred-db/kindred/internal/sched"
+)
+
+// roster is what the nodes of one local cluster share.
+type roster struct {
+	processes *procs.Cluster
+	// guest is the node that has been invited, if any.
+	guest *procs.Node
+
+	mu sync.Mutex
+	// ids are the founders' places' present nodes. A wiped one comes back with another.
+	ids []peer.NodeID
+}
+
+func (r *roster) id(i int) peer.NodeID {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.ids[i]
+}
+
+func (r *roster) setID(i int, id peer.NodeID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ids[i] = id
+}
+
+func (n localNode) Wipe(context.Context) error       { return n.process.Wipe() }
+func (n localNode) Drain(ctx context.Context) error  { return n.process.Drain(ctx) }
+func (n localNode) Settle(ctx context.Context) error { return n.process.WaitHealthy(ctx) }
+
+func (n localNode) Invite(ctx context.Context) (err error) {
+	const kills, longestLife = 3, 600 * time.Millisecond
+	if n.guest, err = n.processes.Add(); err != nil {
+		return err
+	}
+	for range kills {
+		err = errors.Join(err, sched.Sleep(ctx, sched.Real{}, rand.N(longestLife)), n.guest.Crashed())
+		n.guest.Kill()
+		err = errors.Join(err, n.guest.Start())
+	}
+	return err
+}
+
+func (n localNode) Dismiss(ctx context.Context) error {
+	defer n.guest.Kill()
+	if err := n.guest.WaitHealthy(ctx); err != nil {
+		return err
+	}
+	return n.guest.Drain(ctx)
+}
