@@ -141,34 +141,27 @@ func (m *mover) drop(ctx context.Context, c *Catalog) error {
 	return m.host.Drop(ctx, slots)
 }
 
-// copy copies from one node every slot that it is the source for, and then claims those seats.
+// copy copies every slot that has the same source, and then claims those seats.
 func (m *mover) copy(ctx context.Context, c *Catalog) error {
 	places := c.placesFor(m.self)
 	if len(places) == 0 {
 		return nil
 	}
-	source := func(p raftgroup.Place) peer.NodeID {
-		s := c.Slots[p.Slot]
-		if !movable(s, p.Seat, m.Endpoint.Up) {
-			return 0
-		}
-		if holder := s.Node(p.Seat); s.Active(holder) && m.Endpoint.Up(holder) {
-			return holder
-		}
-		// The same choice in as many slots as can be makes for few passes over a source's records.
-		return slices.Min(slices.DeleteFunc(m.Endpoint.Live(s.Seats), func(id peer.NodeID) bool { return !s.Active(id) }))
-	}
+	// A seat whose holder cannot hand it over has no one source.
 	sources := map[raftgroup.Place]peer.NodeID{}
 	for _, p := range places {
-		sources[p] = source(p)
+		if s := c.Slots[p.Slot]; s.Active(s.Node(p.Seat)) && m.Endpoint.Up(s.Node(p.Seat)) {
+			sources[p] = s.Node(p.Seat)
+		}
 	}
-	if places = keep(places, func(p raftgroup.Place) bool { return sources[p] != 0 }); len(places) == 0 || c.AbsenceOf(m.self) != nil {
+	places = keep(places, func(p raftgroup.Place) bool { return movable(c.Slots[p.Slot], p.Seat, m.Endpoint.Up) })
+	if len(places) == 0 || c.AbsenceOf(m.self) != nil {
 		return raftgroup.ErrUnreachable
 	}
 	from := sources[places[m.Sched.Random()%uint64(len(places))]] // One that keeps refusing must not hold up the rest.
 	places = keep(places, func(p raftgroup.Place) bool { return sources[p] == from })
-	m.Log.Info("copying slots", "slots", len(places), "from", from)
-	if err := m.host.Copy(ctx, from, places); err != nil {
+	m.Log.Info("copying slots", "slots", len(places), "rebuilding", from == 0)
+	if err := m.host.Copy(ctx, c.Slots, from, places); err != nil {
 		return err
 	}
 	next, err := m.updateSoon(ctx, func(next *Catalog) error { return next.changeHands(m.self, places, m.Endpoint.Up) })

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/internal/wire"
 )
 
@@ -25,14 +27,28 @@ type Place struct {
 	Seat Seat
 }
 
-// Copy brings this node's rows of some slots level with another node's, in
-// preparation for the seats given. The slots go on serving.
-func (h *Host) Copy(ctx context.Context, from peer.NodeID, places []Place) error {
-	if err := h.beginCopy(ctx, places); err != nil {
-		return err
+// Copy brings this node's rows of some slots level with the seats' holder, in
+// preparation for taking them. With no holder it uses all the other seats. The slots go on serving.
+func (h *Host) Copy(ctx context.Context, under Layout, holder peer.NodeID, places []Place) error {
+	// Each pass has only to make up for the time that the last one took.
+	const maxPasses, shortPass = 6, time.Second
+	clear(h.levels)
+	err := h.beginCopy(ctx, places)
+	for pass, took := 0, sched.Forever; err == nil && pass < maxPasses && took > shortPass+10*h.Endpoint.RoundTrip(); pass++ {
+		began := h.Sched.Now()
+		if holder != 0 {
+			err = h.pull(ctx, holder, places, nil, true)
+		} else {
+			_, err = h.pullEach(ctx, under, places, nil)
+		}
+		took = h.Sched.Now() - began
 	}
-	layout := h.Layout()
-	return h.pull(ctx, from, places, nil, func(p Place) bool { return layout[p.Slot].Node(p.Seat) == from })
+	return err
+}
+
+// pullEach merges the other seats' copies, and counts them for each slot.
+func (h *Host) pullEach(ctx context.Context, under Layout, places []Place, into *logs) (merged []int, err error) {
+	return h.fromEachSeat(under, places, func(node peer.NodeID, shared []Place) error { return h.pull(ctx, node, shared, into, false) })
 }
 
 func (h *Host) beginCopy(ctx context.Context, places []Place) error {
@@ -69,50 +85,58 @@ func (l *logs) add(encoded []byte) error {
 
 func (l *logs) groups() []ID { return slices.Sorted(maps.Keys(l.tails)) }
 
-// borrow visits each page of another node's list of the groups of some slots.
-// With into it needs that node under the same epochs, and collects its logs.
-func (h *Host) borrow(ctx context.Context, from peer.NodeID, places []Place, into *logs, visit func(loan uint64, groups []listed) error) error {
-	req := loanRequest{Loan: h.Sched.Random()}
+// borrower is one pass over another node's copy of some slots.
+type borrower struct {
+	*Host
+	from peer.NodeID
+	loan uint64
+	// into, if set, needs that node under the same epochs, and collects its logs.
+	into *logs
+}
+
+// borrow visits each page of the list of groups, and returns the loan's token.
+func (b *borrower) borrow(ctx context.Context, places []Place, since uint64, visit func([]listed) error) (token uint64, err error) {
+	b.loan = b.Sched.Random()
+	req := loanRequest{Loan: b.loan, Since: since}
 	for _, p := range places {
-		if req.Slots = append(req.Slots, p.Slot); into != nil {
-			req.Epochs = append(req.Epochs, into.under[p.Slot].Epoch)
+		if req.Slots = append(req.Slots, p.Slot); b.into != nil {
+			req.Epochs = append(req.Epochs, b.into.under[p.Slot].Epoch)
 		}
 	}
-	terms, err := borrowCall.Call(ctx, h.Endpoint, from, req)
+	terms, err := borrowCall.Call(ctx, b.Endpoint, b.from, req)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	defer h.tasks.Go(func(ctx context.Context) {
-		_, _ = returnCall.Call(ctx, h.Endpoint, from, req.Loan) // A loan ends by itself in time.
+	defer b.tasks.Go(func(ctx context.Context) {
+		_, _ = returnCall.Call(ctx, b.Endpoint, b.from, req.Loan) // A loan ends by itself in time.
 	})
-	for cursor := []byte(nil); ; {
-		began := h.Sched.Now()
-		page, err := listCall.Call(ctx, h.Endpoint, from, pageRequest{loan: req.Loan, cursor: cursor})
+	for cursor, more := []byte(nil), true; more; more = len(cursor) > 0 {
+		began := b.Sched.Now()
+		page, err := listCall.Call(ctx, b.Endpoint, b.from, pageRequest{loan: b.loan, cursor: cursor})
 		if err == nil {
-			err = h.pace(ctx, began, page.busy)
+			err = b.rest(ctx, began, page.busy)
 		}
 		if err == nil {
-			err = visit(req.Loan, page.groups)
+			err = visit(page.groups)
 		}
-		if err != nil {
-			return err
+		if cursor = page.next; err != nil {
+			return 0, err
 		}
-		if cursor = page.next; len(cursor) == 0 {
-			break
-		}
-	}
-	if into == nil {
-		return nil
 	}
 	var tails []byte
 	for len(tails) < terms.TailBytes {
-		page, err := tailsCall.Call(ctx, h.Endpoint, from, tailsRequest{req.Loan, len(tails)})
-		if err != nil {
-			return err
+		page, err := tailsCall.Call(ctx, b.Endpoint, b.from, tailsRequest{b.loan, len(tails)})
+		if err != nil || len(page) == 0 {
+			return 0, cmp.Or(err, error(errCannotLend))
 		}
 		tails = append(tails, page...)
 	}
-	return into.add(tails)
+	return terms.Token, b.into.add(tails)
+}
+
+// rest paces a copy, unless a seat stands empty for it: then the sooner it ends the better for clients.
+func (b *borrower) rest(ctx context.Context, began time.Duration, busy bool) error {
+	return b.pace(ctx, began, busy && b.into == nil)
 }
 
 // merge returns what a seat's record becomes when it hears of another copy.
@@ -153,23 +177,31 @@ type change struct {
 }
 
 // pull merges another node's copy of some slots into this node's.
-func (h *Host) pull(ctx context.Context, from peer.NodeID, places []Place, into *logs, exact func(Place) bool) error {
+func (h *Host) pull(ctx context.Context, from peer.NodeID, places []Place, into *logs, exact bool) (err error) {
+	b, since, token := &borrower{Host: h, from: from, into: into}, h.since(from, places, exact), uint64(0)
+	// What one sort of merge has written, the other would have to go over again.
+	maps.DeleteFunc(h.levels, func(_ peer.NodeID, l level) bool { return l.exact != exact })
+	defer func() {
+		if h.levels[from] = (level{token, places, exact}); err != nil {
+			clear(h.levels)
+		}
+	}()
 	if err := h.erasePartial(ctx); err != nil {
 		return err
 	}
 	layout := h.Layout()
-	seats, exacts := make([]Seat, len(layout)), make([]bool, len(layout))
+	seats := make([]Seat, len(layout))
 	for _, p := range places {
-		seats[p.Slot], exacts[p.Slot] = p.Seat, exact(p)
+		seats[p.Slot] = p.Seat
 	}
-	return h.borrow(ctx, from, places, into, func(loan uint64, groups []listed) error {
+	token, err = b.borrow(ctx, places, since, func(groups []listed) error {
 		var amended, behind []change
 		records := &kv.Seeker{Reader: h.Engine}
 		var err error
 		for i := 0; i < len(groups) && err == nil; i++ {
 			c := change{id: groups[i].id, slot: layout.Index(groups[i].id)}
 			c.before, c.stored, err = seekRecord(records, c.id)
-			switch c.after = c.before.merge(groups[i].Record, seats[c.slot], exacts[c.slot]); {
+			switch c.after = c.before.merge(groups[i].Record, seats[c.slot], exact); {
 			case c.after.Applied != c.before.Applied:
 				behind = append(behind, c)
 			case c.after.Term != c.before.Term || c.after.Vote != c.before.Vote || c.after.Lead != c.before.Lead || c.after.owed != c.before.owed:
@@ -187,28 +219,29 @@ func (h *Host) pull(ctx context.Context, from peer.NodeID, places []Place, into 
 		if err != nil {
 			return err
 		}
-		return h.pullRows(ctx, from, loan, behind)
+		return b.pullRows(ctx, behind)
 	})
+	return err
 }
 
-func (h *Host) pullRows(ctx context.Context, from peer.NodeID, loan uint64, behind []change) error {
+func (b *borrower) pullRows(ctx context.Context, behind []change) error {
 	const groupsAsked = 1024
-	req := pageRequest{loan: loan}
+	req := pageRequest{loan: b.loan}
 	for len(behind) > 0 {
-		began := h.Sched.Now()
+		began := b.Sched.Now()
 		req.groups = req.groups[:0]
 		for i := range min(len(behind), groupsAsked) {
 			req.groups = append(req.groups, behind[i].id)
 		}
-		page, err := rowsCall.Call(ctx, h.Endpoint, from, req)
+		page, err := rowsCall.Call(ctx, b.Endpoint, b.from, req)
 		for err == nil && len(page.all) > 0 {
-			err = h.onLoop(ctx, func() error {
-				page.all, behind = h.importPage(page, behind)
+			err = b.onLoop(ctx, func() error {
+				page.all, behind = b.importPage(page, behind)
 				return nil
 			})
 		}
 		if err == nil {
-			err = h.pace(ctx, began, page.busy)
+			err = b.rest(ctx, began, page.busy)
 		}
 		if err != nil {
 			return err

@@ -29,6 +29,7 @@ func (h *Holdings) Surplus(self peer.NodeID, placed Layout, coming []Place) (slo
 
 // Drop erases this node's rows of slots that Surplus has named.
 func (h *Host) Drop(ctx context.Context, slots []int) error {
+	clear(h.levels)
 	layout := h.Layout()
 	doomed := make([]bool, len(layout))
 	for _, i := range slots {

@@ -23,7 +23,7 @@ func (h *Host) HandOver(ctx context.Context, under Layout, from peer.NodeID, pla
 	found := &logs{under, map[ID]tail{}}
 	err := h.beginCopy(ctx, places)
 	if err == nil {
-		err = h.pull(ctx, from, places, found, func(Place) bool { return true })
+		err = h.pull(ctx, from, places, found, true)
 	}
 	if err != nil {
 		return err
@@ -38,9 +38,7 @@ func (h *Host) Rebuild(ctx context.Context, under Layout, places []Place) error 
 		return err
 	}
 	found := &logs{under, map[ID]tail{}}
-	merged, err := h.fromEachSeat(under, places, func(node peer.NodeID, shared []Place) error {
-		return h.pull(ctx, node, shared, found, func(Place) bool { return false })
-	})
+	merged, err := h.pullEach(ctx, under, places, found)
 	if err != nil {
 		return err
 	}
@@ -62,7 +60,7 @@ func (h *Host) fromEachSeat(under Layout, places []Place, visit func(peer.NodeID
 				continue
 			}
 			seen = append(seen, node)
-			shared := slices.DeleteFunc(slices.Clone(places), func(p Place) bool { return !under[p.Slot].Active(node) })
+			shared := slices.DeleteFunc(slices.Clone(places), func(p Place) bool { return !under[p.Slot].Active(node) || under[p.Slot].Node(p.Seat) == node })
 			if len(shared) == 0 {
 				continue
 			}
@@ -148,7 +146,8 @@ func (h *Host) noteTaken(ctx context.Context, _ peer.NodeID, news []taken) (stru
 // seat knows and it does not. After that it needs no elections for births.
 func (h *Host) MergeBirths(ctx context.Context, under Layout, places []Place) error {
 	merged, err := h.fromEachSeat(under, places, func(node peer.NodeID, shared []Place) error {
-		return h.borrow(ctx, node, shared, &logs{under, map[ID]tail{}}, func(_ uint64, groups []listed) error {
+		b := borrower{Host: h, from: node, into: &logs{under, map[ID]tail{}}}
+		_, err := b.borrow(ctx, shared, 0, func(groups []listed) error {
 			var unknown []ID
 			records := &kv.Seeker{Reader: h.Engine}
 			for i := range groups {
@@ -170,6 +169,7 @@ func (h *Host) MergeBirths(ctx context.Context, under Layout, places []Place) er
 				return nil
 			})
 		})
+		return err
 	})
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/sched"
 )
 
@@ -18,6 +19,7 @@ type Host struct {
 	// shared is for readers outside the loop.
 	shared atomic.Pointer[Holdings]
 	loans  loans
+	levels map[peer.NodeID]level
 
 	inbox inbox
 
@@ -49,6 +51,7 @@ type Host struct {
 	proposals proposals
 	reads     reads
 	transfers transfers
+	watches   []watch
 	captures  []*capture
 	// catchingUp counts the awake groups that are bringing a seat up to date.
 	catchingUp int

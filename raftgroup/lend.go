@@ -3,6 +3,8 @@ package raftgroup
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,8 +29,12 @@ var (
 	errCannotLend = fault.New(fault.Unavailable, "the node cannot give a copy of those slots now")
 )
 
-// maxScan bounds the records that one page passes over.
-const maxScan = 1 << 16
+const (
+	// maxScan bounds the records that one page passes over.
+	maxScan = 1 << 16
+	// listedBytes is about what a listing has of a group beside its ID.
+	listedBytes = 8
+)
 
 // pageBytes is the size of a page. The loop writes one at a time, so it is well below a message.
 func (h *Host) pageBytes() int { return h.Limits.MessageBytes/8 + 1 }
@@ -38,9 +44,14 @@ type loanRequest struct {
 	Slots []int
 	// Epochs, if given, are those that the lender must be under. It then lends its logs too.
 	Epochs []uint64
+	// Since is the Token of the last loan, if the borrower has taken in all of it.
+	Since uint64
 }
 
-type loanTerms struct{ TailBytes int }
+type loanTerms struct {
+	TailBytes int
+	Token     uint64
+}
 
 type tailsRequest struct {
 	Loan   uint64
@@ -134,8 +145,12 @@ type loan struct {
 	slots []bool
 	// tails are the entries that were not yet applied.
 	tails []byte
-	load  loadMeter
-	used  sched.Signal
+	// changed, unless nil, has the only groups that need be listed. inOrder is the same, once it has been needed.
+	changed map[ID]struct{}
+	inOrder []ID
+	token   uint64
+	load    loadMeter
+	used    sched.Signal
 
 	// mu is held while the view is read, which never waits.
 	mu       sync.Mutex
@@ -148,11 +163,18 @@ type loans struct {
 }
 
 func (h *Host) serveLoans() {
-	h.loans.byID = map[uint64]*loan{}
+	h.loans.byID, h.levels = map[uint64]*loan{}, map[peer.NodeID]level{}
 	borrowCall.Serve(h.Endpoint, h.lend)
 	listCall.Serve(h.Endpoint, func(_ context.Context, _ peer.NodeID, req pageRequest) (page listing, err error) {
 		err = h.useLoan(req.loan, func(l *loan) (err error) {
-			page, err = listGroups(l.view, h.Layout(), l.slots, req.cursor, h.pageBytes())
+			if l.changed == nil {
+				page, err = listGroups(l.view, h.Layout(), l.slots, req.cursor, h.pageBytes())
+			} else {
+				if l.inOrder == nil {
+					l.inOrder = slices.Sorted(maps.Keys(l.changed))
+				}
+				page, err = listChanged(l.view, h.Layout(), l.slots, l.inOrder, req.cursor, h.pageBytes())
+			}
 			page.busy = h.busy(&l.load)
 			return err
 		})
@@ -203,15 +225,15 @@ func (h *Host) useLoan(id uint64, use func(*loan) error) error {
 	return use(l)
 }
 
-func (h *Host) lend(ctx context.Context, _ peer.NodeID, req loanRequest) (terms loanTerms, err error) {
+func (h *Host) lend(ctx context.Context, to peer.NodeID, req loanRequest) (terms loanTerms, err error) {
 	if err := h.onLoop(ctx, func() (err error) {
 		l := h.findLoan(req.Loan)
 		if l == nil {
-			if l, err = h.openLoan(req); err != nil {
+			if l, err = h.openLoan(to, req); err != nil {
 				return err
 			}
 		}
-		terms.TailBytes = len(l.tails)
+		terms = loanTerms{len(l.tails), l.token}
 		return nil
 	}); err != nil {
 		return terms, err
@@ -219,7 +241,7 @@ func (h *Host) lend(ctx context.Context, _ peer.NodeID, req loanRequest) (terms 
 	return terms, h.Sync(ctx) // The borrower will take it that this seat has all this for good.
 }
 
-func (h *Host) openLoan(req loanRequest) (*loan, error) {
+func (h *Host) openLoan(to peer.NodeID, req loanRequest) (*loan, error) {
 	l := &loan{slots: make([]bool, len(h.slots)), used: h.Sched.NewSignal()}
 	for i, index := range req.Slots {
 		s := h.slots[index]
@@ -244,6 +266,7 @@ func (h *Host) openLoan(req loanRequest) (*loan, error) {
 		l.tails = appendTail(l.tails, g.id, g.Applied, g.log.after(g.Applied.Index))
 	}
 	h.flush()
+	h.renewWatch(to, req, l)
 	l.view = h.Engine.Snapshot()
 	h.loans.mu.Lock()
 	defer h.loans.mu.Unlock()
@@ -284,7 +307,7 @@ func listGroups(from kv.Reader, layout Layout, slots []bool, cursor []byte, limi
 			g := listed{id: id}
 			g.Record, err = decodeRecord(it.Value())
 			g.State = nil
-			page.groups, size = append(page.groups, g), size+len(id)+8
+			page.groups, size = append(page.groups, g), size+len(id)+listedBytes
 		}
 	}
 	return page, errors.Join(err, it.Close())

@@ -99,6 +99,9 @@ func (h *Host) stageRecord(group ID, record *Record) {
 	s := &h.store
 	s.key, s.value = append(append(s.key[:0], byte(kv.Records)), group...), record.append(s.value[:0])
 	s.batch.Set(s.key, s.value)
+	if len(h.watches) > 0 {
+		h.noteChange(group)
+	}
 }
 
 // flush makes everything staged visible.

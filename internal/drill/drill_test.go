@@ -112,8 +112,8 @@ func (d drill) store() {
 	d.must(d.Node(0).WaitHealthy(d.ctx))
 }
 
-// verify reads every stored group through a node, counts them, and has the replicas compared.
-func (d drill) verify(n *procs.Node) {
+// read reads every stored group through a node, and counts them with a query.
+func (d drill) read(n *procs.Node) {
 	d.Helper()
 	client := d.client(n)
 	d.inBatches(func(keys []*datastore.Key, want []item) error {
@@ -127,6 +127,13 @@ func (d drill) verify(n *procs.Node) {
 	if keys, err := client.GetAll(d.ctx, datastore.NewQuery("Item").KeysOnly(), nil); err != nil || len(keys) != *groups {
 		d.Fatalf("a query found %d of %d entities: %v", len(keys), *groups, err)
 	}
+}
+
+// verify also has the replicas compared.
+func (d drill) verify(n *procs.Node) {
+	d.Helper()
+	d.must(n.WaitHealthy(d.ctx))
+	d.read(n)
 	_, err := n.Run(d.ctx, "check")
 	d.must(err)
 }
@@ -220,7 +227,7 @@ func TestThreeNodesBecomeFiveAndThreeUnderLoad(t *testing.T) {
 		if out, err := first.Run(d.ctx, "node", "drain", guests[0].PeerAddr, "--dry-run"); err != nil || !strings.Contains(out, "go to node") {
 			t.Errorf("a dry run gave %v: %s", err, out)
 		}
-		d.verify(guests[0])
+		d.read(guests[0])
 		d.must(errors.Join(guests[0].Drain(d.ctx), guests[0].Stop(d.ctx), first.WaitHealthy(d.ctx)))
 
 		guests[1].Kill()
@@ -267,7 +274,7 @@ func TestTwoOfFiveDisksAreDestroyed(t *testing.T) {
 		args = append(args, n.DataDir)
 	}
 	out, err := exec.CommandContext(d.ctx, binary, append(args, "--into", into)...).CombinedOutput()
-	if text := string(out); err != nil || strings.Count(text, "is missing") != 2 || !strings.Contains(text, " 0 slots have no current copy") {
+	if text := string(out); err != nil || strings.Count(text, "directory of node") != 2 || !strings.Contains(text, " 0 slots have no current copy") {
 		t.Fatalf("%v: %s", err, out)
 	}
 	for i, n := range d.Nodes() {

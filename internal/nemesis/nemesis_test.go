@@ -99,7 +99,7 @@ func TestImpossibleFaultsAreRefused(t *testing.T) {
 // strictNode fails a call that makes no sense in its condition.
 type strictNode struct {
 	Condition
-	crashAtThaw bool
+	crashAtThaw, hosting bool
 }
 
 func (n *strictNode) move(allowed bool, to Condition) error {
@@ -132,6 +132,20 @@ func (n *strictNode) Crash(context.Context) (string, error) {
 	return "", nil
 }
 
+func (n *strictNode) Wipe(ctx context.Context) error { return n.Kill(ctx) }
+func (n *strictNode) Drain(context.Context) error    { return n.move(n.awake(), n.Condition) }
+func (n *strictNode) Settle(context.Context) error   { return n.move(n.awake(), n.Condition) }
+
+func (n *strictNode) Invite(context.Context) error {
+	n.hosting = !n.hosting
+	return n.move(n.hosting, n.Condition)
+}
+
+func (n *strictNode) Dismiss(context.Context) error {
+	n.hosting = !n.hosting
+	return n.move(!n.hosting, n.Condition)
+}
+
 func drive(t *testing.T, name string, nodes ...*strictNode) (d *Driver) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
@@ -143,7 +157,7 @@ func drive(t *testing.T, name string, nodes ...*strictNode) (d *Driver) {
 		d = NewDriver(all)
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute)
 		defer cancel()
-		if err := errors.Join(d.Run(ctx, sched.Real{}, newPlan(t, name, len(nodes), AllPowers), 0), d.Heal(ctx)); err != nil {
+		if err := errors.Join(d.Run(ctx, sched.Real{}, newPlan(t, name, len(nodes), AllPowers|Reshape), 0), d.Heal(ctx)); err != nil {
 			t.Fatal(err)
 		}
 	})
@@ -151,10 +165,10 @@ func drive(t *testing.T, name string, nodes ...*strictNode) (d *Driver) {
 }
 
 func TestMixedFaultsAllHappenAndHeal(t *testing.T) {
-	nodes := []*strictNode{{}, {}, {}}
+	nodes := []*strictNode{{}, {}, {}, {}}
 	d := drive(t, Mixed, nodes...)
 	for _, n := range nodes {
-		if !n.awake() || !n.equal(Healthy(3)[0].Surroundings) {
+		if !n.awake() || n.hosting || !n.equal(Healthy(4)[0].Surroundings) {
 			t.Errorf("a node was left %+v", n.Condition)
 		}
 	}

@@ -325,3 +325,28 @@ func TestSeatsKeepToDifferentZones(t *testing.T) {
 		s.expect(third, strong, 1, keys...)
 	})
 }
+
+// While a seat stands empty, only what has changed since the copy may travel.
+func TestSeatStandsEmptyForNoLongerWhenMoreIsStored(t *testing.T) {
+	for _, wipe := range []bool{false, true} {
+		playOnce(t, 1, three, func(s *script) {
+			const groups = 400
+			s.fillUp(groups, 1)
+			fenced := 0
+			s.Network.Filter = func(f sim.Frame) bool {
+				if f.Lane == peer.Bulk && slices.ContainsFunc(s.Catalog().Slots, func(slot raftgroup.Slot) bool { return slot.Filling.Seat != 0 }) {
+					fenced += len(f.Data)
+				}
+				return true
+			}
+			if wipe {
+				s.refill(0)
+			} else {
+				s.join()
+			}
+			if fenced == 0 || fenced > 3*groups {
+				s.failf("%d bytes were copied while seats stood empty", fenced)
+			}
+		})
+	}
+}
