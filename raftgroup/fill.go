@@ -86,7 +86,7 @@ func (h *Host) takeSeats(ctx context.Context, found *logs, places []Place, elect
 		taking := make([]bool, len(h.slots))
 		for _, p := range places {
 			s := h.slots[p.Slot]
-			s.held = holding{seated, p.Seat, h.journal.next, p.Seat == Home && elects(p)}
+			s.held = holding{seated, p.Seat, h.journal.next, p.Seat == Home && elects(p), h.Clock.Now()}
 			s.seat, taking[p.Slot] = p.Seat, true
 		}
 		for _, id := range found.groups() {
@@ -99,9 +99,6 @@ func (h *Host) takeSeats(ctx context.Context, found *logs, places []Place, elect
 					h.touch(g)
 				}
 			}
-		}
-		if slices.Contains(taking[SystemSlot+1:], true) {
-			h.Machine.Gained(h.store.batch)
 		}
 		h.afterSync()
 		h.saveHoldings()

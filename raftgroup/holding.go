@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kindred-db/kindred/internal/hlc"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/wire"
 )
@@ -32,6 +33,8 @@ type holding struct {
 	journalFrom uint64
 	// elects is what Slot.Elects must become, now that the seat is taken.
 	elects bool
+	// takenAt is when. The rows came without their history.
+	takenAt hlc.Timestamp
 }
 
 // Holdings is what a node answers for at one moment. It is never changed: a new
@@ -50,8 +53,8 @@ func (h *Holdings) Has(slot int) bool { return h.has[slot] }
 // HasGroup is Has for a group's slot.
 func (h *Holdings) HasGroup(group ID) bool { return h.has[h.Layout.Index(group)] }
 
-// HasAll reports whether the node has every slot, and so no rows that it does not answer for.
-func (h *Holdings) HasAll() bool { return !slices.Contains(h.has, false) }
+// TakenAt returns the earliest time at which the node can tell what a slot held.
+func (h *Holdings) TakenAt(slot int) hlc.Timestamp { return h.slots[slot].takenAt }
 
 // Elects returns what Slot.Elects must become for a slot in which this node has taken the home's seat.
 func (h *Holdings) Elects(slot int) bool { return h.slots[slot].elects }
@@ -66,7 +69,7 @@ func readHoldings(r kv.Reader) (all []holding, err error) {
 	}
 	in := wire.NewReader(value)
 	for in.More() {
-		all = append(all, holding{stage(in.Uint()), Seat(in.Uint()), in.Uint(), in.Bool()})
+		all = append(all, holding{stage(in.Uint()), Seat(in.Uint()), in.Uint(), in.Bool(), hlc.Timestamp(in.Int())})
 	}
 	if err := in.Err(); err != nil {
 		return nil, fmt.Errorf("the list of seats taken: %w", err)
@@ -99,6 +102,7 @@ func (h *Host) saveHoldings() {
 	var b []byte
 	for _, s := range h.slots {
 		b = wire.AppendBool(wire.AppendUint(append(b, byte(s.held.stage), byte(s.held.seat)), s.held.journalFrom), s.held.elects)
+		b = wire.AppendUint(b, s.held.takenAt)
 	}
 	h.store.batch.Set(holdingsKey, b)
 	h.flush()

@@ -64,8 +64,8 @@ type StateMachine interface {
 	// Replace is Import for a group that no client reads here. held has the rows
 	// that are stored, or is nil if there are none. A nil chunk erases the group.
 	Replace(w kv.Writer, held kv.Reader, group ID, chunk []byte) (done bool, err error)
-	// Gained says that clients may now read groups that came through Replace.
-	Gained(w kv.Writer)
+	// Salvaged says that every row has come through Replace, and so has no history.
+	Salvaged(w kv.Writer)
 }
 
 // Applied is what came of a command.

@@ -72,7 +72,7 @@ func (s *Salvage) Run(all []Remains) (groups int, err error) {
 		for _, id := range slices.Sorted(maps.Keys(tails)) {
 			s.applyLog(id, tails[id])
 		}
-		s.Machine.Gained(s.batch)
+		s.Machine.Salvaged(s.batch)
 		s.batch.Set(boundKey, wire.AppendUint(nil, s.Clock.Now()))
 		s.commit()
 	})

@@ -58,8 +58,8 @@ func (r *Replica) Import(w kv.Writer, group raftgroup.ID, chunk []byte) (done bo
 	return r.Replace(w, r.engine, group, chunk)
 }
 
-// Gained implements raftgroup.StateMachine.
-func (r *Replica) Gained(w kv.Writer) { r.noteImport(w) }
+// Salvaged implements raftgroup.StateMachine.
+func (r *Replica) Salvaged(w kv.Writer) { r.noteImport(w) }
 
 // Replace implements raftgroup.StateMachine.
 func (r *Replica) Replace(w kv.Writer, held kv.Reader, group raftgroup.ID, chunk []byte) (done bool, err error) {

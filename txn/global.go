@@ -42,7 +42,7 @@ func (c *Coordinator) SnapshotAll(ctx context.Context) (Consistency, error) {
 
 // ReadAll runs read on a view of every group that this node holds: as they are,
 // if how is eventual, or else at its time. Only what is in scope need be right,
-// and the reader must pass over the rows of any slot that the view's Held lacks.
+// and the reader must pass over the rows of any slot that the view's Held lacks or took after its time.
 func (c *Coordinator) ReadAll(ctx context.Context, how Consistency, scope replica.Scope, read func(*replica.View) error) error {
 	held := c.Host.Holdings()
 	if !how.Eventual {

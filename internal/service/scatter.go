@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"slices"
 
@@ -22,13 +23,29 @@ import (
 // slotSet has one byte for each slot, set if the slot is meant. An empty one means them all.
 type slotSet []byte
 
-func (slots slotSet) within(held *raftgroup.Holdings) bool {
-	for i, meant := range slots {
-		if meant != 0 && !held.Has(i) {
-			return false
+// lackingDetail is the detail of a refusal that names the only slots that it is for, in hexadecimal.
+const lackingDetail = "lacking"
+
+// check refuses a view that does not have all the slots whole, as of its time.
+func (slots slotSet) check(view *replica.View) error {
+	var lacking slotSet
+	refusal := replica.ErrNoHistory
+	for i := range view.Held.Layout {
+		held := view.Held.Has(i)
+		if !slots.has(i) || (held && (view.At == 0 || view.At >= view.Held.TakenAt(i))) {
+			continue
+		}
+		if lacking == nil {
+			lacking = make(slotSet, len(view.Held.Layout))
+		}
+		if lacking[i] = 1; !held {
+			refusal = raftgroup.ErrNotHeld
 		}
 	}
-	return len(slots) > 0 || held.HasAll()
+	if lacking == nil {
+		return nil
+	}
+	return &fault.Error{Kind: refusal.Kind, Message: refusal.Message, Details: map[string]string{lackingDetail: hex.EncodeToString(lacking)}}
 }
 
 func (slots slotSet) has(slot int) bool { return len(slots) == 0 || slots[slot] != 0 }
@@ -45,8 +62,10 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 		how.Scope = replica.Scope{Prefix: p.Prefix(), Kind: q.Kind()}
 	}
 	inView := func(view *replica.View) error {
-		if !scoped && !slots.within(view.Held) {
-			return raftgroup.ErrNotHeld
+		if !scoped {
+			if err := slots.check(view); err != nil {
+				return err
+			}
 		}
 		held, err := s.queries.Take(ctx, 1)
 		if err != nil {
@@ -81,8 +100,8 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 // readSlots runs read on a view of everything, if this node holds the slots.
 func (s *Service) readSlots(ctx context.Context, how txn.Consistency, slots slotSet, read func(*replica.View) error) error {
 	return s.txn.ReadAll(ctx, how, replica.Scope{}, func(view *replica.View) error {
-		if !slots.within(view.Held) {
-			return raftgroup.ErrNotHeld
+		if err := slots.check(view); err != nil {
+			return err
 		}
 		return read(view)
 	})
@@ -145,23 +164,27 @@ func runGlobally[Batch any](ctx context.Context, s *Service, j job[Batch], how t
 	return batch, stats, err
 }
 
-// covering runs read on nodes that cover each slot once. If one fails it starts again without it.
+// covering runs read on nodes that cover each slot once. If one fails it starts
+// again without it, or without it for those slots that it says it lacks.
 func (s *Service) covering(read func([]share) (failed peer.NodeID, err error)) error {
 	candidates := s.candidates()
+	var refusals []share
 	var failure error
 	for {
-		shares, covered := cover(s.txn.Host.Layout(), candidates)
-		if !covered {
-			if !errors.Is(failure, replica.ErrNoHistory) {
-				failure = fault.New(fault.Unavailable, "some entity groups have no replica within this node's reach; try another node")
-			}
-			return failure
+		shares, covered := cover(s.txn.Host.Layout(), candidates, refusals)
+		switch {
+		case covered:
+		case errors.Is(failure, replica.ErrNoHistory):
+			return replica.ErrNoHistory
+		default:
+			return fault.New(fault.Unavailable, "some entity groups have no replica within this node's reach; try another node")
 		}
 		failed, err := read(shares)
 		if failure = err; !txn.AnotherMayAnswer(err) || failed == 0 {
 			return err
 		}
-		candidates = slices.DeleteFunc(candidates, func(node peer.NodeID) bool { return node == failed })
+		lacking, _ := hex.DecodeString(fault.From(err).Details[lackingDetail]) // None stands for all.
+		refusals = append(refusals, share{failed, lacking})
 	}
 }
 
@@ -175,18 +198,24 @@ func (s *Service) candidates() []peer.NodeID {
 	return slices.Concat(nodes[first:], nodes[:first])
 }
 
-func stores(s raftgroup.Slot, node peer.NodeID) bool { return s.SeatOf(node) != 0 && !s.Awaits(node) }
-
-// cover gives each slot to the first candidate that holds it.
-func cover(layout raftgroup.Layout, candidates []peer.NodeID) (shares []share, covered bool) {
-	if len(candidates) > 0 && !slices.ContainsFunc(layout, func(s raftgroup.Slot) bool { return !stores(s, candidates[0]) }) {
+// cover gives each slot to the first candidate that holds it and has not refused it.
+func cover(layout raftgroup.Layout, candidates []peer.NodeID, refusals []share) (shares []share, covered bool) {
+	serves := func(node peer.NodeID, i int) bool {
+		return layout[i].SeatOf(node) != 0 && !layout[i].Awaits(node) &&
+			!slices.ContainsFunc(refusals, func(r share) bool { return r.node == node && r.slots.has(i) })
+	}
+	alone := len(candidates) > 0
+	for i := 0; alone && i < len(layout); i++ {
+		alone = serves(candidates[0], i)
+	}
+	if alone {
 		return []share{{node: candidates[0]}}, true
 	}
 	given := make([]bool, len(layout))
 	for _, node := range candidates {
 		slots := make(slotSet, len(layout))
-		for i, slot := range layout {
-			if !given[i] && stores(slot, node) {
+		for i := range layout {
+			if !given[i] && serves(node, i) {
 				given[i], slots[i] = true, 1
 			}
 		}

@@ -57,7 +57,7 @@ func TestDeadNodeIsRebuiltElsewhereAndTakesItsShareOnReturn(t *testing.T) {
 		for _, key := range keys {
 			s.put(0, key, 2)
 		}
-		s.restart(3)
+		s.must(s.Heal())
 		s.expect(3, strong, 2, keys...)
 		s.until(time.Minute, "it has seats again", func() bool { return s.Catalog().SeatsOf(dead) > 0 })
 		s.settle()

@@ -344,9 +344,25 @@ func TestSeatStandsEmptyForNoLongerWhenMoreIsStored(t *testing.T) {
 			} else {
 				s.join()
 			}
-			if fenced == 0 || fenced > 3*groups {
+			if fenced == 0 || fenced > 10*groups { // That leaves room for the catalog, but not for a list of the groups.
 				s.failf("%d bytes were copied while seats stood empty", fenced)
 			}
 		})
 	}
+}
+
+// No node has all of the past here, but each slot has a node that has its own.
+func TestPastIsReadFromSeatsThatHaveNotMoved(t *testing.T) {
+	playOnce(t, 1, trial.Shape{Nodes: 4, Factor: 3, Slots: 11}, func(s *script) {
+		keys := s.fillUp(40, 1)
+		then := s.put(0, s.newGroup().Key, 0)
+		for _, key := range keys {
+			s.put(0, key, 2)
+		}
+		s.drain(0, 3)
+		for i := range 3 {
+			s.expectSum(i, asOf(then), nil, int64(len(keys)))
+			s.expect(i, asOf(then), 1, keys...)
+		}
+	})
 }
