@@ -93,7 +93,7 @@ func TestLeaderForgetsWhatARebuiltSeatAcknowledged(t *testing.T) {
 		}
 		only(lost)
 		s.strand(leader, g.Key, 2)
-		s.sleep(100 * time.Millisecond)
+		s.sleep(time.Second) // Long enough for the leader to resend, and to hear the one answer afresh.
 
 		// The seat is rebuilt from the three others, which lack the entry.
 		s.drop(func(f sim.Frame) bool { return raftOf(g, f) || (f.Lane == peer.Bulk && f.From == leader) })
