@@ -84,5 +84,6 @@ func (f *devFlags) announce(out io.Writer, c *local.Cluster) {
 	}
 	fmt.Fprintf(out, "Three nodes are ready on %s, %s and %s, in %s mode, with data in %s.\n", c.Addr(0), c.Addr(1), c.Addr(2), f.settings.Mode, place)
 	printExport(out, c.Addr(0))
+	fmt.Fprintf(out, "The console is at %s://%s/console\n", f.security.scheme(), c.Addr(0))
 	fmt.Fprintln(out, "Press Ctrl-C to stop.")
 }

@@ -23,6 +23,13 @@ func (s *securityFlags) add(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.insecure, "insecure", false, "listen beyond loopback with no TLS and no tokens")
 }
 
+func (s *securityFlags) scheme() string {
+	if s.certsDir != "" {
+		return "https"
+	}
+	return "http"
+}
+
 // allowListening refuses an address that would open an unprotected node to other machines.
 func (s *securityFlags) allowListening(flag, addr string) error {
 	if s.certsDir != "" || s.insecure {

@@ -82,6 +82,8 @@ type member struct {
 	run atomic.Pointer[run]
 	// isolated says which side of a partition the node is on.
 	isolated atomic.Bool
+	// delay is added to the node's links, each way, in nanoseconds.
+	delay atomic.Int64
 }
 
 type run struct {

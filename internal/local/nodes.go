@@ -83,6 +83,10 @@ func (c *Cluster) divide(isolated []int) {
 	for i, m := range c.members {
 		m.isolated.Store(slices.Contains(isolated, i))
 	}
+	c.shapeAll()
+}
+
+func (c *Cluster) shapeAll() {
 	for _, m := range c.members {
 		if r := m.run.Load(); r != nil {
 			c.shape(m, r)
@@ -90,10 +94,10 @@ func (c *Cluster) divide(isolated []int) {
 	}
 }
 
-// shape cuts a node's links to the other side of the partition.
+// shape delays a node's links, and cuts those to the other side of the partition.
 func (c *Cluster) shape(m *member, r *run) {
 	for _, other := range c.members {
-		var link shaped.Fault
+		link := shaped.Fault{Delay: time.Duration(max(m.delay.Load(), other.delay.Load()))}
 		if other.isolated.Load() != m.isolated.Load() {
 			link = shaped.Cut
 		}

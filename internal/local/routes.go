@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"time"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/genproto/googleapis/rpc/code"
@@ -43,10 +44,13 @@ type (
 
 // NodeState describes a node to the controls' clients.
 type NodeState struct {
-	Node     int    `json:"node"`
-	Addr     string `json:"addr"`
-	Running  bool   `json:"running"`
-	Isolated bool   `json:"isolated"`
+	Node        int    `json:"node"`
+	Addr        string `json:"addr"`
+	Running     bool   `json:"running"`
+	Isolated    bool   `json:"isolated"`
+	DelayMillis int64  `json:"delayMillis"`
+	// Answering marks the node that was asked.
+	Answering bool `json:"answering"`
 }
 
 func control[Body any](name string, do func(context.Context, Body) error) api.HTTPRoute {
@@ -116,7 +120,10 @@ func (c *Cluster) routes(self int) []api.HTTPRoute {
 		control("restart", onOther(c.Restart)),
 		control("partition", func(ctx context.Context, b nodesBody) error { return c.Partition(ctx, b.Nodes...) }),
 		control("heal", func(ctx context.Context, _ struct{}) error { return c.Heal(ctx) }),
-		api.JSONRoute(api.Route{Name: "Test.nodes", Access: api.Read}, "GET "+server.ControlsPath+"nodes", c.serveNodes),
+		api.JSONRoute(api.Route{Name: "Test.nodes", Access: api.Read}, "GET "+server.ControlsPath+"nodes",
+			func(*http.Request, struct{}) ([]NodeState, error) { return c.states(self), nil }),
+		control("delay", c.serveDelay),
+		api.JSONRoute(api.Route{Name: "Test.query", Access: api.Admin}, "POST "+server.ControlsPath+"query", c.serveQuery),
 	}
 }
 
@@ -139,11 +146,11 @@ func (c *Cluster) serveShutdown(*http.Request) error {
 	return nil
 }
 
-func (c *Cluster) serveNodes(*http.Request, struct{}) (all []NodeState, _ error) {
+func (c *Cluster) states(self int) (all []NodeState) {
 	for i, m := range c.members {
-		all = append(all, NodeState{i, m.addr, m.run.Load() != nil, m.isolated.Load()})
+		all = append(all, NodeState{i, m.addr, m.run.Load() != nil, m.isolated.Load(), time.Duration(m.delay.Load()).Milliseconds(), i == self})
 	}
-	return all, nil
+	return all
 }
 
 func (c *Cluster) queue(b failureBody, usualCode string, f Failure) error {

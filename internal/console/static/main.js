@@ -1,0 +1,22 @@
+// Shows the page that the address names.
+import { showCluster } from './cluster.js';
+import { showData } from './data.js';
+import { fill, latestOnly } from './dom.js';
+import { showLab } from './lab.js';
+
+const pages = new Map([['#data', showData], ['#cluster', showCluster], ['#lab', showLab]]);
+const newSignal = latestOnly();
+
+function route() {
+  const [asked, ...parameters] = location.hash.split('?');
+  const name = pages.has(asked) ? asked : '#data';
+  for (const link of document.querySelectorAll('header nav a')) {
+    link.ariaCurrent = link.hash === name ? 'page' : null;
+    if (link.hash === name) document.title = `${link.textContent} · Kindred`;
+  }
+  pages.get(name)(fill(document.querySelector('main')), new URLSearchParams(parameters.join('?')), newSignal());
+}
+
+fill(document.getElementById('node'), location.host);
+addEventListener('hashchange', route);
+route();
