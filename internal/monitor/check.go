@@ -101,9 +101,9 @@ func (m *Monitor) Check(ctx context.Context) (Check, error) {
 		return Check{}, err
 	}
 	c := checker{Monitor: m, placed: catalog, Check: Check{Findings: []Finding{}, Unchecked: []string{}}}
-	for i, n := range c.nodeStates(ctx) {
+	for _, n := range c.nodeStates(ctx) {
 		if n.State == CaughtUp {
-			c.nodes = append(c.nodes, catalog.Nodes[i].ID)
+			c.nodes = append(c.nodes, n.id)
 		} else if n.Seats > 0 {
 			c.Unchecked = append(c.Unchecked, fmt.Sprintf("node %s, which is %s", n.NodeName, n.State))
 		}
@@ -244,7 +244,7 @@ func (c *checker) conclude(ctx context.Context, groups []*comparison) {
 	// They are asked first, so that one which catches up meanwhile is seen to move.
 	lagging := slices.ContainsFunc(groups, func(g *comparison) bool { return !g.met() }) &&
 		slices.ContainsFunc(c.nodeStates(ctx), func(n NodeStatus) bool {
-			return n.State != CaughtUp && slices.ContainsFunc(c.nodes, func(id peer.NodeID) bool { return id.String() == n.ID })
+			return (n.State != CaughtUp || n.doubted) && slices.Contains(c.nodes, n.id)
 		})
 	failure := sched.Parallel(c.host.Sched, len(groups), func(i int) error { return c.meet(ctx, groups[i]) })
 	for _, g := range groups {

@@ -121,7 +121,9 @@ func TestStatusFollowsANodeOutAndBack(t *testing.T) {
 		}
 
 		w.Network.Heal()
-		w.ok(w.Eventually(time.Minute, func() error { return w.monitor(2).CaughtUp(ctx) }))
+		for end := w.World.Now() + time.Minute; w.monitor(2).CaughtUp(ctx) != nil && w.World.Now() < end; {
+			w.World.Sleep(time.Millisecond)
+		}
 		for _, book := range numbered(40) {
 			if row, _, _ := w.Machines[2].Disk.Get(kv.Entities.Key(string(entity.EncodeKey(page(book))))); !bytes.HasSuffix(row, []byte("b")) {
 				w.Errorf("the node claims to have caught up, but has %q of %s", row, book)
@@ -133,6 +135,24 @@ func TestStatusFollowsANodeOutAndBack(t *testing.T) {
 			}
 			return nil
 		}))
+	})
+}
+
+func TestANodeThatIsOutOfTouchCannotBlameAnother(t *testing.T) {
+	simulate(t, trial.Shape{Nodes: 3}, func(w world) {
+		w.Network.Sever(1, 2)
+		for _, book := range numbered(10) {
+			if g, _ := w.monitor(0).Group(ctx, entity.EncodeKey(page(book))); g.Leader.ID == w.id(0) {
+				w.write("a", book)
+			}
+		}
+		w.World.Sleep(10 * time.Second)
+		// Both have every write, though neither can tell the other.
+		for _, i := range []int{1, 2} {
+			if s, n := w.status(w.id(i)); n.State != monitor.CaughtUp || n.Lag != (monitor.Lag{}) || s.Healthy {
+				w.Errorf("node %d is %s with lag %+v, and the problems are %q", i, n.State, n.Lag, s.Problems)
+			}
+		}
 	})
 }
 

@@ -1,8 +1,10 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/kindred-db/kindred/internal/fault"
@@ -59,9 +61,13 @@ type NodeStatus struct {
 	Lag          Lag
 	// Figures is nil for a node that is down.
 	*Figures
+
+	id peer.NodeID
+	// doubted says that some node, if only one, holds it to be behind.
+	doubted bool
 }
 
-// Lag is the most by which any live node finds a node to be behind.
+// Lag is how far the other nodes find a node to be behind.
 type Lag struct {
 	// Groups counts the groups in which it lacks an entry, up to raftgroup.MaxDebtsCounted.
 	Groups int
@@ -88,16 +94,18 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) Status {
 		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots have no majority within reach", s.SlotsUnavailable, s.Slots))
 	}
 	for _, member := range c.Nodes {
-		var worst raftgroup.Backlog
+		var claims []raftgroup.Backlog
 		for _, r := range reports {
-			worst = worse(worst, r.Backlogs[member.ID])
+			claims = append(claims, r.Backlogs[member.ID])
 		}
+		backlog := corroborated(c, member.ID, claims, live)
 		n := NodeStatus{
 			NodeName: nameOf(c, member.ID), PeerAddr: member.PeerAddr, Zone: member.Zone,
-			Fate: fateOf(member), State: Down, Lag: Lag{worst.Groups, worst.Age.Seconds()},
+			Fate: fateOf(member), State: Down, Lag: Lag{backlog.Groups, backlog.Age.Seconds()},
+			id: member.ID, doubted: slices.ContainsFunc(claims, func(b raftgroup.Backlog) bool { return b.Overdue > 0 }),
 		}
 		if r, answered := reports[member.ID]; answered {
-			n.State, n.Figures = stateOf(c, member.ID, worst), &r.Figures
+			n.State, n.Figures = stateOf(c, member.ID, backlog), &r.Figures
 		}
 		for _, slot := range c.Slots {
 			if seat := slot.SeatOf(member.ID); seat != 0 && !slot.Awaits(member.ID) {
@@ -106,10 +114,8 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) Status {
 				}
 			}
 		}
-		if n.State != CaughtUp && n.Seats > 0 {
-			s.Problems = append(s.Problems, fmt.Sprintf("node %s is %s", n.NodeName, n.State))
-		} else if n.Fate != "" && n.Seats > 0 {
-			s.Problems = append(s.Problems, fmt.Sprintf("node %s is %s, and still has seats", n.NodeName, n.Fate))
+		if problem := n.problem(); problem != "" {
+			s.Problems = append(s.Problems, fmt.Sprintf("node %s %s", n.NodeName, problem))
 		}
 		if reports[member.ID].Catalog > c.Version {
 			s.Problems = append(s.Problems, fmt.Sprintf("node %s knows of a later change to the cluster", n.NodeName))
@@ -119,12 +125,46 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) Status {
 	if moving := c.Moving(); moving > 0 {
 		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots have a seat on the move", moving, s.Slots))
 	}
+	slices.SortStableFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Addr, b.Addr) })
 	s.Healthy = len(s.Problems) == 0
 	return s
 }
 
-func worse(a, b raftgroup.Backlog) raftgroup.Backlog {
-	return raftgroup.Backlog{Groups: max(a.Groups, b.Groups), Overdue: max(a.Overdue, b.Overdue), Age: max(a.Age, b.Age)}
+func (n *NodeStatus) problem() string {
+	switch {
+	case n.Seats == 0:
+	case n.State != CaughtUp:
+		return "is " + string(n.State)
+	case n.Fate != "":
+		return "is " + n.Fate + ", and still has seats"
+	case n.doubted:
+		return "is not yet known by every other to have caught up"
+	}
+	return ""
+}
+
+// corroborated returns the backlog that enough nodes claim of one. A node that has
+// been out of touch does not know what the others have, so its word alone would
+// blame them. But what a node really lacks, a majority has, and those that are live say so.
+func corroborated(c *placement.Catalog, of peer.NodeID, claims []raftgroup.Backlog, live func(peer.NodeID) bool) raftgroup.Backlog {
+	witnesses := c.Factor/2 + 1
+	for _, id := range c.NodeIDs() {
+		if id != of && !live(id) {
+			witnesses--
+		}
+	}
+	if witnesses = min(max(witnesses, 1), len(claims)); witnesses == 0 {
+		return raftgroup.Backlog{}
+	}
+	agreed := func(figure func(raftgroup.Backlog) int64) raftgroup.Backlog {
+		slices.SortFunc(claims, func(a, b raftgroup.Backlog) int { return cmp.Compare(figure(b), figure(a)) })
+		return claims[witnesses-1]
+	}
+	return raftgroup.Backlog{
+		Groups:  agreed(func(b raftgroup.Backlog) int64 { return int64(b.Groups) }).Groups,
+		Overdue: agreed(func(b raftgroup.Backlog) int64 { return int64(b.Overdue) }).Overdue,
+		Age:     agreed(func(b raftgroup.Backlog) int64 { return int64(b.Age) }).Age,
+	}
 }
 
 func stateOf(c *placement.Catalog, id peer.NodeID, backlog raftgroup.Backlog) State {
@@ -161,22 +201,21 @@ func CountCopies(c *placement.Catalog, live func(peer.NodeID) bool) Copies {
 }
 
 // CaughtUp returns nil if this node's replicas are fit for eventual reads: a
-// majority of every slot answers, and none of them has long been ahead of it.
+// majority of every slot answers, and it is not overdue in any group.
 func (m *Monitor) CaughtUp(ctx context.Context) error {
 	catalog, err := m.catalog()
 	if err != nil {
 		return err
 	}
 	backlogs := ask(ctx, m, backlogCall, catalog.NodeIDs(), struct{}{})
-	var worst raftgroup.Backlog
-	for _, b := range backlogs {
-		worst = worse(worst, b)
-	}
-	if !catalog.Slots.HasMajorities(func(id peer.NodeID) bool { _, answered := backlogs[id]; return answered }) {
+	live := func(id peer.NodeID) bool { _, answered := backlogs[id]; return answered }
+	if !catalog.Slots.HasMajorities(live) {
 		return raftgroup.ErrUnreachable
 	}
-	if state := stateOf(catalog, m.host.Endpoint.ID(), worst); state != CaughtUp {
-		return fault.New(fault.Unavailable, "this node is %s, and lacks entries of %d groups", state, worst.Groups)
+	self := m.host.Endpoint.ID()
+	backlog := corroborated(catalog, self, slices.Collect(maps.Values(backlogs)), live)
+	if state := stateOf(catalog, self, backlog); state != CaughtUp {
+		return fault.New(fault.Unavailable, "this node is %s, and lacks entries of %d groups", state, backlog.Groups)
 	}
 	return nil
 }
