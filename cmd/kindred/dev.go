@@ -83,7 +83,11 @@ func (f *devFlags) announce(out io.Writer, c *local.Cluster) {
 		place = "memory"
 	}
 	fmt.Fprintf(out, "Three nodes are ready on %s, %s and %s, in %s mode, with data in %s.\n", c.Addr(0), c.Addr(1), c.Addr(2), f.settings.Mode, place)
-	printExport(out, c.Addr(0))
+	if f.security.certsDir == "" {
+		printExport(out, c.Addr(0))
+	} else {
+		fmt.Fprintln(out, "They ask for TLS and a token: see kindred token --help and kindred proxy --help.")
+	}
 	fmt.Fprintf(out, "The console is at %s://%s/console\n", f.security.scheme(), c.Addr(0))
 	fmt.Fprintln(out, "Press Ctrl-C to stop.")
 }
