@@ -91,7 +91,7 @@ func Run(ctx context.Context, out io.Writer, plan Plan) (r Report, err error) {
 	say("   return   it had caught up by itself after %s", duration(r.Outage.CatchUpSeconds))
 
 	say("\nEach entity group is its own Raft group. Many groups buy speed, and one buys consistency.")
-	say("The limit on one group is a setting, as on Google: --group-commit-rate 0 lifts it.")
+	say("The limit on one group copies Google's, and is a setting: --group-commit-rate 0 lifts it.")
 	say("For a cluster of your own, run: kindred dev")
 	return r, nil
 }
