@@ -55,7 +55,7 @@ func emulatorCommand() *cobra.Command {
 	flags.Bool("no-legacy", false, "has no effect; gcloud accepts it")
 	unthrottled := placement.DefaultSettings()
 	unthrottled.CommitRate = 0
-	f.localFlags.add(flags, unthrottled)
+	f.add(flags, unthrottled)
 	f.logFlags.add(flags, slog.LevelWarn)
 	cmd.MarkFlagsMutuallyExclusive("use-firestore-in-datastore-mode", "consistency")
 	return cmd

@@ -24,13 +24,13 @@ var binary string
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "kindred")
 	if err == nil {
-		defer os.RemoveAll(dir)
 		binary, err = procs.Build(context.Background(), dir)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	defer os.RemoveAll(dir)
 	m.Run()
 }
 
