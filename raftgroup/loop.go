@@ -2,6 +2,7 @@ package raftgroup
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -21,6 +22,8 @@ const (
 	quietCallers = 2
 	smallFrame   = 2 << 10
 )
+
+var errPanicked = errors.New("the Raft groups' loop panicked; the log has the cause")
 
 // inbox is the work that waits for the loop.
 type inbox struct {
@@ -85,7 +88,14 @@ func (h *Host) runRound() {
 	work := in.work
 	in.work, in.frameBytes, in.running = in.spare, 0, true
 	in.mu.Unlock()
+	returned := false
+	defer func() {
+		if !returned {
+			h.halt()
+		}
+	}()
 	err := guard(func() { h.round(work) })
+	returned = true
 	clear(work)
 	dueAt := h.dueAt()
 
@@ -101,6 +111,16 @@ func (h *Host) runRound() {
 		h.finished[i] = nil
 	}
 	h.finished = h.finished[:0]
+}
+
+// halt stops the host as a panic leaves a round. Whoever ran it may be a request's
+// handler, which survives; the node would then seem alive, and never finish the round.
+func (h *Host) halt() {
+	in := &h.inbox
+	in.mu.Lock()
+	in.running, in.stopped, in.failure = false, true, errPanicked
+	in.mu.Unlock()
+	h.wake.Notify()
 }
 
 func (h *Host) round(work []func()) {
