@@ -90,14 +90,16 @@ type borrower struct {
 	*Host
 	from peer.NodeID
 	loan uint64
+	// asOf is the last erasure before the loan.
+	asOf uint64
 	// into, if set, needs that node under the same epochs, and collects its logs.
 	into *logs
 }
 
 // borrow visits each page of the list of groups, and returns the loan's token.
 func (b *borrower) borrow(ctx context.Context, places []Place, since uint64, visit func([]listed) error) (token uint64, err error) {
-	b.loan = b.Sched.Random()
-	req := loanRequest{Loan: b.loan, Since: since}
+	b.loan, b.asOf = b.Sched.Random(), b.erased.Load()
+	req := loanRequest{Loan: b.loan, Since: since, Erased: b.asOf}
 	for _, p := range places {
 		if req.Slots = append(req.Slots, p.Slot); b.into != nil {
 			req.Epochs = append(req.Epochs, b.into.under[p.Slot].Epoch)
@@ -132,6 +134,17 @@ func (b *borrower) borrow(ctx context.Context, places []Place, since uint64, vis
 		tails = append(tails, page...)
 	}
 	return terms.Token, b.into.add(tails)
+}
+
+// keep stages some of what was borrowed, unless that would bring back what has been erased since.
+func (b *borrower) keep(ctx context.Context, stage func()) error {
+	return b.onLoop(ctx, func() error {
+		if b.erased.Load() != b.asOf {
+			return ErrErased
+		}
+		stage()
+		return nil
+	})
 }
 
 // rest paces a copy, unless a seat stands empty for it: then the sooner it ends the better for clients.
@@ -209,11 +222,10 @@ func (h *Host) pull(ctx context.Context, from peer.NodeID, places []Place, into 
 			}
 		}
 		if err = errors.Join(err, records.Close()); err == nil && len(amended) > 0 {
-			err = h.onLoop(ctx, func() error {
+			err = b.keep(ctx, func() {
 				for i := range amended {
 					h.stageChange(&amended[i])
 				}
-				return nil
 			})
 		}
 		if err != nil {
@@ -235,10 +247,7 @@ func (b *borrower) pullRows(ctx context.Context, behind []change) error {
 		}
 		page, err := rowsCall.Call(ctx, b.Endpoint, b.from, req)
 		for err == nil && len(page.all) > 0 {
-			err = b.onLoop(ctx, func() error {
-				page.all, behind = b.importPage(page, behind)
-				return nil
-			})
+			err = b.keep(ctx, func() { page.all, behind = b.importPage(page, behind) })
 		}
 		if err == nil {
 			err = b.rest(ctx, began, page.busy)

@@ -56,7 +56,7 @@ func (h *Host) Erase(ctx context.Context, layout Layout, e *Erasure) error {
 
 // carryOut is one batch. It needs no sync: the catalog that asks for it is on disk, and Start repeats it.
 func (h *Host) carryOut(e *Erasure) {
-	if e == nil || h.readCounter(erasedKey) >= e.Epoch {
+	if e == nil || h.erased.Load() >= e.Epoch {
 		return
 	}
 	h.flush()
@@ -80,6 +80,7 @@ func (h *Host) carryOut(e *Erasure) {
 	h.store.batch.Set(erasedKey, wire.AppendUint(nil, e.Epoch))
 	check(e.Rows(h.store.batch, e.Span))
 	h.flush()
+	h.erased.Store(e.Epoch)
 }
 
 func (h *Host) endWork(span Span) {

@@ -18,6 +18,8 @@ type Host struct {
 	wake  sched.Signal
 	// shared is for readers outside the loop.
 	shared atomic.Pointer[Holdings]
+	// erased is the epoch of the last erasure carried out.
+	erased atomic.Uint64
 	loans  loans
 	levels map[peer.NodeID]level
 
@@ -98,6 +100,7 @@ func Start(c Config, layout Layout) (*Host, error) {
 		h.openHoldings(layout)
 		h.replayJournal()
 		h.findDebts()
+		h.erased.Store(h.readCounter(erasedKey))
 		h.carryOut(c.Erasure)
 		h.resumeInstalls()
 	}); err != nil {

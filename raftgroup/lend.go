@@ -46,6 +46,8 @@ type loanRequest struct {
 	Epochs []uint64
 	// Since is the Token of the last loan, if the borrower has taken in all of it.
 	Since uint64
+	// Erased is the borrower's last erasure, which must be the lender's too.
+	Erased uint64
 }
 
 type loanTerms struct {
@@ -242,6 +244,9 @@ func (h *Host) lend(ctx context.Context, to peer.NodeID, req loanRequest) (terms
 }
 
 func (h *Host) openLoan(to peer.NodeID, req loanRequest) (*loan, error) {
+	if req.Erased != h.erased.Load() {
+		return nil, errCannotLend
+	}
 	l := &loan{slots: make([]bool, len(h.slots)), used: h.Sched.NewSignal()}
 	for i, index := range req.Slots {
 		s := h.slots[index]
