@@ -21,6 +21,7 @@ var (
 	errBadHandle     = fault.New(fault.Invalid, "Invalid transaction.")
 	errTooManyGroups = fault.New(fault.Invalid, "operating on too many entity groups in a single transaction.")
 	errReadOnly      = fault.New(fault.Invalid, "Cannot modify entities in a read-only transaction.")
+	errSnapshotLost  = fault.New(fault.Aborted, "the transaction's snapshot was lost as its data moved between nodes; try the transaction again")
 	errForgotten     = fault.New(fault.Unknown, "the commit is too old for its outcome to be known")
 
 	// ErrOwnerGone is the answer to a read in a transaction whose node is out of reach.

@@ -36,8 +36,10 @@ const (
 // Transaction is a transaction at the node that began it.
 type Transaction struct {
 	Handle
-	began   time.Duration
-	rules   placement.Rules
+	began time.Duration
+	rules placement.Rules
+	// dated says that the client chose the snapshot's time.
+	dated   bool
 	project string
 
 	mu     sync.Mutex
@@ -67,7 +69,7 @@ func (c *Coordinator) Begin(ctx context.Context, o Options) (*Transaction, error
 		return nil, err
 	}
 	now := c.Clock.Now()
-	t := &Transaction{began: c.Sched.Now(), at: o.At, project: o.Project, rules: c.Settings().Mode.Rules()}
+	t := &Transaction{began: c.Sched.Now(), at: o.At, dated: o.At != 0, project: o.Project, rules: c.Settings().Mode.Rules()}
 	t.usedAt = t.began
 	t.Handle = Handle{Node: c.Endpoint.ID(), ReadOnly: o.ReadOnly, project: o.Project, age: now}
 	t.ID = replica.CommitID{Expires: now.Add(lifetime + resendTime), Nonce: c.Sched.Random()}
@@ -139,6 +141,15 @@ func (c *Coordinator) ReadIn(ctx context.Context, t *Transaction, groups []entit
 	}
 	t.at = how.At
 	return how, nil
+}
+
+// ReadFailure returns the client's error for a read in the transaction. If no replica
+// has the snapshot that was picked for it, a new attempt will pick one that they have.
+func (t *Transaction) ReadFailure(err error) error {
+	if errors.Is(err, replica.ErrNoHistory) && !t.dated {
+		return errSnapshotLost
+	}
+	return err
 }
 
 func (t *Transaction) touch(groups []entity.Key, now time.Duration) (hlc.Timestamp, error) {

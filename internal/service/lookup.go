@@ -9,6 +9,7 @@ import (
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/replica"
+	"github.com/kindred-db/kindred/txn"
 )
 
 const (
@@ -42,7 +43,8 @@ func (s *Service) Lookup(ctx context.Context, req *pb.LookupRequest) (resp *pb.L
 		return nil, err
 	}
 	resp, err = s.lookUp(ctx, &r, distinct(keys), mask)
-	if handle := s.finishReading(r, err); handle != nil {
+	handle, err := s.finishReading(r, err)
+	if handle != nil {
 		resp.Transaction = handle
 	}
 	return resp, err
@@ -57,7 +59,7 @@ func (s *Service) lookUp(ctx context.Context, r *reading, keys []entity.Key, mas
 		return nil, err
 	}
 	if r.in != nil && r.rules.PerEntity {
-		if err := r.in.SawEntities(versionsRead(keys, answers)); err != nil {
+		if err := s.noteLookup(r.in, keys, answers); err != nil {
 			return nil, err
 		}
 	}
@@ -72,17 +74,37 @@ func (s *Service) lookUp(ctx context.Context, r *reading, keys []entity.Key, mas
 	return resp, nil
 }
 
-func versionsRead(keys []entity.Key, answers []answer) (reads []replica.Read) {
+// noteLookup adds what a lookup is about to return to a read set whose conflicts are per entity.
+func (s *Service) noteLookup(t *txn.Transaction, keys []entity.Key, answers []answer) error {
+	var reads []replica.Read
 	for i, key := range keys {
-		switch {
-		case key.Kind() == groupKind: // It is not stored, so there is no version to compare.
-		case answers[i].state == found:
-			reads = append(reads, replica.Read{Key: key, Version: answers[i].Version})
-		case answers[i].state == missing:
-			reads = append(reads, replica.Read{Key: key})
+		switch seen := answers[i]; {
+		case seen.state == unread:
+		case key.Kind() == groupKind:
+			// It is not stored, so no lock can guard it. It is checked as a query is.
+			if err := t.SawQuery(s.recheckKey(key, seen.storedVersion())); err != nil {
+				return err
+			}
+		default:
+			reads = append(reads, replica.Read{Key: key, Version: seen.storedVersion()})
 		}
 	}
-	return reads
+	return t.SawEntities(reads)
+}
+
+func (s *Service) recheckKey(key entity.Key, version int64) txn.Recheck {
+	return func(ctx context.Context, how txn.Consistency) (bool, error) {
+		now, err := s.gather(ctx, how, lookup{keys: []entity.Key{key}})
+		return err == nil && now[0].storedVersion() == version, err
+	}
+}
+
+// storedVersion is zero for a missing entity.
+func (a *answer) storedVersion() int64 {
+	if a.state != found {
+		return 0
+	}
+	return a.Version
 }
 
 // distinct drops repeats in place, keeping the order.

@@ -83,16 +83,17 @@ func (s *Service) reachAll(ctx context.Context, r *reading) (err error) {
 // latest reports whether the read is to be strong, and names no time.
 func (r *reading) latest() bool { return r.in == nil && !r.how.Eventual && r.how.At == 0 }
 
-// finishReading returns the handle for the response, if the request began a transaction and succeeded.
-func (s *Service) finishReading(r reading, failure error) []byte {
+// finishReading returns the client's error or, if the request began a transaction, the handle for the response.
+func (s *Service) finishReading(r reading, failure error) ([]byte, error) {
 	switch {
-	case !r.begun:
-		return nil
-	case failure != nil:
+	case r.in == nil:
+		return nil, failure
+	case r.begun && failure == nil:
+		return r.in.Encode(), nil
+	case r.begun:
 		s.txn.Discard(r.in)
-		return nil
 	}
-	return r.in.Encode()
+	return nil, r.in.ReadFailure(failure)
 }
 
 // readTimeOf is the time that a response reports.

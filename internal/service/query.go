@@ -174,7 +174,7 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 	if err != nil {
 		return result, err
 	}
-	defer func() { result.handle = s.finishReading(r, err) }()
+	defer func() { result.handle, err = s.finishReading(r, err) }()
 
 	if result.pins = r.rules.Snapshots && r.latest(); result.pins && j.pinned != 0 && s.txn.CheckReadTime(ctx, j.pinned) == nil {
 		r.how.At = j.pinned

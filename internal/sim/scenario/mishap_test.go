@@ -1,0 +1,85 @@
+package scenario
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
+	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/sim/trial"
+	"github.com/kindred-db/kindred/placement"
+)
+
+// A request's handler survives a panic, and on a quiet node it is the handler that runs the round.
+func TestPanicInACallersRoundStopsTheNode(t *testing.T) {
+	err := run(1, trial.Shape{Nodes: 1}, func(s *script) {
+		s.settle()
+		func() {
+			defer func() { _ = recover() }()
+			_ = s.node(0).Host.Exclusively(context.Background(), func(kv.Writer) error { panic("a broken invariant") })
+		}()
+		s.sleep(time.Second)
+	})
+	if err == nil || !strings.Contains(err.Error(), "node 0 stopped") {
+		t.Fatalf("the run ended with %v, want the node to stop", err)
+	}
+}
+
+func TestResetInTheMiddleOfACopyLeavesNothing(t *testing.T) {
+	play(t, smallPages(three), func(s *script) {
+		keys := s.fillUp(200, 30)
+		s.Network.Weather.Delay = 5 * time.Millisecond
+		joiner := s.Add()
+		s.restart(joiner)
+		s.until(time.Minute, "the copy has begun", func() bool {
+			host := s.node(joiner).Host
+			return host != nil && host.Counters.Copied.Load() > 0
+		})
+		_, err := s.node(0).Cluster.Update(context.Background(), func(c *placement.Catalog) error {
+			c.Erase("")
+			return nil
+		})
+		s.must(err)
+		s.placed()
+		s.expect(joiner, strong, 0, keys...)
+	})
+}
+
+// The application asked for no read_time, so it must get the error on which clients try again.
+func TestTransactionWhoseSnapshotHasMovedAwayAborts(t *testing.T) {
+	play(t, trial.Shape{Nodes: 2, Factor: 1, Settings: firestoreRules}, func(s *script) {
+		own, moved, h := s.groupAt(0), s.groupAt(1), s.begin(0)
+		s.expect(0, h.reading(), 0, own.Key)
+		s.put(0, moved.Key, 1)
+		s.drain(0, 1)
+		s.Machines = s.Machines[:1]
+		_, err := s.tryRead(0, h.reading(), moved.Key)
+		s.refused(err, fault.Aborted, "snapshot")
+		_, err = s.trySum(0, h.reading(), nil)
+		s.refused(err, fault.Aborted, "snapshot")
+	})
+}
+
+// Rivals guard an invariant over two groups by reading each other's version.
+func TestGroupVersionReadInATransactionIsChecked(t *testing.T) {
+	versionOf := func(g group) *pb.Key {
+		return keyOf(g.Path[0], &pb.Key_PathElement{Kind: "__entity_group__", IdType: &pb.Key_PathElement_Id{Id: 1}})
+	}
+	play(t, firestore, func(s *script) {
+		groups, rivals := []group{s.newGroup(), s.newGroup()}, []handle{s.begin(0), s.begin(1)}
+		for i, h := range rivals {
+			s.read(i, h.reading(), versionOf(groups[1-i]))
+		}
+		s.must(s.commit(0, rivals[0], set(groups[0].Key, 1)))
+		s.refused(s.commit(1, rivals[1], set(groups[1].Key, 1)), fault.Aborted, "contention")
+
+		// Its own write to the group does not count against a transaction.
+		h := s.begin(2)
+		s.read(2, h.reading(), versionOf(groups[0]))
+		s.must(s.commit(2, h, set(groups[0].Key, 2)))
+	})
+}
