@@ -14,6 +14,7 @@ import (
 	"time"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kindred-db/kindred/internal/dial"
@@ -23,7 +24,6 @@ import (
 	"github.com/kindred-db/kindred/internal/service"
 	"github.com/kindred-db/kindred/internal/wire"
 	"github.com/kindred-db/kindred/placement"
-	"google.golang.org/protobuf/encoding/protojson"
 )
 
 // The routes are POSTs below Base. Those for entities are also below Base/projects/P, for a token that is limited to projects.

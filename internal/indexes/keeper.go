@@ -141,7 +141,7 @@ func (k *Keeper) applyFile(ctx context.Context) {
 			k.fileApplied.Store(true)
 			return
 		}
-		_, err := k.change(ctx, func(x *placement.Indexes) (err error) {
+		err := k.change(ctx, func(x *placement.Indexes) (err error) {
 			// A file that any node has applied must not bring back an index that was deleted since.
 			if !slices.Contains(slices.Collect(maps.Values(x.Files)), digest) {
 				err = x.Declare(k.File...)
@@ -164,17 +164,17 @@ func (k *Keeper) applyFile(ctx context.Context) {
 }
 
 // change returns once every live node has the result.
-func (k *Keeper) change(ctx context.Context, edit func(*placement.Indexes) error) (*placement.Catalog, error) {
+func (k *Keeper) change(ctx context.Context, edit func(*placement.Indexes) error) error {
 	catalog, err := k.Cluster.Update(ctx, func(c *placement.Catalog) error { return edit(&c.Indexes) })
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return catalog, k.Cluster.Spread(ctx, catalog)
+	return k.Cluster.Spread(ctx, catalog)
 }
 
 // Declare adds those of the indexes that the cluster lacks, and returns them with their IDs.
 func (k *Keeper) Declare(ctx context.Context, wanted ...index.Definition) (added []index.Definition, err error) {
-	_, err = k.change(ctx, func(x *placement.Indexes) error {
+	err = k.change(ctx, func(x *placement.Indexes) error {
 		before := len(x.Declared)
 		err := x.Declare(wanted...)
 		if added = x.Declared[before:]; err == nil && len(added) == 0 {
@@ -187,7 +187,7 @@ func (k *Keeper) Declare(ctx context.Context, wanted ...index.Definition) (added
 
 // Delete removes an index, and returns what it was.
 func (k *Keeper) Delete(ctx context.Context, id uint64) (deleted index.Definition, err error) {
-	_, err = k.change(ctx, func(x *placement.Indexes) error {
+	err = k.change(ctx, func(x *placement.Indexes) error {
 		i := slices.IndexFunc(x.Declared, func(d index.Definition) bool { return d.ID == id })
 		if i < 0 {
 			return NotFound(id)
