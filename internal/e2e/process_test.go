@@ -111,7 +111,8 @@ func refusal(t *testing.T, status int, env []string, args ...string) string {
 	ports, err := procs.ClaimPorts()
 	check(t, err)
 	defer ports.Release()
-	cmd := exec.CommandContext(deadline(t), binary(t), append([]string{"serve", "--listen", ports.Addr(1), "--peer-listen", ports.Addr(2)}, args...)...)
+	program := binary(t) // The build must not use up the deadline.
+	cmd := exec.CommandContext(deadline(t), program, append([]string{"serve", "--listen", ports.Addr(1), "--peer-listen", ports.Addr(2)}, args...)...)
 	cmd.Env = env
 	output, err := cmd.CombinedOutput()
 	if exit, ended := errors.AsType[*exec.ExitError](err); !ended || exit.ExitCode() != status {

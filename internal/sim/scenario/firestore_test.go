@@ -113,7 +113,7 @@ func TestGlobalQueryAtReadTime(t *testing.T) {
 func TestCutOffHomeCannotCommitBelowASnapshot(t *testing.T) {
 	play(t, firestore, func(s *script) {
 		g, other := s.groupAt(0), s.groupAt(1)
-		s.drop(func(f sim.Frame) bool { return g.in(f) })
+		s.drop(g.in)
 		s.strand(0, g.Key, 1)
 		s.Isolate(0)
 		then := s.put(1, other.Key, 10)
