@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/peer/shaped"
 	"github.com/kindred-db/kindred/internal/peer/tcpnet"
@@ -28,6 +29,7 @@ type serveFlags struct {
 	peers            tcpnet.Config
 	founders, factor int
 	zone             string
+	cacheMiB         int64
 	deadAfter        time.Duration
 }
 
@@ -53,6 +55,7 @@ func serveCommand() *cobra.Command {
 	flags.IntVar(&f.factor, "replication-factor", 0, "`copies` that a new cluster keeps: 1, 3 or 5 (default 3, or 1 for a single founder)")
 	flags.StringVar(&f.zone, "zone", "", "the `name` of what this node may fail together with; a slot's seats keep to different zones where they can")
 	flags.DurationVar(&f.deadAfter, "dead-after", placement.DefaultDeadAfter, "how long a node may be down before its seats are rebuilt on others")
+	flags.Int64Var(&f.cacheMiB, "cache-size", kv.DefaultCacheSize>>20, "`MiB` of memory for caching what is on disk")
 	f.nodeFlags.add(flags, placement.DefaultSettings())
 	f.security.add(flags)
 	f.logFlags.add(flags, slog.LevelInfo)
@@ -65,6 +68,10 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	const shortestDeadAfter, longestZone = time.Second, 64
 	if f.deadAfter < shortestDeadAfter {
 		return usagef("--dead-after is %v; give %v or more", f.deadAfter, shortestDeadAfter)
+	}
+	const largestCacheMiB = 1 << 20
+	if f.cacheMiB < 1 || f.cacheMiB > largestCacheMiB {
+		return usagef("--cache-size is %d; give a number of MiB from 1 to %d", f.cacheMiB, largestCacheMiB)
 	}
 	if len(f.zone) > longestZone {
 		return usagef("--zone has %d bytes; give a name of at most %d", len(f.zone), longestZone)
@@ -99,10 +106,10 @@ func (f *serveFlags) run(ctx context.Context, founders int) (err error) {
 	if c := config.Certs; c != nil {
 		f.peers.ServerTLS, f.peers.ClientTLS, f.peers.GossipKey = c.Peers(), c.Peers(), c.Key.Gossip()
 	}
-	server.LimitMemory()
+	server.LimitMemory(f.cacheMiB << 20)
 	log := config.Node.Log
 
-	engine, err := server.OpenDir(f.dataDir, log)
+	engine, err := server.OpenDirWithCache(f.dataDir, f.cacheMiB<<20, log)
 	if err != nil {
 		return err
 	}

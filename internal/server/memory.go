@@ -3,18 +3,25 @@ package server
 import (
 	"os"
 	"runtime/debug"
+
+	"github.com/kindred-db/kindred/internal/kv"
 )
 
-// processMemory is what a node stays within, as long as its live data leaves the collector the choice.
+// processMemory is what a node with the default cache stays within, as long as its live data leaves the collector the choice.
 const processMemory = 1 << 30
 
 // LimitMemory tunes Go's collector for a process that runs one node: lazy while
 // memory is plentiful, and eager near the limit. GOMEMLIMIT and GOGC take precedence.
-func LimitMemory() {
+func LimitMemory(cacheSize int64) {
 	// The program's own pages, and the limit's softness.
 	const slack = 192 << 20
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(processMemory - slack - outsideHeap)
+		store := kv.DefaultMemory - kv.DefaultCacheSize + cacheSize
+		heap := int64(processMemory - slack - kv.DefaultMemory)
+		if storeInHeap {
+			heap += store
+		}
+		debug.SetMemoryLimit(heap)
 	}
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(400)

@@ -2,7 +2,5 @@
 
 package server
 
-import "github.com/kindred-db/kindred/internal/kv"
-
-// outsideHeap is the memory that Go does not see. With cgo, Pebble allocates from C.
-const outsideHeap = kv.DefaultMemory
+// With cgo, Pebble allocates its cache and buffers from C, where Go does not see them.
+const storeInHeap = false

@@ -2,5 +2,5 @@
 
 package server
 
-// outsideHeap is the memory that Go does not see. Without cgo, Pebble uses Go's heap.
-const outsideHeap = 0
+// Without cgo, Pebble keeps its cache and buffers in Go's heap.
+const storeInHeap = true

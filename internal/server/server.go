@@ -47,7 +47,12 @@ type Server struct {
 
 // OpenDir opens a data directory, making it if need be.
 func OpenDir(dir string, log *slog.Logger) (*kv.Pebble, error) {
-	engine, err := kv.OpenPebble(dir, kv.PebbleOptions{Logger: log})
+	return OpenDirWithCache(dir, kv.DefaultCacheSize, log)
+}
+
+// OpenDirWithCache is OpenDir with a cache of some other size, in bytes.
+func OpenDirWithCache(dir string, cacheSize int64, log *slog.Logger) (*kv.Pebble, error) {
+	engine, err := kv.OpenPebble(dir, kv.PebbleOptions{CacheSize: cacheSize, Logger: log})
 	if errors.Is(err, kv.ErrLocked) {
 		return nil, fmt.Errorf("the data directory %s is in use by another process; stop that one, or give another --data-dir", dir)
 	}

@@ -24,11 +24,10 @@ import (
 )
 
 type options struct {
-	stores, workloads    []string
-	duration             time.Duration
-	runs, records        int
-	dir                  string
-	kindred              string
+	stores, workloads []string
+	duration          time.Duration
+	runs, records     int
+	places
 	kindredFlags         string
 	syncDelay, linkDelay time.Duration
 	json                 string
@@ -36,21 +35,28 @@ type options struct {
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) == 3 && os.Args[1] == serveNothingCommand {
-		log.Fatal(serveNothing(os.Args[2]))
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:])
+	stop()
+	if err != nil {
+		log.Fatalf("bench: %v", err)
 	}
-	if len(os.Args) > 2 && os.Args[1] == slowSyncsCommand {
-		log.Fatal(slowSyncs(os.Args[2], os.Args[3:]))
-	}
-	if len(os.Args) > 1 && os.Args[1] == "chart" {
-		if err := chartFiles(os.Stdout, os.Args[2:]); err != nil {
-			log.Fatalf("bench: %v", err)
-		}
-		return
+}
+
+func run(ctx context.Context, args []string) error {
+	switch {
+	case len(args) == 2 && args[0] == serveNothingCommand:
+		return serveNothing(args[1])
+	case len(args) >= 2 && args[0] == slowSyncsCommand:
+		return slowSyncs(args[1], args[2:])
+	case len(args) >= 1 && args[0] == "chart":
+		return chartFiles(os.Stdout, args[1:])
+	case len(args) >= 1 && args[0] == "wide":
+		return goWide(ctx, args[1:])
 	}
 	var o options
 	pflag.Usage = func() {
-		fmt.Fprintf(os.Stderr, "Usage:\n  scripts/bench [FLAGS]\n  scripts/bench chart RESULTS.json... > CHART.svg\n\n%s", pflag.CommandLine.FlagUsages())
+		fmt.Fprintf(os.Stderr, "Usage:\n  scripts/bench [FLAGS]\n  scripts/bench wide [FLAGS]\n  scripts/bench chart RESULTS.json... > CHART.svg\n\n%s", pflag.CommandLine.FlagUsages())
 	}
 	pflag.StringSliceVar(&o.stores, "stores", allStores, "stores to measure")
 	pflag.StringSliceVar(&o.workloads, "workloads", nil, "workloads to run (default all)")
@@ -60,17 +66,10 @@ func main() {
 	pflag.DurationVar(&o.duration, "duration", 10*time.Second, "time measured for each workload, after a fifth as much to warm up")
 	pflag.IntVar(&o.runs, "runs", 3, "runs to take medians of, each on a new cluster")
 	pflag.IntVar(&o.records, "records", bench.DefaultPreload, "records to preload")
-	pflag.StringVar(&o.dir, "dir", "dist", "folder to keep data under, on the disk to be measured")
-	pflag.StringVar(&o.kindred, "kindred", "", "kindred binary (default: build this checkout)")
+	o.add(pflag.CommandLine)
 	pflag.StringVar(&o.kindredFlags, "kindred-flags", "", "further flags for kindred serve, separated by spaces")
 	pflag.Parse()
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := compare(ctx, o)
-	stop()
-	if err != nil {
-		log.Fatalf("bench: %v", err)
-	}
+	return compare(ctx, o)
 }
 
 func compare(ctx context.Context, o options) error {
@@ -93,17 +92,11 @@ func compare(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(o.dir, 0o750); err != nil {
-		return err
-	}
-	dir, err := os.MkdirTemp(o.dir, "bench-")
+	dir, err := o.scratch()
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if dir, err = filepath.Abs(dir); err != nil {
-		return err
-	}
 	systems, err := findSystems(ctx, o, dir)
 	if err != nil {
 		return err

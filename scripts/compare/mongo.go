@@ -78,12 +78,14 @@ func initiate(ctx context.Context, cluster *procs.Cluster) error {
 	for i, addr := range cluster.Addrs() {
 		members = append(members, bson.M{"_id": i, "host": addr})
 	}
+	admin := first.Database("admin")
 	return untilReady(ctx, cluster, func(ctx context.Context) error {
-		err := first.Database("admin").RunCommand(ctx, bson.M{"replSetInitiate": bson.M{"_id": replicaSet, "members": members}}).Err()
-		if refusal, ok := errors.AsType[mongo.CommandError](err); ok && refusal.Name == "AlreadyInitialized" {
-			return nil
+		err := admin.RunCommand(ctx, bson.M{"replSetInitiate": bson.M{"_id": replicaSet, "members": members}}).Err()
+		if refusal, ok := errors.AsType[mongo.CommandError](err); err != nil && (!ok || refusal.Name != "AlreadyInitialized") {
+			return err
 		}
-		return err
+		// Left alone, the set would wait ten seconds before its first election.
+		return admin.RunCommand(ctx, bson.M{"replSetStepUp": 1}).Err()
 	})
 }
 

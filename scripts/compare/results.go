@@ -46,13 +46,17 @@ type row struct {
 	Refusals, Elections         int
 }
 
-func describe(ctx context.Context, o options, systems []system) method {
+func machine(ctx context.Context) string {
 	model := "an unknown processor"
 	if info, err := cpu.InfoWithContext(ctx); err == nil && len(info) > 0 {
 		model = info[0].ModelName
 	}
+	return fmt.Sprintf("%d cores of %s (%s/%s)", runtime.NumCPU(), model, runtime.GOOS, runtime.GOARCH)
+}
+
+func describe(ctx context.Context, o options, systems []system) method {
 	m := method{
-		Machine: fmt.Sprintf("%d cores of %s (%s/%s)", runtime.NumCPU(), model, runtime.GOOS, runtime.GOARCH),
+		Machine: machine(ctx),
 		Runs:    o.runs, Records: o.records, Seconds: o.duration.Seconds(),
 		SyncDelayMS: in(o.syncDelay, time.Millisecond), LinkDelayMS: in(o.linkDelay, time.Millisecond),
 	}

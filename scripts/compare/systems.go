@@ -52,12 +52,7 @@ type finder struct {
 }
 
 func findSystems(ctx context.Context, o options, dir string) ([]system, error) {
-	f := finder{o, dir, sync.OnceValues(func() (string, error) {
-		if o.kindred != "" {
-			return o.kindred, nil
-		}
-		return procs.Build(ctx, dir)
-	})}
+	f := finder{o, dir, sync.OnceValues(func() (string, error) { return o.binary(ctx, dir) })}
 	var systems []system
 	for _, name := range o.stores {
 		var s system
