@@ -2,6 +2,7 @@ package wide
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,9 +13,11 @@ import (
 // client does what Google's clients do over one transport, and checks the size of each answer.
 type client struct{ pb.DatastoreClient }
 
+var errWrongAnswer = errors.New("a wrong answer")
+
 func expect(what string, got, want int) error {
 	if got != want {
-		return fmt.Errorf("got %d %s, want %d", got, what, want)
+		return fmt.Errorf("%w: got %d %s, want %d", errWrongAnswer, got, what, want)
 	}
 	return nil
 }

@@ -84,7 +84,7 @@ var deepParent = func() (key *pb.Key) {
 	return key
 }()
 
-var bigParent = root("Parent", 0)
+var bigParent = root("Club", 0)
 
 // A dataset is entities that features read. It is loaded when the first needs it.
 type dataset struct {

@@ -19,7 +19,7 @@ func (s *session) command(ctx context.Context, args ...string) error {
 
 func buildIndex(ctx context.Context, s *session, start func() error) error {
 	file := filepath.Join(s.Dir, "index.yaml")
-	const index = "indexes:\n- kind: Child\n  ancestor: yes\n  properties:\n  - name: n\n    direction: desc\n"
+	const index = "indexes:\n- kind: Member\n  ancestor: yes\n  properties:\n  - name: n\n    direction: desc\n"
 	if err := os.WriteFile(file, []byte(index), 0o600); err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func export(ctx context.Context, s *session, start func() error) error {
 	if err := start(); err != nil {
 		return err
 	}
-	return s.command(ctx, "export", "--project", project, "--kind", "Child", filepath.Join(s.Dir, "export"))
+	return s.command(ctx, "export", "--project", project, "--kind", "Member", filepath.Join(s.Dir, "export"))
 }
 
 // catchUp times a node from its restart until it has what was written while it was away.

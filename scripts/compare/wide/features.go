@@ -101,12 +101,12 @@ func insertAndDelete(name string, s shape, count int) feature {
 // is inserted into only after its last query.
 func features(size int) []feature {
 	items := &dataset{"small roots", plainRoots("Item"), size / 10, 500}
-	big := &dataset{"one big group", plainChildren(bigParent, "Child"), size, 1000}
+	big := &dataset{"one big group", plainChildren(bigParent, "Member"), size, 1000}
 	large := &dataset{"1 MB entities", blobs("Large", 1_000_000), 10, 1}
 	wide := &dataset{"entities of 200 properties", broad, 200, 20}
 	deep := &dataset{"keys 100 deep", plainChildren(deepParent, "Deep"), 500, 100}
 	eventual := &pb.ReadOptions{ConsistencyType: &pb.ReadOptions_ReadConsistency_{ReadConsistency: pb.ReadOptions_EVENTUAL}}
-	const inBig = "FROM Child WHERE __key__ HAS ANCESTOR KEY(Parent, 1)"
+	const inBig = "FROM Member WHERE __key__ HAS ANCESTOR KEY(Club, 1)"
 	return []feature{
 		items.lookup("get one", 1, nil),
 		items.lookup("get 1,000 roots", 1000, nil),

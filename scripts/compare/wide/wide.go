@@ -140,7 +140,7 @@ func (s *session) settle(ctx context.Context, d *dataset) error {
 	path := d.shape(0).GetKey().GetPath()
 	for {
 		err := s.transports[0].aggregate(ctx, "SELECT COUNT(*) AS x FROM "+path[len(path)-1].GetKind(), d.count)
-		if err == nil || ctx.Err() != nil {
+		if !errors.Is(err, errWrongAnswer) {
 			return err
 		}
 		time.Sleep(20 * time.Millisecond)
