@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/wirejson"
 )
 
 // format is the Content-Type of an HTTP response, and so the form of the request.
@@ -72,16 +73,10 @@ func (f format) decode(body []byte, into proto.Message) error {
 }
 
 func (f format) encode(response proto.Message) ([]byte, error) {
-	encoded, err := proto.Marshal(response)
-	if err != nil || f == protobufFormat {
-		return encoded, err
+	if f == protobufFormat {
+		return proto.Marshal(response)
 	}
-	// Stored entities ride in a response as unknown fields, which JSON would leave out.
-	parsed := response.ProtoReflect().New().Interface()
-	if err := proto.Unmarshal(encoded, parsed); err != nil {
-		return nil, err
-	}
-	return protojson.Marshal(parsed)
+	return wirejson.Marshal(response)
 }
 
 var errBodyTooLarge = fault.Invalidf("the request is too large: the limit is %d bytes (10 MiB) as protobuf, and %d as JSON", MaxRequest, maxBody)

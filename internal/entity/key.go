@@ -5,6 +5,7 @@ package entity
 import (
 	"iter"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -195,34 +196,51 @@ func (k Key) WithID(id int64) Key {
 	return Key(AppendInt(append(make([]byte, 0, 128), k[:len(k)-1]...), id))
 }
 
+// protoElement is a path element with room for either sort of identifier.
+type protoElement struct {
+	element pb.Key_PathElement
+	id      pb.Key_PathElement_Id
+	name    pb.Key_PathElement_Name
+}
+
+// read decodes the first element of path, and returns the rest.
+func (e *protoElement) read(path string) string {
+	element, rest := cutElement(path)
+	e.element.Kind, e.id.Id, e.name.Name = readElement(element)
+	if e.id.Id != 0 {
+		e.element.IdType = &e.id
+	} else if e.name.Name != "" {
+		e.element.IdType = &e.name
+	}
+	return rest
+}
+
 // Proto decodes k.
 func (k Key) Proto() *pb.Key {
-	// Every result of a query needs a key, so its usual parts share one allocation.
+	// Every result of a query needs a key, so a root takes one allocation and any other key three at most.
 	parts := new(struct {
 		key       pb.Key
 		partition pb.PartitionId
 		path      [2]*pb.Key_PathElement
-		root      pb.Key_PathElement
+		root      protoElement
 	})
 	p := k.Partition()
 	parts.partition.ProjectId, parts.partition.DatabaseId, parts.partition.NamespaceId = p.Project, p.Database, p.Namespace
 	key := &parts.key
 	key.PartitionId, key.Path = &parts.partition, parts.path[:0]
-	for _, path := k.Split(); path != ""; {
-		e := &parts.root
-		if len(key.Path) > 0 {
-			e = new(pb.Key_PathElement)
-		}
-		var element string
-		element, path = cutElement(path)
-		kind, id, name := readElement(element)
-		e.Kind = kind
-		if id != 0 {
-			e.IdType = &pb.Key_PathElement_Id{Id: id}
-		} else if name != "" {
-			e.IdType = &pb.Key_PathElement_Name{Name: name}
-		}
-		key.Path = append(key.Path, e)
+	_, path := k.Split()
+	if path == "" {
+		return key
+	}
+	path, key.Path = parts.root.read(path), append(key.Path, &parts.root.element)
+	depth := 0
+	for rest := path; rest != ""; depth++ {
+		_, rest = cutElement(rest)
+	}
+	below := make([]protoElement, depth)
+	key.Path = slices.Grow(key.Path, depth)
+	for i := range below {
+		path, key.Path = below[i].read(path), append(key.Path, &below[i].element)
 	}
 	return key
 }
