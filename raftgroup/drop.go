@@ -38,6 +38,10 @@ func (h *Host) Drop(ctx context.Context, slots []int) error {
 	if err := h.onLoop(ctx, func() error { return h.vacate(doomed) }); err != nil {
 		return err
 	}
+	// This node may soon claim the same seats again, and no crash may then bring back the word that it has them.
+	if err := h.Sync(ctx); err != nil {
+		return err
+	}
 	var load loadMeter
 	for cursor := []byte(nil); ; {
 		began := h.Sched.Now()

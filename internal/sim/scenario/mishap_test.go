@@ -1,7 +1,9 @@
 package scenario
 
 import (
+	"bytes"
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,8 +12,11 @@ import (
 
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/sim"
 	"github.com/kindred-db/kindred/internal/sim/trial"
 	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
 )
 
 // A request's handler survives a panic, and on a quiet node it is the handler that runs the round.
@@ -81,5 +86,51 @@ func TestGroupVersionReadInATransactionIsChecked(t *testing.T) {
 		h := s.begin(2)
 		s.read(2, h.reading(), versionOf(groups[0]))
 		s.must(s.commit(2, h, set(groups[0].Key, 2)))
+	})
+}
+
+// A node that returns to find its seats rebuilt drops them, and may claim the very same ones
+// again. If a power cut undid the dropping, its old rows could pass for the new seats'.
+func TestPowerCutDoesNotSeatRowsThatWereDropped(t *testing.T) {
+	play(t, trial.Shape{Nodes: 4, DeadAfter: 3 * time.Second}, func(s *script) {
+		// The last member is never the steward.
+		id := s.Catalog().Nodes[3].ID
+		away := slices.IndexFunc(s.Machines, func(m *trial.Machine) bool { return m.Node.Endpoint.ID() == id })
+		keys, other, before := s.fillUp(30, 0), (away+1)%4, s.Catalog().Slots
+		s.CutPower(away)
+		s.until(time.Minute, "its seats are rebuilt", func() bool { return s.Catalog().SeatsOf(id) == 0 && s.Catalog().Moving() == 0 })
+		for _, key := range keys {
+			s.put(other, key, 2)
+		}
+		s.sleep(5 * time.Second)
+
+		// The first catalog that it sees has the moves, and it never hears that its claim has succeeded.
+		s.drop(func(f sim.Frame) bool { return bytes.Contains(f.Data, []byte("catalog.fetch")) && f.From == away })
+		s.restart(away)
+		s.until(time.Minute, "it has moves", func() bool { return len(s.Catalog().Moves) > 0 })
+		_, err := s.node(other).Cluster.Update(context.Background(), func(c *placement.Catalog) error {
+			c.Moves = nil
+			for i, slot := range before {
+				if seat := slot.SeatOf(id); seat != 0 {
+					c.Moves = append(c.Moves, placement.Move{Place: raftgroup.Place{Slot: i, Seat: seat}, To: id})
+				}
+			}
+			return nil
+		})
+		s.must(err)
+		claimed := false
+		s.drop(func(f sim.Frame) bool {
+			claimed = claimed || (f.Lane == peer.Replication && bytes.Contains(f.Data, []byte(`"Filling"`)))
+			return claimed && f.To == away
+		})
+		s.until(time.Minute, "it has claimed seats", func() bool { return s.Catalog().SeatsOf(id) > 0 })
+		s.CutPower(away)
+		taken, err := raftgroup.SeatsTaken(s.Machines[away].Disk, len(before))
+		if s.must(err); slices.Max(taken) != 0 {
+			s.failf("its disk says that it has taken the seats %v", taken)
+		}
+		s.heal()
+		s.placed()
+		s.expect(away, eventual, 2, keys...)
 	})
 }
