@@ -113,6 +113,10 @@ func (c *Coordinator) takeCensus(ctx context.Context) (at hlc.Timestamp, version
 	const grace, pause, patience = 150 * time.Millisecond, 10 * time.Millisecond, 4 * time.Second
 	ctx, cancel := c.Sched.WithTimeout(ctx, patience+20*c.Endpoint.RoundTrip())
 	defer cancel()
+	// A peer's query can come between the node's start and the publishing of its catalog.
+	if c.Cluster.Catalog() == nil {
+		return 0, 0, raftgroup.ErrNotHeld
+	}
 	for began := c.Sched.Now(); ; {
 		catalog := c.Cluster.Catalog()
 		var down []peer.NodeID
