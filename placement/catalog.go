@@ -106,7 +106,7 @@ func decodeCatalog(data []byte) (*Catalog, error) {
 	return c, nil
 }
 
-// DefaultSlots, which does not count the system's slot, divides evenly among most small numbers of nodes.
+// DefaultSlots divides evenly among most small numbers of nodes. It does not count the system's slot.
 const DefaultSlots = 240
 
 // spread deals the seats round the nodes. Homes rotate, and so do the nodes

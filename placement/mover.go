@@ -49,7 +49,7 @@ func (m *mover) run(ctx context.Context) {
 // step does what a catalog asks of this node, most urgent first. It returns nil
 // if there is nothing more to do until the catalog changes.
 func (m *mover) step(ctx context.Context, c *Catalog) (err error) {
-	for _, do := range []func(context.Context, *Catalog) error{m.fill, m.recordTaken, m.refresh, m.drop, m.copy, m.mergeBirths} {
+	for _, do := range []func(context.Context, *Catalog) error{m.fill, m.recordTaken, m.refresh, m.copy, m.drop, m.mergeBirths} {
 		if m.Catalog() != c {
 			return nil
 		}
@@ -138,7 +138,10 @@ func (m *mover) drop(ctx context.Context, c *Catalog) error {
 	if len(slots) == 0 {
 		return nil
 	}
-	return m.host.Drop(ctx, slots)
+	return m.host.Drop(ctx, slots, func() bool {
+		now := m.Catalog()
+		return now != c && len(now.placesFor(m.self)) > 0
+	})
 }
 
 // copy copies every slot that has the same source, and then claims those seats.
@@ -154,7 +157,10 @@ func (m *mover) copy(ctx context.Context, c *Catalog) error {
 			sources[p] = s.Node(p.Seat)
 		}
 	}
-	places = keep(places, func(p raftgroup.Place) bool { return movable(c.Slots[p.Slot], p.Seat, m.Endpoint.Up) })
+	surplus := m.host.Holdings().Surplus(m.self, c.Slots, places)
+	places = keep(places, func(p raftgroup.Place) bool {
+		return !slices.Contains(surplus, p.Slot) && movable(c.Slots[p.Slot], p.Seat, m.Endpoint.Up)
+	})
 	if len(places) == 0 || c.AbsenceOf(m.self) != nil {
 		return raftgroup.ErrUnreachable
 	}

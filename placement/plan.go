@@ -107,7 +107,8 @@ func (c *Catalog) plan(nodes survey) {
 			}
 		}
 	}
-	for calm && p.tidy() {
+	for more := calm; more; {
+		more = p.tidy()
 	}
 }
 

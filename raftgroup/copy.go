@@ -149,7 +149,7 @@ func (b *borrower) keep(ctx context.Context, stage func()) error {
 
 // rest paces a copy, unless a seat stands empty for it: then the sooner it ends the better for clients.
 func (b *borrower) rest(ctx context.Context, began time.Duration, busy bool) error {
-	return b.pace(ctx, began, busy && b.into == nil)
+	return b.pace(ctx, max(b.Sched.Now()-began-b.Endpoint.RoundTrip(), 0), copyRest, busy && b.into == nil)
 }
 
 // merge returns what a seat's record becomes when it hears of another copy.

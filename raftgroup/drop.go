@@ -27,8 +27,9 @@ func (h *Holdings) Surplus(self peer.NodeID, placed Layout, coming []Place) (slo
 	return slots
 }
 
-// Drop erases this node's rows of slots that Surplus has named.
-func (h *Host) Drop(ctx context.Context, slots []int) error {
+// Drop erases this node's rows of slots that Surplus has named. It
+// leaves off, to be called again later, once there is something more urgent to do.
+func (h *Host) Drop(ctx context.Context, slots []int, urgent func() bool) error {
 	clear(h.levels)
 	layout := h.Layout()
 	doomed := make([]bool, len(layout))
@@ -50,9 +51,9 @@ func (h *Host) Drop(ctx context.Context, slots []int) error {
 			err = h.erase(ctx, page.groups)
 		}
 		if err == nil {
-			err = h.pace(ctx, began, h.busy(&load))
+			err = h.pace(ctx, h.Sched.Now()-began, dropRest, h.busy(&load))
 		}
-		if err != nil {
+		if err != nil || urgent() {
 			return err
 		}
 		if cursor = page.next; len(cursor) == 0 {

@@ -251,7 +251,7 @@ func (h *Host) openLoan(to peer.NodeID, req loanRequest) (*loan, error) {
 	for i, index := range req.Slots {
 		s := h.slots[index]
 		handsOver := s.seat != 0 && h.placed[index].Filling.From == h.Endpoint.ID()
-		if !(s.active || handsOver) || !h.vouched(s) || (req.Epochs != nil && req.Epochs[i] != s.Epoch) {
+		if (!s.active && !handsOver) || !h.vouched(s) || (req.Epochs != nil && req.Epochs[i] != s.Epoch) {
 			return nil, errCannotLend
 		}
 		l.slots[index] = true
@@ -359,12 +359,15 @@ func (h *Host) busy(m *loadMeter) bool {
 	return now < m.busyTill
 }
 
-// pace rests after a page, so that copying takes a third of the time while there are clients.
-func (h *Host) pace(ctx context.Context, began time.Duration, busy bool) error {
+// While there are clients, a copy or a drop rests for so many times as long as it has worked.
+// Several nodes may be at it at once, and nobody is waiting for a drop.
+const copyRest, dropRest = 3, 7
+
+// pace rests after a page.
+func (h *Host) pace(ctx context.Context, worked time.Duration, rest int, busy bool) error {
 	const longestRest = time.Second
 	if !busy {
 		return ctx.Err()
 	}
-	worked := max(h.Sched.Now()-began-h.Endpoint.RoundTrip(), 0)
-	return sched.Sleep(ctx, h.Sched, min(2*worked, longestRest))
+	return sched.Sleep(ctx, h.Sched, min(time.Duration(rest)*worked, longestRest))
 }

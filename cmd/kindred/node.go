@@ -56,7 +56,7 @@ func leaveCommand(how placement.Departure, short, long string) *cobra.Command {
 			return f.run(cmd.Context(), server.LeaveRequest{Node: args[0], How: how, DryRun: f.dryRun}, cmd.OutOrStdout())
 		},
 	}
-	f.clientFlags.add(cmd.Flags())
+	f.add(cmd.Flags())
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "say where the seats would go, and change nothing")
 	cmd.Flags().BoolVar(&f.cancel, "cancel", false, "let the node stay after all, and take its share again")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "cancel")

@@ -49,7 +49,7 @@ func recoverCommand() *cobra.Command {
 	flags.StringVar(&f.into, "into", "", "a new `directory` for the new cluster's data directories")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "only say what may be missing")
 	flags.BoolVar(&f.json, "json", false, "print JSON, for scripts")
-	f.logFlags.add(flags, slog.LevelWarn)
+	f.add(flags, slog.LevelWarn)
 	cmd.MarkFlagsOneRequired("into", "dry-run")
 	return cmd
 }

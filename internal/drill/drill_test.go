@@ -2,10 +2,10 @@ package drill
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,6 +24,7 @@ import (
 	"github.com/kindred-db/kindred/internal/monitor"
 	"github.com/kindred-db/kindred/internal/procs"
 	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/internal/workload"
 	"github.com/kindred-db/kindred/internal/workload/db"
 )
@@ -142,13 +143,12 @@ func (d drill) verify(n *procs.Node) {
 func (d drill) await(n *procs.Node, what string, passes func(monitor.Status) bool) {
 	d.Helper()
 	for {
-		var status monitor.Status
-		out, err := n.Run(d.ctx, "status", "--json")
-		if err == nil && json.Unmarshal([]byte(out), &status) == nil && status.Healthy && passes(status) {
+		status, err := dial.Call[monitor.Status](d.ctx, dial.Target{Addr: n.Addr}, http.MethodGet, server.StatusPath, struct{}{})
+		if err == nil && status.Healthy && passes(status) {
 			return
 		}
 		if sched.Sleep(d.ctx, sched.Real{}, 100*time.Millisecond) != nil {
-			d.Fatalf("waited in vain until %s: %v\n%.2000s", what, err, out)
+			d.Fatalf("waited in vain until %s: %v %v", what, err, status.Problems)
 		}
 	}
 }

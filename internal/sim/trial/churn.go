@@ -10,13 +10,13 @@ import (
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-// churnMembers adds, drains and wipes nodes until ctx ends. Torment's crashes then fall on every step of a move.
+// churnMembers adds, drains, removes and wipes nodes until ctx ends. Torment's crashes then fall on every step of a move.
 func (c *Cluster) churnMembers(ctx context.Context, s sched.Scheduler, report func(fault string, victim int)) {
 	w, most := c.World, len(c.Machines)+2
 	c.rejoin = true
 	for sched.Sleep(ctx, s, w.Between(0, 1500*time.Millisecond)) == nil {
 		victim := w.Rand.IntN(len(c.Machines))
-		switch choice := w.Rand.IntN(3); {
+		switch choice := w.Rand.IntN(4); {
 		case choice == 0 && c.canLoseDisk():
 			report("wipe", victim)
 			c.Wipe(victim)
@@ -24,6 +24,12 @@ func (c *Cluster) churnMembers(ctx context.Context, s sched.Scheduler, report fu
 		case choice == 1 && len(c.Machines) > c.Shape.Factor:
 			report("drain", victim)
 			_ = c.Leave(w.Rand.IntN(len(c.Machines)), Name(victim), placement.Drain) // Under faults it may rightly be refused.
+		case choice == 2 && len(c.Machines) > c.Shape.Factor:
+			report("remove", victim)
+			c.Crash(victim)
+			if sched.Sleep(ctx, s, 400*time.Millisecond) == nil {
+				_ = c.Leave(w.Rand.IntN(len(c.Machines)), Name(victim), placement.Remove) // And so may this.
+			}
 		case len(c.Machines) < most:
 			report("join", len(c.Machines))
 			c.Start(c.Add())
