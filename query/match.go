@@ -20,7 +20,7 @@ const (
 // matcher works out the rows of one entity from the entity itself.
 type matcher struct {
 	path     [1][]byte
-	values   index.Values
+	values   *index.Values
 	branches []branchRows
 	matches  bool
 	// first is the entity's least row in any branch.
@@ -29,6 +29,11 @@ type matcher struct {
 	// firsts remembers the first rows of large entities, by path.
 	firsts      map[string][]byte
 	firstsBytes int
+	// large does the same, with all their values, for a query that may return an entity many times.
+	large      map[string]*index.Values
+	largeBytes int
+	// spare is loaded with any entity that is not in large.
+	spare *index.Values
 
 	kept        [][]byte // backs the lists that filters have thinned
 	row, column []byte
@@ -50,12 +55,7 @@ func (r *run) examine(path, prefix []byte) bool {
 		return m.matches
 	}
 	m.path[0], m.matches = append(m.path[0][:0], path...), false
-	value := r.fetch(path)
-	if value == nil || r.q.kind != "" && !hasKind(path, r.q.kind) {
-		return false
-	}
-	if err := loadValues(&m.values, value); err != nil {
-		r.fail(fmt.Errorf("query %s: %w", r.q.key(path), err))
+	if m.values = m.large[string(path)]; m.values == nil && !r.load(path) {
 		return false
 	}
 	m.match(r.q)
@@ -63,6 +63,47 @@ func (r *run) examine(path, prefix []byte) bool {
 		m.rememberFirst()
 	}
 	return m.matches
+}
+
+// load gives the matcher an entity's values, unless it is absent or of another kind.
+func (r *run) load(path []byte) bool {
+	m := &r.matcher
+	value := r.fetch(path)
+	if value == nil || r.q.kind != "" && !hasKind(path, r.q.kind) {
+		return false
+	}
+	if m.spare == nil {
+		m.spare = &index.Values{Only: r.q.propertiesRead()}
+	}
+	m.values = m.spare
+	if err := loadValues(m.values, value); err != nil {
+		r.fail(fmt.Errorf("query %s: %w", r.q.key(path), err))
+		return false
+	}
+	// Entities come round in turn, so one that is kept is worth as much as any that could replace it.
+	if !r.q.oncePerEntity() && m.values.Len() >= manyValues && m.largeBytes < rememberedBytes {
+		if m.large == nil {
+			m.large = map[string]*index.Values{}
+		}
+		m.large[string(path)], m.spare = m.values, nil
+		m.largeBytes += len(path) + m.values.Size()
+	}
+	return true
+}
+
+// propertiesRead names all that matching looks at, which may be few of an entity's properties.
+func (q *Query) propertiesRead() []string {
+	names := slices.Clone(q.aggregated)
+	for _, c := range q.columns {
+		names = append(names, c.Name)
+	}
+	for i := range q.branches {
+		for _, e := range q.branches[i].equalities {
+			names = append(names, e.name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func loadValues(values *index.Values, row []byte) error {

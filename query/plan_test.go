@@ -173,3 +173,18 @@ func TestRecommendedIndexesSuffice(t *testing.T) {
 		}
 	}
 }
+
+func TestAProjectedArrayIsReadOnce(t *testing.T) {
+	s := newStore(nil, numbered(3, func(id int) qt.Props { return qt.Props{"a": upTo(100), "b": -id, "c": id} })...)
+	q := qt.Select("A", nil, "a", "b")
+	q.Projection = []*pb.Projection{{Property: &pb.PropertyReference{Name: "a"}}, {Property: &pb.PropertyReference{Name: "b"}}}
+	batch, stats := s.run(q)
+	if len(batch.EntityResults) != 300 || stats.Entities != 3 {
+		t.Fatalf("%d results took %d reads", len(batch.EntityResults), stats.Entities)
+	}
+	for i, result := range batch.EntityResults {
+		if got := result.Entity.Properties; got["a"].GetIntegerValue() != int64(i/3) || got["b"].GetIntegerValue() != int64(i%3-3) {
+			t.Fatalf("result %d is %v", i, got)
+		}
+	}
+}

@@ -130,16 +130,17 @@ func (p *parser) value(message []byte) (v wireValue) {
 	return v
 }
 
-func (p *parser) property(message []byte) (name []byte, v wireValue) {
+// property leaves the value undecoded.
+func (p *parser) property(message []byte) (name, value []byte) {
 	for len(message) > 0 {
 		switch f := p.next(&message); f.tag {
 		case propertyName:
 			name = f.bytes
 		case propertyValue:
-			v = p.value(f.bytes)
+			value = f.bytes
 		}
 	}
-	return name, v
+	return name, value
 }
 
 // appendScalar appends the index form of v. An entity here is a user, and an array is an empty one.
@@ -172,7 +173,7 @@ func (p *parser) appendUser(b, user []byte) []byte {
 		for rest := user; len(rest) > 0; {
 			if f := p.next(&rest); f.tag == entityProperty {
 				if name, v := p.property(f.bytes); string(name) == wanted {
-					text = v.bytes
+					text = p.value(v).bytes
 				}
 			}
 		}

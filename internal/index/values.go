@@ -12,6 +12,9 @@ import (
 // Values holds the distinct indexed values of one entity. Its buffers are reused
 // from one Load to the next, and what it returns is valid only until then.
 type Values struct {
+	// Only, unless it is nil, names the properties that will be asked for. Load may leave others out.
+	Only []string
+
 	parser
 	arena  []byte
 	name   []byte // the dotted name being read
@@ -43,6 +46,12 @@ func (v *Values) Of(name string) [][]byte {
 // Len returns the number of values of all properties.
 func (v *Values) Len() int { return len(v.cells) }
 
+// Size is about the memory that the values take.
+func (v *Values) Size() int {
+	const slicesOfCell = 48
+	return cap(v.arena) + slicesOfCell*cap(v.cells)
+}
+
 // several reports whether cell i shares its name with another.
 func (v *Values) several(i int) bool {
 	name := v.cells[i][:len(v.cells[i])-len(v.values[i])]
@@ -57,12 +66,20 @@ func (v *Values) addEntity(message []byte) {
 		case entityProperty:
 			name, value := v.property(f.bytes)
 			v.name = append(v.name[:outer], name...)
-			v.add(value)
+			if v.wanted() {
+				v.add(v.value(value))
+			}
 		case entityKey:
 			v.name = append(v.name[:outer], entity.KeyProperty...)
 			v.add(wireValue{field: field{tag: valueKey, bytes: f.bytes}})
 		}
 	}
+}
+
+// wanted reports whether the name being read may be, or lead to, one of Only.
+func (v *Values) wanted() bool {
+	n := len(v.name)
+	return v.Only == nil || slices.ContainsFunc(v.Only, func(name string) bool { return len(name) >= n && name[:n] == string(v.name) })
 }
 
 func (v *Values) add(value wireValue) {
