@@ -1,6 +1,6 @@
 // Package protofield reads and writes protobuf messages one field at a time.
 // It serves the App Engine messages in Google's exports and encoded keys, for
-// which no generated code is public.
+// which no generated code is public, and code that spares itself a full decoding.
 package protofield
 
 import (

@@ -73,7 +73,7 @@ func listed(number int) *pb.Entity {
 	for i := range 1000 {
 		list.Values = append(list.Values, integer(number+i))
 	}
-	return &pb.Entity{Key: root("Listed", number), Properties: map[string]*pb.Value{"list": {ValueType: &pb.Value_ArrayValue{ArrayValue: list}}}}
+	return &pb.Entity{Key: root("Listed", number), Properties: map[string]*pb.Value{"n": integer(number), "list": {ValueType: &pb.Value_ArrayValue{ArrayValue: list}}}}
 }
 
 // deepParent leaves room for one more element of the 100 that a key may have.

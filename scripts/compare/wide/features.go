@@ -104,6 +104,7 @@ func features(size int) []feature {
 	big := &dataset{"one big group", plainChildren(bigParent, "Member"), size, 1000}
 	large := &dataset{"1 MB entities", blobs("Large", 1_000_000), 10, 1}
 	wide := &dataset{"entities of 200 properties", broad, 200, 20}
+	lists := &dataset{"arrays of 1,000", listed, 20, 5}
 	deep := &dataset{"keys 100 deep", plainChildren(deepParent, "Deep"), 500, 100}
 	eventual := &pb.ReadOptions{ConsistencyType: &pb.ReadOptions_ReadConsistency_{ReadConsistency: pb.ReadOptions_EVENTUAL}}
 	const inBig = "FROM Member WHERE __key__ HAS ANCESTOR KEY(Club, 1)"
@@ -136,8 +137,12 @@ func features(size int) []feature {
 		large.query("1 MB: scan", "SELECT * FROM Large", large.count),
 		large.over("1 MB: update", 1, client.put),
 		wide.lookup("200 properties: get 100", 100, nil),
+		wide.query("200 properties: sort with no index", "SELECT * FROM Broad WHERE p000 > '' AND p001 > '' LIMIT 1 OFFSET 199", 1).reading(wide.count),
 		wide.over("200 properties: update ten", 10, client.put),
 		inserting("200 properties: insert ten", broad, 10),
+		lists.query("array of 1,000: sort by it", "SELECT * FROM Listed ORDER BY list", lists.count),
+		lists.query("array of 1,000: project it", "SELECT list FROM Listed", 1000*lists.count),
+		lists.query("array of 1,000: project it, no index", "SELECT list, n FROM Listed ORDER BY list LIMIT 1000", 1000),
 		inserting("array of 1,000: insert", listed, 1),
 		deep.lookup("deep keys: get 100", 100, nil),
 		deep.query("deep keys: ancestor query", "SELECT * FROM Deep WHERE __key__ HAS ANCESTOR KEY(Level, 1) LIMIT 100", 100),
