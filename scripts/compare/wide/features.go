@@ -73,7 +73,7 @@ func (f feature) atOnce(callers int) feature {
 }
 
 // increment adds one to a property that no query reads.
-func increment(c client, ctx context.Context, entities []*pb.Entity) error {
+func (c client) increment(ctx context.Context, entities []*pb.Entity) error {
 	mutations := upserts(entities)
 	for _, m := range mutations {
 		m.PropertyMask = &pb.PropertyMask{}
@@ -126,13 +126,13 @@ func features(size int) []feature {
 		items.aggregate("sum roots", "SELECT SUM(n) AS x FROM Item", items.count*(items.count-1)/2),
 		items.over("update one", 1, client.put),
 		items.over("update 500 roots", 500, client.put),
-		items.over("increment 100 roots", 100, increment),
+		items.over("increment 100 roots", 100, client.increment),
 		items.over("transaction on one root", 1, client.rewrite),
 		items.over("transaction on 25 roots", 25, client.rewrite),
 		insertAndDelete("insert and delete 500 roots", plainRoots("Brief"), 500),
 		{name: "allocate 500 IDs", items: 500, call: func(ctx context.Context, c client) error { return c.allocate(ctx, 500) }},
 		inserting("insert into one hot group, 32 at a time", plainChildren(root("Hot", 0), "Comment"), 1).atOnce(32),
-		(&dataset{"one counter", plainRoots("Counter"), 1, 1}).over("increment one hot entity, 32 at a time", 1, increment).atOnce(32),
+		(&dataset{"one counter", plainRoots("Counter"), 1, 1}).over("increment one hot entity, 32 at a time", 1, client.increment).atOnce(32),
 		large.lookup("1 MB: get", 1, nil),
 		large.query("1 MB: scan", "SELECT * FROM Large", large.count),
 		large.over("1 MB: update", 1, client.put),
