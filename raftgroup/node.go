@@ -2,6 +2,7 @@ package raftgroup
 
 import (
 	"fmt"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -40,6 +41,7 @@ type spareKind struct {
 type spares struct {
 	byKind map[spareKind][]*node
 	count  int
+	usedAt time.Duration
 }
 
 func (g *group) spareKind() spareKind { return spareKind{g.Term, g.slot.seat, g.Vote, g.Lead} }
@@ -106,7 +108,7 @@ func (h *Host) retire(g *group) {
 		n.group, n.base = nil, n.base+g.Applied.Index
 		kind := g.spareKind()
 		h.spares.byKind[kind] = append(h.spares.byKind[kind], n)
-		h.spares.count++
+		h.spares.count, h.spares.usedAt = h.spares.count+1, h.now
 	}
 }
 

@@ -49,7 +49,7 @@ func (h *Host) dueAt() time.Duration {
 }
 
 func (h *Host) tick() {
-	if h.now-h.nextTick >= spareTime {
+	if h.now-h.spares.usedAt >= spareTime {
 		h.spares = spares{}
 	}
 	h.nextTick = h.now + tickInterval

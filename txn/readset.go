@@ -12,10 +12,19 @@ import (
 	"github.com/kindred-db/kindred/replica"
 )
 
-// maxReads bounds the entities and the queries that one transaction may read in Firestore mode.
-const maxReads = 100_000
+const (
+	// maxReads bounds the entities and the queries that one transaction may read in Firestore mode.
+	maxReads = 100_000
+	// maxReadBytes bounds the memory that all of a node's read sets take.
+	maxReadBytes = 128 << 20
+	// An entry of a read set takes about this much beyond its key or its request.
+	entityOverhead, queryOverhead = 96, 2 << 10
+)
 
-var errTooManyReads = fault.New(fault.Invalid, "a transaction may read at most %d entities by key, and run as many queries", maxReads)
+var (
+	errTooManyReads = fault.New(fault.Invalid, "a transaction may read at most %d entities by key, and run as many queries", maxReads)
+	errReadsFull    = fault.New(fault.Exhausted, "this node's open transactions have read too much to remember; commit or roll back the ones that are done")
+)
 
 // Recheck runs a transaction's query again as told, and reports whether its result is the same.
 type Recheck func(ctx context.Context, how Consistency) (same bool, err error)
@@ -27,6 +36,7 @@ type readSet struct {
 	entities []replica.Read
 	seen     map[entity.Key]struct{}
 	queries  []Recheck
+	bytes    int64
 }
 
 // Rules are those of the mode in which the transaction began. It keeps them to
@@ -47,7 +57,7 @@ func (r *readSet) addGroups(groups []entity.Key, limit int) error {
 }
 
 // note adds to the read set of a transaction whose conflicts are per entity.
-func (t *Transaction) note(add func(*readSet)) error {
+func (t *Transaction) note(bytes int, add func(*readSet)) error {
 	if !t.rules.PerEntity || t.ReadOnly {
 		return nil
 	}
@@ -58,14 +68,29 @@ func (t *Transaction) note(add func(*readSet)) error {
 		return errExpired // A commit has gone ahead without this read.
 	case len(t.reads.entities) >= maxReads || len(t.reads.queries) >= maxReads:
 		return errTooManyReads
+	case t.nodeReadBytes.Load()+int64(bytes) > maxReadBytes:
+		return errReadsFull
 	}
+	t.reads.bytes += int64(bytes)
+	t.nodeReadBytes.Add(int64(bytes))
 	add(&t.reads)
 	return nil
 }
 
+func (t *Transaction) dropReadsLocked() {
+	if t.reads.bytes > 0 {
+		t.nodeReadBytes.Add(-t.reads.bytes)
+	}
+	t.reads = readSet{}
+}
+
 // SawEntities records the versions that a lookup is about to return.
 func (t *Transaction) SawEntities(reads []replica.Read) error {
-	return t.note(func(r *readSet) {
+	bytes := 0
+	for _, read := range reads {
+		bytes += len(read.Key) + entityOverhead
+	}
+	return t.note(bytes, func(r *readSet) {
 		if r.seen == nil {
 			r.seen = map[entity.Key]struct{}{}
 		}
@@ -77,9 +102,9 @@ func (t *Transaction) SawEntities(reads []replica.Read) error {
 	})
 }
 
-// SawQuery records a result that a query is about to return.
-func (t *Transaction) SawQuery(recheck Recheck) error {
-	return t.note(func(r *readSet) { r.queries = append(r.queries, recheck) })
+// SawQuery records a result that a query is about to return. The recheck keeps a request of that size.
+func (t *Transaction) SawQuery(requestBytes int, recheck Recheck) error {
+	return t.note(4*requestBytes+queryOverhead, func(r *readSet) { r.queries = append(r.queries, recheck) })
 }
 
 // decisionGroups is how many groups in each partition take turns at recording decisions.

@@ -199,7 +199,10 @@ func (c *Coordinator) recoverLocks(ctx context.Context) {
 	ctx, cancel := c.Sched.WithTimeout(ctx, attemptTime+8*c.Endpoint.RoundTrip())
 	defer cancel()
 	err := sched.Parallel(c.Sched, len(all), func(i int) error {
-		if working, _ := workingCall.Call(ctx, c.Endpoint, all[i].owner.Coordinator, all[i].owner.ID); working {
+		// A coordinator that does not say so promptly is not at work.
+		asking, cancel := c.Sched.WithTimeout(ctx, attemptTime/3+4*c.Endpoint.RoundTrip())
+		defer cancel()
+		if working, _ := workingCall.Call(asking, c.Endpoint, all[i].owner.Coordinator, all[i].owner.ID); working {
 			return nil
 		}
 		return c.finishFor(ctx, all[i].owner, all[i].groups)

@@ -2,6 +2,7 @@ package txn
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/fault"
@@ -29,6 +30,7 @@ type transactions struct {
 	byName map[name]*Transaction
 	// committing are the commits whose locks this node will resolve itself.
 	committing map[replica.CommitID]struct{}
+	readBytes  atomic.Int64
 }
 
 func (all *transactions) find(id name) *Transaction {
@@ -53,6 +55,9 @@ func (all *transactions) remove(t *Transaction) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	delete(all.byName, t.name())
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.dropReadsLocked()
 }
 
 // noteAbort remembers that a transaction, perhaps another node's, was refused for good.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/entity"
@@ -36,8 +37,9 @@ const (
 // Transaction is a transaction at the node that began it.
 type Transaction struct {
 	Handle
-	began time.Duration
-	rules placement.Rules
+	began         time.Duration
+	nodeReadBytes *atomic.Int64
+	rules         placement.Rules
 	// dated says that the client chose the snapshot's time.
 	dated   bool
 	project string
@@ -70,7 +72,7 @@ func (c *Coordinator) Begin(ctx context.Context, o Options) (*Transaction, error
 	}
 	now := c.Clock.Now()
 	t := &Transaction{began: c.Sched.Now(), at: o.At, dated: o.At != 0, project: o.Project, rules: c.Settings().Mode.Rules()}
-	t.usedAt = t.began
+	t.usedAt, t.nodeReadBytes = t.began, &c.open.readBytes
 	t.Handle = Handle{Node: c.Endpoint.ID(), ReadOnly: o.ReadOnly, project: o.Project, age: now}
 	t.ID = replica.CommitID{Expires: now.Add(lifetime + resendTime), Nonce: c.Sched.Random()}
 	if previous, err := ParseHandle(o.Previous, o.Project); err == nil {
@@ -113,7 +115,8 @@ func (t *Transaction) abandon(now time.Duration) {
 }
 
 func (t *Transaction) abortLocked(failure error, now time.Duration) {
-	t.phase, t.failure, t.reads, t.usedAt = phaseAborted, failure, readSet{}, now
+	t.phase, t.failure, t.usedAt = phaseAborted, failure, now
+	t.dropReadsLocked()
 }
 
 // expireLocked aborts an open transaction that has run out of time.

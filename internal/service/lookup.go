@@ -82,7 +82,7 @@ func (s *Service) noteLookup(t *txn.Transaction, keys []entity.Key, answers []an
 		case seen.state == unread:
 		case key.Kind() == groupKind:
 			// It is not stored, so no lock can guard it. It is checked as a query is.
-			if err := t.SawQuery(s.recheckKey(key, seen.storedVersion())); err != nil {
+			if err := t.SawQuery(len(key), s.recheckKey(key, seen.storedVersion())); err != nil {
 				return err
 			}
 		default:

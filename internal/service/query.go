@@ -196,7 +196,7 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 	started := s.Sched.Now()
 	if result.batch, stats, err = j.run(ctx, s, &r.how); err == nil && r.in != nil && r.rules.PerEntity && !isStatistic(j.Kind()) {
 		seen := j.digest(result.batch)
-		err = r.in.SawQuery(func(ctx context.Context, how txn.Consistency) (bool, error) {
+		err = r.in.SawQuery(proto.Size(j.request), func(ctx context.Context, how txn.Consistency) (bool, error) {
 			batch, _, err := j.run(ctx, s, &how)
 			return err == nil && j.digest(batch) == seen, err
 		})

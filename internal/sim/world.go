@@ -57,6 +57,9 @@ func (w *World) Fail(err error) {
 // After runs do, which must not wait, when d has passed.
 func (w *World) After(d time.Duration, do func()) { w.push(event{at: w.now + d, do: do}) }
 
+// maxEvents is far more than any sound run has waiting at once.
+const maxEvents = 2_000_000
+
 // Run runs main in a process of its own until it returns, a task panics, Fail is
 // called or limit has passed. Then it ends every process.
 func (w *World) Run(limit time.Duration, main func(p *Process) error) error {
@@ -71,6 +74,10 @@ func (w *World) Run(limit time.Duration, main func(p *Process) error) error {
 	for !finished && w.failure == nil {
 		if len(w.events) == 0 || w.now > end {
 			w.Fail(fmt.Errorf("the run did not end within %v of simulated time", limit))
+			break
+		}
+		if len(w.events) > maxEvents {
+			w.Fail(fmt.Errorf("over %d events are waiting: work is multiplying without end", maxEvents))
 			break
 		}
 		e := heap.Pop(&w.events).(event)

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -188,5 +189,25 @@ func TestOpenTransactionKeepsItsRulesThroughAChangeOfMode(t *testing.T) {
 		s.expectSum(0, later.reading(), nil, 0)
 		s.must(s.commit(0, later, set(g.child(2), 1)))
 		s.refused(s.commit(0, classic, set(g.child(1), 1)), fault.Aborted, "contention")
+	})
+}
+
+func TestReadSetsAreBoundedAcrossANode(t *testing.T) {
+	playOnce(t, 1, firestore, func(s *script) {
+		// The request's size is what counts, and a label costs the query nothing.
+		query := func(h handle) error {
+			_, err := call(s, s.Client(0).RunQuery, &pb.RunQueryRequest{
+				ProjectId: project, ReadOptions: h.reading(), RequestOptions: &pb.RequestOptions{RequestTags: []string{strings.Repeat("x", 8<<20)}},
+				QueryType: &pb.RunQueryRequest_Query{Query: &pb.Query{Kind: []*pb.KindExpression{{Name: kind}}}},
+			})
+			return err
+		}
+		greedy, other := s.begin(0), s.begin(0)
+		for range 3 {
+			s.must(query(greedy))
+		}
+		s.refused(query(other), fault.Exhausted, "read too much")
+		s.must(s.rollback(0, greedy))
+		s.must(query(other))
 	})
 }
