@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
 	"github.com/kindred-db/kindred/query/gql"
@@ -96,8 +98,13 @@ type plainErrors struct{ *grpc.ClientConn }
 
 // Invoke implements grpc.ClientConnInterface.
 func (c plainErrors) Invoke(ctx context.Context, method string, req, reply any, options ...grpc.CallOption) error {
-	if err := c.ClientConn.Invoke(ctx, method, req, reply, options...); err != nil {
-		return errors.New(printable(status.Convert(err).Message()))
+	err := c.ClientConn.Invoke(ctx, method, req, reply, options...)
+	if err == nil {
+		return nil
 	}
-	return nil
+	message := printable(status.Convert(err).Message())
+	if c.GetState() == connectivity.TransientFailure {
+		return fmt.Errorf("no node answers at %s: %s", strings.TrimPrefix(c.Target(), "passthrough:///"), message)
+	}
+	return errors.New(message)
 }
