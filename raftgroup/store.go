@@ -11,8 +11,8 @@ import (
 )
 
 // boundLead is how far ahead of the clock its stored bound is set. A restart
-// moves the clock to the bound, so this is also how far ahead that can leave it.
-const boundLead = 500 * time.Millisecond
+// moves the clock to the bound, so a very quick one waits this long at most.
+const boundLead = 200 * time.Millisecond
 
 var (
 	boundKey     = kv.Meta.Key("clock-bound")
@@ -62,6 +62,10 @@ func (h *Host) openStore() {
 	// What a killed process wrote may be readable and yet not on disk.
 	check(h.Engine.Sync())
 	bound, kept := hlc.Timestamp(h.readCounter(boundKey)), h.readCounter(keptBytesKey)
+	// Starting from a bound that is still to come would push the whole cluster's clock ahead.
+	if early := bound.Sub(hlc.FromTime(h.Sched.Wall())); early > 0 {
+		_ = sched.Sleep(context.Background(), h.Sched, min(early, boundLead)) // It cannot be cut short.
+	}
 	h.Clock.Observe(bound)
 	h.store = store{
 		batch: h.Engine.NewBatch(), flushes: 1, syncWanted: h.Sched.NewSignal(),

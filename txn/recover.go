@@ -133,6 +133,9 @@ func (c *Coordinator) recallOutcome(ctx context.Context, m *commit, at hlc.Times
 		return Outcome{}, errUndecided(anchor.err, true)
 	}
 	note := wire.NewReader(m.parts[0].result.Note)
+	if note.Uint() != uint64(len(m.mutations)) {
+		note.Fail()
+	}
 	for i, mutation := range m.mutations {
 		if mutation.Incomplete() || mutation.Allocated() {
 			m.mutations[i] = mutation.WithID(note.Int())
@@ -158,7 +161,9 @@ func (c *Coordinator) recallOutcome(ctx context.Context, m *commit, at hlc.Times
 	return m.outcome(at)
 }
 
-func noteOf(mutations []entity.Mutation) (note []byte) {
+// noteOf is never empty, so it also tells the anchor from the other groups.
+func noteOf(mutations []entity.Mutation) []byte {
+	note := wire.AppendUint(nil, len(mutations))
 	for _, mutation := range mutations {
 		if mutation.Allocated() {
 			note = wire.AppendUint(note, mutation.Key.ID())

@@ -33,32 +33,35 @@ const tolerance = time.Second
 type Clock struct {
 	sched sched.Scheduler
 	last  atomic.Int64
-	// origin is the time of day at monotonic zero. Only Align moves it, so a
-	// jump of the wall clock has no effect until it has been compared with peers.
+	// origin is the time of day at monotonic zero. Only Align consults the wall,
+	// so a jump of that has no effect until it has been compared with peers.
 	origin atomic.Int64
 	held   atomic.Bool
+	// alignedAt is the monotonic time of the last Align.
+	alignedAt atomic.Int64
 }
 
 // New returns a clock set by the wall.
 func New(s sched.Scheduler) *Clock {
 	c := &Clock{sched: s}
+	c.alignedAt.Store(int64(s.Now()))
 	c.Align(nil)
 	return c
 }
 
 // Hold makes the clock ignore the wall until that has been compared with a peer's.
 // A single wild reading would otherwise spread to every node, and never go back.
-func (c *Clock) Hold() { c.held.Store(true) }
+func (c *Clock) Hold() {
+	c.held.Store(true)
+	c.origin.Store(0)
+}
 
 // Held reports whether the clock may be far behind the time of day, for want of a peer.
 func (c *Clock) Held() bool { return c.held.Load() }
 
 // Now returns a time above every one returned or observed before.
 func (c *Clock) Now() Timestamp {
-	var physical int64
-	if !c.Held() {
-		physical = int64(Timestamp(c.origin.Load()).Add(c.sched.Now()))
-	}
+	physical := int64(Timestamp(c.origin.Load()).Add(c.sched.Now()))
 	for {
 		last := c.last.Load()
 		if next := max(last+1, physical); c.last.CompareAndSwap(last, next) {
@@ -70,19 +73,26 @@ func (c *Clock) Now() Timestamp {
 // Latest returns the highest time returned or observed, without consulting the wall.
 func (c *Clock) Latest() Timestamp { return Timestamp(c.last.Load()) }
 
-// Observe makes every later Now exceed t.
+// Observe makes every later Now exceed t, and the clock run on from there. So a
+// node trails the fastest of its peers by a frame's flight, whatever its wall says,
+// and stamps a commit above one that another node finished before it began.
 func (c *Clock) Observe(t Timestamp) {
-	for last := c.last.Load(); last < int64(t) && !c.last.CompareAndSwap(last, int64(t)); {
-		last = c.last.Load()
+	raise(&c.last, t)
+	raise(&c.origin, c.Origin(t))
+}
+
+func raise(value *atomic.Int64, to Timestamp) {
+	for old := value.Load(); old < int64(to) && !value.CompareAndSwap(old, int64(to)); {
+		old = value.Load()
 	}
 }
 
 // Origin returns what a wall clock that reads wall now would have read at monotonic zero.
 func (c *Clock) Origin(wall Timestamp) Timestamp { return wall.Add(-c.sched.Now()) }
 
-// Align sets the clock by the wall, unless that is far from the median of it
+// Align steers the clock by the wall, unless that is far from the median of it
 // and the peers' origins. Of two middle values it takes the lower, since a
-// clock that has run ahead can never be brought back.
+// clock that has run ahead can only be slowed until the wall catches up.
 func (c *Clock) Align(peers []Timestamp) {
 	own := c.Origin(FromTime(c.sched.Wall()))
 	all := append(slices.Clone(peers), own)
@@ -90,8 +100,20 @@ func (c *Clock) Align(peers []Timestamp) {
 	if median := all[(len(all)-1)/2]; own.Sub(median).Abs() > tolerance {
 		own = median
 	}
-	c.origin.Store(int64(own))
 	if len(peers) > 0 {
 		c.held.Store(false)
 	}
+	now := c.sched.Now()
+	elapsed := now - time.Duration(c.alignedAt.Swap(int64(now)))
+	if c.Held() {
+		return
+	}
+	// A small lead is given up gently, so that the nodes stay in step as they do it.
+	origin, yielded := Timestamp(c.origin.Load()), elapsed/1000
+	if origin.Sub(own) > tolerance {
+		yielded = elapsed / 2
+	}
+	// If Observe has just raised the origin, that stands.
+	c.origin.CompareAndSwap(int64(origin), int64(max(own, origin.Add(-max(yielded, 0)))))
+	raise(&c.origin, own)
 }

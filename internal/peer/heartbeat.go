@@ -165,6 +165,7 @@ func (e *Endpoint) heard(from NodeID) {
 }
 
 func (e *Endpoint) beat(context.Context) {
+	e.clock.Now() // Frames carry the latest time, which on an idle node would grow old.
 	for _, l := range e.links.Load().ordered {
 		if l.audible() {
 			l.silence.Add(1)
