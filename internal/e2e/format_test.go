@@ -55,10 +55,9 @@ func writeStored(t *testing.T, dir string) {
 	var keys []*datastore.Key
 	for rank := range storedTasks + 1 {
 		if rank == storedTasks/2 {
-			for i := range c.Nodes() { // A restart turns the store's log into tables.
-				c.Stop(i)
-				c.Restart(i)
-			}
+			check(t, c.Close()) // Opening a store again turns its log into tables.
+			c, err = kindredtest.Start(kindredtest.Dir(dir))
+			check(t, err)
 			c.Stop(2)
 		}
 		key, err := c.Client.Put(t.Context(), datastore.IncompleteKey("Task", nil), &storedTask{Rank: rank})
