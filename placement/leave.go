@@ -121,13 +121,15 @@ func (c *Catalog) checkLeave(id peer.NodeID, nodes survey) error {
 		}
 	}
 	left := len(slices.DeleteFunc(slices.Clone(c.Nodes), func(n Node) bool { return !n.staying() || !nodes.up(n.ID) }))
+	// A live node with no seats yet may be where another's are to go.
+	needed := c.SeatsOf(id) > 0 || nodes.up(id) && slices.ContainsFunc(c.Nodes, func(n Node) bool { return !n.staying() && c.SeatsOf(n.ID) > 0 })
 	switch {
 	case stuck > 0 && c.Factor == 1:
 		return fault.New(fault.Precondition, "node %s has the only copy of %d slots, and cannot hand them over now; start it again, or see `kindred recover`", id, stuck)
 	case stuck > 0:
 		return fault.New(fault.Precondition, "without node %s, %d slots would have no majority of live seats; "+
 			"start the nodes that are down, or see `kindred recover` if their disks are lost", id, stuck)
-	case left < c.Factor && c.SeatsOf(id) > 0:
+	case left < c.Factor && needed:
 		return fault.New(fault.Precondition, "the replication factor is %d, and without node %s only %d live nodes would stay; start another node with --join first", c.Factor, id, left)
 	}
 	return nil

@@ -103,3 +103,14 @@ func TestStuckMoveIsRedirectedWithoutTheOldHoldersState(t *testing.T) {
 		t.Fatalf("got %v and %+v", err, c.Slots[m.Slot])
 	}
 }
+
+func TestNodeThatADrainCountsOnCannotLeave(t *testing.T) {
+	c := founded(3, 3)
+	c.join()
+	if _, err := c.leave(c.Nodes[0].ID.String(), Drain, survey{}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := c.leave(c.Nodes[3].ID.String(), Drain, survey{}); err == nil {
+		t.Error("the only node that could take the first one's seats was allowed to leave")
+	}
+}
