@@ -171,8 +171,8 @@ func (h *Host) judge(r *read) {
 
 // aim sets a group's target from a majority's reports. It reports false if it needs more.
 func (h *Host) aim(r *read, rg *readGroup) bool {
-	g := h.load(rg.id, rg.slot)
-	rg.reports[rg.slot.seat] = reportOf(&g.Record, g.log.last(), rg.slot.seat, r.at)
+	record, last := h.peek(rg.id)
+	rg.reports[rg.slot.seat] = reportOf(&record, last, rg.slot.seat, r.at)
 	target, lead, led := weigh(rg.reports[:], r.at)
 	if r.at != 0 && !led {
 		// Only the leader of the highest term knows what it has stamped and not yet sent.
@@ -182,6 +182,12 @@ func (h *Host) aim(r *read, rg *readGroup) bool {
 		}
 		return false
 	}
+	if record.Installing == 0 && !record.Applied.Before(target) {
+		rg.aimed, rg.finished = true, true
+		r.unfinished--
+		return true
+	}
+	g := h.load(rg.id, rg.slot)
 	for _, report := range rg.reports {
 		h.learn(g, report.applied)
 	}

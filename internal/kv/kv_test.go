@@ -154,6 +154,30 @@ func TestSnapshotsAreWholeUnderWrites(t *testing.T) {
 	readers.Wait()
 }
 
+func TestRecordFilterHidesNoRecord(t *testing.T) {
+	p := mustOpen(t, "d", vfs.NewMem())
+	batch, written := p.NewBatch(), 0
+	// Records are written before the filter is built, while it is, and after.
+	for after := 0; after < 1000; written++ {
+		key := Records.Key(fmt.Sprint(written))
+		if _, found, err := p.Get(key); found || err != nil {
+			t.Fatalf("record %d before it is written: %v, %v", written, found, err)
+		}
+		batch.Set(key, nil)
+		if err := batch.Commit(); err != nil {
+			t.Fatal(err)
+		}
+		if p.records.complete.Load() {
+			after++
+		}
+	}
+	for i := range written {
+		if _, found, err := p.Get(Records.Key(fmt.Sprint(i))); !found {
+			t.Fatalf("record %d of %d is hidden: %v", i, written, err)
+		}
+	}
+}
+
 func TestSyncCoversEarlierBatches(t *testing.T) {
 	fs := vfs.NewCrashableMem()
 	p := mustOpen(t, "/new/dir", fs)

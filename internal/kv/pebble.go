@@ -3,6 +3,7 @@ package kv
 import (
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"os"
 	"runtime"
@@ -14,8 +15,8 @@ import (
 )
 
 const (
-	memTableSize = 16 << 20
-	memTables    = 4
+	memTableSize = 32 << 20
+	memTables    = 3
 	rowCacheSize = 48 << 20
 	// DefaultCacheSize is the block cache of a store that names none.
 	DefaultCacheSize = 256 << 20
@@ -42,6 +43,9 @@ type Pebble struct {
 	lock *pebble.Lock
 	fs   *carefulFS
 	dir  string
+
+	records recordFilter
+	latest  latestSnapshot
 }
 
 // HasPebble reports whether dir holds a store.
@@ -81,8 +85,8 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 		CacheSize:                   o.CacheSize + memTables*memTableSize,
 		MemTableSize:                memTableSize,
 		MemTableStopWritesThreshold: memTables,
-		L0CompactionThreshold:       4,
-		L0StopWritesThreshold:       32,
+		L0CompactionThreshold:       8,
+		L0StopWritesThreshold:       48,
 		LBaseMaxBytes:               256 << 20,
 		CompactionConcurrencyRange:  func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)/2) },
 	}
@@ -101,7 +105,10 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	return &Pebble{pebbleReader{db}, newRowCache(rowCacheSize), db, lock, fs, dir}, nil
+	return &Pebble{
+		pebbleReader: pebbleReader{db}, rows: newRowCache(rowCacheSize), db: db, lock: lock, fs: fs, dir: dir,
+		records: recordFilter{seed: maphash.MakeSeed()},
+	}, nil
 }
 
 func errDamaged(dir string, cause error) error {
@@ -136,23 +143,30 @@ func makeDurableDir(fs vfs.FS, dir string) error {
 
 // Get implements Reader.
 func (p *Pebble) Get(key []byte) ([]byte, bool, error) {
-	return p.rows.get(key, p.rows.committed.Load(), p.load)
-}
-
-// Snapshot implements Engine.
-func (p *Pebble) Snapshot() Snapshot {
-	seen := p.rows.committed.Load() // Before the snapshot, which then has at least these.
-	return &pebbleSnapshot{pebbleReader{p.db.NewSnapshot()}, p.rows, seen}
+	record := len(key) > 0 && Space(key[0]) == Records
+	if record && p.records.lacks(key) {
+		return nil, false, nil
+	}
+	value, found, err := p.rows.get(key, p.rows.committed.Load(), p.load)
+	if record && !found {
+		p.missedRecord()
+	}
+	return value, found, err
 }
 
 // NewBatch implements Engine.
-func (p *Pebble) NewBatch() Batch { return pebbleBatch{p.db.NewBatch(), p.rows} }
+func (p *Pebble) NewBatch() Batch { return &pebbleBatch{batch: p.db.NewBatch(), store: p} }
 
 // Sync implements Engine. The log is ordered, so syncing an empty record covers all before it.
 func (p *Pebble) Sync() error { return p.db.LogData(nil, pebble.Sync) }
 
 // Close implements Engine.
-func (p *Pebble) Close() error { return errors.Join(p.db.Close(), p.lock.Close()) }
+func (p *Pebble) Close() error {
+	p.records.closing.Store(true)
+	p.records.building.Wait()
+	p.latest.drop()
+	return errors.Join(p.db.Close(), p.lock.Close())
+}
 
 type pebbleReader struct{ from pebble.Reader }
 
@@ -175,60 +189,6 @@ func (r pebbleReader) Iter(lower, upper []byte) Iterator {
 		panic(fmt.Sprintf("kv: opening an iterator: %v", err))
 	}
 	return it
-}
-
-type pebbleSnapshot struct {
-	pebbleReader
-	rows *rowCache
-	seen uint64
-}
-
-func (s *pebbleSnapshot) Get(key []byte) ([]byte, bool, error) {
-	return s.rows.get(key, s.seen, s.load)
-}
-
-func (s *pebbleSnapshot) Close() { _ = s.from.Close() } // It fails only on a closed store.
-
-// pebbleBatch ignores errors from staging: only an indexed batch returns any.
-type pebbleBatch struct {
-	batch *pebble.Batch
-	rows  *rowCache
-}
-
-func (b pebbleBatch) Set(key, value []byte)           { _ = b.batch.Set(key, value, nil) }
-func (b pebbleBatch) Delete(key []byte)               { _ = b.batch.Delete(key, nil) }
-func (b pebbleBatch) DeleteRange(lower, upper []byte) { _ = b.batch.DeleteRange(lower, upper, nil) }
-
-func (b pebbleBatch) Size() int {
-	if b.batch.Empty() {
-		return 0
-	}
-	return b.batch.Len()
-}
-
-func (b pebbleBatch) Commit() error {
-	defer b.batch.Reset()
-	b.rows.commitMu.Lock()
-	defer b.rows.commitMu.Unlock()
-	commit := b.rows.committed.Load() + 1
-	for changes := b.batch.Reader(); len(changes) > 0; {
-		switch kind, key, value, _, err := changes.Next(); {
-		case err != nil:
-			return err
-		case kind == pebble.InternalKeyKindRangeDelete:
-			if overlapsCached(key, value) {
-				b.rows.clear(commit)
-			}
-		case cached(key):
-			b.rows.write(commit, key, value, kind != pebble.InternalKeyKindSet)
-		}
-	}
-	if err := b.batch.Commit(pebble.NoSync); err != nil {
-		b.rows.clear(commit)
-		return err
-	}
-	b.rows.committed.Store(commit)
-	return nil
 }
 
 type pebbleLogger struct{ log *slog.Logger }
