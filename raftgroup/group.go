@@ -50,7 +50,7 @@ type group struct {
 }
 
 // leads reports whether this seat won the group's term. Another seat may have won a later one.
-func (g *group) leads() bool { return g.Record.ledBy(g.slot.seat) }
+func (g *group) leads() bool { return g.ledBy(g.slot.seat) }
 
 func (rec *Record) ledBy(seat Seat) bool { return rec.Lead == seat && rec.Vote == seat }
 

@@ -158,7 +158,7 @@ func (h *Host) judge(r *read) {
 	}
 	askAgain := false
 	for i := range r.groups {
-		if rg := &r.groups[i]; rg.probing() && !(rg.hasMajority(r.at) && h.aim(r, rg)) {
+		if rg := &r.groups[i]; rg.probing() && (!rg.hasMajority(r.at) || !h.aim(r, rg)) {
 			askAgain = true
 		}
 	}

@@ -111,7 +111,8 @@ func (c *Command) Encode() []byte {
 	for i := range c.Mutations {
 		size += len(c.Mutations[i].Key) + len(c.Mutations[i].Properties()) + 16
 	}
-	b := c.Owner.Append(append(make([]byte, 0, size), byte(c.Op)))
+	owner := c.Owner
+	b := owner.Append(append(make([]byte, 0, size), byte(c.Op)))
 	b = wire.AppendUint(wire.AppendUint(wire.AppendUint(b, c.Settled), c.At), c.RequestTime)
 	b = wire.AppendUint(wire.AppendBool(c.Rate.append(b), c.PerEntity), c.ReadAt)
 	b = wire.AppendUint(b, len(c.Mutations))

@@ -92,7 +92,7 @@ func (c *Coordinator) Read(ctx context.Context, how Consistency, groups []entity
 	for ; ; how.confirmed = nil {
 		held := c.Host.Holdings()
 		for _, group := range groups {
-			if i := held.Layout.Index(raftgroup.ID(group)); !held.Has(i) || !(how.Eventual || held.Layout[i].Active(c.Endpoint.ID())) {
+			if i := held.Layout.Index(raftgroup.ID(group)); !held.Has(i) || (!how.Eventual && !held.Layout[i].Active(c.Endpoint.ID())) {
 				return raftgroup.ErrNotHeld
 			}
 		}

@@ -56,7 +56,7 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&f.zone, "zone", "", "the `name` of what this node may fail together with; a slot's seats keep to different zones where they can")
 	flags.DurationVar(&f.deadAfter, "dead-after", placement.DefaultDeadAfter, "how long a node may be down before its seats are rebuilt on others")
 	flags.Int64Var(&f.cacheMiB, "cache-size", kv.DefaultCacheSize>>20, "`MiB` of memory for caching what is on disk")
-	f.nodeFlags.add(flags, placement.DefaultSettings())
+	f.add(flags, placement.DefaultSettings())
 	f.security.add(flags)
 	f.logFlags.add(flags, slog.LevelInfo)
 	_ = cmd.MarkFlagRequired("data-dir") // It fails only for a flag that does not exist.

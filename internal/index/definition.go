@@ -14,8 +14,10 @@ import (
 
 const (
 	maxProperties = 100
-	// MaxDefinitions and MaxDefinitionBytes bound the composite indexes of a cluster, in number and in Size.
-	MaxDefinitions, MaxDefinitionBytes = 1000, 512 << 10
+	// MaxDefinitions bounds the number of a cluster's composite indexes.
+	MaxDefinitions = 1000
+	// MaxDefinitionBytes bounds the sum of their Size.
+	MaxDefinitionBytes = 512 << 10
 )
 
 // Definition describes a composite index. It applies to every project and database.

@@ -60,7 +60,7 @@ func transcript(t *testing.T, e Engine, seed uint64) []string {
 func explore(reader Reader, r *rand.Rand) (seen []string) {
 	key := func() []byte { return randomKey(r) }
 	value, found, err := reader.Get(key())
-	seen = append(seen, fmt.Sprint(value, found, err))
+	seen = append(seen, fmt.Sprintf("%v %v %v", value, found, err))
 	it := reader.Iter(randomSpan(r))
 	moves := []func() bool{it.First, it.Last, func() bool { return it.SeekGE(key()) }, func() bool { return it.SeekLT(key()) }, it.Next, it.Prev, it.Next, it.Prev}
 	for i := range 20 {
@@ -69,7 +69,7 @@ func explore(reader Reader, r *rand.Rand) (seen []string) {
 			choices = 4
 		}
 		if moves[r.IntN(choices)]() {
-			seen = append(seen, fmt.Sprint(it.Key(), it.Value()))
+			seen = append(seen, fmt.Sprintf("%v %v", it.Key(), it.Value()))
 		} else {
 			seen = append(seen, "none")
 		}

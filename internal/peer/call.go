@@ -164,7 +164,7 @@ func (e *Endpoint) onRequest(from NodeID, lane Lane, member bool, payload []byte
 	defer e.callsMu.Unlock()
 	h, known := e.handlers[string(method)]
 	// A node that is starting may not serve the method yet; the caller will resend.
-	if _, running := e.serving[key]; running || !known || !(member || h.open) || r.Err() != nil {
+	if _, running := e.serving[key]; running || !known || (!member && !h.open) || r.Err() != nil {
 		return
 	}
 	e.serving[key] = func() {}
