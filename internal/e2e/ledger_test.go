@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"cloud.google.com/go/datastore"
+
+	"github.com/kindred-db/kindred/internal/clustertest"
 )
 
 // ledger writes new groups, and remembers those that were acknowledged.
@@ -66,7 +68,7 @@ func (l *ledger) writeUntil(t *testing.T, clients []*datastore.Client, strike fu
 			}
 		})
 	}
-	eventually(t, func() error {
+	clustertest.Eventually(t, func() error {
 		if n := l.size(); n < enough {
 			return fmt.Errorf("only %d writes were acknowledged", n)
 		}
@@ -89,7 +91,7 @@ func (l *ledger) audit(t *testing.T, clients []*datastore.Client) {
 				t.Fatalf("client %d read %v for %v", i, got, keys)
 			}
 		}
-		eventually(t, func() error {
+		clustertest.Eventually(t, func() error {
 			var halves [2][]entry
 			for i, kind := range []string{"Left", "Right"} {
 				if _, err := client.GetAll(ctx, datastore.NewQuery(kind), &halves[i]); err != nil {

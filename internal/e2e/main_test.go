@@ -57,20 +57,6 @@ func deadline(t *testing.T) context.Context {
 	return ctx
 }
 
-// eventually waits until a condition has no complaint.
-func eventually(t *testing.T, condition func() error) {
-	t.Helper()
-	for end := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
-		err := condition()
-		if err == nil {
-			return
-		}
-		if time.Now().After(end) {
-			t.Fatal(err)
-		}
-	}
-}
-
 func binary(t *testing.T) string {
 	t.Helper()
 	path, err := build()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/kindred-db/kindred/internal/clustertest"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/internal/peer"
@@ -53,7 +54,7 @@ func powerOn(t *testing.T, disks []*vfs.MemFS, out *atomic.Bool) (addrs []string
 		servers, engines, addrs = append(servers, s), append(engines, engine), append(addrs, s.Addr)
 	}
 	for _, s := range servers {
-		eventually(t, s.Node.Ready)
+		clustertest.Eventually(t, s.Node.Ready)
 	}
 	return addrs, func() {
 		for i, s := range servers {

@@ -13,6 +13,7 @@ import (
 
 	"cloud.google.com/go/datastore"
 
+	"github.com/kindred-db/kindred/internal/clustertest"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/internal/procs"
@@ -62,7 +63,7 @@ func TestGuestbookAndTaskListMoveBetweenNodes(t *testing.T) {
 	}
 	urgent := datastore.NewQuery("Task").FilterField("done", "=", false).FilterField("priority", ">=", 4).Order("-priority")
 	for _, client := range clients {
-		eventually(t, func() error {
+		clustertest.Eventually(t, func() error {
 			var got []task
 			if _, err := client.GetAll(ctx, urgent, &got); err != nil || !slices.Equal(got, []task{{Priority: 8}, {Priority: 7}, {Priority: 5}, {Priority: 4}}) {
 				return fmt.Errorf("the task list is %v, %w", got, err)

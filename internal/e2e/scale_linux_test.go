@@ -14,6 +14,7 @@ import (
 
 	"cloud.google.com/go/datastore"
 
+	"github.com/kindred-db/kindred/internal/clustertest"
 	"github.com/kindred-db/kindred/internal/procs"
 )
 
@@ -66,7 +67,7 @@ func TestScale(t *testing.T) {
 
 	report(fmt.Sprint("restart and catch up on ", missed, " groups"), func() {
 		check(t, c.StartAll(deadline(t)))
-		eventually(t, func() error {
+		clustertest.Eventually(t, func() error {
 			keys, err := clients[2].GetAll(t.Context(), datastore.NewQuery("Missed").KeysOnly(), nil)
 			if err != nil || len(keys) != missed {
 				return fmt.Errorf("it has %d groups, %w", len(keys), err)
