@@ -114,3 +114,18 @@ func TestNodeThatADrainCountsOnCannotLeave(t *testing.T) {
 		t.Error("the only node that could take the first one's seats was allowed to leave")
 	}
 }
+
+// A disk can be lost just as a node is shut out. The seat's last holder is then the only way back to a majority.
+func TestHandOverIsKeptUntilAnAbsenceIsClosed(t *testing.T) {
+	c := founded(3, 3)
+	c.join()
+	slot, newcomer := &c.Slots[1], c.Nodes[3].ID
+	holder := slot.Node(2)
+	slot.Seats[1], slot.Filling.Seat, slot.Filling.From = newcomer, 2, holder
+	if err := c.ShutOut([]peer.NodeID{newcomer}, survey{newcomer: down}.up); err != nil || slot.Filling.From != holder {
+		t.Fatalf("after shutting out: %v, %+v", err, slot)
+	}
+	if err := c.CloseAbsences([]Absence{*c.AbsenceOf(newcomer)}); err != nil || slot.Filling.From != 0 {
+		t.Fatalf("after closing: %v, %+v", err, slot)
+	}
+}

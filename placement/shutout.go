@@ -44,9 +44,6 @@ func (c *Catalog) ShutOut(ids []peer.NodeID, up func(peer.NodeID) bool) error {
 		for i := range c.Slots {
 			if s := &c.Slots[i]; i != raftgroup.SystemSlot && s.Expected(id) {
 				s.Epoch, s.Out = c.Version, append(s.Out, id)
-				if s.Awaits(id) {
-					s.Filling.From = 0 // Snapshots will be taken without what the last holder has.
-				}
 			}
 		}
 	}
@@ -62,9 +59,20 @@ func (c *Catalog) CloseAbsences(settled []Absence) error {
 	for i, a := range c.Absences {
 		if !a.Closed && slices.Contains(settled, a) {
 			c.Absences[i].Closed, err = true, nil
+			c.forgoHandOvers(a.Node)
 		}
 	}
 	return err
+}
+
+// forgoHandOvers makes a node rebuild the seats that it was to be handed, since snapshots will
+// now be taken without what their last holders have. Any sooner, those could be needed for a majority.
+func (c *Catalog) forgoHandOvers(to peer.NodeID) {
+	for i := range c.Slots {
+		if s := &c.Slots[i]; s.Awaits(to) && s.Filling.From != 0 && slices.Contains(s.Out, to) {
+			s.Epoch, s.Filling.From = c.Version, 0
+		}
+	}
 }
 
 // Readmit ends an absence, if it still stands as its node last saw it.

@@ -92,7 +92,10 @@ func (n localNode) Kill(context.Context) error {
 	return nil
 }
 
-func (n localNode) Crash(context.Context) (string, error) {
+func (n localNode) Crash(ctx context.Context) (string, error) {
+	if n.left() {
+		return "", n.rejoin(ctx)
+	}
 	if crash := n.process.Crashed(); crash != nil {
 		return crash.Error(), nil
 	}

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/procs"
 	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/placement"
 )
 
 // roster is what the nodes of one local cluster share.
@@ -17,6 +20,9 @@ type roster struct {
 	processes *procs.Cluster
 	// guest is the node that has been invited, if any.
 	guest *procs.Node
+
+	// drained is the node that has been told to leave, until it is wiped.
+	drained atomic.Pointer[procs.Node]
 
 	mu sync.Mutex
 	// ids are the founders' places' present nodes. A wiped one comes back with another.
@@ -35,9 +41,38 @@ func (r *roster) setID(i int, id peer.NodeID) {
 	r.ids[i] = id
 }
 
-func (n localNode) Wipe(context.Context) error       { return n.process.Wipe() }
-func (n localNode) Drain(ctx context.Context) error  { return n.process.Drain(ctx) }
-func (n localNode) Settle(ctx context.Context) error { return n.process.WaitHealthy(ctx) }
+func (n localNode) Wipe(context.Context) error {
+	n.drained.CompareAndSwap(n.process, nil)
+	return n.process.Wipe()
+}
+
+func (n localNode) Drain(ctx context.Context) error {
+	n.drained.Store(n.process)
+	if err := n.process.Drain(ctx); !n.left() {
+		return err
+	}
+	return nil
+}
+
+func (n localNode) Settle(ctx context.Context) error {
+	if err := n.process.WaitHealthy(ctx); !n.left() {
+		return err
+	}
+	if err := n.rejoin(ctx); err != nil {
+		return err
+	}
+	return n.process.WaitHealthy(ctx)
+}
+
+// left reports whether a drained node has ended as it should: a fault kept it away, and its cluster forgot it.
+func (n localNode) left() bool {
+	crash := n.process.Crashed()
+	return n.drained.Load() == n.process && crash != nil && strings.HasSuffix(strings.TrimSpace(crash.Error()), placement.ErrRemoved.Error())
+}
+
+func (n localNode) rejoin(ctx context.Context) error {
+	return errors.Join(n.Wipe(ctx), n.process.Start())
+}
 
 func (n localNode) Invite(ctx context.Context) (err error) {
 	const kills, longestLife = 3, 600 * time.Millisecond

@@ -37,6 +37,15 @@ func (c *Cluster) churnMembers(ctx context.Context, s sched.Scheduler, report fu
 	}
 }
 
+// replaceLeavers adds nodes, as an operator must after removing one that a drain was counting on.
+func (c *Cluster) replaceLeavers() {
+	catalog := c.Catalog()
+	staying := slices.DeleteFunc(slices.Clone(catalog.Nodes), func(n placement.Node) bool { return n.Leaving || n.Dead || n.Replaced })
+	for range catalog.Factor - len(staying) {
+		c.Start(c.Add())
+	}
+}
+
 // canLoseDisk reports whether every seat has a whole copy on some disk, so that one loss is within the cluster's promise.
 func (c *Cluster) canLoseDisk() bool {
 	catalog := c.Catalog()

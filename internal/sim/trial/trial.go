@@ -127,6 +127,7 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 			if err := c.Heal(); err != nil || !c.Shape.Churn {
 				return err
 			}
+			c.replaceLeavers()
 			// The last reads need every machine's node to be a member.
 			if err := c.Eventually(2*time.Minute, c.Placed); err != nil {
 				return fmt.Errorf("the moves did not end: %w", err)
