@@ -81,3 +81,18 @@ func TestSeed(t *testing.T) {
 		t.Fatalf("with no such file: %v", err)
 	}
 }
+
+func TestProjectAndIndexFile(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "index.yaml")
+	must(t, os.WriteFile(file, []byte("indexes:\n- kind: Note\n  ancestor: yes\n  properties:\n  - name: N\n"), 0o600))
+	c := kindredtest.New(t, kindredtest.Project("shop"), kindredtest.IndexFile(file), kindredtest.RequireIndexes())
+	under := datastore.NewQuery("Note").Ancestor(put(t, c.Client, "a", 1)).KeysOnly()
+	_, err := c.Client.GetAll(t.Context(), under.Order("N"), nil)
+	must(t, err)
+	if _, err := c.Client.GetAll(t.Context(), under.Order("-N"), nil); err == nil {
+		t.Error("a query was answered whose index the file does not declare")
+	}
+	wantNotes(t, c.InProject(t, "shop").Client, 1)
+	wantNotes(t, c.InProject(t, "test").Client, 0)
+}

@@ -45,8 +45,10 @@ type Erasure struct {
 	Rows func(w kv.Writer, span Span) error
 }
 
-// Erase is SetLayout with the latest erasure, which is carried out unless it has been.
-func (h *Host) Erase(ctx context.Context, layout Layout, e *Erasure) error {
+// SetLayout puts a newer layout, which must already be on disk, in force. On return the
+// host has let go of all that it knew under each changed slot's old epoch. The latest
+// erasure, if there is one, is carried out in the same step unless it has been.
+func (h *Host) SetLayout(ctx context.Context, layout Layout, e *Erasure) error {
 	return h.onLoop(ctx, func() error {
 		h.carryOut(e)
 		h.setLayout(layout)

@@ -1,7 +1,6 @@
 package raftgroup
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -180,10 +179,6 @@ func (h *Host) heldSlot(group ID, epoch uint64) *slot {
 
 // Layout returns the layout in force.
 func (h *Host) Layout() Layout { return h.Holdings().Layout }
-
-// SetLayout puts a newer layout, which must already be on disk, in force. On
-// return the host has let go of all that it knew under each changed slot's old epoch.
-func (h *Host) SetLayout(ctx context.Context, layout Layout) error { return h.Erase(ctx, layout, nil) }
 
 func (h *Host) setLayout(layout Layout) {
 	changed := func(s *slot) bool { return s.Epoch != layout[s.index].Epoch }

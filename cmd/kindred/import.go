@@ -40,8 +40,8 @@ type importRun struct {
 // importReport leaves out what a token that is limited to projects may not ask.
 type importReport struct {
 	bulk.Imported
-	Mode    *placement.Mode `json:"mode,omitempty"`
-	Indexes *int            `json:"indexes,omitempty"`
+	Mode    *placement.Mode `json:",omitempty"`
+	Indexes *int            `json:",omitempty"`
 }
 
 func importCommand() *cobra.Command {

@@ -93,7 +93,7 @@ func TestImportAndExportCommands(t *testing.T) {
 	const a, b = `{"key":{"path":[{"kind":"A","name":"x"}]}}`, `{"key":{"partitionId":{"namespaceId":"n"},"path":[{"kind":"B","id":"1"}]}}`
 	p.stdin = "\ufeff" + a + "\r\n\r\n" + b
 	p.fails("kindred import -", "give --project")
-	p.prints("kindred import --project p --kind B --json -", `{"kinds":{"B":1},"skipped":{},"mode":"classic","indexes":0}`)
+	p.prints("kindred import --project p --kind B --json -", `{"Kinds":{"B":1},"Skipped":{},"Mode":"classic","Indexes":0}`)
 	p.prints("kindred import --project p -", "Imported 2 entities")
 	if got, want := p.prints(`kindred export --project p --namespace "" -`, ""), `{"key":{"partitionId":{"projectId":"p"},"path":[{"kind":"A","name":"x"}]}}`+"\n"; got != want {
 		t.Errorf("standard output got %q, want only %q", got, want)

@@ -14,17 +14,17 @@ import (
 
 // trailer says how much came before it.
 type trailer struct {
-	Entities     int64 `json:"entities"`
-	Reservations int64 `json:"reservations"`
+	Entities     int64
+	Reservations int64
 }
 
 // Summary describes a whole backup.
 type Summary struct {
-	At       time.Time          `json:"at"`
-	Settings placement.Settings `json:"settings"`
-	Indexes  int                `json:"indexes"`
+	At       time.Time
+	Settings placement.Settings
+	Indexes  int
 	// Projects counts the entities of each.
-	Projects bulk.Counts `json:"projects"`
+	Projects bulk.Counts
 	trailer
 }
 

@@ -84,8 +84,8 @@ type Export struct {
 
 // Exported is what an export read.
 type Exported struct {
-	At    time.Time `json:"at"`
-	Kinds Counts    `json:"kinds"`
+	At    time.Time
+	Kinds Counts
 }
 
 // Begin picks the instant, unless it has been picked.

@@ -24,9 +24,9 @@ type Import struct {
 
 // Imported is what an import did.
 type Imported struct {
-	Kinds Counts `json:"kinds"`
+	Kinds Counts
 	// Skipped are of kinds such as __Stat_Total__, which only a database itself may write.
-	Skipped Counts `json:"skipped"`
+	Skipped Counts
 }
 
 // Seed imports the managed export or JSON Lines file at path into a project.

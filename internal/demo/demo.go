@@ -33,16 +33,16 @@ func Usual() Plan {
 
 // Report is what a demo measured.
 type Report struct {
-	Apart    Design `json:"rootEach"`
-	Together Design `json:"oneParent"`
-	Outage   Outage `json:"nodeDown"`
+	Apart    Design
+	Together Design
+	Outage   Outage
 }
 
 // Outage is what happened with a node stopped.
 type Outage struct {
-	Written        int     `json:"written"`
-	ReadBack       int     `json:"readBack"`
-	CatchUpSeconds float64 `json:"catchUpSeconds"`
+	Written        int
+	ReadBack       int
+	CatchUpSeconds float64
 }
 
 const project = "demo"

@@ -16,13 +16,13 @@ type greeting struct{ Text string }
 
 // Design is how one way of keeping the guestbook did.
 type Design struct {
-	Written int `json:"written"`
-	Refused int `json:"refused"`
+	Written int
+	Refused int
 	// PerSecond leaves out any opening burst.
-	PerSecond float64 `json:"writesPerSecond"`
+	PerSecond float64
 	// Missed counts the greetings that the first query after their write did not find.
-	Missed             int     `json:"missed"`
-	LongestMissSeconds float64 `json:"longestMissSeconds"`
+	Missed             int
+	LongestMissSeconds float64
 }
 
 func (d Design) misses() string {

@@ -58,13 +58,6 @@ func NewUpsert(key Key, properties []byte, baseVersion *int64) Mutation {
 	return m
 }
 
-// NewDelete returns a delete that is not validated, with a base version as for NewUpsert.
-func NewDelete(key Key, baseVersion *int64) Mutation {
-	m := NewUpsert(key, nil, baseVersion)
-	m.op = opDelete
-	return m
-}
-
 // Incomplete reports whether the key still needs an ID.
 func (m Mutation) Incomplete() bool { return m.flags&incomplete != 0 }
 

@@ -23,16 +23,16 @@ const (
 // Definition describes a composite index. It applies to every project and database.
 type Definition struct {
 	// ID names the index's rows. It is below 2^63, and is never given to another index.
-	ID         uint64     `json:"id,omitempty"`
-	Kind       string     `json:"kind"`
-	Ancestor   bool       `json:"ancestor,omitempty"`
-	Properties []Property `json:"properties"`
+	ID         uint64 `json:",omitempty"`
+	Kind       string
+	Ancestor   bool `json:",omitempty"`
+	Properties []Property
 }
 
 // Property is one column of an index, or of a query's order.
 type Property struct {
-	Name       string `json:"name"`
-	Descending bool   `json:"descending,omitempty"`
+	Name       string
+	Descending bool `json:",omitempty"`
 }
 
 // IsKey reports whether the column is the entity's key.

@@ -30,11 +30,11 @@ const (
 // Status describes a declared index.
 type Status struct {
 	index.Definition
-	State State `json:"state"`
+	State State
 	// Walked is the number of entities that the slowest node's build has passed.
-	Walked int64 `json:"walked"`
+	Walked int64
 	// Problem says why the index has failed.
-	Problem string `json:"problem,omitempty"`
+	Problem string `json:",omitempty"`
 }
 
 var buildsCall = peer.Method[struct{}, []*replica.Build]{Name: "indexes.builds", Lane: peer.Calls}

@@ -121,7 +121,7 @@ func (n *Node) adopt(ctx context.Context, catalog *placement.Catalog) error {
 	if n.Host == nil {
 		return n.open(catalog)
 	}
-	return n.Host.Erase(ctx, catalog.Slots, n.erasure(catalog))
+	return n.Host.SetLayout(ctx, catalog.Slots, n.erasure(catalog))
 }
 
 // open starts everything that needs a catalog.

@@ -45,9 +45,9 @@ function hotGroups(top) {
 }
 
 function indexes(declared, suggested) {
-  const row = (index, state) => [index.kind,
-    mono([...(index.ancestor ? ['ancestor'] : []), ...index.properties.map((p) => p.name + (p.descending ? ' desc' : ''))].join(', ')), state];
-  const state = (index) => h('span', { title: index.problem ?? '' }, badge(index.state.toLowerCase(), indexTones[index.state] ?? 'warn'));
+  const row = (index, state) => [index.Kind,
+    mono([...(index.Ancestor ? ['ancestor'] : []), ...index.Properties.map((p) => p.Name + (p.Descending ? ' desc' : ''))].join(', ')), state];
+  const state = (index) => h('span', { title: index.Problem ?? '' }, badge(index.State.toLowerCase(), indexTones[index.State] ?? 'warn'));
   if (!declared.length && !suggested.length) return empty('No composite index is declared, and no query has wanted one.');
   return [
     table(['Kind', 'Columns', 'State'], [...declared.map((index) => row(index, state(index))), ...suggested.map((index) => row(index, badge('suggested', 'plain')))]),
