@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -131,8 +132,11 @@ func valueOr[T any](given *T, otherwise T) T { return *cmp.Or(given, &otherwise)
 
 // serveReset takes the project from the URL. It must not take a project that it was not given rightly for none.
 func (c *Cluster) serveReset(r *http.Request) error {
+	const emptyBody = int64(len("{}\r\n"))
 	project := r.URL.Query().Get("project")
-	if project == "" && r.URL.RawQuery != "" || r.ContentLength > int64(len("{}\r\n")) {
+	// A body that comes in chunks has no length to go by.
+	size, err := io.Copy(io.Discard, io.LimitReader(r.Body, emptyBody+1))
+	if project == "" && r.URL.RawQuery != "" || size > emptyBody || err != nil {
 		return fault.Invalidf("POST /reset erases everything, and POST /reset?project=ID one project; it takes nothing else")
 	}
 	return c.Reset(r.Context(), project)
