@@ -119,7 +119,10 @@ func (c *Cluster) Close() error {
 func (c *Cluster) Nodes() int { return c.cluster.Size() }
 
 // Addr returns a node's HOST:PORT, which serves gRPC and HTTP. It is a value for DATASTORE_EMULATOR_HOST.
-func (c *Cluster) Addr(node int) string { return c.cluster.Addr(node) }
+func (c *Cluster) Addr(node int) string {
+	c.check(c.cluster.CheckNode(node))
+	return c.cluster.Addr(node)
+}
 
 // ClientOf returns a new client of a node, which is closed with the cluster.
 func (c *Cluster) ClientOf(node int) *datastore.Client {

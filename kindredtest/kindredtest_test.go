@@ -96,3 +96,15 @@ func TestProjectAndIndexFile(t *testing.T) {
 	wantNotes(t, c.InProject(t, "shop").Client, 1)
 	wantNotes(t, c.InProject(t, "test").Client, 0)
 }
+
+func TestAMissingNodeIsNamed(t *testing.T) {
+	c, err := kindredtest.Start(kindredtest.Nodes(1))
+	must(t, err)
+	defer func() {
+		if got, want := fmt.Sprint(recover()), "kindredtest: there is no node 1; the nodes are 0 to 0"; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+		must(t, c.Close())
+	}()
+	c.ClientOf(1)
+}

@@ -42,8 +42,8 @@ func (c *Cluster) serveDelay(ctx context.Context, b delayBody) error {
 
 // serveQuery runs GQL on any node, for a page that may call only the one that served it.
 func (c *Cluster) serveQuery(r *http.Request, b queryBody) (json.RawMessage, error) {
-	if b.Node < 0 || b.Node >= c.Size() {
-		return nil, fault.Invalidf("there is no node %d", b.Node)
+	if err := c.CheckNode(b.Node); err != nil {
+		return nil, err
 	}
 	n := c.Node(b.Node)
 	if n == nil {

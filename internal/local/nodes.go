@@ -20,11 +20,19 @@ var (
 	errNoMajority = fault.New(fault.Precondition, "no majority of the nodes is running and connected; restart or heal some first")
 )
 
+// CheckNode fails unless the cluster has a node of that number.
+func (c *Cluster) CheckNode(i int) error {
+	if i < 0 || i >= len(c.members) {
+		return fault.Invalidf("there is no node %d; the nodes are 0 to %d", i, len(c.members)-1)
+	}
+	return nil
+}
+
 // change runs one change to the cluster, about some of its nodes, and waits for every node to notice it.
 func (c *Cluster) change(ctx context.Context, nodes []int, do func() error) error {
 	for _, i := range nodes {
-		if i < 0 || i >= len(c.members) {
-			return fault.Invalidf("there is no node %d; the nodes are 0 to %d", i, len(c.members)-1)
+		if err := c.CheckNode(i); err != nil {
+			return err
 		}
 	}
 	select {
