@@ -1,10 +1,8 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -62,7 +60,7 @@ func verifyCommand() *cobra.Command {
 			return printBackup(cmd.OutOrStdout(), asJSON, summary, "The backup is whole:", "")
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, for scripts")
+	addJSONFlag(cmd.Flags(), &asJSON)
 	return cmd
 }
 
@@ -83,8 +81,7 @@ func restoreCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			// A pipe can be read only once.
-			if info, err := os.Stat(args[0]); args[0] != standardStream && err == nil && info.Mode().IsRegular() {
+			if !isPipe(args[0]) {
 				if _, err := readBackup(cmd, "Verifying", args[0], backup.Verify); err != nil {
 					return err
 				}
@@ -108,19 +105,12 @@ func tracked(title string, work func(*backup.Progress) (backup.Summary, error)) 
 		func() (backup.Summary, error) { return work(&progress) })
 }
 
-func readBackup(cmd *cobra.Command, title, path string, read func(string, io.Reader, *backup.Progress) (backup.Summary, error)) (backup.Summary, error) {
-	name, in := "standard input", cmd.InOrStdin()
-	if path != standardStream {
-		f, err := os.Open(path)
-		if err != nil {
-			return backup.Summary{}, err
-		}
-		defer f.Close()
-		// Closing the file is what stops a long read at an interrupt.
-		defer context.AfterFunc(cmd.Context(), func() { _ = f.Close() })()
-		name, in = path, f
-	}
-	return tracked(title, func(progress *backup.Progress) (backup.Summary, error) { return read(name, in, progress) })
+func readBackup(cmd *cobra.Command, title, path string, read func(string, io.Reader, *backup.Progress) (backup.Summary, error)) (summary backup.Summary, err error) {
+	err = readStream(cmd, path, func(name string, in io.Reader) (err error) {
+		summary, err = tracked(title, func(progress *backup.Progress) (backup.Summary, error) { return read(name, in, progress) })
+		return err
+	})
+	return summary, err
 }
 
 func printBackup(out io.Writer, asJSON bool, s backup.Summary, verb, note string) error {

@@ -62,8 +62,8 @@ func (f *benchFlags) connect(ctx context.Context, addr string) (*datastore.Clien
 	if err != nil {
 		return nil, err
 	}
-	// Google's client would retry an absent node for a minute.
-	if _, err := awaitHealth(ctx, target, 0); fault.Is(err, fault.Unavailable) {
+	// Google's client would go on for a minute with a node that is absent, or differs about TLS.
+	if _, err := awaitHealth(ctx, target, 0); fault.Is(err, fault.Unavailable) || fault.Is(err, fault.Precondition) {
 		return nil, err
 	}
 	return target.Client(ctx, f.project)

@@ -64,6 +64,6 @@ func certsCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&dir, "dir", "certs", "the `directory` of the authority, and of the nodes' directories")
 	cmd.Flags().IntVar(&days, "days", 825, "how many `days` the nodes' certificates last")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, for scripts")
+	addJSONFlag(cmd.Flags(), &asJSON)
 	return cmd
 }

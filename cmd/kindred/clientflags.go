@@ -4,12 +4,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
+	"strconv"
 
 	"github.com/spf13/pflag"
 
 	"github.com/kindred-db/kindred/internal/certs"
 	"github.com/kindred-db/kindred/internal/dial"
 )
+
+const defaultAddr = "127.0.0.1:8081"
 
 // clientFlags are the flags of every command that talks to a running cluster.
 type clientFlags struct {
@@ -19,8 +23,8 @@ type clientFlags struct {
 }
 
 func (c *clientFlags) add(flags *pflag.FlagSet) {
-	flags.StringVar(&c.addr, "addr", "127.0.0.1:8081", "the client `host:port` of any node")
-	flags.BoolVar(&c.json, "json", false, "print JSON, for scripts")
+	flags.StringVar(&c.addr, "addr", defaultAddr, "the client `host:port` of any node")
+	addJSONFlag(flags, &c.json)
 	c.addCredentials(flags)
 }
 
@@ -35,6 +39,10 @@ func (c *credentialFlags) addCredentials(flags *pflag.FlagSet) {
 }
 
 func (c credentialFlags) reach(addr string) (target dial.Target, err error) {
+	_, port, _ := net.SplitHostPort(addr) // With no port, the next check fails.
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return target, usagef("a node's address is %.100q; give HOST:PORT, such as %s", addr, defaultAddr)
+	}
 	target.Addr = addr
 	if c.ca != "" {
 		if target.TLS, err = certs.Trust(c.ca); err != nil {
@@ -47,6 +55,10 @@ func (c credentialFlags) reach(addr string) (target dial.Target, err error) {
 		}
 	}
 	return target, nil
+}
+
+func addJSONFlag(flags *pflag.FlagSet, asJSON *bool) {
+	flags.BoolVar(asJSON, "json", false, "print JSON, for scripts")
 }
 
 // printJSON prints one value on one line.

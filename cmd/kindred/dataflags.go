@@ -1,11 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"github.com/spf13/cobra"
@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
+	"github.com/kindred-db/kindred/internal/dial"
 	"github.com/kindred-db/kindred/query/gql"
 )
 
@@ -40,7 +41,7 @@ func (d *dataFlags) command(cmd *cobra.Command, run func(context.Context, []stri
 			return err
 		}
 		defer conn.Close()
-		d.store, d.out = pb.NewDatastoreClient(plainErrors{conn}), cmd.OutOrStdout()
+		d.store, d.out = pb.NewDatastoreClient(plainErrors{conn, target}), cmd.OutOrStdout()
 		return run(cmd.Context(), args)
 	}
 	return cmd
@@ -94,7 +95,10 @@ func (d *dataFlags) commit(ctx context.Context, key *pb.Key, m *pb.Mutation, don
 }
 
 // plainErrors is a connection whose errors are the node's own words, without gRPC's wrapping.
-type plainErrors struct{ *grpc.ClientConn }
+type plainErrors struct {
+	*grpc.ClientConn
+	target dial.Target
+}
 
 // Invoke implements grpc.ClientConnInterface.
 func (c plainErrors) Invoke(ctx context.Context, method string, req, reply any, options ...grpc.CallOption) error {
@@ -104,7 +108,7 @@ func (c plainErrors) Invoke(ctx context.Context, method string, req, reply any, 
 	}
 	message := printable(status.Convert(err).Message())
 	if c.GetState() == connectivity.TransientFailure {
-		return fmt.Errorf("no node answers at %s: %s", strings.TrimPrefix(c.Target(), "passthrough:///"), message)
+		return cmp.Or(c.target.Reachable(ctx), fmt.Errorf("no node answers at %s: %s", c.target, message))
 	}
 	return errors.New(message)
 }

@@ -31,6 +31,6 @@ func demoCommand() *cobra.Command {
 			return printJSON(cmd.OutOrStdout(), report)
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, for scripts")
+	addJSONFlag(cmd.Flags(), &asJSON)
 	return cmd
 }

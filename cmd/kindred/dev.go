@@ -45,7 +45,7 @@ func devCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&f.dataDir, "data-dir", "kindred-data", "the `directory` that holds the nodes' data")
 	flags.BoolVar(&f.inMemory, "in-memory", false, "keep nothing on disk")
-	flags.StringVar(&f.listen, "listen", "127.0.0.1:8081", "the first node's `host:port`; the others take the next two ports, or with port 0 any")
+	flags.StringVar(&f.listen, "listen", defaultAddr, "the first node's `host:port`; the others take the next two ports, or with port 0 any")
 	f.add(flags, placement.DefaultSettings())
 	f.security.add(flags)
 	f.logFlags.add(flags, slog.LevelWarn)

@@ -100,5 +100,7 @@ func TestQueryPagesAndRunsScripts(t *testing.T) {
 	s.expect(`(?s)^__key__ +n +pad\nKEY\(Row, 10\).*KEY\(Row, 2\)[^\n]*\nResults: 9\n$`, "", "query", "SELECT * FROM Row ORDER BY n DESC LIMIT 9 OFFSET 2")
 	s.expect(`^total\n78\nResults: 0\n$`, "\ufeffSELECT SUM(n) AS total FROM Row;\r\n\r\nSELECT * FROM Other\r\n", "query")
 	s.expect(`\(n ASC, __name__`, "", "query", "SELECT * FROM Row ORDER BY n DESC", "--explain")
-	s.refuse(true, "standard input:2: GQL line 1", "SELECT * FROM Other\nSELECT FROM\n", "query")
+	s.expect(`^total\n3\nResults: 0\n$`, "AGGREGATE SUM(n) AS total OVER (\n  SELECT * FROM Row\n  WHERE n < 3)\nSELECT *\nFROM Other", "query")
+	s.refuse(false, "standard input:2: GQL line 1", "SELECT * FROM Other\nSELECT FROM\n", "query")
+	s.refuse(true, "GQL line 1", "", "query", "SELECT FROM")
 }

@@ -3,13 +3,9 @@ package main
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 
@@ -49,7 +45,7 @@ func envInitCommand() *cobra.Command {
 	flags.StringVar(&dataDir, "data-dir", "", "the emulator's `directory`, if it was given one")
 	flags.StringVar(&given.HostPort, "host-port", "", "use this `host:port`, not the emulator's")
 	flags.StringVar(&given.Project, "project", "", "use this `project`, not the emulator's")
-	flags.BoolVar(&asJSON, "json", false, "print JSON, for scripts")
+	addJSONFlag(flags, &asJSON)
 	return cmd
 }
 
@@ -80,17 +76,6 @@ func (e emulatorEnv) print(out io.Writer, asJSON bool) error {
 	return nil
 }
 
-func emulatorDir(given string) (string, error) {
-	if given != "" {
-		return given, nil
-	}
-	dir, err := os.UserConfigDir()
-	if err != nil {
-		return "", usagef("give --data-dir, since there is no default: %w", err)
-	}
-	return filepath.Join(dir, "kindred", "emulator"), nil
-}
-
 func (e emulatorEnv) save(dataDir string) error {
 	text, err := json.Marshal(e)
 	if err != nil {
@@ -107,35 +92,6 @@ func loadEnv(dataDir string) (e emulatorEnv, err error) {
 		}
 	}
 	return e, err
-}
-
-// saveInEmulatorDir replaces a file in one step, since emulators that run at once may share the directory.
-func saveInEmulatorDir(dataDir, name string, text []byte) error {
-	dir, err := emulatorDir(dataDir)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	own := filepath.Join(dir, fmt.Sprintf(".%s.%d", name, os.Getpid()))
-	if err := os.WriteFile(own, text, 0o644); err != nil {
-		return err
-	}
-	return os.Rename(own, filepath.Join(dir, name))
-}
-
-// loadFromEmulatorDir returns nil if there is no such file, or no directory to look in.
-func loadFromEmulatorDir(dataDir, name string) ([]byte, error) {
-	dir, noDir := emulatorDir(dataDir)
-	if noDir != nil {
-		return nil, nil
-	}
-	text, err := os.ReadFile(filepath.Join(dir, name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return text, err
 }
 
 var hostPortForm = regexp.MustCompile(`^(?:([\w.-]*)|\[([[:xdigit:]:.]+)\])(?::(\d+))?$`)

@@ -74,14 +74,6 @@ func (r *exportRun) run(cmd *cobra.Command, args []string) error {
 	}
 }
 
-// reportStream keeps a command's report out of the data that it writes to path.
-func reportStream(cmd *cobra.Command, path string) io.Writer {
-	if path == standardStream {
-		return cmd.ErrOrStderr()
-	}
-	return cmd.OutOrStdout()
-}
-
 func (r *exportRun) writeManaged(ctx context.Context, from bulk.Cluster, dir string, _ io.Writer) (done bulk.Exported, err error) {
 	// A cluster that cannot be read should leave no folder behind.
 	if err := r.job.Begin(ctx, from); err != nil {
@@ -104,12 +96,4 @@ func (r *exportRun) writeLines(ctx context.Context, from bulk.Cluster, path stri
 		return cmp.Or(err, w.Flush())
 	})
 	return done, err
-}
-
-// writeWhole writes to standard output, or to a new file that has its name only once it is whole.
-func writeWhole(path string, stdout io.Writer, write func(io.Writer) error) error {
-	if path == standardStream {
-		return write(stdout)
-	}
-	return export.WriteNewFile(path, write)
 }

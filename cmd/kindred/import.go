@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"iter"
 	"net/http"
 
@@ -18,9 +19,6 @@ import (
 )
 
 func init() { commands = append(commands, importCommand) }
-
-// standardStream stands for standard input or output, in place of a path.
-const standardStream = "-"
 
 // addFilterFlags takes each value whole, since a kind may hold a comma and the default namespace is empty.
 func addFilterFlags(flags *pflag.FlagSet, kinds, namespaces *[]string) {
@@ -71,25 +69,27 @@ func (r *importRun) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	r.job.Project = orUsualProject(r.job.Project)
-	var entities iter.Seq2[*pb.Entity, error]
-	measure := func() (int64, int64) { return r.job.Written.Load(), 0 }
-	if args[0] == standardStream {
-		entities = r.filter.Apply(export.ReadJSONLines("standard input", cmd.InOrStdin()))
-	} else {
-		source, err := export.Open(args[0])
-		if err != nil {
-			return err
-		}
-		defer func() { _ = source.Close() }() // It was only read.
-		source.Select(r.filter)
-		entities, measure = source.Entities(), func() (int64, int64) { return source.BytesRead(), source.Size() }
+	if isPipe(args[0]) {
+		return readStream(cmd, args[0], func(name string, in io.Reader) error {
+			return r.load(cmd, target, r.filter.Apply(export.ReadJSONLines(name, in)), false, func() (int64, int64) { return r.job.Written.Load(), 0 })
+		})
 	}
+	source, err := export.Open(args[0])
+	if err != nil {
+		return err
+	}
+	defer func() { _ = source.Close() }() // It was only read.
+	source.Select(r.filter)
+	return r.load(cmd, target, source.Entities(), true, func() (int64, int64) { return source.BytesRead(), source.Size() })
+}
 
+// load imports the entities and prints the report. inBytes and measure are withProgress's.
+func (r *importRun) load(cmd *cobra.Command, target dial.Target, entities iter.Seq2[*pb.Entity, error], inBytes bool, measure func() (int64, int64)) (err error) {
 	var report importReport
 	if err := report.describeCluster(cmd, target); err != nil && !fault.Is(err, fault.Denied) {
 		return err
 	}
-	report.Imported, err = withProgress("Importing", args[0] != standardStream, measure, func() (bulk.Imported, error) {
+	report.Imported, err = withProgress("Importing", inBytes, measure, func() (bulk.Imported, error) {
 		return r.job.Run(cmd.Context(), bulk.NewRemote(target), entities)
 	})
 	switch {

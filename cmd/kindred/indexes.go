@@ -90,7 +90,7 @@ func (r *indexesRun) print(all []indexes.Status) error {
 		if s.State == indexes.Creating {
 			state += fmt.Sprintf(" (%d entities)", s.Walked)
 		}
-		rows = append(rows, []string{fmt.Sprint(s.ID), state, s.Summary()})
+		rows = append(rows, []string{fmt.Sprint(s.ID), state, printable(s.Summary())})
 	}
 	for _, s := range all {
 		if s.Problem != "" {
@@ -138,7 +138,7 @@ func (r *indexesRun) delete(ctx context.Context, args []string) error {
 		if err == nil && r.json {
 			err = printJSON(r.out, d)
 		} else if err == nil {
-			_, err = fmt.Fprintf(r.out, "Deleted index %d, %s\n", d.ID, d.Summary())
+			_, err = fmt.Fprintf(r.out, "Deleted index %d, %s\n", d.ID, printable(d.Summary()))
 		}
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/export"
 	"github.com/kindred-db/kindred/internal/local"
 	"github.com/kindred-db/kindred/placement"
 )
@@ -29,8 +30,23 @@ func (f *localFlags) config() (local.Config, error) {
 	if err := checkProject(f.project); err != nil {
 		return local.Config{}, err
 	}
+	if err := checkSeed(f.seed); err != nil {
+		return local.Config{}, fmt.Errorf("--seed: %w", err)
+	}
 	template, err := f.nodeFlags.config()
 	return local.Config{Server: template, LinkDelay: f.linkDelay, Seed: f.seed, SeedProject: f.project}, err
+}
+
+// checkSeed finds a wrong path before a cluster is made for it.
+func checkSeed(path string) error {
+	if path == "" {
+		return nil
+	}
+	source, err := export.Open(path)
+	if err != nil {
+		return err
+	}
+	return source.Close()
 }
 
 func checkProject(project string) error {

@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"io/fs"
 	"os"
 	"os/signal"
 	"slices"
@@ -32,13 +32,21 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	root, started := newRoot()
 	if cmd, err := root.ExecuteContextC(ctx); err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", cmd.CommandPath(), err)
+		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.CommandPath(), describe(err))
 		if _, misused := errors.AsType[usageError](err); misused || !*started {
 			fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 			os.Exit(exitUsage)
 		}
 		os.Exit(exitFailed)
 	}
+}
+
+// describe says "x: no such file or directory", without the system call that found it so.
+func describe(err error) string {
+	if p, ok := errors.AsType[*fs.PathError](err); ok && slices.Contains([]string{"open", "read", "stat", "lstat"}, p.Op) {
+		return strings.Replace(err.Error(), p.Error(), p.Path+": "+p.Err.Error(), 1)
+	}
+	return err.Error()
 }
 
 // usageError is a mistake in the command line that parsing does not catch.
@@ -83,15 +91,4 @@ func readEnvironment(flags *pflag.FlagSet, except []string) (err error) {
 		}
 	})
 	return err
-}
-
-// logFlags are the flags of every command that runs nodes.
-type logFlags struct{ level slog.Level }
-
-func (l *logFlags) add(flags *pflag.FlagSet, level slog.Level) {
-	flags.TextVar(&l.level, "log-level", level, "least `level` to log: debug, info, warn or error")
-}
-
-func (l *logFlags) logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: l.level}))
 }

@@ -1,16 +1,12 @@
 package main
 
 import (
-	"fmt"
-	"io"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
-
-	"github.com/kindred-db/kindred/internal/bulk"
 )
 
 // withProgress runs work under a bar with its rate and time left, if standard error is a terminal.
@@ -58,16 +54,4 @@ func withProgress[T any](title string, inBytes bool, measure func() (done, expec
 	defer drawing.Wait()
 	defer close(finished)
 	return work()
-}
-
-// printCounts prints a table with a line for each name, between a heading and a closing sentence.
-func printCounts(out io.Writer, heading string, counts bulk.Counts, closing string) error {
-	var rows [][]string
-	if len(counts) > 0 {
-		rows = append(rows, []string{heading, "ENTITIES"})
-	}
-	for _, name := range counts.Names() {
-		rows = append(rows, []string{printable(name), fmt.Sprint(counts[name])})
-	}
-	return printTable(out, append(rows, []string{closing}))
 }

@@ -58,9 +58,6 @@ func (f *proxyFlags) run(ctx context.Context) error {
 		return usagef("give --addr the address of at least one node")
 	}
 	for _, addr := range f.addrs {
-		if _, _, err := net.SplitHostPort(addr); err != nil {
-			return usagef("--addr: %w", err)
-		}
 		target, err := f.reach(addr)
 		if err != nil {
 			return err

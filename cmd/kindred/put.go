@@ -38,11 +38,11 @@ func putCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&f.unindexed, "unindexed", nil, "leave these `properties` out of the indexes, as a string over 1,500 bytes must be")
 	cmd.Flags().Int64Var(&f.ifVersion, "if-version", 0, "write only if the entity is still at this `version`")
 	return f.command(cmd, func(ctx context.Context, args []string) error {
-		if args[0] == "-" {
+		if args[0] == standardStream {
 			if len(args) > 1 || f.ifVersion != 0 || f.unindexed != nil {
 				return usagef("with -, the input says everything; leave out properties, --unindexed and --if-version")
 			}
-			return f.putLines(ctx, cmd.InOrStdin())
+			return readStream(cmd, standardStream, func(name string, in io.Reader) error { return f.putLines(ctx, name, in) })
 		}
 		entity, err := f.entity(args[0], args[1:])
 		if err != nil {
@@ -64,8 +64,8 @@ func onlyAt(version int64, m *pb.Mutation) *pb.Mutation {
 	return m
 }
 
-func (f *putFlags) putLines(ctx context.Context, in io.Reader) error {
-	for e, err := range export.ReadJSONLines("standard input", in) {
+func (f *putFlags) putLines(ctx context.Context, name string, in io.Reader) error {
+	for e, err := range export.ReadJSONLines(name, in) {
 		if err != nil {
 			return err
 		}

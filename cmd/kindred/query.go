@@ -30,7 +30,8 @@ func queryCommand() *cobra.Command {
 		Short: "Run GQL, once or as a shell",
 		Long: "Run a GQL query, and print a table, or with --json one entity to a line. The table cuts long values short.\n\n" +
 			"With no query it is a shell that takes one query to a line, keeps their history, and ends at Ctrl-D.\n" +
-			"Queries can also be piped in; the first that fails then ends the run.",
+			"Queries can also be piped in, and may then span lines. Each ends at a semicolon, a blank line or a line\n" +
+			"that starts the next query. The first that fails ends the run.",
 		Example: `  kindred query --project demo "SELECT * FROM Greeting ORDER BY date DESC LIMIT 10"` + "\n" +
 			`  kindred query --project demo "SELECT COUNT(*) FROM Greeting" --json` + "\n  kindred query --project demo",
 		Args: cobra.MaximumNArgs(1),
@@ -42,17 +43,34 @@ func queryCommand() *cobra.Command {
 			return errNoProject
 		}
 		if len(args) == 1 {
-			return f.run(ctx, args[0])
+			statement, err := f.parse(args[0])
+			if err != nil {
+				return usageError{err}
+			}
+			return f.run(ctx, statement)
 		}
-		return shell(ctx, cmd.InOrStdin(), f.notes, printable(f.id().GetProjectId())+"> ", f.run)
+		if atTerminal(cmd.InOrStdin()) {
+			return shell(ctx, f.notes, printable(f.id().GetProjectId())+"> ", f.runText)
+		}
+		return readStream(cmd, standardStream, func(name string, in io.Reader) error {
+			return runScript(name, in, func(text string) error { return f.runText(ctx, text) })
+		})
 	})
 }
 
-func (f *queryFlags) run(ctx context.Context, text string) error {
-	statement, err := gql.Parse(&pb.GqlQuery{QueryString: text, AllowLiterals: true}, f.id())
+func (f *queryFlags) parse(text string) (gql.Statement, error) {
+	return gql.Parse(&pb.GqlQuery{QueryString: text, AllowLiterals: true}, f.id())
+}
+
+func (f *queryFlags) runText(ctx context.Context, text string) error {
+	statement, err := f.parse(text)
 	if err != nil {
-		return usageError{err}
+		return err
 	}
+	return f.run(ctx, statement)
+}
+
+func (f *queryFlags) run(ctx context.Context, statement gql.Statement) error {
 	var explain *pb.ExplainOptions
 	if f.explain {
 		explain = new(pb.ExplainOptions)

@@ -1,10 +1,6 @@
 package main
 
-import (
-	"net"
-
-	"github.com/spf13/cobra"
-)
+import "github.com/spf13/cobra"
 
 func init() { commands = append(commands, readyCommand) }
 
@@ -19,9 +15,6 @@ func readyCommand() *cobra.Command {
 		Example: "  kindred ready --addr 127.0.0.1:8082",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if _, _, err := net.SplitHostPort(addr); err != nil {
-				return usagef("--addr: %w", err)
-			}
 			target, err := credentials.reach(addr)
 			if err != nil {
 				return err
@@ -29,7 +22,7 @@ func readyCommand() *cobra.Command {
 			return target.Ready(cmd.Context())
 		},
 	}
-	cmd.Flags().StringVar(&addr, "addr", "127.0.0.1:8081", "the node's client `host:port`")
+	cmd.Flags().StringVar(&addr, "addr", defaultAddr, "the node's client `host:port`")
 	credentials.addCredentials(cmd.Flags())
 	return cmd
 }

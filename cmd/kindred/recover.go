@@ -48,7 +48,7 @@ func recoverCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&f.into, "into", "", "a new `directory` for the new cluster's data directories")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "only say what may be missing")
-	flags.BoolVar(&f.json, "json", false, "print JSON, for scripts")
+	addJSONFlag(flags, &f.json)
 	f.add(flags, slog.LevelWarn)
 	cmd.MarkFlagsOneRequired("into", "dry-run")
 	return cmd

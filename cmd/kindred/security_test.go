@@ -129,10 +129,13 @@ func TestASecuredCluster(t *testing.T) {
 			args []string
 			want string
 		}{
-			{[]string{"token", "revoke", "root", "--ca", c.ca, "--token-file", root}, "<nil>"},
-			{[]string{"token", "list", "--ca", c.ca, "--token-file", root}, "shop    writer   shop"},
+			{[]string{"token", "revoke", "root", "--ca", c.ca, "--token-file", root}, "Revoked token root"},
+			{[]string{"token", "list", "--ca", c.ca, "--token-file", root}, "shop   writer  shop"},
 			{[]string{"ready", "--ca", c.ca}, "<nil>"},
 			{[]string{"config"}, "--ca"},
+			{[]string{"get", "--project", "shop", "A, 1"}, "--ca"},
+			{[]string{"get", "--project", "shop", "A, 1", "--token-file", root}, "--ca"},
+			{[]string{"bench"}, "--ca"},
 			{[]string{"config", "--token-file", root}, "--ca"},
 			{[]string{"config", "--ca", c.ca}, "--token-file"},
 			{[]string{"config", "--ca", c.ca, "--token-file", lost}, "revoked"},

@@ -47,7 +47,7 @@ func serveCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.dataDir, "data-dir", "", "the `directory` that holds this node's data, and is its identity")
-	flags.StringVar(&f.listen, "listen", "127.0.0.1:8081", "the `host:port` for clients, over gRPC and HTTP")
+	flags.StringVar(&f.listen, "listen", defaultAddr, "the `host:port` for clients, over gRPC and HTTP")
 	flags.StringVar(&f.peers.Listen, "peer-listen", "127.0.0.1:7081", "the `host:port` for other nodes, over TCP and UDP")
 	flags.StringVar(&f.peers.Advertise, "advertise", "", "the `host[:port]` that other nodes dial, if not that of --peer-listen")
 	flags.StringSliceVar(&f.peers.Join, "join", nil, "peer `addresses` of other nodes; this node's own may be among them")

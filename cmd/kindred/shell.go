@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -13,33 +12,17 @@ import (
 
 	"github.com/peterh/liner"
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-type statementRunner func(ctx context.Context, statement string) error
-
-// shell runs one statement to a line: from a person, with editing and history, or else from a script.
-func shell(ctx context.Context, in io.Reader, notes io.Writer, prompt string, run statementRunner) error {
-	if in == os.Stdin && term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd())) {
-		return converse(ctx, notes, prompt, run)
-	}
-	const longestLine = 2 << 20
-	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(nil, longestLine)
-	for number := 1; lines.Scan(); number++ {
-		if statement := statementOf(lines.Text()); statement != "" {
-			if err := run(ctx, statement); err != nil {
-				return fmt.Errorf("standard input:%d: %w", number, err)
-			}
-		}
-	}
-	return lines.Err()
+// atTerminal reports whether a person types the input and reads the output.
+func atTerminal(in io.Reader) bool {
+	return in == os.Stdin && term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
 }
 
 func statementOf(line string) string { return strings.TrimSuffix(strings.TrimSpace(line), ";") }
 
-func converse(ctx context.Context, notes io.Writer, prompt string, run statementRunner) error {
+// shell runs one statement to a line, with editing and history.
+func shell(ctx context.Context, notes io.Writer, prompt string, run func(context.Context, string) error) error {
 	editor := liner.NewLiner()
 	defer editor.Close()
 	editor.SetMultiLineMode(true)

@@ -8,6 +8,8 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+
+	"github.com/kindred-db/kindred/internal/bulk"
 )
 
 // printTable prints rows in aligned columns. No cell may hold a tab or a line break.
@@ -17,6 +19,18 @@ func printTable(out io.Writer, rows [][]string) error {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
 	return table.Flush()
+}
+
+// printCounts prints a table with a line for each name, between a heading and a closing sentence.
+func printCounts(out io.Writer, heading string, counts bulk.Counts, closing string) error {
+	var rows [][]string
+	if len(counts) > 0 {
+		rows = append(rows, []string{heading, "ENTITIES"})
+	}
+	for _, name := range counts.Names() {
+		rows = append(rows, []string{printable(name), fmt.Sprint(counts[name])})
+	}
+	return printTable(out, append(rows, []string{closing}))
 }
 
 // briefly rounds a time to about three figures.

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -113,12 +112,11 @@ func (f *tokenFlags) listCommand() *cobra.Command {
 			if f.json {
 				return printJSON(cmd.OutOrStdout(), tokens)
 			}
-			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 3, ' ', 0)
-			fmt.Fprintln(table, "NAME\tROLE\tPROJECTS\tCREATED")
+			rows := [][]string{{"NAME", "ROLE", "PROJECTS", "CREATED"}}
 			for _, t := range tokens {
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", t.Name, t.Role, cmp.Or(strings.Join(t.Projects, ","), "(all)"), t.Created.Format(time.RFC3339))
+				rows = append(rows, []string{t.Name, t.Role, cmp.Or(strings.Join(t.Projects, ","), "(all)"), t.Created.Format(time.RFC3339)})
 			}
-			return table.Flush()
+			return printTable(cmd.OutOrStdout(), rows)
 		},
 	}
 }
@@ -136,10 +134,14 @@ func (f *tokenFlags) revokeCommand() *cobra.Command {
 				return err
 			}
 			_, err = dial.Call[struct{}](cmd.Context(), target, http.MethodDelete, server.TokensPath+"/"+url.PathEscape(args[0]), struct{}{})
-			if err != nil || !f.json {
+			if err != nil {
 				return err
 			}
-			return printJSON(cmd.OutOrStdout(), struct{ Revoked string }{args[0]})
+			if f.json {
+				return printJSON(cmd.OutOrStdout(), struct{ Revoked string }{args[0]})
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), "Revoked token", args[0])
+			return err
 		},
 	}
 }

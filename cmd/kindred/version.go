@@ -28,6 +28,6 @@ func versionCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, for scripts")
+	addJSONFlag(cmd.Flags(), &asJSON)
 	return cmd
 }

@@ -19,6 +19,8 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/kindred-db/kindred/internal/wholefile"
 )
 
 // The files of a node's directory. The authority's has CAFile and ClusterKeyFile too.
@@ -143,16 +145,8 @@ func writeFiles(dir string, files ...file) error {
 		return err
 	}
 	for _, f := range files {
-		temp, err := os.CreateTemp(dir, "."+f.name)
-		if err != nil {
+		if err := wholefile.Replace(filepath.Join(dir, f.name), f.data, 0o600); err != nil {
 			return err
-		}
-		_, err = temp.Write(f.data)
-		if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
-			err = os.Rename(temp.Name(), filepath.Join(dir, f.name))
-		}
-		if err != nil {
-			return errors.Join(err, os.Remove(temp.Name()))
 		}
 	}
 	return nil

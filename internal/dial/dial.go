@@ -1,4 +1,5 @@
-// Package dial connects Google's own Datastore client to a Kindred node.
+// Package dial reaches a node's client port: with Google's own Datastore client,
+// with a bare gRPC connection, or over HTTP for the operator's API.
 package dial
 
 import (

@@ -50,6 +50,9 @@ func (t Target) send(ctx context.Context, method, path, contentType string, body
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
 		return nil, fault.New(fault.Precondition, "the node at %s does not use TLS; leave out --ca and --token-file", t.Addr)
 	}
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		return nil, context.Cause(ctx)
+	}
 	if err != nil {
 		return nil, fault.New(fault.Unavailable, "no node answers at %s: %v", t.Addr, err)
 	}

@@ -54,12 +54,21 @@ func (s set) size() (total int64) {
 // All metadata is read here, so a missing or short data file is an error before
 // any entity is read.
 func Open(path string) (*Source, error) {
-	path, err := filepath.EvalSymlinks(path)
+	info, err := os.Stat(path)
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("%s: %w", path, pathError.Err)
+	}
 	if err != nil {
 		return nil, err
 	}
+	if !info.IsDir() && !info.Mode().IsRegular() {
+		return nil, fault.Invalidf("%s: not a regular file", path)
+	}
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return nil, err
+	}
 	dir, name := filepath.Dir(path), filepath.Base(path)
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
+	if info.IsDir() {
 		dir, name = path, "."
 	}
 	root, err := os.OpenRoot(dir)

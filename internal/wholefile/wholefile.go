@@ -1,19 +1,21 @@
-package export
+// Package wholefile writes files so that no reader, and no crash, finds a part of one.
+package wholefile
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/kindred-db/kindred/internal/fault"
 )
 
-// WriteNewFile makes a file that is private to its owner, and that appears at path
+// Create makes a file that is private to its owner, and that appears at path
 // only once it is whole and durable. It replaces nothing.
-func WriteNewFile(path string, write func(io.Writer) error) error {
+func Create(path string, write func(io.Writer) error) error {
 	vacant := func() error {
 		if _, err := os.Lstat(path); err == nil {
 			return fault.New(fault.Exists, "%s already exists; give a new name", path)
@@ -39,4 +41,20 @@ func WriteNewFile(path string, write func(io.Writer) error) error {
 		return errors.Join(err, os.Remove(f.Name()))
 	}
 	return dir.Sync()
+}
+
+// Replace puts content at path in one step, in place of any file that is there.
+func Replace(path string, content []byte, mode fs.FileMode) error {
+	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(content)
+	if err = errors.Join(err, f.Chmod(mode), f.Sync(), f.Close()); err == nil {
+		err = os.Rename(f.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(f.Name()))
+	}
+	return nil
 }
