@@ -78,8 +78,12 @@ func (p *parser) term() (filter *pb.Filter) {
 // `"small" = size`: double quotes hold a name only when no bare or backquoted
 // one stands on the other side.
 func (p *parser) atDoubleQuotedProperty() bool {
-	t := p.peek(0)
-	return t.kind == tokenString && t.isName() && (p.startsValue(2) || p.peek(2).word == "(")
+	if t := p.peek(0); t.kind != tokenString || !t.isName() {
+		return false
+	}
+	next, then := p.peek(1).word, p.peek(2).word
+	followsOnlyNames := next == "." || next == "NOT" || next == "HAS" && then == "ANCESTOR"
+	return followsOnlyNames || p.startsValue(2) || then == "("
 }
 
 // condition parses the operator and value that follow a property.

@@ -18,6 +18,9 @@ import (
 const (
 	maxTextBytes = 1 << 20
 	maxNesting   = 50
+	// maxTokens bounds memory, since a token of one byte takes about a hundred to hold and parse.
+	// The longest filter that can run, 130 keys of 100 elements each, has some 55,000.
+	maxTokens = 100_000
 	// maxBoundBytes stops a short query from multiplying one large binding.
 	maxBoundBytes = 10 << 20
 )

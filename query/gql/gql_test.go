@@ -89,6 +89,9 @@ var queries = map[string]string{
 	"SELECT * WHERE a NOT IN ARRAY(1, 2)":               "filter" + filter("a", "NOT_IN", oneTwo),
 	"SELECT * WHERE a IN :list":                         "filter" + filter("a", "IN", "array_value{values{integer_value:1}}"),
 	`SELECT * WHERE "a" = 1`:                            "filter" + a1,
+	`SELECT * WHERE "a" NOT IN (1, 2)`:                  "filter" + filter("a", "NOT_IN", oneTwo),
+	`SELECT * WHERE "a".b = 1`:                          "filter" + filter("a.b", "EQUAL", "integer_value:1"),
+	`SELECT * WHERE "__key__" HAS ANCESTOR KEY(L, 1)`:   "filter" + ancestor,
 	`SELECT * WHERE "x" = a`:                            "filter" + filter("a", "EQUAL", `string_value:"x"`),
 	"SELECT * WHERE ANCESTOR IS KEY('L', 1)":            "filter" + ancestor,
 	"SELECT * WHERE __key__ HAS ANCESTOR KEY(L, 1)":     "filter" + ancestor,
@@ -249,10 +252,20 @@ func TestLimits(t *testing.T) {
 		checkRefused(t, request(t, "SELECT * WHERE "+strings.Repeat(opener, 10_000)), "nested more than 50 deep")
 	}
 	checkRefused(t, request(t, "SELECT *"+strings.Repeat(" ", 1<<20)), "longer than the limit")
+	checkRefused(t, request(t, "SELECT a"+strings.Repeat(",a", 500_000)), "more than 100000 words")
 
 	q := request(t, "SELECT * WHERE a IN (@s"+strings.Repeat(", @s", 20)+")")
 	q.NamedBindings["s"].GetValue().ValueType = &pb.Value_BlobValue{BlobValue: make([]byte, 1<<20)}
 	checkRefused(t, q, "add up to more than")
+}
+
+func TestLongestFilterThatCanRunIsAccepted(t *testing.T) {
+	key := "KEY(PROJECT('p'), DATABASE('d'), NAMESPACE('n')" + strings.Repeat(", A, 1", 100) + ")"
+	text := "SELECT * FROM T WHERE a IN ARRAY(" + key + strings.Repeat(", "+key, 29) + ")" + strings.Repeat(" AND b = "+key, 99)
+	got, err := gql.Parse(request(t, text), home)
+	if n := len(got.Query.GetFilter().GetCompositeFilter().GetFilters()); err != nil || n != 100 {
+		t.Errorf("got %d filters and error %v, want 100 filters", n, err)
+	}
 }
 
 func TestBindingsWithoutLiterals(t *testing.T) {
@@ -364,7 +377,7 @@ func FuzzParse(f *testing.F) {
 
 // BenchmarkParse shows the same throughput at every length if parsing is linear.
 func BenchmarkParse(b *testing.B) {
-	for _, terms := range []int{3, 300, 30_000} {
+	for _, terms := range []int{3, 300, 9000} {
 		q := request(b, "SELECT * FROM Task WHERE a = 1"+strings.Repeat(" AND Task.due < -12.5 OR b = @s", terms-1))
 		b.Run(fmt.Sprint(terms), func(b *testing.B) {
 			b.SetBytes(int64(len(q.QueryString)))

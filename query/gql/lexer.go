@@ -70,6 +70,9 @@ func tokenize(text string) ([]token, error) {
 		if rest == "" {
 			return append(tokens, token{offset: offset}), nil
 		}
+		if len(tokens) == maxTokens {
+			return nil, fault.Invalidf("GQL text has more than %d words, values and symbols", maxTokens)
+		}
 		t, err := scanToken(rest)
 		if err != nil {
 			return nil, errorAt(text, offset, err.Error())
