@@ -2,6 +2,7 @@ package query
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
@@ -296,11 +297,5 @@ func (b *branch) set(terms []term) (ancestor string, err error) {
 }
 
 func compareEqualities(x, y equality) int {
-	switch {
-	case x.name < y.name:
-		return -1
-	case x.name > y.name:
-		return 1
-	}
-	return bytes.Compare(x.value, y.value)
+	return cmp.Or(cmp.Compare(x.name, y.name), bytes.Compare(x.value, y.value))
 }

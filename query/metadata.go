@@ -51,7 +51,7 @@ func (r *run) newLister(keys *valueRange) *lister {
 	l := &lister{r: r, keys: keys}
 	switch p := r.q.partition; {
 	case r.q.kind == namespaceKind:
-		l.prefix = entity.AppendText(kv.Entities.Key(entity.ProjectPrefix(p.Project)), p.Database)
+		l.prefix = kv.Entities.Key(entity.DatabasePrefix(p.Project, p.Database))
 	case r.src.EntitiesOnly:
 		l.prefix = kv.Entities.Key(r.q.prefix)
 	case r.q.kind == kindKind:

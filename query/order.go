@@ -70,7 +70,7 @@ func (q *Query) setProjection(sent *pb.Query) error {
 		if slices.Contains(q.projected, name) {
 			return fault.Invalidf("Cannot project a property multiple times.")
 		}
-		if slices.ContainsFunc(q.branches, func(b branch) bool { return len(b.equalTo(name)) > 0 }) {
+		if q.hasEquality(name) {
 			return fault.Invalidf("Cannot use projection on a property with an equality filter.")
 		}
 		q.projected, q.resultType = append(q.projected, name), pb.EntityResult_KEY_ONLY
@@ -83,7 +83,7 @@ func (q *Query) setProjection(sent *pb.Query) error {
 		if err := entity.CheckName("distinct_on property", name, false); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(q.branches, func(b branch) bool { return len(b.equalTo(name)) > 0 }) {
+		if q.hasEquality(name) {
 			return fault.Invalidf("Cannot use distinct_on on a property with an equality filter.")
 		}
 		q.distinct = append(q.distinct, name)
@@ -92,6 +92,10 @@ func (q *Query) setProjection(sent *pb.Query) error {
 	slices.Sort(q.distinct)
 	q.distinct = slices.Compact(q.distinct)
 	return nil
+}
+
+func (q *Query) hasEquality(name string) bool {
+	return slices.ContainsFunc(q.branches, func(b branch) bool { return len(b.equalTo(name)) > 0 })
 }
 
 func isKey(name string) bool { return name == entity.KeyProperty }
@@ -109,8 +113,8 @@ func (q *Query) impliedOrder() string {
 	return entity.KeyProperty
 }
 
-// setOrder completes the client's orders into columns that tell any two rows apart.
-func (q *Query) setOrder(*pb.Query) error {
+// setColumns completes the client's orders into columns that tell any two rows apart.
+func (q *Query) setColumns(*pb.Query) error {
 	columns := append(make([]index.Property, 0, len(q.orders)+2), q.orders...)
 	if len(q.inequalities) > 0 {
 		if len(columns) == 0 {

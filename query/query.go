@@ -74,7 +74,7 @@ type Query struct {
 func Compile(p entity.Partition, q *pb.Query, mask *pb.PropertyMask) (*Query, error) {
 	c := &Query{partition: p, prefix: p.Prefix(), resultType: pb.EntityResult_FULL, budgets: defaultBudgets}
 	for _, step := range [...]func(*Query, *pb.Query) error{
-		(*Query).setKind, (*Query).setFilter, (*Query).setProjection, (*Query).setOrder, (*Query).checkKind, (*Query).setWindow,
+		(*Query).setKind, (*Query).setFilter, (*Query).setProjection, (*Query).setColumns, (*Query).checkKind, (*Query).setWindow,
 	} {
 		if err := step(c, q); err != nil {
 			return nil, err

@@ -114,8 +114,8 @@ type tiedScan struct {
 	// tie is the prefix and values of the current rows.
 	tie []byte
 	// stack holds the rest of a short tie, the next row last. Each is a path and a byte for several.
-	stack []byte
-	ends  []int
+	stack  []byte
+	starts []int
 	// turned means that the iterator is on the current row. Otherwise it is on
 	// the last row of the next tie, if there is one, which more says.
 	turned, more bool
@@ -125,7 +125,7 @@ type tiedScan struct {
 func (s *tiedScan) several() bool { return s.repeats }
 
 func (s *tiedScan) seek(target []byte) bool {
-	s.stack, s.ends = s.stack[:0], s.ends[:0]
+	s.stack, s.starts = s.stack[:0], s.starts[:0]
 	if n := columnsLen(s.values, target); n >= 0 {
 		s.tie = append(s.tie[:0], s.rowKey(target[:n], 0xff)...)
 		s.target = append(s.target, target[n:]...)
@@ -139,7 +139,7 @@ func (s *tiedScan) next() bool {
 	switch {
 	case s.turned:
 		return s.readForward(s.it.Next())
-	case len(s.ends) > 0:
+	case len(s.starts) > 0:
 		return s.pop()
 	}
 	return s.nextTie()
@@ -161,11 +161,11 @@ func (s *tiedScan) nextTie() bool {
 	s.entry = index.AppendFlipped(s.entry[:0], s.suffix(), 0xff)
 	s.tie = append(s.tie[:0], s.it.Key()[:len(s.prefix)+columnsLen(s.values, s.entry)]...)
 	for s.more && bytes.HasPrefix(s.it.Key(), s.tie) {
-		if len(s.ends) == s.r.q.budgets.tieRows {
-			s.stack, s.ends = s.stack[:0], s.ends[:0]
+		if len(s.starts) == s.r.q.budgets.tieRows {
+			s.stack, s.starts = s.stack[:0], s.starts[:0]
 			return s.readForward(s.it.SeekGE(s.tie))
 		}
-		s.ends = append(s.ends, len(s.stack))
+		s.starts = append(s.starts, len(s.stack))
 		s.stack = append(append(s.stack, s.it.Key()[len(s.tie):]...), byte(len(s.it.Value())))
 		s.more = s.landed(s.it.Prev())
 	}
@@ -173,9 +173,9 @@ func (s *tiedScan) nextTie() bool {
 }
 
 func (s *tiedScan) pop() bool {
-	start := s.ends[len(s.ends)-1]
+	start := s.starts[len(s.starts)-1]
 	row := s.stack[start:]
-	s.stack, s.ends = s.stack[:start], s.ends[:len(s.ends)-1]
+	s.stack, s.starts = s.stack[:start], s.starts[:len(s.starts)-1]
 	return s.yield(row[:len(row)-1], row[len(row)-1] > 0)
 }
 

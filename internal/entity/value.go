@@ -39,7 +39,7 @@ const (
 	meaningText       = 15
 	meaningByteString = 16
 	meaningZlib       = 22
-	meaningPoint      = 23
+	meaningBarePoint  = 23
 )
 
 // checker validates values and brings them, in place, to the form that is stored.
@@ -256,7 +256,7 @@ func checkMeaning(v *pb.Value, at place) error {
 		fits = isString && v.Meaning == meaningText || isBlob && v.Meaning == meaningZlib
 	case meaningByteString:
 		fits = isBlob
-	case meaningPoint:
+	case meaningBarePoint:
 		fits = v.GetGeoPointValue() != nil
 	case MeaningProjected:
 		return fault.Invalidf("Property %q has meaning %d: a value from a projection cannot be written.", at.name, v.Meaning)

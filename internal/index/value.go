@@ -29,20 +29,20 @@ const (
 // Representation is a type as the __property__ kind names it.
 type Representation struct {
 	Name string
-	// FirstTag and LastTag bound the first byte of its encoded values.
-	FirstTag, LastTag byte
+	// LastTag is the greatest first byte of its encoded values.
+	LastTag byte
 }
 
 // Representations lists every type, in the order of their values.
 var Representations = []Representation{
-	{"NULL", tagNull, tagNull},
-	{"INT64", entity.MinIntTag, entity.MaxIntTag},
-	{"BOOLEAN", tagFalse, tagTrue},
-	{"STRING", tagText, tagText},
-	{"DOUBLE", tagDouble, tagDouble},
-	{"POINT", tagPoint, tagPoint},
-	{"USER", tagUser, tagUser},
-	{"REFERENCE", tagKey, tagKey},
+	{"NULL", tagNull},
+	{"INT64", entity.MaxIntTag},
+	{"BOOLEAN", tagTrue},
+	{"STRING", tagText},
+	{"DOUBLE", tagDouble},
+	{"POINT", tagPoint},
+	{"USER", tagUser},
+	{"REFERENCE", tagKey},
 }
 
 // EncodeValue returns the index form of a valid value that is neither an array nor an ordinary entity.

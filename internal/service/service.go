@@ -10,6 +10,7 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/budget"
+	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/hlc"
 	"github.com/kindred-db/kindred/internal/indexes"
@@ -59,6 +60,15 @@ func (s *Service) Open(c *txn.Coordinator) {
 
 // ErrNoCluster is the answer of a node that has yet to found or join a cluster.
 var ErrNoCluster = fault.New(fault.Unavailable, "this node has not found or joined a cluster yet; its log says what it is waiting for")
+
+// accept checks what every request must get right, and waits for the node to open.
+func (s *Service) accept(ctx context.Context, project, database string, id *pb.PartitionId) (entity.Partition, error) {
+	partition, err := entity.NewPartition(project, database, id)
+	if err != nil {
+		return partition, err
+	}
+	return partition, s.opened(ctx)
+}
 
 // opened gives a node that has only just started a moment to find its cluster.
 func (s *Service) opened(ctx context.Context) error {

@@ -6,19 +6,9 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/txn"
 )
-
-// accept checks what every request must get right, and waits for the node to open.
-func (s *Service) accept(ctx context.Context, project, database string, id *pb.PartitionId) (entity.Partition, error) {
-	partition, err := entity.NewPartition(project, database, id)
-	if err != nil {
-		return partition, err
-	}
-	return partition, s.opened(ctx)
-}
 
 // BeginTransaction implements the RPC.
 func (s *Service) BeginTransaction(ctx context.Context, req *pb.BeginTransactionRequest) (*pb.BeginTransactionResponse, error) {
