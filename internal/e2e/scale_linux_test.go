@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/datastore"
+	"cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/clustertest"
 	"github.com/kindred-db/kindred/internal/procs"
@@ -30,7 +31,7 @@ func TestScale(t *testing.T) {
 	if !*scale {
 		t.Skip("a measurement; give -scale")
 	}
-	const missed, idleTime = 5000, 10 * time.Second
+	const parts, missed, idleTime = 4, 5000, 10 * time.Second
 	c := startProcesses(t, 3)
 	clients := connect(t, c.Addrs()...)
 	report := func(what string, work func()) {
@@ -44,8 +45,10 @@ func TestScale(t *testing.T) {
 		}
 	}
 
-	report(fmt.Sprint("store ", *groups, " groups"), func() { storeGroups(t, clients, "Stored", *groups) })
-	memory("after storing")
+	for part := range parts {
+		report(fmt.Sprint("store ", *groups/parts, " groups"), func() { storeGroups(t, clients, "Stored", *groups/parts) })
+		memory(fmt.Sprint("with ", *groups/parts*(part+1), " groups"))
+	}
 	victim := c.Node(2)
 	for i, n := range []*procs.Node{victim, c.Node(0)} {
 		if i == 0 {
@@ -75,7 +78,18 @@ func TestScale(t *testing.T) {
 			return nil
 		})
 	})
+
+	check(t, victim.Wipe())
+	report("refill a wiped disk", func() {
+		check(t, victim.Start())
+		check(t, victim.WaitHealthy(t.Context()))
+	})
 	memory("at the end")
+	counted, err := connect(t, victim.Addr)[0].RunAggregationQuery(t.Context(), datastore.NewQuery("Stored").NewAggregationQuery().WithCount("all"))
+	check(t, err)
+	if got, want := counted["all"].(*datastorepb.Value).GetIntegerValue(), int64(*groups/parts*parts); got != want {
+		t.Errorf("the refilled node has %d groups, not %d", got, want)
+	}
 }
 
 func storeGroups(t *testing.T, clients []*datastore.Client, kind string, n int) {
