@@ -56,13 +56,7 @@ func (c *Catalog) Find(name string) (*Node, error) {
 // Leave sets about moving a node's seats to the others, unless that would lose data or a majority.
 func (cl *Cluster) Leave(ctx context.Context, name string, how Departure, dryRun bool) (plan Leaving, err error) {
 	decide := func(c *Catalog) (err error) {
-		nodes := survey{}
-		for _, id := range c.NodeIDs() {
-			if !cl.Endpoint.Up(id) {
-				nodes[id] = down
-			}
-		}
-		plan, err = c.leave(name, how, nodes)
+		plan, err = c.leave(name, how, c.surveyBy(cl.Endpoint.Up))
 		return err
 	}
 	// This comes first even for the real thing, since a cluster that has lost a majority may have lost the catalog's.
@@ -90,6 +84,8 @@ func (c *Catalog) leave(name string, how Departure, nodes survey) (Leaving, erro
 		return Leaving{}, fault.New(fault.Precondition, "node %s is alive; move its seats away with `kindred node drain`, and then stop it", n.ID)
 	}
 	n.Leaving, n.Dead = true, how == Remove
+	// In this same change, or it could claim a seat after being reported to have none.
+	c.Moves = slices.DeleteFunc(c.Moves, func(m Move) bool { return m.To == n.ID })
 	if err := c.checkLeave(n.ID, nodes); err != nil {
 		return Leaving{}, err
 	}

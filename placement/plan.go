@@ -25,6 +25,24 @@ type survey map[peer.NodeID]health
 func (s survey) up(id peer.NodeID) bool      { return s[id] == reachable }
 func (s survey) present(id peer.NodeID) bool { return s[id] <= silent }
 
+// surveyBy takes every node that is not up for down.
+func (c *Catalog) surveyBy(up func(peer.NodeID) bool) survey {
+	nodes := survey{}
+	for _, id := range c.NodeIDs() {
+		if !up(id) {
+			nodes[id] = down
+		}
+	}
+	return nodes
+}
+
+// WantsMoves reports whether the steward is about to plan some move.
+func (c *Catalog) WantsMoves(up func(peer.NodeID) bool) bool {
+	next := c.clone()
+	next.plan(c.surveyBy(up))
+	return len(next.Moves) > len(c.Moves)
+}
+
 // staying reports whether a node is to go on holding seats.
 func (n *Node) staying() bool { return !n.Leaving && !n.Dead }
 

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -112,6 +113,35 @@ func TestNodeThatADrainCountsOnCannotLeave(t *testing.T) {
 	}
 	if _, err := c.leave(c.Nodes[3].ID.String(), Drain, survey{}); err == nil {
 		t.Error("the only node that could take the first one's seats was allowed to leave")
+	}
+}
+
+func TestNodeDrainedAsItJoinsClaimsNoSeat(t *testing.T) {
+	for _, factor := range []int{1, 3} {
+		c := founded(3, factor)
+		c.join()
+		c.tend(survey{})
+		newcomer := c.Nodes[3].ID
+		copied := c.placesFor(newcomer)
+		if plan, err := c.leave(newcomer.String(), Drain, survey{}); err != nil || plan.Seats != 0 || len(copied) == 0 {
+			t.Fatalf("draining a node that copies %d slots gave %+v, %v", len(copied), plan, err)
+		}
+		if err := c.changeHands(newcomer, copied, survey{}.up); !errors.Is(err, ErrUnchanged) || c.SeatsOf(newcomer) != 0 {
+			t.Errorf("factor %d: a drained node took %d seats (%v)", factor, c.SeatsOf(newcomer), err)
+		}
+	}
+}
+
+func TestMovesAreWantedFromAJoinUntilTheClusterIsEven(t *testing.T) {
+	c := founded(3, 3)
+	if c.join(); !c.WantsMoves(survey{}.up) || len(c.Moves) > 0 {
+		t.Error("a node with no seats should want moves, and asking should plan none")
+	}
+	if c.WantsMoves(survey{4: down}.up) {
+		t.Error("moves are wanted for a node that is down")
+	}
+	if c.rehearse(survey{}); c.WantsMoves(survey{}.up) {
+		t.Error("an even cluster wants moves")
 	}
 }
 

@@ -124,6 +124,8 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) Status {
 	}
 	if moving := c.Moving(); moving > 0 {
 		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots have a seat on the move", moving, s.Slots))
+	} else if c.WantsMoves(live) {
+		s.Problems = append(s.Problems, "seats are about to move")
 	}
 	slices.SortStableFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Addr, b.Addr) })
 	s.Healthy = len(s.Problems) == 0
