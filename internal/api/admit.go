@@ -33,9 +33,9 @@ type Limits struct {
 	Connections int
 	// RPCs, the operator's calls and health checks are counted apart, so that none shuts another out.
 	RPCs, OperatorCalls, HealthCalls int
-	// RequestBytes and ReplyBytes are for messages that are not small.
-	RequestBytes budget.Limit
-	ReplyBytes   int
+	// These three are for messages that are not small.
+	RequestBytes, RequestParts budget.Limit
+	ReplyBytes                 int
 	// Transfer is how long a client may take to send a request, or to take its reply.
 	Transfer time.Duration
 }
@@ -45,13 +45,14 @@ func DefaultLimits() Limits {
 	return Limits{
 		Connections: 4096, RPCs: 2048, OperatorCalls: 128, HealthCalls: 4096,
 		RequestBytes: budget.Limit{Size: 48 << 20, Queue: 256, Patience: 10 * time.Second},
+		RequestParts: budget.Limit{Size: maxParts / 2, Queue: 4096, Patience: 10 * time.Second},
 		ReplyBytes:   192 << 20,
 		Transfer:     time.Minute,
 	}
 }
 
 type budgets struct {
-	rpcs, operatorCalls, healthCalls, requestBytes, replyBytes *budget.Budget
+	rpcs, operatorCalls, healthCalls, requestBytes, requestParts, replyBytes *budget.Budget
 }
 
 func newBudgets(l Limits) budgets {
@@ -60,6 +61,7 @@ func newBudgets(l Limits) budgets {
 		operatorCalls: budget.New(sched.Real{}, "operator's calls at once", budget.Limit{Size: l.OperatorCalls}),
 		healthCalls:   budget.New(sched.Real{}, "health checks at once", budget.Limit{Size: l.HealthCalls}),
 		requestBytes:  budget.New(sched.Real{}, "bytes of requests", l.RequestBytes),
+		requestParts:  budget.New(sched.Real{}, "keys, values and other parts of requests", l.RequestParts),
 		replyBytes:    budget.New(sched.Real{}, "bytes of replies that clients have yet to take", budget.Limit{Size: l.ReplyBytes}),
 	}
 }
@@ -71,13 +73,14 @@ type pass struct {
 	// caller is nil if the route is open to all.
 	caller Caller
 
-	calls, bytes         *budget.Budget
-	heldCalls, heldBytes int
+	budgets                         *budgets
+	calls                           *budget.Budget
+	heldCalls, heldBytes, heldParts int
 }
 
 // admit identifies a call's sender, and counts it among calls. The pass must be released.
 func (s *Server) admit(ctx context.Context, call Call, calls *budget.Budget) *pass {
-	p := &pass{calls: calls, bytes: s.budgets.requestBytes}
+	p := &pass{budgets: &s.budgets, calls: calls}
 	if call.Access == Public {
 		p.calls = s.budgets.healthCalls
 	} else if s.config.Guard != nil {
@@ -91,7 +94,8 @@ func (s *Server) admit(ctx context.Context, call Call, calls *budget.Budget) *pa
 
 func (p *pass) release() {
 	p.calls.Give(p.heldCalls)
-	p.bytes.Give(p.heldBytes)
+	p.budgets.requestBytes.Give(p.heldBytes)
+	p.budgets.requestParts.Give(p.heldParts)
 }
 
 // unknownSize is the size of a body that is compressed, or comes without a length.
@@ -120,7 +124,7 @@ func (p *pass) read(ctx context.Context, source io.Reader, size, limit int, comp
 	body.Grow(size + bytes.MinRead)
 	_, err := body.ReadFrom(io.LimitReader(source, int64(limit+1-body.Len())))
 	spare := max(0, p.heldBytes-body.Len())
-	p.bytes.Give(spare)
+	p.budgets.requestBytes.Give(spare)
 	p.heldBytes -= spare
 	return body.Bytes(), unreadable(err)
 }
@@ -128,7 +132,7 @@ func (p *pass) read(ctx context.Context, source io.Reader, size, limit int, comp
 // reserve makes room for a request. A call does so once, so that none waits while it holds any.
 func (p *pass) reserve(ctx context.Context, size int) (err error) {
 	if size > small {
-		p.heldBytes, err = p.bytes.Take(ctx, size)
+		p.heldBytes, err = p.budgets.requestBytes.Take(ctx, size)
 	}
 	return err
 }

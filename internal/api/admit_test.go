@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -101,6 +102,32 @@ func TestLargeRequestsShareABudgetThatSmallOnesSkip(t *testing.T) {
 			expectCode(t, f.commit(t.Context(), size, options...), code)
 		}
 	}
+}
+
+func TestRequestsAreWeighedByTheirPartsBeforeTheyAreDecoded(t *testing.T) {
+	f := serve(t, Config{Limits: limited(func(l *Limits) { l.RequestParts = budget.Limit{Size: small} })})
+	const route, asProtobuf = "POST /v1/projects/p:lookup", string(protobufFormat)
+	emptyKeys := func(n int) []byte { return bytes.Repeat([]byte{3<<3 | 2, 0}, n) }
+	lookUp := func(keys int, options ...grpc.CallOption) error {
+		request := new(pb.LookupRequest)
+		request.ProtoReflect().SetUnknown(emptyKeys(keys))
+		_, err := pb.NewDatastoreClient(f.conn).Lookup(t.Context(), request, options...)
+		return err
+	}
+	expectCode(t, lookUp(maxParts+1), codes.InvalidArgument)
+	expectCode(t, lookUp(maxParts+1, grpc.UseCompressor("gzip")), codes.InvalidArgument)
+	f.do(t, route, emptyKeys(maxParts+1), "Content-Type", asProtobuf).expect(t, 400, "2000001 keys, values and other parts")
+	f.do(t, route, []byte(`{"keys":[{}`+strings.Repeat(",{}", maxParts)+`]}`)).expect(t, 400, "other parts")
+	f.do(t, route, []byte(`{"propertyMask":{"paths":[""`+strings.Repeat(`,""`, maxParts)+`]}}`)).expect(t, 400, "other parts")
+	f.do(t, route, []byte(`{"databaseId":"\\\"`+strings.Repeat("{[,", maxParts)+`"}`)).expect(t, 200, "")
+
+	await(t, "all is given back", func() bool { return used(f.budgets.requestParts) == 0 })
+	held, err := f.budgets.requestParts.Take(t.Context(), 1)
+	check(t, err)
+	expectCode(t, lookUp(small), codes.ResourceExhausted)
+	check(t, errors.Join(lookUp(small/2), f.commit(t.Context(), 1<<20)))
+	f.budgets.requestParts.Give(held)
+	check(t, lookUp(small))
 }
 
 func TestOrdinaryLoadWaitsAndIsNeverRefused(t *testing.T) {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net/http"
 	"strconv"
@@ -55,16 +56,21 @@ func undecodable(err error) error {
 	return nil
 }
 
-func (f format) decode(body []byte, into proto.Message) error {
+func (f format) decode(ctx context.Context, p *pass, body []byte, into proto.Message) error {
 	if f == protobufFormat {
 		if err := checkSize(int64(len(body)), MaxRequest); err != nil {
 			return err
 		}
-		return undecodable(proto.Unmarshal(body, into))
+		return p.unmarshal(ctx, body, into)
 	}
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
 	if len(bytes.TrimSpace(body)) == 0 {
 		return nil
+	}
+	if len(body) > small {
+		if err := p.reserveParts(ctx, jsonParts(body)); err != nil {
+			return err
+		}
 	}
 	if err := (protojson.UnmarshalOptions{RecursionLimit: maxDepth}).Unmarshal(body, into); err != nil {
 		return undecodable(err)

@@ -79,7 +79,7 @@ func decodePlain(ctx context.Context, p *pass, m *messageReader, _ int, into pro
 	whole := pieces.MaterializeToBuffer(mem.DefaultBufferPool())
 	pieces.Free()
 	defer whole.Free()
-	return undecodable(proto.Unmarshal(whole.ReadOnlyData(), into))
+	return p.unmarshal(ctx, whole.ReadOnlyData(), into)
 }
 
 func decodeCompressed(ctx context.Context, p *pass, m *messageReader, limit int, into proto.Message) error {
@@ -90,7 +90,7 @@ func decodeCompressed(ctx context.Context, p *pass, m *messageReader, limit int,
 	if len(body) > limit {
 		return errBodyTooLarge
 	}
-	return undecodable(proto.Unmarshal(body, into))
+	return p.unmarshal(ctx, body, into)
 }
 
 // messageReader reads the rest of one message.

@@ -150,7 +150,7 @@ func (s *Server) serveVerb(w http.ResponseWriter, r *http.Request, byVerb map[st
 		if err != nil {
 			return err
 		}
-		return f.decode(body, into)
+		return f.decode(r.Context(), p, body, into)
 	}
 	request := method.newRequest()
 	if p.refusal == nil {
