@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"github.com/spf13/cobra"
@@ -106,7 +107,11 @@ func (c plainErrors) Invoke(ctx context.Context, method string, req, reply any, 
 	if err == nil {
 		return nil
 	}
-	message := printable(status.Convert(err).Message())
+	lines := strings.Split(strings.TrimSpace(status.Convert(err).Message()), "\n") // A recommended index has several.
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	message := strings.Join(lines, "\n")
 	if c.GetState() == connectivity.TransientFailure {
 		return cmp.Or(c.target.Reachable(ctx), fmt.Errorf("no node answers at %s: %s", c.target, message))
 	}

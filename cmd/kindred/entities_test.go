@@ -104,3 +104,8 @@ func TestQueryPagesAndRunsScripts(t *testing.T) {
 	s.refuse(false, "standard input:2: GQL line 1", "SELECT * FROM Other\nSELECT FROM\n", "query")
 	s.refuse(true, "GQL line 1", "", "query", "SELECT FROM")
 }
+
+func TestRecommendedIndexIsPrintedReadyToPaste(t *testing.T) {
+	s := session{t, kindredtest.New(t, kindredtest.Nodes(1), kindredtest.RequireIndexes()).Addr(0)}
+	s.refuse(false, "\n- kind: Task\n", "", "query", "--project", "demo", "SELECT * FROM Task ORDER BY __key__ DESC")
+}
