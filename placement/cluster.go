@@ -64,6 +64,8 @@ type Cluster struct {
 	tasks    *sched.Tasks
 	wake     sched.Signal
 	began    time.Duration
+	// stored is the catalog that the node started with. One that is offered since must be synced before it is adopted.
+	stored *Catalog
 
 	mu sync.Mutex
 	// offered is the newest catalog heard of. Only the watcher adopts it.
@@ -107,7 +109,7 @@ func putDurably(engine kv.Engine, key, value []byte) error {
 
 // New returns a cluster that starts from the stored catalog, if any. Call it before the endpoint starts.
 func New(c Config, stored *Catalog) *Cluster {
-	cl := &Cluster{Config: c, tasks: sched.NewTasks(c.Sched), wake: c.Sched.NewSignal(), began: c.Sched.Now(), offered: stored}
+	cl := &Cluster{Config: c, tasks: sched.NewTasks(c.Sched), wake: c.Sched.NewSignal(), began: c.Sched.Now(), stored: stored, offered: stored}
 	c.Endpoint.OnChange(cl.wake.Notify)
 	fetchCall.Serve(c.Endpoint, func(context.Context, peer.NodeID, struct{}) (*Catalog, error) { return cl.Catalog(), nil })
 	pledgeCall.Serve(c.Endpoint, cl.pledge)
@@ -118,7 +120,7 @@ func New(c Config, stored *Catalog) *Cluster {
 
 // Start adopts the stored catalog, or else sets about founding or joining a cluster.
 func (cl *Cluster) Start() error {
-	if stored := cl.offered; stored != nil {
+	if stored := cl.stored; stored != nil {
 		if err := cl.checkStanding(stored); err != nil {
 			return err
 		}
