@@ -71,8 +71,9 @@ type run struct {
 	entityKey, entityValue []byte
 	// entityBuffer holds the value if a scan came across it.
 	entityBuffer []byte
-	// entities finds entities by key. Seeking one iterator is several times cheaper than a Get for each.
+	// entities finds entities by key.
 	entities kv.Iterator
+	finds    int
 }
 
 func (q *Query) newRun(ctx context.Context, src Source) *run {
@@ -144,16 +145,32 @@ func (r *run) fetch(path []byte) []byte {
 	if bytes.Equal(r.entityKey[prefix:], path) {
 		return r.entityValue
 	}
+	r.entityKey = append(r.entityKey[:prefix], path...)
+	if r.entityValue = r.find(r.entityKey); r.entityValue != nil {
+		r.stats.Entities++
+	}
+	return r.entityValue
+}
+
+// find gets a run's first few entities one by one, since the store caches those and a
+// short page is often asked for again. For the rest, seeking one iterator is cheaper.
+func (r *run) find(key []byte) []byte {
+	const few = 32
+	if r.finds++; r.finds <= few && !r.src.EntitiesOnly {
+		value, found, err := r.src.Reader.Get(key)
+		if r.fail(err); !found {
+			return nil
+		}
+		return value
+	}
 	if r.entities == nil {
 		all := kv.Entities.Key(r.q.prefix)
 		r.entities = r.iterate(all, after(all))
 	}
-	r.entityKey, r.entityValue = append(r.entityKey[:prefix], path...), nil
-	if r.entities.SeekGE(r.entityKey) && bytes.Equal(r.entities.Key(), r.entityKey) {
-		r.entityValue = r.entities.Value()
-		r.stats.Entities++
+	if r.entities.SeekGE(key) && bytes.Equal(r.entities.Key(), key) {
+		return r.entities.Value()
 	}
-	return r.entityValue
+	return nil
 }
 
 // remember makes the entity under an iterator the one read last.

@@ -118,8 +118,12 @@ func TestMemoryAgreesWithPebble(t *testing.T) {
 
 // Each commit sets every row to one number. A snapshot must never mix two, whatever the row cache holds.
 func TestSnapshotsAreWholeUnderWrites(t *testing.T) {
+	t.Run("Pebble", func(t *testing.T) { readUnderWrites(t, mustOpen(t, "d", vfs.NewMem())) })
+	t.Run("memory", func(t *testing.T) { readUnderWrites(t, NewMemory()) })
+}
+
+func readUnderWrites(t *testing.T, p Engine) {
 	const rows, commits = 8, 3000
-	p := mustOpen(t, "d", vfs.NewMem())
 	var written atomic.Int64
 	var readers sync.WaitGroup
 	for range 3 {
@@ -152,6 +156,27 @@ func TestSnapshotsAreWholeUnderWrites(t *testing.T) {
 		runtime.Gosched()
 	}
 	readers.Wait()
+}
+
+func TestIteratorOutlivesItsSnapshotAndLaterCommits(t *testing.T) {
+	for _, e := range []Engine{mustOpen(t, "d", vfs.NewMem()), NewMemory()} {
+		batch := e.NewBatch()
+		set := func(value string) {
+			batch.Set([]byte("k"), []byte(value))
+			if err := batch.Commit(); err != nil {
+				t.Fatal(err)
+			}
+		}
+		set("first")
+		view := e.Snapshot()
+		it := view.Iter([]byte("a"), []byte("z"))
+		view.Close()
+		set("second")
+		set("third")
+		if !it.First() || string(it.Value()) != "first" || it.Close() != nil {
+			t.Errorf("%T: an iterator saw a later commit", e)
+		}
+	}
 }
 
 func TestRecordFilterHidesNoRecord(t *testing.T) {

@@ -3,56 +3,57 @@ package kv
 import (
 	"bytes"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tidwall/btree"
 )
 
-type row struct{ key, value []byte }
-
-type tree = btree.BTreeG[row]
-
 // Memory is an Engine that keeps its rows in a copy-on-write tree.
 type Memory struct {
-	mu   sync.RWMutex
-	rows *tree
-	// frozen is a copy of rows that readers share until the next commit.
-	frozen *tree
+	mu     sync.RWMutex
+	latest *version
+}
+
+// version is a tree that is changed in place unless someone is reading it.
+type version struct {
+	rows    *btree.BTreeG[row]
+	readers atomic.Int64
 }
 
 // NewMemory returns an empty store.
 func NewMemory() *Memory {
-	less := func(a, b row) bool { return bytes.Compare(a.key, b.key) < 0 }
-	return &Memory{rows: btree.NewBTreeGOptions(less, btree.Options{NoLocks: true, Degree: 16})}
+	less := func(a, b row) bool { return bytes.Compare(a, b) < 0 }
+	return &Memory{latest: &version{rows: btree.NewBTreeGOptions(less, btree.Options{NoLocks: true, Degree: 16})}}
 }
 
 // Clone returns an independent store with the same rows, in constant time.
 func (m *Memory) Clone() *Memory {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return &Memory{rows: m.rows.Copy()}
-}
-
-func (m *Memory) freeze() memorySnapshot {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.frozen == nil {
-		m.frozen = m.rows.Copy()
-	}
-	return memorySnapshot{m.frozen}
+	return &Memory{latest: &version{rows: m.latest.rows.Copy()}}
 }
 
 // Get implements Reader.
 func (m *Memory) Get(key []byte) ([]byte, bool, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return memorySnapshot{m.rows}.Get(key)
+	return m.latest.Get(key)
 }
 
 // Iter implements Reader.
-func (m *Memory) Iter(lower, upper []byte) Iterator { return m.freeze().Iter(lower, upper) }
+func (m *Memory) Iter(lower, upper []byte) Iterator {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.latest.Iter(lower, upper)
+}
 
 // Snapshot implements Engine.
-func (m *Memory) Snapshot() Snapshot { return m.freeze() }
+func (m *Memory) Snapshot() Snapshot {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	m.latest.readers.Add(1)
+	return m.latest
+}
 
 // NewBatch implements Engine.
 func (m *Memory) NewBatch() Batch { return &memoryBatch{store: m} }
@@ -63,22 +64,26 @@ func (m *Memory) Sync() error { return nil }
 // Close implements Engine. The rows stay, so a node can start on them again.
 func (m *Memory) Close() error { return nil }
 
-type memorySnapshot struct{ rows *tree }
-
-func (s memorySnapshot) Get(key []byte) ([]byte, bool, error) {
-	r, found := s.rows.Get(row{key: key})
-	return r.value, found, nil
+func (v *version) Get(key []byte) ([]byte, bool, error) {
+	r, found := v.rows.Get(key)
+	return r.value(), found, nil
 }
 
-func (s memorySnapshot) Iter(lower, upper []byte) Iterator {
-	return &memoryIterator{at: s.rows.Iter(), lower: lower, upper: upper}
+func (v *version) Iter(lower, upper []byte) Iterator {
+	v.readers.Add(1)
+	return &memoryIterator{of: v, at: v.rows.Iter(), lower: lower, upper: upper}
 }
 
-func (memorySnapshot) Close() {}
+func (v *version) Close() {
+	if v.readers.Add(-1) < 0 {
+		panic("kv: a reader was closed twice")
+	}
+}
 
 // memoryIterator follows Pebble in one detail: from beyond either end, a step
 // back the other way lands on the nearest row.
 type memoryIterator struct {
+	of           *version
 	at           btree.IterG[row]
 	lower, upper []byte
 	pastEnd      bool
@@ -110,14 +115,14 @@ func (it *memoryIterator) SeekGE(key []byte) bool {
 	if bytes.Compare(key, it.lower) < 0 {
 		key = it.lower
 	}
-	return it.forward(it.at.Seek(row{key: key}))
+	return it.forward(it.at.Seek(key))
 }
 
 func (it *memoryIterator) SeekLT(key []byte) bool {
 	if it.upper != nil && bytes.Compare(key, it.upper) > 0 {
 		key = it.upper
 	}
-	if it.at.Seek(row{key: key}) {
+	if it.at.Seek(key) {
 		return it.backward(it.at.Prev())
 	}
 	return it.backward(it.at.Last())
@@ -137,11 +142,12 @@ func (it *memoryIterator) Prev() bool {
 	return it.backward(!it.beforeStart && it.at.Prev())
 }
 
-func (it *memoryIterator) Key() []byte   { return it.at.Item().key }
-func (it *memoryIterator) Value() []byte { return it.at.Item().value }
+func (it *memoryIterator) Key() []byte   { return it.at.Item().key() }
+func (it *memoryIterator) Value() []byte { return it.at.Item().value() }
 
 func (it *memoryIterator) Close() error {
 	it.at.Release()
+	it.of.Close()
 	return nil
 }
 
@@ -165,9 +171,8 @@ type memoryBatch struct {
 }
 
 func (b *memoryBatch) add(kind changeKind, key, value []byte) {
-	both := append(append(make([]byte, 0, len(key)+len(value)), key...), value...)
-	b.changes = append(b.changes, change{kind, row{both[:len(key):len(key)], both[len(key):]}})
-	b.size += 1 + len(both)
+	b.changes = append(b.changes, change{kind, newRow(key, value)})
+	b.size += 1 + len(key) + len(value)
 }
 
 func (b *memoryBatch) Set(key, value []byte)           { b.add(setRow, key, value) }
@@ -179,24 +184,27 @@ func (b *memoryBatch) Commit() error {
 	m := b.store
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.frozen = nil
+	if m.latest.readers.Load() > 0 {
+		m.latest = &version{rows: m.latest.rows.Copy()}
+	}
+	rows := m.latest.rows
 	for _, c := range b.changes {
 		switch c.kind {
 		case setRow:
-			m.rows.Set(c.row)
+			rows.Set(c.row)
 		case deleteRow:
-			m.rows.Delete(c.row)
+			rows.Delete(c.row)
 		case deleteRange:
 			var doomed []row
-			m.rows.Ascend(c.row, func(r row) bool {
-				within := bytes.Compare(r.key, c.value) < 0
+			rows.Ascend(c.row, func(r row) bool {
+				within := bytes.Compare(r, c.value()) < 0
 				if within {
 					doomed = append(doomed, r)
 				}
 				return within
 			})
 			for _, r := range doomed {
-				m.rows.Delete(r)
+				rows.Delete(r)
 			}
 		}
 	}

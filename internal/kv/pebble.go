@@ -143,15 +143,19 @@ func makeDurableDir(fs vfs.FS, dir string) error {
 
 // Get implements Reader.
 func (p *Pebble) Get(key []byte) ([]byte, bool, error) {
+	return p.rows.get(key, p.rows.committed.Load(), p.loadLatest)
+}
+
+func (p *Pebble) loadLatest(key []byte) (row, error) {
 	record := len(key) > 0 && Space(key[0]) == Records
 	if record && p.records.lacks(key) {
-		return nil, false, nil
+		return nil, nil
 	}
-	value, found, err := p.rows.get(key, p.rows.committed.Load(), p.load)
-	if record && !found {
+	r, err := p.load(key)
+	if record && r == nil {
 		p.missedRecord()
 	}
-	return value, found, err
+	return r, err
 }
 
 // NewBatch implements Engine.
@@ -170,16 +174,17 @@ func (p *Pebble) Close() error {
 
 type pebbleReader struct{ from pebble.Reader }
 
-// load does not use Pebble's Get, which ignores the last level's filters. Every new group begins with a miss.
-func (r pebbleReader) load(key []byte) (value []byte, found bool, err error) {
+// load returns nil for a row that is absent. It does not use Pebble's Get, which
+// ignores the last level's filters: every new group begins with a miss.
+func (r pebbleReader) load(key []byte) (found row, err error) {
 	it, err := r.from.NewIter(&pebble.IterOptions{UseL6Filters: true})
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	if found = it.SeekPrefixGE(key); found {
-		value = append([]byte{}, it.Value()...)
+	if it.SeekPrefixGE(key) {
+		found = newRow(key, it.Value())
 	}
-	return value, found, it.Close()
+	return found, it.Close()
 }
 
 func (r pebbleReader) Iter(lower, upper []byte) Iterator {

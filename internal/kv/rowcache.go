@@ -26,15 +26,16 @@ type rowCache struct {
 }
 
 type cacheShard struct {
-	mu         sync.Mutex
-	young, old map[string]*cachedRow
+	mu sync.Mutex
+	// young and old are by the hash of the key. Of two keys with one hash, only one is kept.
+	young, old map[uint64]cachedRow
 	youngBytes int
 	// written is the last commit that wrote any of the shard's keys.
 	written uint64
 }
 
 type cachedRow struct {
-	value []byte
+	row
 	since uint64
 }
 
@@ -58,70 +59,68 @@ func overlapsCached(lower, upper []byte) bool {
 	return overlaps(Records) || overlaps(Entities)
 }
 
-func (c *rowCache) shard(key []byte) *cacheShard {
-	return &c.shards[maphash.Bytes(c.seed, key)%uint64(len(c.shards))]
+func (c *rowCache) locate(key []byte) (s *cacheShard, hash uint64) {
+	hash = maphash.Bytes(c.seed, key)
+	return &c.shards[hash%uint64(len(c.shards))], hash
 }
 
-func (c *rowCache) add(s *cacheShard, key []byte, row *cachedRow) {
-	size := len(key) + len(row.value) + cachedRowOverhead
-	if size > c.halfBytes/4 {
-		return
-	}
+func (c *rowCache) add(s *cacheShard, hash uint64, r cachedRow) {
+	size := cap(r.row) + cachedRowOverhead
 	if s.youngBytes += size; s.young == nil || s.youngBytes > c.halfBytes {
-		s.young, s.old, s.youngBytes = map[string]*cachedRow{}, s.young, size
+		s.young, s.old, s.youngBytes = map[uint64]cachedRow{}, s.young, size
 	}
-	s.young[string(key)] = row
+	s.young[hash] = r
 }
+
+func (c *rowCache) fits(key, value []byte) bool { return len(key)+len(value) <= c.halfBytes/4 }
 
 // get returns a row for a reader that sees every commit up to seen. load reads it from the store.
-func (c *rowCache) get(key []byte, seen uint64, load func([]byte) ([]byte, bool, error)) ([]byte, bool, error) {
+func (c *rowCache) get(key []byte, seen uint64, load func([]byte) (row, error)) ([]byte, bool, error) {
 	if !cached(key) {
-		return load(key)
+		r, err := load(key)
+		return r.value(), r != nil, err
 	}
-	s := c.shard(key)
+	s, hash := c.locate(key)
 	s.mu.Lock()
-	row := s.young[string(key)]
-	if row == nil {
-		if row = s.old[string(key)]; row != nil {
-			delete(s.old, string(key))
-			c.add(s, key, row)
+	kept, taken := s.young[hash]
+	if !taken {
+		if kept, taken = s.old[hash]; taken {
+			delete(s.old, hash)
+			c.add(s, hash, kept)
 		}
-	}
-	if row != nil && row.since <= seen {
-		value := row.value
-		s.mu.Unlock()
-		return value, true, nil
 	}
 	s.mu.Unlock()
+	if taken && kept.since <= seen && bytes.Equal(kept.row, key) {
+		return kept.value(), true, nil
+	}
 
-	value, found, err := load(key)
-	if found && row == nil {
+	r, err := load(key)
+	if r != nil && !taken && c.fits(key, r.value()) {
 		s.mu.Lock()
 		if s.written <= seen {
-			c.add(s, key, &cachedRow{value, seen})
+			c.add(s, hash, cachedRow{r, seen})
 		}
 		s.mu.Unlock()
 	}
-	return value, found, err
+	return r.value(), r != nil, err
 }
 
-// write tells the cache of a row that a commit is about to set or, with no value, delete.
+// write tells the cache of a row that a commit is about to set or delete.
 // A row that is not cached stays out, so that a stream of inserts evicts nothing.
 func (c *rowCache) write(commit uint64, key, value []byte, deletes bool) {
-	s := c.shard(key)
+	s, hash := c.locate(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.written = commit
-	delete(s.old, string(key))
-	switch row := s.young[string(key)]; {
-	case row == nil:
-	case deletes || len(value) > 2*len(row.value)+cachedRowOverhead:
-		delete(s.young, string(key))
+	delete(s.old, hash)
+	switch kept, taken := s.young[hash]; {
+	case !taken:
+	case deletes || !c.fits(key, value):
+		delete(s.young, hash)
 	default:
-		s.youngBytes += len(value) - len(row.value)
-		row.value, row.since = bytes.Clone(value), commit
-		if s.youngBytes > 2*c.halfBytes {
-			s.young, s.youngBytes = nil, 0
+		s.young[hash] = cachedRow{newRow(key, value), commit}
+		if s.youngBytes += len(key) + len(value) - cap(kept.row); s.youngBytes > c.halfBytes {
+			s.young, s.old, s.youngBytes = nil, s.young, 0
 		}
 	}
 }
