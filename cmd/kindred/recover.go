@@ -146,5 +146,8 @@ func (f *recoverFlags) write(wreck *placement.Wreck) (found node.Recovered, dirs
 	for i := 0; i < len(dirs) && err == nil; i++ {
 		err = os.Rename(dirs[i]+unfinished, dirs[i])
 	}
+	for _, dir := range dirs {
+		err = errors.Join(err, os.RemoveAll(dir+unfinished)) // Or it would bar the next try.
+	}
 	return found, dirs, err
 }
