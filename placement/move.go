@@ -74,8 +74,8 @@ func (c *Catalog) changeHands(to peer.NodeID, copied []raftgroup.Place, up func(
 			return false
 		}
 		holder, filling := s.Node(m.Seat), raftgroup.Filling{Seat: m.Seat, Since: c.Version}
-		// One that is shut out may hold entries that must never commit, and one that was filling may hold nothing.
-		if s.Active(holder) {
+		// One whose absence is closed may hold entries that must never commit, and one that was filling may hold nothing.
+		if absence := c.AbsenceOf(holder); !s.Awaits(holder) && (s.Active(holder) || absence != nil && !absence.Closed) {
 			filling.From = holder
 		}
 		s.Epoch, s.Seats[m.Seat-1], s.Filling, err = c.Version, to, filling, nil

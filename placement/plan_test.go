@@ -145,6 +145,23 @@ func TestMovesAreWantedFromAJoinUntilTheClusterIsEven(t *testing.T) {
 	}
 }
 
+// Until its absence is closed, a holder's state is as good as any, and may be needed if another seat's disk is lost.
+func TestHolderThatIsShutOutHandsOverUnlessItsAbsenceIsClosed(t *testing.T) {
+	for _, closed := range []bool{false, true} {
+		c, nodes := founded(4, 3), survey{1: overdue}
+		c.tend(nodes)
+		m := c.Moves[len(c.Moves)-1]
+		err, want := c.ShutOut([]peer.NodeID{1}, nodes.up), peer.NodeID(1)
+		if closed {
+			err, want = errors.Join(err, c.CloseAbsences(slices.Clone(c.Absences))), 0
+		}
+		err = errors.Join(err, c.changeHands(m.To, []raftgroup.Place{m.Place}, nodes.up))
+		if got := c.Slots[m.Slot].Filling.From; err != nil || got != want {
+			t.Errorf("closed %v: the seat comes from %v, not %v (%v)", closed, got, want, err)
+		}
+	}
+}
+
 // A disk can be lost just as a node is shut out. The seat's last holder is then the only way back to a majority.
 func TestHandOverIsKeptUntilAnAbsenceIsClosed(t *testing.T) {
 	c := founded(3, 3)
