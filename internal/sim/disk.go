@@ -9,8 +9,9 @@ import (
 // Disk is a kv.Engine whose syncs take time, and which can lose what they have not covered.
 type Disk struct {
 	*kv.Memory
-	// SyncTime is the longest that a sync usually takes. A few take fifty times that.
+	// SyncTime is the longest that a sync usually takes. Unless the disk is Steady, a few take fifty times that.
 	SyncTime time.Duration
+	Steady   bool
 	// OnSync, if set, is called as each sync begins, from the task that asked for it.
 	OnSync func()
 
@@ -42,7 +43,7 @@ func (b diskBatch) Commit() error {
 // Sync implements kv.Engine. It covers only the batches committed before it began.
 func (d *Disk) Sync() error {
 	covered, took := d.first+len(d.states)-1, d.world.Between(d.SyncTime/10, d.SyncTime)
-	if d.world.Chance(0.01) {
+	if d.world.Chance(0.01) && !d.Steady {
 		took *= 50
 	}
 	if d.OnSync != nil {

@@ -99,6 +99,17 @@ func Run(seed uint64, log *slog.Logger) Result {
 	return res
 }
 
+// stayCalm lets some operations succeed before the faults, which may leave no room for any. One slow sync could fill that time.
+func (c *Cluster) stayCalm(d time.Duration) {
+	for _, m := range c.Machines {
+		m.Disk.Steady = true
+	}
+	c.World.Sleep(d)
+	for _, m := range c.Machines {
+		m.Disk.Steady = false
+	}
+}
+
 func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.History, error) {
 	const calmTime, faultTime = 700 * time.Millisecond, 5 * time.Second
 	nemesis := sched.NewTasks(p)
@@ -111,7 +122,7 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 				nemesis.Go(func(ctx context.Context) { c.churnIndexes(ctx, p) })
 			}
 			nemesis.Go(func(ctx context.Context) {
-				c.World.Sleep(calmTime)
+				c.stayCalm(calmTime)
 				if c.Shape.Churn {
 					nemesis.Go(func(ctx context.Context) { c.churnMembers(ctx, p, report) })
 				}
