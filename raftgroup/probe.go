@@ -107,8 +107,10 @@ func (h *Host) probe(r *read) {
 	r.waves++
 }
 
-// seatsToAsk starts from the leader for a snapshot, which needs its answer. Any
-// other read starts from the next node, so that concurrent reads share frames.
+// seatsToAsk starts from the leader, which alone knows what it has stamped and not yet
+// sent. A snapshot needs its answer. Any other read is the better for it: one that missed
+// such an entry would disagree with snapshots on its order. Then come the next nodes, so
+// that concurrent reads share frames.
 func (h *Host) seatsToAsk(r *read, rg *readGroup) []Seat {
 	s, seats := rg.slot, h.seatScratch[:0]
 	for seat := range s.others {
@@ -119,12 +121,9 @@ func (h *Host) seatsToAsk(r *read, rg *readGroup) []Seat {
 	if r.waves > 0 || len(seats) < s.Majority() {
 		return seats
 	}
-	var lead Seat
-	if r.at != 0 {
-		lead = h.load(rg.id, s).Lead
-	}
+	record, _ := h.peek(rg.id)
 	distance := func(seat Seat) peer.NodeID {
-		if seat == lead {
+		if seat == record.Lead {
 			return 0
 		}
 		return s.Node(seat) - h.Endpoint.ID()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/sim"
+	"github.com/kindred-db/kindred/internal/sim/trial"
 )
 
 // A leader whose wall clock is slow, and which has not heard of a commit elsewhere,
@@ -37,6 +38,26 @@ func TestSlowClockDoesNotReverseCommitsInASnapshot(t *testing.T) {
 			}
 			wait()
 			s.expect(0, h.reading(), 0, later.Key)
+		})
+	}
+}
+
+// A lookup that missed a stamped entry would place it after whatever was acknowledged
+// before the lookup, while a snapshot places it by its stamp.
+func TestLookupWaitsForAnEntryThatItsLeaderIsStillSyncing(t *testing.T) {
+	for _, shape := range []trial.Shape{three, {Nodes: 5, Factor: 5}} {
+		play(t, shape, func(s *script) {
+			for reader := 1; reader < shape.Nodes; reader++ {
+				slow, other := s.groupAt(0), s.groupAt(1)
+				disk := s.Machines[0].Disk
+				disk.OnSync = func() { s.sleep(100 * time.Millisecond) }
+				wait := s.meanwhile(func() { s.put(0, slow.Key, 1) })
+				s.sleep(5 * time.Millisecond)
+				s.put(1, other.Key, 1)
+				s.expect(reader, strong, 1, slow.Key)
+				disk.OnSync = nil
+				wait()
+			}
 		})
 	}
 }
