@@ -209,7 +209,10 @@ func attack(ctx context.Context, c *cluster, plan *nemesis.Plan, config workload
 	}
 	config.Heal = func() error {
 		relent()
-		return errors.Join(attacker.Wait(), driver.Heal(ctx))
+		if err := errors.Join(attacker.Wait(), driver.Heal(ctx)); err != nil {
+			return err
+		}
+		return awaitNoLocks(ctx, c.addrs[0])
 	}
 	h, err := workload.Run(ctx, sched.Real{}, config)
 	if h != nil {

@@ -35,6 +35,7 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 
 	gauge("node_info", "Always 1.", 1, prometheus.Labels{"version": r.Version, "cluster_id": catalog.Cluster.String(), "node_id": m.host.Endpoint.ID().String()})
 	gauge("awake_groups", "Groups in memory.", float64(r.AwakeGroups), nil)
+	gauge("locks", "Parts of transactions that are prepared and not yet resolved.", float64(r.Locks), nil)
 	counter("wakes", "Times that a group was woken.", r.Wakes, nil)
 	counter("elections", "Times that this node stood for election in a group.", r.Elections, nil)
 	counter("syncs", "Syncs of the store.", r.Syncs, nil)

@@ -15,6 +15,8 @@ type Figures struct {
 	Version       string
 	UptimeSeconds float64
 	AwakeGroups   int64
+	// Locks counts the parts of transactions that are prepared here, and not yet resolved.
+	Locks int
 
 	Wakes, Elections, Syncs, SnapshotsInstalled int64
 	CommitsDelayed, CommitsRefused, Conflicts   int64
@@ -58,6 +60,7 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 	trouble := counters.Hot.Total()
 	r := Report{Catalog: catalog.Version, Backlogs: map[peer.NodeID]raftgroup.Backlog{}, Figures: Figures{
 		Version: version.String(), UptimeSeconds: (m.host.Sched.Now() - m.started).Seconds(), AwakeGroups: counters.Awake.Load(),
+		Locks: len(m.replica.Locks()),
 		Wakes: counters.Wakes.Load(), Elections: counters.Campaigns.Load(), Syncs: counters.Syncs.Load(), SnapshotsInstalled: counters.Installs.Load(),
 		CommitsDelayed: trouble[hotspot.Delayed], CommitsRefused: trouble[hotspot.Refused], Conflicts: trouble[hotspot.Conflicted],
 		Requests: m.Traffic.read(),

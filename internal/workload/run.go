@@ -39,7 +39,8 @@ type Config struct {
 	// Started is called once every node has committed something, with the scheduler's
 	// time from which the history counts. Faults should begin then. It must not block.
 	Started func(origin time.Duration)
-	// Heal is called once the clients have stopped. It must end every fault, and may block.
+	// Heal is called once the clients have stopped. It must end every fault, and then wait until
+	// no lock is left: under one, a new root may hide whose key no client was told.
 	Heal func() error
 }
 

@@ -131,19 +131,35 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 		},
 		Heal: func() error {
 			nemesis.Stop()
-			for _, m := range c.Machines {
-				m.Disk.OnSync = nil
-			}
-			c.World.Sleep(100 * time.Millisecond) // A crash may have been scheduled already.
-			if err := c.Heal(); err != nil || !c.Shape.Churn {
+			if err := c.endFaults(); err != nil {
 				return err
 			}
-			c.replaceLeavers()
-			// The last reads need every machine's node to be a member.
-			if err := c.Eventually(2*time.Minute, c.Placed); err != nil {
-				return fmt.Errorf("the moves did not end: %w", err)
-			}
-			return c.Heal()
+			return c.Eventually(30*time.Second, c.unlocked)
 		},
 	})
+}
+
+func (c *Cluster) endFaults() error {
+	for _, m := range c.Machines {
+		m.Disk.OnSync = nil
+	}
+	c.World.Sleep(100 * time.Millisecond) // A crash may have been scheduled already.
+	if err := c.Heal(); err != nil || !c.Shape.Churn {
+		return err
+	}
+	c.replaceLeavers()
+	// The last reads need every machine's node to be a member.
+	if err := c.Eventually(2*time.Minute, c.Placed); err != nil {
+		return fmt.Errorf("the moves did not end: %w", err)
+	}
+	return c.Heal()
+}
+
+func (c *Cluster) unlocked() error {
+	for i, m := range c.Machines {
+		if m.Node != nil && len(m.Node.Replica.Locks()) > 0 {
+			return fmt.Errorf("node %d still has a lock", i)
+		}
+	}
+	return nil
 }
