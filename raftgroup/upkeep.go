@@ -34,7 +34,7 @@ func (h *Host) dueAt() time.Duration {
 	switch {
 	case len(h.awake)+len(h.proposals.order)+len(h.reads.order)+len(h.transfers.incoming) > 0:
 	case h.owesAnyone():
-		wakeAt += debtInterval
+		wakeAt += sched.ToNext(debtInterval, wakeAt)
 	case h.spares.count > 0:
 		wakeAt += spareTime
 	default:

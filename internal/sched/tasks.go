@@ -43,10 +43,14 @@ func (t *Tasks) Go(task func(ctx context.Context)) bool {
 	return true
 }
 
-// Every runs step again and again, pausing between runs, until Stop.
-func (t *Tasks) Every(pause time.Duration, step func(ctx context.Context)) {
+// ToNext returns the time from now to the next multiple of period. Timers that
+// keep to those share their wakings, which are most of what an idle node costs.
+func ToNext(period, now time.Duration) time.Duration { return period - now%period }
+
+// Every runs step at each multiple of period, skipping those that it overruns, until Stop.
+func (t *Tasks) Every(period time.Duration, step func(ctx context.Context)) {
 	t.Go(func(ctx context.Context) {
-		for Sleep(ctx, t.sched, pause) == nil {
+		for Sleep(ctx, t.sched, ToNext(period, t.sched.Now())) == nil {
 			step(ctx)
 		}
 	})

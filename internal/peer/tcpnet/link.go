@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/sched"
 )
 
 const (
@@ -132,6 +133,9 @@ func (l *link) connect() *conn {
 			return c
 		}
 		wait := l.redial
+		if wait == maxRedial {
+			wait = sched.ToNext(maxRedial, sched.Real{}.Now())
+		}
 		if l.remote.address() == "" {
 			wait = maxRedial // a handshake may be about to supply one
 		}
