@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// rowCache holds the latest values of records and entities that were read
+// rowCache holds the latest values of records and entities that were used
 // lately. Finding a row in Pebble means a search of the memtable and of each
 // level, and one strong read needs several rows.
 //
@@ -20,31 +20,23 @@ type rowCache struct {
 	// commitMu orders the commits. committed is the last that has taken effect.
 	commitMu  sync.Mutex
 	committed atomic.Uint64
-	// halfBytes is the size at which a shard's young rows become its old ones, and the old ones go.
-	halfBytes int
-	shards    [256]cacheShard
+	shards    [cacheShards]cacheShard
 }
+
+const cacheShards = 256
 
 type cacheShard struct {
 	mu sync.Mutex
-	// young and old are by the hash of the key. Of two keys with one hash, only one is kept.
-	young, old map[uint64]cachedRow
-	youngBytes int
+	rowTable
 	// written is the last commit that wrote any of the shard's keys.
 	written uint64
 }
 
-type cachedRow struct {
-	row
-	since uint64
-}
-
-// cachedRowOverhead is roughly what the map and the headers take for each row.
-const cachedRowOverhead = 96
-
 func newRowCache(size int) *rowCache {
 	c := &rowCache{seed: maphash.MakeSeed()}
-	c.halfBytes = size / len(c.shards) / 2
+	for i := range c.shards {
+		c.shards[i].limit = size / cacheShards
+	}
 	return c
 }
 
@@ -61,18 +53,8 @@ func overlapsCached(lower, upper []byte) bool {
 
 func (c *rowCache) locate(key []byte) (s *cacheShard, hash uint64) {
 	hash = maphash.Bytes(c.seed, key)
-	return &c.shards[hash%uint64(len(c.shards))], hash
+	return &c.shards[hash%cacheShards], hash / cacheShards
 }
-
-func (c *rowCache) add(s *cacheShard, hash uint64, r cachedRow) {
-	size := cap(r.row) + cachedRowOverhead
-	if s.youngBytes += size; s.young == nil || s.youngBytes > c.halfBytes {
-		s.young, s.old, s.youngBytes = map[uint64]cachedRow{}, s.young, size
-	}
-	s.young[hash] = r
-}
-
-func (c *rowCache) fits(key, value []byte) bool { return len(key)+len(value) <= c.halfBytes/4 }
 
 // get returns a row for a reader that sees every commit up to seen. load reads it from the store.
 func (c *rowCache) get(key []byte, seen uint64, load func([]byte) (row, error)) ([]byte, bool, error) {
@@ -82,46 +64,35 @@ func (c *rowCache) get(key []byte, seen uint64, load func([]byte) (row, error)) 
 	}
 	s, hash := c.locate(key)
 	s.mu.Lock()
-	kept, taken := s.young[hash]
-	if !taken {
-		if kept, taken = s.old[hash]; taken {
-			delete(s.old, hash)
-			c.add(s, hash, kept)
-		}
-	}
+	kept := s.use(hash, key)
 	s.mu.Unlock()
-	if taken && kept.since <= seen && bytes.Equal(kept.row, key) {
+	if kept.row != nil && kept.since <= seen {
 		return kept.value(), true, nil
 	}
 
 	r, err := load(key)
-	if r != nil && !taken && c.fits(key, r.value()) {
+	if r != nil && kept.row == nil && s.fits(cap(r)) {
 		s.mu.Lock()
 		if s.written <= seen {
-			c.add(s, hash, cachedRow{r, seen})
+			s.remove(hash, key) // Another reader may have brought it meanwhile.
+			s.add(hash, cachedRow{r, seen}, true)
 		}
 		s.mu.Unlock()
 	}
 	return r.value(), r != nil, err
 }
 
-// write tells the cache of a row that a commit is about to set or delete.
-// A row that is not cached stays out, so that a stream of inserts evicts nothing.
+// write tells the cache of a row that a commit is about to set or delete. What is written is
+// often read next, but a stream of inserts must evict nothing, and should not fill the heap.
+// So a row that nobody has read gets in only while the cache is mostly empty.
 func (c *rowCache) write(commit uint64, key, value []byte, deletes bool) {
 	s, hash := c.locate(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.written = commit
-	delete(s.old, hash)
-	switch kept, taken := s.young[hash]; {
-	case !taken:
-	case deletes || !c.fits(key, value):
-		delete(s.young, hash)
-	default:
-		s.young[hash] = cachedRow{newRow(key, value), commit}
-		if s.youngBytes += len(key) + len(value) - cap(kept.row); s.youngBytes > c.halfBytes {
-			s.young, s.old, s.youngBytes = nil, s.young, 0
-		}
+	kept, used := s.remove(hash, key)
+	if !deletes && s.fits(len(key)+len(value)) && (kept || s.mostlyEmpty(hash)) {
+		s.add(hash, cachedRow{newRow(key, value), commit}, used)
 	}
 }
 
@@ -130,7 +101,7 @@ func (c *rowCache) clear(commit uint64) {
 	for i := range c.shards {
 		s := &c.shards[i]
 		s.mu.Lock()
-		s.young, s.old, s.youngBytes, s.written = nil, nil, 0, commit
+		s.sets, s.bytes, s.written = nil, 0, commit
 		s.mu.Unlock()
 	}
 }
