@@ -11,12 +11,12 @@ import (
 	"github.com/kindred-db/kindred/internal/wire"
 )
 
-// HeartbeatInterval is the pause between heartbeats to each peer.
-const HeartbeatInterval = 50 * time.Millisecond
+// HeartbeatInterval is the pause between heartbeats to each peer. They are most of what an idle node does.
+const HeartbeatInterval = 100 * time.Millisecond
 
 // missedBeats is how many of our own beats may pass in silence before a peer is
 // down. Counting beats, not time, keeps a stalled node from blaming its peers.
-const missedBeats = 6
+const missedBeats = 3
 
 // Vitals are the facts that a node repeats in every heartbeat.
 type Vitals struct {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"sync/atomic"
-	"time"
 
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/kv"
@@ -14,7 +13,7 @@ import (
 )
 
 const (
-	spacePoll = 250 * time.Millisecond
+	spacePoll = 2 * peer.HeartbeatInterval
 	// maxReserve is the space kept for work under way: commits, flushes and compactions.
 	maxReserve = 512 << 20
 )

@@ -24,7 +24,7 @@ const (
 	burstGap = 20 * time.Microsecond
 
 	minRedial = 10 * time.Millisecond
-	maxRedial = 150 * time.Millisecond
+	maxRedial = 2 * peer.HeartbeatInterval
 
 	// GreetingTime is how long a new node may have to wait to be dialled by those who knew an earlier one at its address.
 	GreetingTime = 2 * maxRedial
