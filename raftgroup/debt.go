@@ -33,7 +33,7 @@ const (
 
 func (all *outboxes) notify(group ID, s *slot, to Seat, kind notice, applied Position) {
 	o := all.beginLazily(s.Node(to), peer.Replication, itemNotice)
-	o.frame = appendPosition(append(appendAddress(o.frame, group, s), byte(kind)), applied)
+	o.items = appendPosition(append(appendAddress(o.items, group, s), byte(kind)), applied)
 }
 
 func (h *Host) announce(g *group) {
@@ -176,7 +176,7 @@ func (h *Host) owesAnyone() bool {
 
 // sweepDebts asks live seats about some of the groups in which they may be behind.
 func (h *Host) sweepDebts() {
-	if h.now < h.sweepAt {
+	if h.now < h.sweepAt || !h.owesAnyone() {
 		return
 	}
 	h.flush()

@@ -25,6 +25,8 @@ const (
 	lazyDelay = 2 * time.Millisecond
 	// fullFrame is the size at which a frame is closed and another begun.
 	fullFrame = 1 << 20
+	// keptBuffer is the most that an empty outbox holds on to.
+	keptBuffer = 512 << 10
 )
 
 // outbox is the frames being built for one peer on one lane.
@@ -32,12 +34,10 @@ type outbox struct {
 	to   peer.NodeID
 	lane peer.Lane
 	full [][]byte
-	// frame is appended to by whoever called begin.
-	frame []byte
-	// sizeHint is the size of the last frame sent.
-	sizeHint int
-	urgent   bool
-	sendBy   time.Duration
+	// items is appended to by whoever called begin. It is reused, so that a frame costs one allocation of its own size.
+	items  []byte
+	urgent bool
+	sendBy time.Duration
 }
 
 type outboxes []*outbox
@@ -64,35 +64,39 @@ func (all *outboxes) begin(to peer.NodeID, lane peer.Lane, kind item) *outbox {
 func (all *outboxes) beginLazily(to peer.NodeID, lane peer.Lane, kind item) *outbox {
 	o := all.find(to, lane)
 	o.makeRoom()
-	o.frame = append(o.frame, byte(kind))
+	o.items = append(o.items, byte(kind))
 	return o
 }
 
 func (o *outbox) makeRoom() {
-	if len(o.frame) > fullFrame {
-		o.full, o.frame = append(o.full, o.frame), nil
+	if len(o.items) > fullFrame {
+		o.full = append(o.full, o.closeFrame())
 	}
-	if o.frame == nil {
-		o.frame = peer.NewFrame(min(o.sizeHint, fullFrame) + 256)
+}
+
+func (o *outbox) closeFrame() []byte {
+	frame := append(peer.NewFrame(len(o.items)), o.items...)
+	if o.items = o.items[:0]; cap(o.items) > keptBuffer {
+		o.items = nil
 	}
+	return frame
 }
 
 // take moves another set's items to the end of this one's.
 func (all *outboxes) take(other *outboxes) {
-	header := len(peer.NewFrame(0))
 	for _, from := range *other {
 		o := all.find(from.to, from.lane)
-		for _, frame := range append(from.full, from.frame) {
-			o.makeRoom()
-			o.frame = append(o.frame, frame[header:]...)
+		if len(from.full) > 0 && len(o.items) > 0 {
+			o.full = append(o.full, o.closeFrame())
 		}
-		o.urgent = o.urgent || from.urgent
+		o.makeRoom()
+		o.full, o.items, o.urgent = append(o.full, from.full...), append(o.items, from.items...), o.urgent || from.urgent
 	}
 }
 
 func (h *Host) sendFrames() {
 	for _, o := range h.outboxes {
-		if o.frame == nil {
+		if len(o.items) == 0 {
 			continue
 		}
 		if o.sendBy == 0 {
@@ -102,8 +106,8 @@ func (h *Host) sendFrames() {
 			for _, frame := range o.full {
 				h.Endpoint.SendGroups(o.to, o.lane, frame)
 			}
-			h.Endpoint.SendGroups(o.to, o.lane, o.frame)
-			*o = outbox{to: o.to, lane: o.lane, sizeHint: len(o.frame)}
+			h.Endpoint.SendGroups(o.to, o.lane, o.closeFrame())
+			o.full, o.urgent, o.sendBy = nil, false, 0
 		}
 	}
 }

@@ -54,8 +54,8 @@ func (h *Host) answer(sub *submission, a answer) {
 		return
 	}
 	o := h.outboxes.begin(sub.origin, peer.Calls, itemAnswer)
-	b := append(wire.AppendUint(o.frame, a.id), byte(a.verdict), byte(a.lead))
-	o.frame = wire.AppendBytes(appendPosition(b, a.position), a.result)
+	b := append(wire.AppendUint(o.items, a.id), byte(a.verdict), byte(a.lead))
+	o.items = wire.AppendBytes(appendPosition(b, a.position), a.result)
 }
 
 func (h *Host) onSubmission(from peer.NodeID, r *wire.Reader) {

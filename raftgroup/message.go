@@ -36,7 +36,7 @@ func (h *Host) sendRaft(g *group, m *raftpb.Message) {
 		return
 	}
 	o := h.outboxes.begin(g.slot.Node(to), peer.Replication, itemRaft)
-	b := wire.AppendUint(appendAddress(o.frame, g.id, g.slot), uint64(m.GetType()))
+	b := wire.AppendUint(appendAddress(o.items, g.id, g.slot), uint64(m.GetType()))
 	b = wire.AppendUint(wire.AppendUint(b, m.GetTerm()), m.GetLogTerm())
 	for _, index := range [...]uint64{m.GetIndex(), m.GetCommit(), m.GetRejectHint()} {
 		b = wire.AppendUint(b, n.unshift(index))
@@ -45,7 +45,7 @@ func (h *Host) sendRaft(g *group, m *raftpb.Message) {
 	for _, e := range m.GetEntries() {
 		b = wire.AppendBytes(wire.AppendUint(b, e.GetTerm()), e.GetData())
 	}
-	o.frame = b
+	o.items = b
 }
 
 func (h *Host) onRaft(from peer.NodeID, r *wire.Reader) {

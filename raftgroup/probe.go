@@ -97,11 +97,11 @@ func (h *Host) probe(r *read) {
 	}
 	for _, q := range wave {
 		o := h.outboxes.begin(q.node, peer.Replication, itemProbe)
-		b := wire.AppendUint(wire.AppendBool(wire.AppendUint(o.frame, r.id), r.at != 0), len(q.groups))
+		b := wire.AppendUint(wire.AppendBool(wire.AppendUint(o.items, r.id), r.at != 0), len(q.groups))
 		for _, i := range q.groups {
 			b = appendAddress(wire.AppendUint(b, i), r.groups[i].id, r.groups[i].slot)
 		}
-		o.frame = b
+		o.items = b
 	}
 	r.unanswered, r.retryAt = len(wave), h.now+h.retryTime(r.waves-1)
 	r.waves++
@@ -142,7 +142,7 @@ func (h *Host) onProbe(from peer.NodeID, r *wire.Reader) {
 		}
 	}
 	o := frames.begin(from, peer.Replication, itemProbeReply)
-	b := wire.AppendUint(wire.AppendUint(wire.AppendUint(wire.AppendUint(o.frame, id), clock), h.layoutVersion), count)
+	b := wire.AppendUint(wire.AppendUint(wire.AppendUint(wire.AppendUint(o.items, id), clock), h.layoutVersion), count)
 	for range count {
 		i, to := r.Uint(), readAddress(r)
 		var answer report
@@ -153,7 +153,7 @@ func (h *Host) onProbe(from peer.NodeID, r *wire.Reader) {
 		b = wire.AppendUint(wire.AppendUint(wire.AppendUint(b, i), to.epoch), answer.term)
 		b = appendPosition(appendPosition(wire.AppendBool(append(b, byte(answer.lead)), answer.leads), answer.last), answer.applied)
 	}
-	o.frame = b
+	o.items = b
 }
 
 func (h *Host) onProbeReply(from peer.NodeID, in *wire.Reader) {

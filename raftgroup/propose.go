@@ -144,8 +144,8 @@ func (h *Host) dispatch(p *Proposal, seat Seat) {
 		return
 	}
 	o := h.outboxes.begin(node, peer.Calls, itemSubmission)
-	b := append(wire.AppendUint(appendAddress(o.frame, p.Group, s), sub.id), byte(sub.turn))
-	o.frame = wire.AppendBytes(wire.AppendBool(wire.AppendBool(b, sub.insist), sub.resent), sub.command)
+	b := append(wire.AppendUint(appendAddress(o.items, p.Group, s), sub.id), byte(sub.turn))
+	o.items = wire.AppendBytes(wire.AppendBool(wire.AppendBool(b, sub.insist), sub.resent), sub.command)
 }
 
 func (h *Host) onAnswer(from peer.NodeID, r *wire.Reader) {

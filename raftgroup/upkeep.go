@@ -41,7 +41,7 @@ func (h *Host) dueAt() time.Duration {
 		wakeAt = sched.Forever
 	}
 	for _, o := range h.outboxes {
-		if o.frame != nil {
+		if len(o.items) > 0 {
 			wakeAt = min(wakeAt, o.sendBy)
 		}
 	}
