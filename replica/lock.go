@@ -162,6 +162,16 @@ func (r *Replica) Locks() []*Lock {
 	return all
 }
 
+// LockCount returns how many locks this node holds.
+func (r *Replica) LockCount() (count int) {
+	r.locks.mu.Lock()
+	defer r.locks.mu.Unlock()
+	for _, held := range r.locks.byGroup {
+		count += len(held)
+	}
+	return count
+}
+
 // LocksOf returns the locks on one group.
 func (r *Replica) LocksOf(group entity.Key) []*Lock { return r.locks.of(group) }
 

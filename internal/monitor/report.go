@@ -60,7 +60,7 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 	trouble := counters.Hot.Total()
 	r := Report{Catalog: catalog.Version, Backlogs: map[peer.NodeID]raftgroup.Backlog{}, Figures: Figures{
 		Version: version.String(), UptimeSeconds: (m.host.Sched.Now() - m.started).Seconds(), AwakeGroups: counters.Awake.Load(),
-		Locks: len(m.replica.Locks()),
+		Locks: m.replica.LockCount(),
 		Wakes: counters.Wakes.Load(), Elections: counters.Campaigns.Load(), Syncs: counters.Syncs.Load(), SnapshotsInstalled: counters.Installs.Load(),
 		CommitsDelayed: trouble[hotspot.Delayed], CommitsRefused: trouble[hotspot.Refused], Conflicts: trouble[hotspot.Conflicted],
 		Requests: m.Traffic.read(),

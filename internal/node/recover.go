@@ -51,7 +51,7 @@ func Recover(wreck *placement.Wreck, stores []kv.Engine, s sched.Scheduler) (fou
 	if found.Groups, err = salvage.Run(wreck.Remains); err != nil {
 		return found, err
 	}
-	found.Locks = len(machine.Locks())
+	found.Locks = machine.LockCount()
 	for _, store := range stores[1:] {
 		if err := copyRows(first, store); err != nil {
 			return found, err

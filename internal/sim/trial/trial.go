@@ -157,7 +157,7 @@ func (c *Cluster) endFaults() error {
 
 func (c *Cluster) unlocked() error {
 	for i, m := range c.Machines {
-		if m.Node != nil && len(m.Node.Replica.Locks()) > 0 {
+		if m.Node != nil && m.Node.Replica.LockCount() > 0 {
 			return fmt.Errorf("node %d still has a lock", i)
 		}
 	}
