@@ -11,10 +11,11 @@ import (
 // miss has to look in the memtable and in each level.
 //
 // It is a Bloom filter of fixed size, so it only gets less useful as a store
-// grows. It is built, by a scan, only for a store that has had many misses.
+// grows. It is built by a scan, once misses have cost about as much as that will.
 type recordFilter struct {
 	seed   maphash.Seed
-	misses atomic.Int64
+	misses atomic.Uint64
+	begun  atomic.Bool
 	// words is set before the scan begins, and complete once it has ended.
 	words    atomic.Pointer[[filterWords]atomic.Uint64]
 	complete atomic.Bool
@@ -24,7 +25,9 @@ type recordFilter struct {
 
 const (
 	filterWords = 1 << 20
-	filterAfter = 5000
+	// Every so many misses, they are weighed against the scan. One miss costs as much as scanning missBytes of tables.
+	missesPerLook = 5000
+	missBytes     = 1 << 10
 )
 
 // place puts all of a key's bits in one word, so that a test costs one cache miss.
@@ -56,7 +59,12 @@ func (f *recordFilter) lacks(key []byte) bool {
 // missedRecord counts a search that the filter would have saved.
 func (p *Pebble) missedRecord() {
 	f := &p.records
-	if f.misses.Add(1) != filterAfter {
+	misses := f.misses.Add(1)
+	if misses%missesPerLook != 0 {
+		return
+	}
+	lower, upper := Records.Key(""), (Records + 1).Key("")
+	if stored, err := p.db.EstimateDiskUsage(lower, upper); err != nil || stored > misses*missBytes || f.begun.Swap(true) {
 		return
 	}
 	f.building.Go(func() {
@@ -64,7 +72,7 @@ func (p *Pebble) missedRecord() {
 		p.rows.commitMu.Lock()
 		f.words.Store(new([filterWords]atomic.Uint64))
 		p.rows.commitMu.Unlock()
-		it := p.Iter(Records.Key(""), (Records + 1).Key(""))
+		it := p.Iter(lower, upper)
 		more := it.First()
 		for ; more && !f.closing.Load(); more = it.Next() {
 			f.add(it.Key())
