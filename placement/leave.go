@@ -74,7 +74,8 @@ func (c *Catalog) leave(name string, how Departure, nodes survey) (Leaving, erro
 	}
 	switch {
 	case how == Stay:
-		n.Leaving = false
+		// A removal is what made it dead. If it is also overdue, the steward says so again.
+		n.Leaving, n.Dead = false, n.Dead && !n.Leaving
 		return Leaving{Node: *n, Seats: c.SeatsOf(n.ID)}, nil
 	case how != Drain && how != Remove:
 		return Leaving{}, fault.Invalidf("a node can drain, remove or stay, not %.40q", how)

@@ -116,6 +116,21 @@ func TestNodeThatADrainCountsOnCannotLeave(t *testing.T) {
 	}
 }
 
+func TestRemovalThatIsCalledOffRebuildsNothingUntilTheNodeIsOverdue(t *testing.T) {
+	c, nodes := founded(4, 3), survey{1: down}
+	for _, how := range []Departure{Remove, Stay} {
+		if _, err := c.leave(c.Nodes[0].ID.String(), how, nodes); err != nil {
+			t.Fatal(err)
+		}
+		if c.tend(nodes); (len(c.Moves) > 0) != (how == Remove) {
+			t.Fatalf("after %s, %d moves are planned", how, len(c.Moves))
+		}
+	}
+	if c.tend(survey{1: overdue}); len(c.Moves) == 0 {
+		t.Error("no move is planned for a node that is overdue")
+	}
+}
+
 func TestNodeDrainedAsItJoinsClaimsNoSeat(t *testing.T) {
 	for _, factor := range []int{1, 3} {
 		c := founded(3, factor)
