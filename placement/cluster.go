@@ -64,8 +64,6 @@ type Cluster struct {
 	tasks    *sched.Tasks
 	wake     sched.Signal
 	began    time.Duration
-	// stored is the catalog that the node started with. One that is offered since must be synced before it is adopted.
-	stored *Catalog
 
 	mu sync.Mutex
 	// offered is the newest catalog heard of. Only the watcher adopts it.
@@ -109,7 +107,7 @@ func putDurably(engine kv.Engine, key, value []byte) error {
 
 // New returns a cluster that starts from the stored catalog, if any. Call it before the endpoint starts.
 func New(c Config, stored *Catalog) *Cluster {
-	cl := &Cluster{Config: c, tasks: sched.NewTasks(c.Sched), wake: c.Sched.NewSignal(), began: c.Sched.Now(), stored: stored, offered: stored}
+	cl := &Cluster{Config: c, tasks: sched.NewTasks(c.Sched), wake: c.Sched.NewSignal(), began: c.Sched.Now(), offered: stored}
 	c.Endpoint.OnChange(cl.wake.Notify)
 	fetchCall.Serve(c.Endpoint, func(context.Context, peer.NodeID, struct{}) (*Catalog, error) { return cl.Catalog(), nil })
 	pledgeCall.Serve(c.Endpoint, cl.pledge)
@@ -118,9 +116,10 @@ func New(c Config, stored *Catalog) *Cluster {
 	return cl
 }
 
-// Start adopts the stored catalog, or else sets about founding or joining a cluster.
-func (cl *Cluster) Start() error {
-	if stored := cl.stored; stored != nil {
+// Start adopts the stored catalog that New was given, or else sets about founding or joining a cluster.
+// One that has been offered since is left to the watcher, which syncs it first.
+func (cl *Cluster) Start(stored *Catalog) error {
+	if stored != nil {
 		if err := cl.checkStanding(stored); err != nil {
 			return err
 		}
@@ -184,7 +183,8 @@ var ErrUnchanged = errors.New("the catalog needs no change")
 
 // Update changes the catalog, and returns it once it is in force here. change
 // gets a private copy of the latest one, with its version already raised, and is
-// run again if a rival came first.
+// run again if a rival came first. If it returns ErrUnchanged it must have left
+// the copy alone, since this node may then adopt that.
 func (cl *Cluster) Update(ctx context.Context, change func(*Catalog) error) (*Catalog, error) {
 	register := cl.register.Load()
 	if register == nil || cl.Catalog() == nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
 )
 
 const (
@@ -34,7 +35,7 @@ func (cl *Cluster) steward() func(context.Context) {
 		}
 		ids := catalog.NodeIDs()
 		// A node that is cut off itself learns nothing of how long others have been dead.
-		cutOff := !catalog.Slots[0].HasMajority(cl.Endpoint.Up) && catalog.Factor > 1
+		cutOff := !catalog.Slots[raftgroup.SystemSlot].HasMajority(cl.Endpoint.Up) && catalog.Factor > 1
 		for _, id := range ids {
 			if _, known := heardAt[id]; !known || cutOff || cl.Endpoint.Up(id) {
 				heardAt[id] = now

@@ -104,7 +104,7 @@ func Start(c Config) (*Node, error) {
 	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
 	n.Monitor = monitor.New(n.Cluster, n.Replica)
 	if err = n.Endpoint.Start(); err == nil {
-		err = n.Cluster.Start()
+		err = n.Cluster.Start(stored)
 	}
 	if err != nil {
 		return nil, errors.Join(err, n.Stop())
