@@ -84,6 +84,9 @@ func TestRules(t *testing.T) {
 		},
 		history.Global: {
 			{"stale, and part of a transaction", "1 2 write ok >x@t=1,1; 3 4 txn ok >x@t=2,2 >y@t=3,3; 5 6 query ok <x@t=1,1 <y@t=3,3; 7 8 write ok >y", "x@t=2,2 y", "", 0},
+			{"a stale result under its old tag", "1 2 write ok >x@t=1,1; 3 4 write ok >x@u=2,2; 5 6 query ok ?t <x@t=1,1", "x@u=2,2", "", 0},
+			{"a new version under its old tag", "1 2 write ok >x@t=1,1; 3 4 write ok >x@u=2,2; 5 6 query ok ?t <x@u=2,2", "x@u=2,2", "wrong result", 1},
+			{"one entity twice", "1 2 write ok >x@t=1,1; 3 4 query ok ?t <x@t=1,1 <x@t=1,1", "x@t=1,1", "wrong result", 1},
 			{"torn values", "1 2 write ok >x@t=1,1; 3 4 write ok >x@t=2,2; 5 6 query ok <x@t=2,1", "x@t=2,2", "torn entity", 2},
 			{"torn tag", "1 2 write ok >x@t=1,1; 5 6 query ok <x@u=1,1", "x@t=1,1", "torn entity", 2},
 			{"uncommitted", "1 4 txn failed >x=1,1; 2 3 query ok <x=1,1", "x", "uncommitted read", 2},

@@ -1,6 +1,9 @@
 package check
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // graph lists the edges that leave each vertex.
 type graph [][]edge
@@ -21,7 +24,7 @@ func (g graph) add(from, to int, reason, key string) {
 
 // components returns the strongly connected components that hold a cycle, by Tarjan's algorithm.
 func (g graph) components() [][]int {
-	const finished = int(^uint(0) >> 1)
+	const finished = math.MaxInt
 	type frame struct{ vertex, order, nextEdge int }
 	var components [][]int
 	var calls []frame

@@ -62,6 +62,27 @@ func readsWereWritten(c *checker) {
 	}
 }
 
+// resultsMatchQueries demands that a query by tag, however stale, returns only entities
+// that have the tag, and each once. Otherwise its index rows and entities are of different times.
+func resultsMatchQueries(c *checker) {
+	for op := range c.ops {
+		if op.Tag == "" {
+			continue
+		}
+		returned := map[string]bool{}
+		for _, e := range op.Reads {
+			switch {
+			case !e.Exists():
+			case e.Tag != op.Tag:
+				c.report("wrong result", by(op).on(e.Key), "a query by the tag %s returned %s", op.Tag, e)
+			case returned[e.Key]:
+				c.report("wrong result", by(op).on(e.Key), "a query returned %s twice", e.Key)
+			}
+			returned[e.Key] = true
+		}
+	}
+}
+
 // insertsLast is for entities that are written once: from the moment that one is
 // acknowledged or seen, no strong read misses it.
 func insertsLast(c *checker) {
