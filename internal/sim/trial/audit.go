@@ -11,10 +11,11 @@ import (
 	"github.com/kindred-db/kindred/internal/index"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/raftgroup"
+	"github.com/kindred-db/kindred/replica"
 )
 
 // Settle waits until a healthy cluster, left alone, has nothing left to do, and
-// then checks that its replicas are equal and their indexes true.
+// then checks that its replicas are equal, and their indexes and counters true.
 func (c *Cluster) Settle() error {
 	if err := c.Eventually(2*time.Minute, c.atRest); err != nil {
 		return fmt.Errorf("the cluster did not come to rest: %w", err)
@@ -132,4 +133,42 @@ func indexRows(from kv.Reader) (rows []string) {
 		})
 	}
 	return rows
+}
+
+// trueUsage checks each node's counters against the rows that it holds.
+func (c *Cluster) trueUsage() error {
+	for i, m := range c.Machines {
+		if m.Node == nil {
+			continue
+		}
+		var counted, held replica.Usage
+		measure := func(space kv.Space, rows, bytes *int64) error {
+			return kv.Scan(m.Disk, space.Key(""), func(key, value []byte) error {
+				if key[1] == 0 {
+					return nil // It is the cluster's own.
+				}
+				size := len(key)
+				if space == kv.Entities {
+					stored, err := entity.DecodeStored(value)
+					if err != nil {
+						return err
+					}
+					size += len(stored.Properties) - 1
+				}
+				*rows, *bytes = *rows+1, *bytes+int64(size)
+				return nil
+			})
+		}
+		if err := errors.Join(
+			m.Node.Replica.Usage("", func(_ entity.Partition, _ string, _ int, u replica.Usage) { counted = counted.Plus(u) }),
+			measure(kv.Entities, &held.Entities, &held.EntityBytes), measure(kv.CompositeIndex, &held.CompositeRows, &held.CompositeBytes),
+			measure(kv.KindIndex, &held.BuiltInRows, &held.BuiltInBytes), measure(kv.PropertyIndex, &held.BuiltInRows, &held.BuiltInBytes),
+		); err != nil {
+			return err
+		}
+		if counted != held {
+			return fmt.Errorf("node %d has counted %+v, but holds %+v", i, counted, held)
+		}
+	}
+	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-// churnMembers adds, drains, removes and wipes nodes until ctx ends. Torment's crashes then fall on every step of a move.
+// churnMembers adds, drains, removes and wipes nodes until ctx ends. The crashes of torment then fall on every step of a move.
 func (c *Cluster) churnMembers(ctx context.Context, s sched.Scheduler, report func(fault string, victim int)) {
 	w, most := c.World, len(c.Machines)+2
 	c.rejoin = true

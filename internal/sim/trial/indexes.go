@@ -2,15 +2,12 @@ package trial
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/index"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/sched"
-	"github.com/kindred-db/kindred/replica"
 )
 
 // churnIndexes declares and deletes composite indexes on the workload's data until
@@ -46,42 +43,4 @@ func kindsOn(disk kv.Reader) (kinds []string) {
 		return nil
 	})
 	return kinds
-}
-
-// trueUsage checks each node's counters against the rows that it holds.
-func (c *Cluster) trueUsage() error {
-	for i, m := range c.Machines {
-		if m.Node == nil {
-			continue
-		}
-		var counted, held replica.Usage
-		measure := func(space kv.Space, rows, bytes *int64) error {
-			return kv.Scan(m.Disk, space.Key(""), func(key, value []byte) error {
-				if key[1] == 0 {
-					return nil // It is the cluster's own.
-				}
-				size := len(key)
-				if space == kv.Entities {
-					stored, err := entity.DecodeStored(value)
-					if err != nil {
-						return err
-					}
-					size += len(stored.Properties) - 1
-				}
-				*rows, *bytes = *rows+1, *bytes+int64(size)
-				return nil
-			})
-		}
-		if err := errors.Join(
-			m.Node.Replica.Usage("", func(_ entity.Partition, _ string, _ int, u replica.Usage) { counted = counted.Plus(u) }),
-			measure(kv.Entities, &held.Entities, &held.EntityBytes), measure(kv.CompositeIndex, &held.CompositeRows, &held.CompositeBytes),
-			measure(kv.KindIndex, &held.BuiltInRows, &held.BuiltInBytes), measure(kv.PropertyIndex, &held.BuiltInRows, &held.BuiltInBytes),
-		); err != nil {
-			return err
-		}
-		if counted != held {
-			return fmt.Errorf("node %d has counted %+v, but holds %+v", i, counted, held)
-		}
-	}
-	return nil
 }

@@ -93,8 +93,8 @@ func (c *Cluster) blackout(absent int) {
 	})
 }
 
-// Torment injects and lifts faults until ctx ends, and tells report of each.
-func (c *Cluster) Torment(ctx context.Context, s sched.Scheduler, report func(fault string, victim int)) {
+// torment injects and lifts faults until ctx ends, and tells report of each.
+func (c *Cluster) torment(ctx context.Context, s sched.Scheduler, report func(fault string, victim int)) {
 	w, calm := c.World, c.Network.Weather
 	menu := w.Rand.Perm(len(faults))[:1+w.Rand.IntN(5)]
 	pace := 150 * time.Millisecond << w.Rand.IntN(4)

@@ -126,7 +126,7 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 				if c.Shape.Churn {
 					nemesis.Go(func(ctx context.Context) { c.churnMembers(ctx, p, report) })
 				}
-				c.Torment(ctx, p, report)
+				c.torment(ctx, p, report)
 			})
 		},
 		Heal: func() error {
