@@ -103,9 +103,14 @@ type plainErrors struct {
 
 // Invoke implements grpc.ClientConnInterface.
 func (c plainErrors) Invoke(ctx context.Context, method string, req, reply any, options ...grpc.CallOption) error {
+	ctx, stop := c.target.WhileAlive(ctx)
+	defer stop()
 	err := c.ClientConn.Invoke(ctx, method, req, reply, options...)
 	if err == nil {
 		return nil
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
 	lines := strings.Split(strings.TrimSpace(status.Convert(err).Message()), "\n") // A recommended index has several.
 	for i, line := range lines {

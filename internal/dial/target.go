@@ -84,6 +84,8 @@ func Call[Reply, Request any](ctx context.Context, t Target, method, path string
 	if err != nil {
 		return reply, err
 	}
+	ctx, stop := t.WhileAlive(ctx)
+	defer stop()
 	body, err := t.Stream(ctx, method, path, "application/json", bytes.NewReader(text))
 	if err != nil {
 		return reply, err
