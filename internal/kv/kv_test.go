@@ -203,6 +203,29 @@ func TestRecordFilterHidesNoRecord(t *testing.T) {
 	}
 }
 
+// A few new groups after a restart must not cost a scan of all the old ones.
+func TestRecordFilterWaitsUntilItIsWorthItsScan(t *testing.T) {
+	const worth = 3 * missesPerLook
+	p := mustOpen(t, "d", vfs.NewMem())
+	batch, value, random := p.NewBatch(), make([]byte, missBytes), rand.NewChaCha8([32]byte{})
+	for i := range worth - missesPerLook/2 {
+		_, _ = random.Read(value)
+		batch.Set(Records.Key(fmt.Sprint(i)), value)
+	}
+	if err := errors.Join(batch.Commit(), p.db.Flush()); err != nil {
+		t.Fatal(err)
+	}
+	misses := 0
+	for ; !p.records.begun.Load() && misses <= worth; misses++ {
+		if _, found, err := p.Get(Records.Key("absent")); found || err != nil {
+			t.Fatal(found, err)
+		}
+	}
+	if misses != worth {
+		t.Errorf("the scan waited for %d misses, want %d", misses, worth)
+	}
+}
+
 func TestSyncCoversEarlierBatches(t *testing.T) {
 	fs := vfs.NewCrashableMem()
 	p := mustOpen(t, "/new/dir", fs)
