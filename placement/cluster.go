@@ -110,6 +110,7 @@ func New(c Config, stored *Catalog) *Cluster {
 	cl := &Cluster{Config: c, tasks: sched.NewTasks(c.Sched), wake: c.Sched.NewSignal(), began: c.Sched.Now(), offered: stored}
 	c.Endpoint.OnChange(cl.wake.Notify)
 	fetchCall.Serve(c.Endpoint, func(context.Context, peer.NodeID, struct{}) (*Catalog, error) { return cl.Catalog(), nil })
+	reachesCall.Serve(c.Endpoint, func(_ context.Context, _, id peer.NodeID) (bool, error) { return c.Endpoint.Up(id), nil })
 	pledgeCall.Serve(c.Endpoint, cl.pledge)
 	foundedCall.Serve(c.Endpoint, cl.founded)
 	joinCall.Serve(c.Endpoint, cl.admit)

@@ -78,6 +78,7 @@ func (m *mover) fill(ctx context.Context, c *Catalog) (err error) {
 	const patience = 4
 	places := m.filling(c, false)
 	if len(places) == 0 {
+		m.refusals = 0
 		return nil
 	}
 	spread, cancel := m.Sched.WithTimeout(ctx, callTime)

@@ -5,9 +5,11 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
@@ -50,7 +52,15 @@ func (cl *Cluster) steward() func(context.Context) {
 				nodes[id] = silent
 			}
 		}
-		if first := slices.IndexFunc(ids, nodes.up); cutOff || first < 0 || ids[first] != cl.Endpoint.ID() || (catalog == tended && maps.Equal(nodes, tendedFor)) {
+		if first := slices.IndexFunc(ids, nodes.up); cutOff || first < 0 || ids[first] != cl.Endpoint.ID() {
+			return
+		}
+		for _, n := range catalog.Nodes {
+			if nodes[n.ID] == overdue && !n.Dead && !cl.agreedDown(ctx, n.ID, cl.Endpoint.Live(ids)) {
+				nodes[n.ID] = down
+			}
+		}
+		if catalog == tended && maps.Equal(nodes, tendedFor) {
 			return
 		}
 		tend := func(c *Catalog) error {
@@ -66,6 +76,23 @@ func (cl *Cluster) steward() func(context.Context) {
 			cl.report(catalog, next)
 		}
 	}
+}
+
+var reachesCall = peer.Method[peer.NodeID, bool]{Name: "catalog.reaches", Lane: peer.Calls}
+
+// agreedDown reports whether most of some live nodes say that they cannot reach another. On its
+// own word, a steward would give up a healthy node for one broken link, and that node the steward.
+func (cl *Cluster) agreedDown(ctx context.Context, id peer.NodeID, live []peer.NodeID) bool {
+	ctx, cancel := cl.Sched.WithTimeout(ctx, callTime+2*cl.Endpoint.RoundTrip())
+	defer cancel()
+	var agreeing atomic.Int64
+	_ = sched.Parallel(cl.Sched, len(live), func(i int) error { // A node that does not answer does not agree.
+		if reaches, err := reachesCall.Call(ctx, cl.Endpoint, live[i], id); err == nil && !reaches {
+			agreeing.Add(1)
+		}
+		return nil
+	})
+	return 2*int(agreeing.Load()) > len(live)
 }
 
 func (cl *Cluster) updateSoon(ctx context.Context, change func(*Catalog) error) (*Catalog, error) {

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -62,6 +63,24 @@ func TestDeadNodeIsRebuiltElsewhereAndTakesItsShareOnReturn(t *testing.T) {
 		s.until(time.Minute, "it has seats again", func() bool { return s.Catalog().SeatsOf(dead) > 0 })
 		s.settle()
 		s.expect(3, eventual, 2, keys...)
+	})
+}
+
+// Each end of the link takes itself for the first live member, and so for the steward.
+func TestOneBrokenLinkKillsNoNode(t *testing.T) {
+	play(t, trial.Shape{Nodes: 5, Factor: 3, DeadAfter: 5 * time.Second}, func(s *script) {
+		s.settle()
+		before := s.Catalog()
+		first := before.NodeIDs()[:2]
+		s.drop(func(f sim.Frame) bool {
+			return slices.Contains(first, s.id(f.From)) && slices.Contains(first, s.id(f.To))
+		})
+		s.sleep(15 * time.Second)
+		for i := range s.Machines {
+			if now := s.node(i).Cluster.Catalog(); now.Version != before.Version {
+				s.failf("the catalog changed %d times, and has %d moves", now.Version-before.Version, now.Moving())
+			}
+		}
 	})
 }
 
