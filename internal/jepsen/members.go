@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/nemesis"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/procs"
 	"github.com/kindred-db/kindred/internal/sched"
@@ -71,7 +72,10 @@ func (n localNode) left() bool {
 }
 
 func (n localNode) rejoin(ctx context.Context) error {
-	return errors.Join(n.Wipe(ctx), n.process.Start())
+	if err := errors.Join(n.Wipe(ctx), n.process.Start()); err != nil {
+		return err
+	}
+	return n.Surround(ctx, nemesis.Surroundings{}) // That learns its new ID.
 }
 
 func (n localNode) Invite(ctx context.Context) (err error) {

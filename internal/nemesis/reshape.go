@@ -75,7 +75,8 @@ func (d *Driver) inflict(ctx context.Context, o outbreak, play func() error) err
 	if o.reshaping == nil {
 		return errors.Join(play(), d.Heal(ctx))
 	}
-	if err := errors.Join(d.reshape(ctx, o.member, o.reshaping.begin), play(), d.Heal(ctx)); err != nil {
+	// A wiped node must be back, under its new name, before links to it can be cut.
+	if err := errors.Join(d.reshape(ctx, o.member, o.reshaping.begin), d.Heal(ctx), play(), d.Heal(ctx)); err != nil {
 		return err
 	}
 	settle := func(ctx context.Context, m Member) (bool, error) { return false, m.Settle(ctx) }
