@@ -45,7 +45,10 @@ export async function call(path, body, signal) {
       signal?.throwIfAborted();
       throw new Error(`The node at ${location.host} does not answer.`, { cause: error });
     });
-    const reply = await response.json();
+    const reply = await response.json().catch((error) => {
+      signal?.throwIfAborted();
+      throw new Error(`${location.host} answered ${response.status}, and not as a node does.`, { cause: error });
+    });
     if (response.ok) return reply;
     if (response.status !== 401) throw Object.assign(new Error(reply.error.message), { status: reply.error.status });
     if (token === sessionStorage.getItem(tokenName)) await askForToken(token && reply.error.message);

@@ -80,7 +80,7 @@ export function latestOnly() {
   };
 }
 
-export const count = (n) => n.toLocaleString('en', { maximumFractionDigits: n < 10 ? 1 : 0 });
+export const count = (n) => n.toLocaleString('en', n > 0 && n < 0.1 ? { maximumSignificantDigits: 1 } : { maximumFractionDigits: n < 10 ? 1 : 0 });
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
 
 export function duration(seconds) {
