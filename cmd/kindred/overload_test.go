@@ -22,6 +22,7 @@ import (
 
 var (
 	overloadPhase   = flag.Duration("overload", 0, "measure overload, with phases of this length")
+	overloadRounds  = flag.Int("overload-rounds", 12, "how many times to overload a node with each workload")
 	overloadTimes   = flag.Int("overload-times", 10, "how many times a workload's usual clients to overload a node with")
 	overloadRecords = flag.Int("overload-records", bench.DefaultPreload, "how many records to load first")
 )
@@ -53,9 +54,11 @@ func (s patientStore) Newest(ctx context.Context, limit int) ([]bench.Record, er
 
 // TestOverload sends all the load to one node of three: a workload's usual
 // clients, which saturate it, then many times as many, and then the usual again.
+// A compaction halves the rate for some seconds at any load. So the phases are short and
+// repeated, and each kind has its share of compactions.
 func TestOverload(t *testing.T) {
 	if *overloadPhase == 0 {
-		t.Skip("a measurement; run it with -overload 3s")
+		t.Skip("a measurement; run it with -overload 1s")
 	}
 	ctx := t.Context()
 	binary, err := procs.Build(ctx, t.TempDir())
@@ -71,19 +74,26 @@ func TestOverload(t *testing.T) {
 	workloads, err := bench.Select(bench.Workloads(), []string{"get", "query", "insert", "batch"})
 	noError(t, err)
 
-	const row = "%-8s %8v %10v %10v %6v %10v %10v %10v\n"
-	fmt.Printf(row, "WORKLOAD", "CLIENTS", "USUAL/S", "LOADED/S", "KEPT", "REFUSED", "AFTER/S", "PEAK MIB")
+	const row = "%-8s %8v %8v %6v %6v %8v %9v\n"
+	fmt.Printf(row, "WORKLOAD", "CLIENTS", "USUAL/S", "KEPT", "AFTER", "REFUSED", "PEAK MIB")
 	for _, usual := range workloads {
 		heavy := usual
 		heavy.Clients *= *overloadTimes
-		before, err1 := loaded.Run(ctx, usual, *overloadPhase)
-		during, err2 := loaded.Run(ctx, heavy, *overloadPhase)
-		after, err3 := loaded.Run(ctx, usual, *overloadPhase)
-		noError(t, errors.Join(err1, err2, err3))
-		kept, memory := during.PerSecond()/before.PerSecond(), peakMiB(t, cluster)
-		fmt.Printf(row, usual.Name, heavy.Clients, int(before.PerSecond()), int(during.PerSecond()),
-			fmt.Sprintf("%.0f%%", 100*kept), during.Conflicts, int(after.PerSecond()), memory)
-		if kept < 0.8 || after.PerSecond() < 0.8*before.PerSecond() || memory > 1024 || before.Conflicts+after.Conflicts > 0 {
+		var before, during, after bench.Result
+		phase := func(w bench.Workload, total *bench.Result) {
+			r, err := loaded.Run(ctx, w, *overloadPhase)
+			noError(t, err)
+			total.Operations, total.Conflicts, total.Elapsed = total.Operations+r.Operations, total.Conflicts+r.Conflicts, total.Elapsed+r.Elapsed
+		}
+		for range *overloadRounds {
+			phase(usual, &before)
+			phase(heavy, &during)
+			phase(usual, &after)
+		}
+		kept, recovered, memory := during.PerSecond()/before.PerSecond(), after.PerSecond()/before.PerSecond(), peakMiB(t, cluster)
+		fmt.Printf(row, usual.Name, heavy.Clients, int(before.PerSecond()),
+			fmt.Sprintf("%.0f%%", 100*kept), fmt.Sprintf("%.0f%%", 100*recovered), during.Conflicts, memory)
+		if kept < 0.8 || recovered < 0.8 || memory > 1024 || before.Conflicts+after.Conflicts > 0 {
 			t.Errorf("%s falls short: a node should keep 80%% of its throughput during and after, stay within 1 GiB, and refuse no usual load", usual.Name)
 		}
 	}
