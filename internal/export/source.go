@@ -55,9 +55,6 @@ func (s set) size() (total int64) {
 // any entity is read.
 func Open(path string) (*Source, error) {
 	info, err := os.Stat(path)
-	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("%s: %w", path, pathError.Err)
-	}
 	if err != nil {
 		return nil, err
 	}
