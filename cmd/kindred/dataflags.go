@@ -11,7 +11,8 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/kindred-db/kindred/internal/dial"
@@ -105,7 +106,8 @@ type plainErrors struct {
 func (c plainErrors) Invoke(ctx context.Context, method string, req, reply any, options ...grpc.CallOption) error {
 	ctx, stop := c.target.WhileAlive(ctx)
 	defer stop()
-	err := c.ClientConn.Invoke(ctx, method, req, reply, options...)
+	var reached peer.Peer
+	err := c.ClientConn.Invoke(ctx, method, req, reply, append(options, grpc.Peer(&reached))...)
 	if err == nil {
 		return nil
 	}
@@ -117,7 +119,8 @@ func (c plainErrors) Invoke(ctx context.Context, method string, req, reply any, 
 		lines[i] = printable(line)
 	}
 	message := strings.Join(lines, "\n")
-	if c.GetState() == connectivity.TransientFailure {
+	// The connection's state would not tell: it changes only after the call has failed.
+	if reached.Addr == nil && status.Code(err) == codes.Unavailable {
 		return cmp.Or(c.target.Reachable(ctx), fmt.Errorf("no node answers at %s: %s", c.target, message))
 	}
 	return errors.New(message)
