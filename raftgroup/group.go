@@ -37,6 +37,11 @@ type group struct {
 	campaigns  int
 	campaignAt time.Duration
 	holdUntil  time.Duration
+	// silent has the seats that lacked entries at the last roll call, and have acknowledged none since.
+	silent seatSet
+	// rollCalls counts those in a row that found such a seat.
+	rollCalls  uint8
+	rollCallAt time.Duration
 	// appliedIn is the flush that will show the last applied command.
 	appliedIn uint64
 

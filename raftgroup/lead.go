@@ -94,7 +94,7 @@ func (h *Host) serveWaiting(g *group) bool {
 		return false
 	}
 	if g.leads() {
-		return h.able(g.slot) && h.appendWaiting(g)
+		return h.able(g.slot) && (h.callRoll(g) || h.appendWaiting(g))
 	}
 	if h.leaderElsewhere(g) {
 		g.waiting = slices.DeleteFunc(g.waiting, func(sub *submission) bool {

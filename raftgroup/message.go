@@ -103,6 +103,7 @@ func (h *Host) observe(g *group, m *message) {
 	case raftpb.MsgAppResp:
 		if m.term == g.Term && !m.reject && m.index > g.seatMatched[seat] {
 			g.seatMatched[seat] = m.index
+			g.silent.remove(seat)
 			h.progressed(g)
 		}
 	case raftpb.MsgApp:

@@ -18,11 +18,13 @@ const (
 	debtInterval = 200 * time.Millisecond
 	// spareTime is how long an idle host keeps its spare nodes.
 	spareTime = 10 * time.Second
+	// longestBackoff is how many times the wait for an answer may double.
+	longestBackoff = 4
 )
 
 // retryTime is how long to wait for an answer after some failed attempts.
 func (h *Host) retryTime(attempts int) time.Duration {
-	return (150*time.Millisecond)<<min(max(attempts, 0), 4) + 2*h.Endpoint.RoundTrip()
+	return (150*time.Millisecond)<<min(max(attempts, 0), longestBackoff) + 2*h.Endpoint.RoundTrip()
 }
 
 // electionTime is how long an election should take: two round trips and two syncs.
@@ -158,6 +160,30 @@ func (h *Host) push(g *group) {
 	}
 }
 
+// callRoll resends if a live seat has fallen silent, and reports whether it did. A busy
+// group never stalls, since the other seats commit; and raft, with no heartbeat, would
+// wait for ever for a reply that was lost.
+func (h *Host) callRoll(g *group) bool {
+	if h.now < g.rollCallAt {
+		return false
+	}
+	var lacking seatSet
+	for seat := range g.slot.others {
+		if g.lacks(seat) && h.upFor(g.id, g.slot, seat) {
+			lacking.add(seat)
+		}
+	}
+	missing := g.silent&lacking != 0
+	if missing {
+		g.rollCalls = min(g.rollCalls+1, longestBackoff)
+		h.resend(g)
+	} else {
+		g.rollCalls = 0
+	}
+	g.silent, g.rollCallAt = lacking, h.now+h.retryTime(int(g.rollCalls))
+	return missing
+}
+
 // resend makes a leader send again whatever the live seats have not acknowledged.
 func (h *Host) resend(g *group) {
 	g.wanted, g.activeAt, g.attempts = false, h.now, g.attempts+1
@@ -185,7 +211,7 @@ func (h *Host) campaign(g *group) bool {
 	if h.now < g.campaignAt || !h.able(g.slot) {
 		return false
 	}
-	g.campaignAt = h.now + sched.Jitter(h.Sched, h.electionTime()<<min(g.campaigns, 4))
+	g.campaignAt = h.now + sched.Jitter(h.Sched, h.electionTime()<<min(g.campaigns, longestBackoff))
 	g.campaigns++
 	h.Counters.Campaigns.Add(1)
 	check(h.rouse(g).Campaign())

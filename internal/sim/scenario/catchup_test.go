@@ -48,6 +48,41 @@ func TestLateNoticeClearsNoNewerDebt(t *testing.T) {
 	})
 }
 
+// The other seats never stall, so nothing but the laggard's own silence says that it needs its entries again.
+func TestSeatCatchesUpWhileItsGroupStaysBusy(t *testing.T) {
+	mishaps := map[string]func(s *script, g group, laggard int){
+		"lost appends": func(s *script, g group, laggard int) {
+			s.drop(func(f sim.Frame) bool { return f.To == laggard && raftOf(g, f) })
+		},
+		"lost replies": func(s *script, g group, laggard int) {
+			s.drop(func(f sim.Frame) bool { return f.From == laggard && raftOf(g, f) })
+		},
+		"isolation": func(s *script, _ group, laggard int) { s.Isolate(laggard) },
+		"crash":     func(s *script, _ group, laggard int) { s.Crash(laggard) },
+	}
+	for name, befall := range mishaps {
+		t.Run(name, func(t *testing.T) {
+			play(t, three, func(s *script) {
+				g := s.newGroup()
+				home, laggard, busy := g.seats[0], g.seats[2], true
+				wait := s.meanwhile(func() {
+					for ; busy; s.sleep(20 * time.Millisecond) {
+						s.put(home, g.Key, 1)
+					}
+				})
+				s.sleep(200 * time.Millisecond)
+				befall(s, g, laggard)
+				s.sleep(3 * time.Second)
+				s.heal()
+				missed := s.record(home, g).Applied
+				s.until(5*time.Second, "the laggard has caught up", func() bool { return !s.record(laggard, g).Applied.Before(missed) })
+				busy = false
+				wait()
+			})
+		})
+	}
+}
+
 func TestNodeThatMissedManyGroupsCatchesUpFromOnePeer(t *testing.T) {
 	const missed, perCommit = 5000, 500
 	playOnce(t, 1, three, func(s *script) {
