@@ -94,6 +94,13 @@ func (h *Host) catchUp(g *group) {
 	}
 }
 
+func (h *Host) endCatchUp(g *group) {
+	if g.catchingUp {
+		g.catchingUp = false
+		h.catchingUp--
+	}
+}
+
 // trim forgets the log that every seat has applied, and moves to disk what a slow seat holds up.
 func (h *Host) trim(g *group) {
 	floor := g.Applied.Index
@@ -101,8 +108,12 @@ func (h *Host) trim(g *group) {
 		floor = min(floor, g.seatApplied[seat])
 	}
 	if floor >= g.log.before.Index {
+		// The journal has all that any seat lacks. A busy group must not wait for sleep to say so.
 		h.dropKept(g)
-		g.log.dropTo(floor)
+		h.markDebts(g, floor)
+		if g.log.dropTo(floor); !g.wanted {
+			h.endCatchUp(g)
+		}
 	}
 	if len(g.log.entries) == 0 {
 		return
@@ -125,8 +136,14 @@ func debtPrefix(s *slot, seat Seat) []byte {
 
 // recordDebts makes the group's debt rows true, which frees the journal of its applied entries.
 func (h *Host) recordDebts(g *group) {
+	h.markDebts(g, g.Applied.Index)
+	h.keepApplied(g)
+}
+
+// markDebts gives a debt row to just the seats that are not known to have applied an index.
+func (h *Host) markDebts(g *group, index uint64) {
 	for seat := range g.slot.others {
-		behind := g.seatApplied[seat] < g.Applied.Index
+		behind := g.seatApplied[seat] < index
 		if behind == g.owed.has(seat) {
 			continue
 		}
@@ -141,7 +158,6 @@ func (h *Host) recordDebts(g *group) {
 		}
 		h.touch(g)
 	}
-	h.keepApplied(g)
 }
 
 // sweep is the state of the repeated passes over what is owed to one seat of one slot.

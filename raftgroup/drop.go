@@ -79,9 +79,7 @@ func (h *Host) vacate(doomed []bool) error {
 		if !doomed[g.slot.index] {
 			return false
 		}
-		if g.catchingUp {
-			h.catchingUp--
-		}
+		h.endCatchUp(g)
 		g.node = nil
 		delete(h.groups, g.id)
 		return true

@@ -39,6 +39,8 @@ func (k keptLog) lastIndex() uint64 { return k.before.Index + k.count }
 
 type seatSet uint8
 
+const allSeats = ^seatSet(0)
+
 func (s seatSet) has(seat Seat) bool { return s&(1<<seat) != 0 }
 func (s *seatSet) add(seat Seat)     { *s |= 1 << seat }
 func (s *seatSet) remove(seat Seat)  { *s &^= 1 << seat }

@@ -104,9 +104,7 @@ func (h *Host) attend(g *group) (asleep bool) {
 		}
 	}
 	h.recordDebts(g)
-	if g.catchingUp {
-		h.catchingUp--
-	}
+	h.endCatchUp(g)
 	return true
 }
 
@@ -136,7 +134,7 @@ func (h *Host) push(g *group) {
 	case !h.able(g.slot):
 	case g.leads():
 		if stalled || g.wanted || g.node == nil {
-			h.resend(g)
+			h.resend(g, allSeats)
 		}
 	case g.wanted:
 		h.campaign(g)
@@ -173,20 +171,20 @@ func (h *Host) callRoll(g *group) bool {
 			lacking.add(seat)
 		}
 	}
-	missing := g.silent&lacking != 0
-	if missing {
+	missing := g.silent & lacking
+	if missing != 0 {
 		g.rollCalls = min(g.rollCalls+1, longestBackoff)
-		h.resend(g)
+		h.resend(g, missing)
 	} else {
 		g.rollCalls = 0
 	}
 	g.silent, g.rollCallAt = lacking, h.now+h.retryTime(int(g.rollCalls))
-	return missing
+	return missing != 0
 }
 
-// resend makes a leader send again whatever the live seats have not acknowledged.
-func (h *Host) resend(g *group) {
-	g.wanted, g.activeAt, g.attempts = false, h.now, g.attempts+1
+// resend makes a leader send again whatever some seats, if live, have not acknowledged.
+func (h *Host) resend(g *group, to seatSet) {
+	g.wanted, g.activeAt, g.attempts = g.wanted && to != allSeats, h.now, g.attempts+1
 	if g.node != nil && g.node.reused {
 		g.node = nil // It would ignore a follower that has less than it was assumed to.
 	}
@@ -195,7 +193,7 @@ func (h *Host) resend(g *group) {
 	}
 	for seat := range g.slot.others {
 		switch {
-		case !h.up(g.slot, seat):
+		case !to.has(seat) || !h.up(g.slot, seat):
 		case g.lacks(seat):
 			g.node.ReportUnreachable(uint64(seat))
 			g.node.stepLocal(raftpb.MsgHeartbeatResp, seat)

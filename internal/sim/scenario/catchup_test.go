@@ -83,6 +83,35 @@ func TestSeatCatchesUpWhileItsGroupStaysBusy(t *testing.T) {
 	}
 }
 
+func TestBusyGroupThatHasCaughtUpLeavesRoomForOthers(t *testing.T) {
+	shape := three
+	shape.Limits = raftgroup.DefaultLimits()
+	shape.Limits.TailBytes, shape.Limits.CatchUpGroups = 2<<10, 1
+	play(t, shape, func(s *script) {
+		const home, other, laggard = 0, 1, 2
+		hot, busy := s.groupAt(home), true
+		wait := s.meanwhile(func() {
+			for ; busy; s.sleep(10 * time.Millisecond) {
+				s.put(home, hot.Key, 1)
+			}
+		})
+		s.Isolate(laggard)
+		for range 10 {
+			s.put(home, s.groupAt(home).Key, 1)
+		}
+		s.sleep(3 * time.Second)
+		s.heal()
+		for _, i := range []int{home, other} {
+			s.until(20*time.Second, "every debt is cleared", func() bool {
+				debts, _ := s.stored(i, kv.Debts)
+				return debts == 0
+			})
+		}
+		busy = false
+		wait()
+	})
+}
+
 func TestNodeThatMissedManyGroupsCatchesUpFromOnePeer(t *testing.T) {
 	const missed, perCommit = 5000, 500
 	playOnce(t, 1, three, func(s *script) {
