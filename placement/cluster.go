@@ -64,6 +64,8 @@ type Cluster struct {
 	tasks    *sched.Tasks
 	wake     sched.Signal
 	began    time.Duration
+	// surveyed is the members' health as this node last found it.
+	surveyed atomic.Pointer[survey]
 
 	mu sync.Mutex
 	// offered is the newest catalog heard of. Only the watcher adopts it.
@@ -110,7 +112,7 @@ func New(c Config, stored *Catalog) *Cluster {
 	cl := &Cluster{Config: c, tasks: sched.NewTasks(c.Sched), wake: c.Sched.NewSignal(), began: c.Sched.Now(), offered: stored}
 	c.Endpoint.OnChange(cl.wake.Notify)
 	fetchCall.Serve(c.Endpoint, func(context.Context, peer.NodeID, struct{}) (*Catalog, error) { return cl.Catalog(), nil })
-	reachesCall.Serve(c.Endpoint, func(_ context.Context, _, id peer.NodeID) (bool, error) { return c.Endpoint.Up(id), nil })
+	overdueCall.Serve(c.Endpoint, cl.serveOverdue)
 	pledgeCall.Serve(c.Endpoint, cl.pledge)
 	foundedCall.Serve(c.Endpoint, cl.founded)
 	joinCall.Serve(c.Endpoint, cl.admit)

@@ -52,11 +52,12 @@ func (cl *Cluster) steward() func(context.Context) {
 				nodes[id] = silent
 			}
 		}
+		cl.surveyed.Store(new(maps.Clone(nodes)))
 		if first := slices.IndexFunc(ids, nodes.up); cutOff || first < 0 || ids[first] != cl.Endpoint.ID() {
 			return
 		}
 		for _, n := range catalog.Nodes {
-			if nodes[n.ID] == overdue && !n.Dead && !cl.agreedDown(ctx, n.ID, cl.Endpoint.Live(ids)) {
+			if nodes[n.ID] == overdue && !n.Dead && !cl.agreedOverdue(ctx, n.ID, cl.Endpoint.Live(ids)) {
 				nodes[n.ID] = down
 			}
 		}
@@ -78,16 +79,21 @@ func (cl *Cluster) steward() func(context.Context) {
 	}
 }
 
-var reachesCall = peer.Method[peer.NodeID, bool]{Name: "catalog.reaches", Lane: peer.Calls}
+var overdueCall = peer.Method[peer.NodeID, bool]{Name: "catalog.overdue", Lane: peer.Calls}
 
-// agreedDown reports whether most of some live nodes say that they cannot reach another. On its
+func (cl *Cluster) serveOverdue(_ context.Context, _, id peer.NodeID) (bool, error) {
+	nodes := cl.surveyed.Load()
+	return nodes != nil && (*nodes)[id] == overdue, nil
+}
+
+// agreedOverdue reports whether most of some live nodes find another to be overdue. On its
 // own word, a steward would give up a healthy node for one broken link, and that node the steward.
-func (cl *Cluster) agreedDown(ctx context.Context, id peer.NodeID, live []peer.NodeID) bool {
+func (cl *Cluster) agreedOverdue(ctx context.Context, id peer.NodeID, live []peer.NodeID) bool {
 	ctx, cancel := cl.Sched.WithTimeout(ctx, callTime+2*cl.Endpoint.RoundTrip())
 	defer cancel()
 	var agreeing atomic.Int64
 	_ = sched.Parallel(cl.Sched, len(live), func(i int) error { // A node that does not answer does not agree.
-		if reaches, err := reachesCall.Call(ctx, cl.Endpoint, live[i], id); err == nil && !reaches {
+		if agrees, err := overdueCall.Call(ctx, cl.Endpoint, live[i], id); err == nil && agrees {
 			agreeing.Add(1)
 		}
 		return nil

@@ -71,11 +71,19 @@ func TestOneBrokenLinkKillsNoNode(t *testing.T) {
 	play(t, trial.Shape{Nodes: 5, Factor: 3, DeadAfter: 5 * time.Second}, func(s *script) {
 		s.settle()
 		before := s.Catalog()
-		first := before.NodeIDs()[:2]
-		s.drop(func(f sim.Frame) bool {
-			return slices.Contains(first, s.id(f.From)) && slices.Contains(first, s.id(f.To))
-		})
-		s.sleep(15 * time.Second)
+		var ends []int
+		for i := range s.Machines {
+			if slices.Contains(before.NodeIDs()[:2], s.id(i)) {
+				ends = append(ends, i)
+			}
+		}
+		s.drop(func(f sim.Frame) bool { return slices.Contains(ends, f.From) && slices.Contains(ends, f.To) })
+		s.sleep(10 * time.Second)
+		// A restart is no death, though one node has by now been missing it for long.
+		s.Crash(ends[0])
+		s.sleep(time.Second)
+		s.restart(ends[0])
+		s.sleep(10 * time.Second)
 		for i := range s.Machines {
 			if now := s.node(i).Cluster.Catalog(); now.Version != before.Version {
 				s.failf("the catalog changed %d times, and has %d moves", now.Version-before.Version, now.Moving())
