@@ -23,7 +23,7 @@ services:
     build:
       context: ../..
       target: server
-      args: [GO_IMAGE, BASE_IMAGE]
+      args: [GO_IMAGE, BASE_IMAGE, EMULATOR_BASE_IMAGE]
     environment:
       <<: *settings
       KINDRED_ADVERTISE: n1:7081
