@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -23,7 +22,6 @@ import (
 	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/internal/service"
 	"github.com/kindred-db/kindred/internal/wire"
-	"github.com/kindred-db/kindred/placement"
 )
 
 // The routes are POSTs below Base. Those for entities are also below Base/projects/P, for a token that is limited to projects.
@@ -162,20 +160,11 @@ func (r *Remote) Snapshot(ctx context.Context, sel service.Selection) (snapshot 
 	defer r.mu.Unlock()
 	r.project = sel.Project
 	for _, node := range snapshot.Nodes {
-		if addr := clientAddr(node); !slices.Contains(r.addrs, addr) {
-			r.addrs = append(r.addrs, addr)
+		if !slices.Contains(r.addrs, node.ClientAddr) {
+			r.addrs = append(r.addrs, node.ClientAddr)
 		}
 	}
 	return snapshot, err
-}
-
-// clientAddr takes the host from a node's peer address if it listens for clients on every interface.
-func clientAddr(node placement.Node) string {
-	host, port, _ := net.SplitHostPort(node.ClientAddr) // The node has listened on it.
-	if net.ParseIP(host).IsUnspecified() {
-		host, _, _ = net.SplitHostPort(node.PeerAddr)
-	}
-	return net.JoinHostPort(host, port)
 }
 
 // Hold implements Cluster.

@@ -65,7 +65,7 @@ func OpenDirWithCache(dir string, cacheSize int64, log *slog.Logger) (*kv.Pebble
 // Start starts a node and serves it on listener, which it takes over. The engine stays the caller's.
 func Start(listener net.Listener, c Config) (*Server, error) {
 	s := &Server{Addr: listener.Addr().String(), watches: sched.NewTasks(sched.Real{}), failed: make(chan error, 1)}
-	c.Node.Self.ClientAddr = s.Addr
+	c.Node.Self.ClientAddr = dialable(s.Addr, c.Node.Self.PeerAddr)
 	c.Node.Fail = func(err error) {
 		select {
 		case s.failed <- err:
@@ -99,6 +99,15 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 	c.Controls(s, &c.API)
 	s.api = api.Serve(listener, c.API)
 	return s, nil
+}
+
+// dialable names a node that listens on every interface by the host that its peers dial, if they dial any.
+func dialable(listening, peerAddr string) string {
+	host, port, _ := net.SplitHostPort(listening) // A listener has given it.
+	if known, _, err := net.SplitHostPort(peerAddr); err == nil && net.ParseIP(host).IsUnspecified() {
+		return net.JoinHostPort(known, port)
+	}
+	return listening
 }
 
 // Routes lists everything that can be called on the client port.
