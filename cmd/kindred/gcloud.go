@@ -11,18 +11,27 @@ import (
 
 func init() { commands = append(commands, gcloudCommand) }
 
-const projectFile = "gcloud-project"
+const (
+	projectFile = "gcloud-project"
+	gcloudTakes = "It takes only `config set`, `emulators datastore start`, " +
+		"`emulators datastore env-init` and `emulators firestore start --database-mode=datastore-mode`"
+)
 
 // gcloudCommand is what the emulator image runs in place of gcloud.
 func gcloudCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:                "gcloud",
 		Short:              "Take the gcloud command lines that start Google's emulators",
+		Long:               "Take the gcloud command lines that start Google's emulators.\n\n" + gcloudTakes + ".",
 		Example:            "  kindred gcloud beta emulators datastore start --no-store-on-disk",
 		Hidden:             true,
 		DisableFlagParsing: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			line := parseGcloud(args)
+			// A line that stands for one of Kindred's commands gets that command's help.
+			if _, err := line.translate(""); err != nil && line.wantsHelp() {
+				return cmd.Help()
+			}
 			if len(line.words) == 4 && line.words[0] == "config" && line.words[1] == "set" {
 				return setGcloudProperty(line.words[2], line.words[3])
 			}
@@ -92,6 +101,10 @@ func parseGcloud(args []string) (line gcloudLine) {
 	return line
 }
 
+func (l gcloudLine) wantsHelp() bool {
+	return slices.Contains(l.flags, "--help") || slices.Contains(l.flags, "-h")
+}
+
 // translate returns Kindred's command line. A flag given later overrides one that it puts first.
 func (l gcloudLine) translate(project string) ([]string, error) {
 	var own []string
@@ -106,8 +119,7 @@ func (l gcloudLine) translate(project string) ([]string, error) {
 		}
 		own = []string{"emulator", "--use-firestore-in-datastore-mode", "--no-store-on-disk", "--host-port=localhost:8080"}
 	default:
-		return nil, usagef("this gcloud is Kindred's stand-in. It takes only `config set`, `emulators datastore start`, " +
-			"`emulators datastore env-init` and `emulators firestore start --database-mode=datastore-mode`")
+		return nil, usagef("this gcloud is Kindred's stand-in. %s", gcloudTakes)
 	}
 	if project != "" {
 		own = append(own, "--project="+project)
