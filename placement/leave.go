@@ -7,6 +7,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/plural"
 )
 
 // Departure is a way for a node to leave.
@@ -122,12 +123,14 @@ func (c *Catalog) checkLeave(id peer.NodeID, nodes survey) error {
 	needed := c.SeatsOf(id) > 0 || nodes.up(id) && slices.ContainsFunc(c.Nodes, func(n Node) bool { return !n.staying() && c.SeatsOf(n.ID) > 0 })
 	switch {
 	case stuck > 0 && c.Factor == 1:
-		return fault.New(fault.Precondition, "node %s has the only copy of %d slots, and cannot hand them over now; start it again, or see `kindred recover`", id, stuck)
+		return fault.New(fault.Precondition, "node %s has the only copy of %s, and cannot hand %s over now; start it again, or see `kindred recover`",
+			id, plural.Count(stuck, "slot", "slots"), plural.Of(stuck, "it", "them"))
 	case stuck > 0:
-		return fault.New(fault.Precondition, "without node %s, %d slots would have no majority of live seats; "+
-			"start the nodes that are down, or see `kindred recover` if their disks are lost", id, stuck)
+		return fault.New(fault.Precondition, "without node %s, %s would have no majority of live seats; "+
+			"start the nodes that are down, or see `kindred recover` if their disks are lost", id, plural.Count(stuck, "slot", "slots"))
 	case left < c.Factor && needed:
-		return fault.New(fault.Precondition, "the replication factor is %d, and without node %s only %d live nodes would stay; start another node with --join first", c.Factor, id, left)
+		return fault.New(fault.Precondition, "the replication factor is %d, and without node %s only %s would stay; start another node with --join first",
+			c.Factor, id, plural.Count(left, "live node", "live nodes"))
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/monitor"
+	"github.com/kindred-db/kindred/internal/plural"
 	"github.com/kindred-db/kindred/internal/server"
 )
 
@@ -49,7 +50,7 @@ func printCheck(out io.Writer, c monitor.Check) error {
 	for _, what := range c.Unchecked {
 		fmt.Fprintf(out, "Not checked: %s\n", printable(what))
 	}
-	_, err := fmt.Fprintf(out, "Compared %d groups. Over all copies, compared %d entities with %d index rows. Findings: %d.\n",
-		c.Groups, c.Entities, c.IndexRows, len(c.Findings))
+	_, err := fmt.Fprintf(out, "Compared %s. Over all copies, compared %s with %s. Findings: %d.\n",
+		plural.Count(c.Groups, "group", "groups"), plural.Count(c.Entities, "entity", "entities"), plural.Count(c.IndexRows, "index row", "index rows"), len(c.Findings))
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/kindred-db/kindred/internal/dial"
 	"github.com/kindred-db/kindred/internal/export"
 	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/plural"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/placement"
 )
@@ -126,16 +127,6 @@ func (r *importReport) String() string {
 	return text
 }
 
-func countEntities(n int64) string {
-	if n == 1 {
-		return "1 entity"
-	}
-	return fmt.Sprintf("%d entities", n)
-}
+func countEntities(n int64) string { return plural.Count(n, "entity", "entities") }
 
-func countIndexes(n int) string {
-	if n == 1 {
-		return "1 composite index"
-	}
-	return fmt.Sprintf("%d composite indexes", n)
-}
+func countIndexes(n int) string { return plural.Count(n, "composite index", "composite indexes") }

@@ -88,7 +88,7 @@ func (r *indexesRun) print(all []indexes.Status) error {
 	for _, s := range all {
 		state := string(s.State)
 		if s.State == indexes.Creating {
-			state += fmt.Sprintf(" (%d entities)", s.Walked)
+			state += " (" + countEntities(s.Walked) + ")"
 		}
 		rows = append(rows, []string{fmt.Sprint(s.ID), state, printable(s.Summary())})
 	}

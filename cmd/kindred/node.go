@@ -12,6 +12,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/dial"
 	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/plural"
 	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/placement"
@@ -76,9 +77,9 @@ func (f *leaveFlags) run(ctx context.Context, req server.LeaveRequest, out io.Wr
 	if f.json {
 		text = io.Discard
 	}
-	fmt.Fprintf(text, "Node %s at %s has %d seats.\n", plan.Node.ID, plan.Node.PeerAddr, plan.Seats)
+	fmt.Fprintf(text, "Node %s at %s has %s.\n", plan.Node.ID, plan.Node.PeerAddr, plural.Count(plan.Seats, "seat", "seats"))
 	for _, r := range plan.Receivers {
-		fmt.Fprintf(text, "  %d go to node %s at %s\n", r.Seats, r.Node.ID, r.Node.PeerAddr)
+		fmt.Fprintf(text, "  %s to node %s at %s\n", plural.Count(r.Seats, "goes", "go"), r.Node.ID, r.Node.PeerAddr)
 	}
 	outcome := "Nothing was changed."
 	switch {
@@ -117,7 +118,7 @@ func watchLeave(ctx context.Context, target dial.Target, plan placement.Leaving,
 		}
 		if now.Seats != left || time.Since(saidAt) > remindEvery {
 			left, saidAt = now.Seats, time.Now()
-			fmt.Fprintf(out, "%d of %d seats moved after %v\n", max(plan.Seats-left, 0), plan.Seats, time.Since(began).Round(pause))
+			fmt.Fprintf(out, "%d of %s moved after %v\n", max(plan.Seats-left, 0), plural.Count(plan.Seats, "seat", "seats"), time.Since(began).Round(pause))
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
+	"github.com/kindred-db/kindred/internal/plural"
 	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/placement"
@@ -99,8 +100,10 @@ func (f *recoverFlags) run(dirs []string, out io.Writer) (err error) {
 		if result.Recovered, result.Directories, err = f.write(wreck); err != nil {
 			return err
 		}
-		fmt.Fprintf(text, "\nRecovered %d entity groups. The new cluster settles %d locks of prepared transactions as it starts.\n"+
-			"Start one node on each of these, with --join naming the others:\n", result.Groups, result.Locks)
+		fmt.Fprintf(text, "\nRecovered %s. The new cluster settles %s as it starts.\n"+
+			"Start one node on each of these, with --join naming the others:\n",
+			plural.Count(result.Groups, "entity group", "entity groups"),
+			plural.Count(result.Locks, "lock of a prepared transaction", "locks of prepared transactions"))
 		for _, dir := range result.Directories {
 			fmt.Fprintln(text, " ", dir)
 		}
@@ -117,9 +120,10 @@ func printLoss(out io.Writer, wreck *placement.Wreck) {
 	for _, n := range loss.Missing {
 		fmt.Fprintf(out, "The directory of node %s at %s is missing.\n", n.ID, n.PeerAddr)
 	}
-	fmt.Fprintf(out, "%4d slots have every acknowledged commit.\n", loss.Whole)
-	fmt.Fprintf(out, "%4d slots may be missing commits that only lost nodes had.\n", loss.Doubtful)
-	fmt.Fprintf(out, "%4d slots have no current copy: their entity groups are missing or out of date.\n", loss.Lost)
+	fmt.Fprintf(out, "%4d %s every acknowledged commit.\n", loss.Whole, plural.Of(loss.Whole, "slot has", "slots have"))
+	fmt.Fprintf(out, "%4d %s may be missing commits that only lost nodes had.\n", loss.Doubtful, plural.Of(loss.Doubtful, "slot", "slots"))
+	fmt.Fprintf(out, "%4d %s no current copy: %s entity groups are missing or out of date.\n",
+		loss.Lost, plural.Of(loss.Lost, "slot has", "slots have"), plural.Of(loss.Lost, "its", "their"))
 	if loss.Doubtful+loss.Lost > 0 {
 		fmt.Fprintln(out, "Where a commit is missing, a transaction over several groups may survive in part.")
 	}

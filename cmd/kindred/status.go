@@ -16,6 +16,7 @@ import (
 	"github.com/kindred-db/kindred/internal/dial"
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/monitor"
+	"github.com/kindred-db/kindred/internal/plural"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/raftgroup"
 )
@@ -92,7 +93,7 @@ func printStatus(out io.Writer, s monitor.Status) error {
 		}
 		rows = append(rows, []string{
 			n.ID, n.Addr, cmp.Or(n.Zone, "-"), strings.TrimSuffix(string(n.State)+", "+n.Fate, ", "), version, strconv.Itoa(n.Seats), strconv.Itoa(n.Homes), awake,
-			groups + " groups", briefly(time.Duration(n.Lag.Seconds * float64(time.Second))),
+			groups + plural.Of(n.Lag.Groups, " group", " groups"), briefly(time.Duration(n.Lag.Seconds * float64(time.Second))),
 		})
 	}
 	if len(s.Moves) > 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/export"
 	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/plural"
 )
 
 // Import writes entities over any that have the same keys.
@@ -64,7 +65,8 @@ func (m *Import) Run(ctx context.Context, to Cluster, entities iter.Seq2[*pb.Ent
 		return nil
 	}())
 	if written := m.Written.Load(); err != nil && written > 0 {
-		err = fmt.Errorf("%w\nThe import is incomplete: at least %d entities were written. Running it again writes over them", err, written)
+		err = fmt.Errorf("%w\nThe import is incomplete: at least %s written. Running it again writes over %s",
+			err, plural.Count(written, "entity was", "entities were"), plural.Of(written, "it", "them"))
 	}
 	return done, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/fault"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/plural"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 )
@@ -91,7 +92,7 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) Status {
 		Problems: []string{}, Copies: CountCopies(c, live), Moves: movesOf(c), LatencyBounds: LatencyBounds[:],
 	}
 	if s.SlotsUnavailable > 0 {
-		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots have no majority within reach", s.SlotsUnavailable, s.Slots))
+		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots %s no majority within reach", s.SlotsUnavailable, s.Slots, plural.Of(s.SlotsUnavailable, "has", "have")))
 	}
 	for _, member := range c.Nodes {
 		var claims []raftgroup.Backlog
@@ -123,7 +124,7 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) Status {
 		s.Nodes = append(s.Nodes, n)
 	}
 	if moving := c.Moving(); moving > 0 {
-		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots have a seat on the move", moving, s.Slots))
+		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots %s a seat on the move", moving, s.Slots, plural.Of(moving, "has", "have")))
 	} else if c.WantsMoves(live) {
 		s.Problems = append(s.Problems, "seats are about to move")
 	}
@@ -217,7 +218,7 @@ func (m *Monitor) CaughtUp(ctx context.Context) error {
 	self := m.host.Endpoint.ID()
 	backlog := corroborated(catalog, self, slices.Collect(maps.Values(backlogs)), live)
 	if state := stateOf(catalog, self, backlog); state != CaughtUp {
-		return fault.New(fault.Unavailable, "this node is %s, and lacks entries of %d groups", state, backlog.Groups)
+		return fault.New(fault.Unavailable, "this node is %s, and lacks entries of %s", state, plural.Count(backlog.Groups, "group", "groups"))
 	}
 	return nil
 }

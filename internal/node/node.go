@@ -17,6 +17,7 @@ import (
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/monitor"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/plural"
 	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/internal/service"
 	"github.com/kindred-db/kindred/placement"
@@ -157,7 +158,7 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 	n.Indexes.Start(n.Host)
 	n.Monitor.Open(n.Host)
 
-	c.Log.Info(fmt.Sprintf("this cluster keeps %s of everything, and can lose %s", count(first.Factor, "copy", "copies"), count(first.Tolerance(), "node", "nodes")),
+	c.Log.Info(fmt.Sprintf("this cluster keeps %s of everything, and can lose %s", plural.Count(first.Factor, "copy", "copies"), plural.Count(first.Tolerance(), "node", "nodes")),
 		"cluster", first.Cluster, "node", n.Endpoint.ID(), "nodes", len(first.Nodes))
 	for i, inForce := range first.Settings.Flags() {
 		if given := c.Settings.Flags()[i]; given != inForce {
@@ -165,13 +166,6 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 		}
 	}
 	return nil
-}
-
-func count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
 }
 
 // Ready says why the node should not be sent work, or returns nil. It needs a
