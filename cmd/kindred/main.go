@@ -66,7 +66,7 @@ func newRoot() (root *cobra.Command, started *bool) {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			err := errors.Join(readEnvironment(cmd.Flags(), strings.Fields(cmd.Annotations[flagsOnly])), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			err := errors.Join(readEnvironment(cmd.Flags(), strings.Fields(cmd.Annotations[flagsOnly])), cmd.ValidateRequiredFlags(), checkFlagGroups(cmd))
 			*started = err == nil
 			return err
 		},
