@@ -35,6 +35,10 @@ func (t Target) Ready(ctx context.Context) error {
 func (t Target) Reachable(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
+	return t.askHealth(ctx)
+}
+
+func (t Target) askHealth(ctx context.Context) error {
 	body, err := t.Stream(ctx, http.MethodGet, "/healthz", "text/plain", nil)
 	if err != nil {
 		return err

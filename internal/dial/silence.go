@@ -3,7 +3,6 @@ package dial
 import (
 	"context"
 	"errors"
-	"net/http"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/fault"
@@ -35,9 +34,5 @@ func (t Target) whileAlive(ctx context.Context, patience time.Duration) (context
 func (t Target) silentFor(ctx context.Context, patience time.Duration) bool {
 	asking, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	response, err := t.send(asking, http.MethodGet, "/healthz", "text/plain", nil)
-	if err == nil {
-		_ = response.Body.Close()
-	}
-	return err != nil && ctx.Err() == nil && errors.Is(asking.Err(), context.DeadlineExceeded)
+	return fault.Is(t.askHealth(asking), fault.Unavailable) && ctx.Err() == nil && errors.Is(asking.Err(), context.DeadlineExceeded)
 }
