@@ -18,6 +18,9 @@ func (Real) Wall() time.Time { return time.Now() }
 // Now implements Scheduler.
 func (Real) Now() time.Duration { return time.Since(processStart) }
 
+// ToNext returns the time until the next multiple of period.
+func (r Real) ToNext(period time.Duration) time.Duration { return ToNext(period, r.Now()) }
+
 // Random implements Scheduler.
 func (Real) Random() uint64 { return rand.Uint64() }
 

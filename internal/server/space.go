@@ -48,7 +48,7 @@ func (w *spaceWatch) room(adds bool) error {
 }
 
 func (w *spaceWatch) run(ctx context.Context, n *node.Node, disk *kv.Pebble, log *slog.Logger) {
-	for own := peer.SpaceAmple; ctx.Err() == nil; _ = sched.Sleep(ctx, sched.Real{}, sched.ToNext(spacePoll, sched.Real{}.Now())) {
+	for own := peer.SpaceAmple; ctx.Err() == nil; _ = sched.Sleep(ctx, sched.Real{}, sched.Real{}.ToNext(spacePoll)) {
 		// A file system that cannot say is left to fail its writes.
 		if free, total, err := disk.Space(); err == nil && spaceLeft(free, total) != own {
 			own = spaceLeft(free, total)

@@ -134,7 +134,7 @@ func (l *link) connect() *conn {
 		}
 		wait := l.redial
 		if wait == maxRedial {
-			wait = sched.ToNext(maxRedial, sched.Real{}.Now())
+			wait = sched.Real{}.ToNext(maxRedial)
 		}
 		if l.remote.address() == "" {
 			wait = maxRedial // a handshake may be about to supply one
