@@ -23,6 +23,20 @@ func (s *script) untilAsleep(machines ...int) {
 	}
 }
 
+// keepBusy writes to a group through a machine, with a pause after each write, until stop.
+func (s *script) keepBusy(machine int, g group, pause time.Duration) (stop func()) {
+	busy := true
+	wait := s.meanwhile(func() {
+		for ; busy; s.sleep(pause) {
+			s.put(machine, g.Key, 1)
+		}
+	})
+	return func() {
+		busy = false
+		wait()
+	}
+}
+
 func TestLateNoticeClearsNoNewerDebt(t *testing.T) {
 	play(t, three, func(s *script) {
 		g := s.newGroup()
@@ -64,20 +78,15 @@ func TestSeatCatchesUpWhileItsGroupStaysBusy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			play(t, three, func(s *script) {
 				g := s.newGroup()
-				home, laggard, busy := g.seats[0], g.seats[2], true
-				wait := s.meanwhile(func() {
-					for ; busy; s.sleep(20 * time.Millisecond) {
-						s.put(home, g.Key, 1)
-					}
-				})
+				home, laggard := g.seats[0], g.seats[2]
+				stop := s.keepBusy(home, g, 20*time.Millisecond)
 				s.sleep(200 * time.Millisecond)
 				befall(s, g, laggard)
 				s.sleep(3 * time.Second)
 				s.heal()
 				missed := s.record(home, g).Applied
 				s.until(5*time.Second, "the laggard has caught up", func() bool { return !s.record(laggard, g).Applied.Before(missed) })
-				busy = false
-				wait()
+				stop()
 			})
 		})
 	}
@@ -89,12 +98,7 @@ func TestBusyGroupThatHasCaughtUpLeavesRoomForOthers(t *testing.T) {
 	shape.Limits.TailBytes, shape.Limits.CatchUpGroups = 2<<10, 1
 	play(t, shape, func(s *script) {
 		const home, other, laggard = 0, 1, 2
-		hot, busy := s.groupAt(home), true
-		wait := s.meanwhile(func() {
-			for ; busy; s.sleep(10 * time.Millisecond) {
-				s.put(home, hot.Key, 1)
-			}
-		})
+		stop := s.keepBusy(home, s.groupAt(home), 10*time.Millisecond)
 		s.Isolate(laggard)
 		for range 10 {
 			s.put(home, s.groupAt(home).Key, 1)
@@ -107,8 +111,7 @@ func TestBusyGroupThatHasCaughtUpLeavesRoomForOthers(t *testing.T) {
 				return debts == 0
 			})
 		}
-		busy = false
-		wait()
+		stop()
 	})
 }
 
