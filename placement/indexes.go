@@ -14,6 +14,7 @@ type Indexes struct {
 	Declared []index.Definition `json:",omitempty"`
 	LastID   uint64             `json:",omitempty"`
 	// Files holds a digest of the index file that each node last started with.
+	// Of the forgotten nodes that had the same file, only one need stay.
 	Files map[peer.NodeID]string `json:",omitempty"`
 }
 

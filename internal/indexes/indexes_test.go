@@ -18,8 +18,10 @@ import (
 	"github.com/kindred-db/kindred/internal/indexes"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/local"
+	"github.com/kindred-db/kindred/internal/peer"
 	qt "github.com/kindred-db/kindred/internal/querytest"
 	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/placement"
 )
 
 func on(names ...string) index.Definition {
@@ -170,6 +172,40 @@ func TestFileIsAppliedOnlyWhenItChanges(t *testing.T) {
 	expect("1Task(a, b) 3Task(b, a)", 1)
 	file = nil
 	expect("1Task(a, b) 3Task(b, a)", 2)
+}
+
+func TestForgottenNodesLeaveOneDigestForEachFile(t *testing.T) {
+	old := []index.Definition{on("a", "b")}
+	file := old
+	c := ct.Start(t, local.Config{Adjust: func(_ int, c *server.Config) { c.Node.Indexes.File = file }})
+	restart := func(node int) {
+		t.Helper()
+		ct.Check(t, c.Restart(t.Context(), node))
+		ct.Check(t, c.Node(node).Indexes.AwaitBuilt(t.Context()))
+	}
+	for node := range c.Size() {
+		ct.Check(t, c.Node(node).Indexes.AwaitBuilt(t.Context()))
+	}
+	_, err := c.Node(0).Cluster.Update(t.Context(), func(catalog *placement.Catalog) error {
+		for forgotten := range peer.NodeID(10) {
+			catalog.Indexes.Files[forgotten+1] = catalog.Indexes.Files[catalog.Nodes[0].ID]
+		}
+		return nil
+	})
+	ct.Check(t, err)
+	_, err = c.Node(0).Indexes.Delete(t.Context(), 1)
+	ct.Check(t, err)
+	file = []index.Definition{on("b", "a")}
+	for node := range c.Size() {
+		restart(node)
+	}
+	// Only the forgotten nodes have had the old file now.
+	file = old
+	restart(0)
+	x := c.Node(0).Cluster.Catalog().Indexes
+	if _, back := x.Find(old[0]); back || len(x.Files) != c.Size()+1 {
+		t.Errorf("the indexes are %v, and the digests %v", x.Declared, x.Files)
+	}
 }
 
 func TestRequiringAndSuggesting(t *testing.T) {

@@ -141,7 +141,8 @@ func (k *Keeper) applyFile(ctx context.Context) {
 			k.fileApplied.Store(true)
 			return
 		}
-		err := k.change(ctx, func(x *placement.Indexes) (err error) {
+		err := k.changeCatalog(ctx, func(c *placement.Catalog) (err error) {
+			x := &c.Indexes
 			// A file that any node has applied must not bring back an index that was deleted since.
 			if !slices.Contains(slices.Collect(maps.Values(x.Files)), digest) {
 				err = x.Declare(k.File...)
@@ -150,6 +151,7 @@ func (k *Keeper) applyFile(ctx context.Context) {
 				x.Files = map[peer.NodeID]string{}
 			}
 			x.Files[self] = digest
+			thinDigests(c)
 			return err
 		})
 		switch {
@@ -163,9 +165,28 @@ func (k *Keeper) applyFile(ctx context.Context) {
 	}
 }
 
-// change returns once every live node has the result.
+// thinDigests keeps one entry for each file among forgotten nodes. With none, a
+// replacement that starts with the same file would bring back deleted indexes.
+func thinDigests(c *placement.Catalog) {
+	files, kept := c.Indexes.Files, map[string]bool{}
+	for _, id := range slices.Sorted(maps.Keys(files)) {
+		switch {
+		case c.Node(id) != nil:
+		case kept[files[id]]:
+			delete(files, id)
+		default:
+			kept[files[id]] = true
+		}
+	}
+}
+
 func (k *Keeper) change(ctx context.Context, edit func(*placement.Indexes) error) error {
-	catalog, err := k.Cluster.Update(ctx, func(c *placement.Catalog) error { return edit(&c.Indexes) })
+	return k.changeCatalog(ctx, func(c *placement.Catalog) error { return edit(&c.Indexes) })
+}
+
+// changeCatalog returns once every live node has the result.
+func (k *Keeper) changeCatalog(ctx context.Context, edit func(*placement.Catalog) error) error {
+	catalog, err := k.Cluster.Update(ctx, edit)
 	if err != nil {
 		return err
 	}
