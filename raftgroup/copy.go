@@ -30,18 +30,23 @@ type Place struct {
 // Copy brings this node's rows of some slots level with the seats' holder, in
 // preparation for taking them. With no holder it uses all the other seats. The slots go on serving.
 func (h *Host) Copy(ctx context.Context, under Layout, holder peer.NodeID, places []Place) error {
-	// Each pass has only to make up for the time that the last one took.
+	// Each pass has only to make up for the time that the last one took. But a group is
+	// copied whole, so with a large and busy one the passes stop getting shorter.
 	const maxPasses, shortPass = 6, time.Second
 	clear(h.levels)
 	err := h.beginCopy(ctx, places)
-	for pass, took := 0, sched.Forever; err == nil && pass < maxPasses && took > shortPass+10*h.Endpoint.RoundTrip(); pass++ {
+	for pass, last := 0, sched.Forever; err == nil && pass < maxPasses; pass++ {
 		began := h.Sched.Now()
 		if holder != 0 {
 			err = h.pull(ctx, holder, places, nil, true)
 		} else {
 			_, err = h.pullEach(ctx, under, places, nil)
 		}
-		took = h.Sched.Now() - began
+		took := h.Sched.Now() - began
+		if took <= shortPass+10*h.Endpoint.RoundTrip() || took > last-last/4 {
+			break
+		}
+		last = took
 	}
 	return err
 }

@@ -111,6 +111,7 @@ func (h *Host) trim(g *group) {
 		// The journal has all that any seat lacks. A busy group must not wait for sleep to say so.
 		h.dropKept(g)
 		h.markDebts(g, floor)
+		g.restoring = g.restoring && g.sending != 0
 		if g.log.dropTo(floor); !g.wanted {
 			h.endCatchUp(g)
 		}

@@ -98,6 +98,10 @@ func (h *Host) entryAt(g *group, index uint64) entry {
 	return entry{term: r.Uint(), data: r.Rest()}
 }
 
+// restoreReserve is room past the payload budget for the log that follows a snapshot. Snapshots
+// are sent when the budget is spent, and without that log a busy group's seat would need another.
+const restoreReserve = 256 << 20
+
 // keepApplied moves the applied entries from memory to disk, or drops them past the budget.
 func (h *Host) keepApplied(g *group) {
 	applied := g.log.upTo(g.Applied.Index)
@@ -107,11 +111,16 @@ func (h *Host) keepApplied(g *group) {
 	if g.kept.count == 0 {
 		g.kept.before = g.log.before
 	}
+	budget := h.Limits.PayloadBytes
+	if g.restoring {
+		budget += restoreReserve
+	}
 	for _, e := range applied {
 		key := payloadKey(g.id, g.kept.lastIndex()+1)
 		size := uint64(len(key) + len(e.data))
-		if h.store.keptBytes+size > h.Limits.PayloadBytes {
+		if h.store.keptBytes+size > budget {
 			h.dropKept(g)
+			g.restoring = false
 			break
 		}
 		h.store.batch.Set(key, append(wire.AppendUint(nil, e.term), e.data...))

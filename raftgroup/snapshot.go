@@ -74,6 +74,7 @@ func (h *Host) sendSnapshot(g *group, to Seat) {
 		return
 	}
 	g.sending.add(to)
+	g.restoring = true
 	node, term := g.slot.Node(to), g.Term
 	first := chunk{to: address{[]byte(g.id), g.slot.Epoch}, transfer: h.Sched.Random() | 1}
 	t := &h.transfers
@@ -160,6 +161,9 @@ func (h *Host) receiveChunk(ctx context.Context, from peer.NodeID, c chunk) (str
 		}
 		in := t.incoming[i]
 		in.chunks, in.activeAt = max(in.chunks, c.number+1), h.now
+		// The leader sends nothing else meanwhile, and an election would start the snapshot again.
+		g.wanted = false
+		h.progressed(g)
 		h.store.batch.Set(incomingKey(g.id, c.transfer, c.number), c.rows)
 		if c.term == 0 {
 			return nil
