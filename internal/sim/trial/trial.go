@@ -113,11 +113,16 @@ func (c *Cluster) stayCalm(d time.Duration) {
 func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.History, error) {
 	const calmTime, faultTime = 700 * time.Millisecond, 5 * time.Second
 	nemesis := sched.NewTasks(p)
+	var hot *hotGroup
 	report := func(fault string, victim int) { c.Shape.Log.Info(fault, "victim", victim, "at", c.World.Now()) }
 	return workload.Run(context.Background(), p, workload.Config{
 		Workload: name, DB: db.Direct(c.Client), Nodes: len(c.Machines), Clients: 6,
 		Duration: calmTime + faultTime, Pause: pick(c.World, 15*time.Millisecond, 40*time.Millisecond),
 		Started: func(time.Duration) {
+			// With one row or entry to a message, no catch-up could outrun the writer.
+			if c.Shape.Limits.MessageBytes > 1 && c.World.Chance(0.75) {
+				hot = c.startHotGroup(p)
+			}
 			if c.Shape.Indexes.StepRows != 0 {
 				nemesis.Go(func(ctx context.Context) { c.churnIndexes(ctx, p) })
 			}
@@ -133,6 +138,11 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 			nemesis.Stop()
 			if err := c.endFaults(); err != nil {
 				return err
+			}
+			if hot != nil {
+				if err := hot.converge(); err != nil {
+					return err
+				}
 			}
 			return c.Eventually(30*time.Second, c.unlocked)
 		},
