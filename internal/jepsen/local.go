@@ -102,19 +102,33 @@ func (n localNode) Crash(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-// Surround keeps trying, since a node that has just started is not yet listening.
 func (n localNode) Surround(ctx context.Context, s nemesis.Surroundings) error {
-	orders := sabotage.Orders{ClockOffset: s.ClockOffset, Links: map[peer.NodeID]shaped.Fault{}}
+	links := map[peer.NodeID]shaped.Fault{}
 	for i, link := range s.Links {
-		orders.Links[n.id(i)] = link
-	}
-	for {
-		id, err := sabotage.Send(ctx, n.process.SpareAddr, orders)
-		if err == nil {
-			n.setID(n.index, id)
+		links[n.id(i)] = link
+		if n.guest != nil && n.guest.host == i {
+			links[n.guest.id] = link
 		}
-		if err = n.unlessCrashed(err); err == nil || sched.Sleep(ctx, sched.Real{}, 5*time.Millisecond) != nil {
-			return err
+	}
+	id, err := order(ctx, n.process, sabotage.Orders{ClockOffset: s.ClockOffset, Links: links})
+	if id != 0 {
+		n.setID(n.index, id)
+	}
+	if err == nil && n.guest != nil && n.guest.host == n.index {
+		_, err = order(ctx, n.guest.Node, sabotage.Orders{Links: links})
+	}
+	return err
+}
+
+// order returns the node's ID, or zero if it has crashed. It keeps trying, since a node that has just started is not yet listening.
+func order(ctx context.Context, process *procs.Node, orders sabotage.Orders) (peer.NodeID, error) {
+	for {
+		id, err := sabotage.Send(ctx, process.SpareAddr, orders)
+		if err == nil || process.Crashed() != nil {
+			return id, nil
+		}
+		if sched.Sleep(ctx, sched.Real{}, 5*time.Millisecond) != nil {
+			return 0, err
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/kindred-db/kindred/internal/nemesis"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/procs"
+	"github.com/kindred-db/kindred/internal/sabotage"
 	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/placement"
 )
@@ -20,7 +21,7 @@ import (
 type roster struct {
 	processes *procs.Cluster
 	// guest is the node that has been invited, if any.
-	guest *procs.Node
+	guest *guest
 
 	// drained is the node that has been told to leave, until it is wiped.
 	drained atomic.Pointer[procs.Node]
@@ -28,6 +29,13 @@ type roster struct {
 	mu sync.Mutex
 	// ids are the founders' places' present nodes. A wiped one comes back with another.
 	ids []peer.NodeID
+}
+
+// guest shares the links of the node that invited it, and so its side of any partition.
+type guest struct {
+	*procs.Node
+	id   peer.NodeID
+	host int
 }
 
 func (r *roster) id(i int) peer.NodeID {
@@ -78,23 +86,30 @@ func (n localNode) rejoin(ctx context.Context) error {
 	return n.Surround(ctx, nemesis.Surroundings{}) // That learns its new ID.
 }
 
-func (n localNode) Invite(ctx context.Context) (err error) {
+func (n localNode) Invite(ctx context.Context) error {
 	const kills, longestLife = 3, 600 * time.Millisecond
-	if n.guest, err = n.processes.Add(); err != nil {
+	process, err := n.processes.Add()
+	if err != nil {
 		return err
 	}
+	n.guest = &guest{Node: process, host: n.index}
 	for range kills {
 		err = errors.Join(err, sched.Sleep(ctx, sched.Real{}, rand.N(longestLife)), n.guest.Crashed())
 		n.guest.Kill()
 		err = errors.Join(err, n.guest.Start())
 	}
+	if err == nil {
+		n.guest.id, err = order(ctx, process, sabotage.Orders{})
+	}
 	return err
 }
 
 func (n localNode) Dismiss(ctx context.Context) error {
-	defer n.guest.Kill()
-	if err := n.guest.WaitHealthy(ctx); err != nil {
+	leaving := n.guest
+	n.guest = nil
+	defer leaving.Kill()
+	if err := leaving.WaitHealthy(ctx); err != nil {
 		return err
 	}
-	return n.guest.Drain(ctx)
+	return leaving.Drain(ctx)
 }
