@@ -82,10 +82,13 @@ func (cl *Cluster) keepSyncs() func(context.Context) {
 // That is how a node learns that it was removed, or that all the peers it knew were replaced.
 func (cl *Cluster) askAround(ctx context.Context) {
 	c := cl.Catalog()
-	if c == nil || 2*len(cl.Endpoint.Live(c.NodeIDs())) > len(c.Nodes)+1 {
+	if c == nil {
 		return
 	}
-	aloof := slices.DeleteFunc(cl.Endpoint.Members(), func(m peer.Member) bool { return m.Cluster != c.Cluster || cl.Endpoint.Up(m.ID) })
+	if silent := slices.DeleteFunc(c.NodeIDs(), cl.Endpoint.Answers); 2*len(silent) < len(c.Nodes)-1 {
+		return
+	}
+	aloof := slices.DeleteFunc(cl.Endpoint.Members(), func(m peer.Member) bool { return m.Cluster != c.Cluster || cl.Endpoint.Answers(m.ID) })
 	if len(aloof) > 0 {
 		cl.offer(cl.fetch(ctx, aloof[cl.Sched.Random()%uint64(len(aloof))].ID))
 	}

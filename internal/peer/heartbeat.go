@@ -61,7 +61,9 @@ type linkTable struct {
 type link struct {
 	id NodeID
 	// silence counts our beats since the last frame from the peer.
-	silence     atomic.Int32
+	silence atomic.Int32
+	// unanswered counts our beats since its last heartbeat.
+	unanswered  atomic.Int64
 	hearsUs     atomic.Bool
 	incarnation atomic.Uint64
 	catalog     atomic.Uint64
@@ -109,6 +111,13 @@ func (e *Endpoint) Up(id NodeID) bool {
 	}
 	l := e.links.Load().byID[id]
 	return l != nil && l.up()
+}
+
+// Answers reports whether a node is up and also returns heartbeats. One that has
+// forgotten this node does not, though its replies to calls may keep it up.
+func (e *Endpoint) Answers(id NodeID) bool {
+	l := e.links.Load().byID[id]
+	return id == e.id || l != nil && l.up() && l.unanswered.Load() <= missedBeats
 }
 
 // UpToDate reports whether a peer is up, and has said that it has a version of the catalog or a later one.
@@ -170,6 +179,7 @@ func (e *Endpoint) beat(context.Context) {
 		if l.audible() {
 			l.silence.Add(1)
 		}
+		l.unanswered.Add(1)
 		e.sendHeartbeat(l)
 	}
 	e.survey()
@@ -240,6 +250,7 @@ func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 	}
 	l.mu.Unlock()
 	l.silence.Store(0)
+	l.unanswered.Store(0)
 	l.catalog.Store(max(l.catalog.Load(), vitals.Catalog))
 	if !wasUp {
 		e.survey() // The clock must be checked before anyone finds a majority and stamps.

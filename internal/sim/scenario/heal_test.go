@@ -1,12 +1,14 @@
 package scenario
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
+	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/internal/sim"
 	"github.com/kindred-db/kindred/internal/sim/trial"
 	"github.com/kindred-db/kindred/placement"
@@ -105,6 +107,26 @@ func TestRemovedNodeStopsWhenItReturns(t *testing.T) {
 			s.failf("the removed node answered a strong read with %v", values)
 		}
 		s.until(time.Minute, "it has stopped", func() bool { return s.Machines[3].Left })
+	})
+}
+
+// Its peers stop their heartbeats, but their replies to its clients' calls keep them looking up.
+func TestBusyNodeLearnsThatItWasForgotten(t *testing.T) {
+	play(t, trial.Shape{Nodes: 4, Factor: 1, Slots: 12}, func(s *script) {
+		steward := slices.IndexFunc(s.Machines, func(m *trial.Machine) bool { return m.Node.Endpoint.ID() == s.Catalog().Nodes[0].ID })
+		leaver := (steward + 1) % len(s.Machines)
+		keys, id := s.fillUp(60, 1), s.id(leaver)
+		s.must(s.Leave(steward, trial.Name(leaver), placement.Drain))
+		s.until(time.Minute, "it has no seats", func() bool { return s.Catalog().SeatsOf(id) == 0 })
+		s.placed()
+		clients := sched.NewTasks(s.process)
+		clients.Every(20*time.Millisecond, func(context.Context) {
+			clients.Go(func(context.Context) { _, _ = s.tryRead(leaver, eventual, keys...) }) // It is about to stop.
+		})
+		s.Network.Sever(steward, leaver)
+		s.until(time.Minute, "it is forgotten", func() bool { return s.Catalog().Node(id) == nil })
+		s.until(10*time.Second, "it has stopped", func() bool { return s.Machines[leaver].Left })
+		clients.Stop()
 	})
 }
 
