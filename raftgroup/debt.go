@@ -29,6 +29,8 @@ const (
 	noticeReply
 	// noticeStalled asks the leader to settle the group.
 	noticeStalled
+	// noticeWait answers that a snapshot is on its way, which an election would start again.
+	noticeWait
 )
 
 func (all *outboxes) notify(group ID, s *slot, to Seat, kind notice, applied Position) {
@@ -70,10 +72,17 @@ func (h *Host) onNotice(from peer.NodeID, r *wire.Reader) {
 			h.catchUp(g)
 		}
 	case noticeStalled:
-		if !h.leaderElsewhere(g) {
-			h.catchUp(g)
-		} else {
+		switch {
+		case h.leaderElsewhere(g):
 			h.outboxes.notify(g.id, s, seat, noticeCommitted, g.Applied)
+		case g.leads() && g.sending.has(seat):
+			h.outboxes.notify(g.id, s, seat, noticeWait, g.Applied)
+		default:
+			h.catchUp(g)
+		}
+	case noticeWait:
+		if seat == g.Lead {
+			h.progressed(g)
 		}
 	default:
 	}
@@ -111,7 +120,6 @@ func (h *Host) trim(g *group) {
 		// The journal has all that any seat lacks. A busy group must not wait for sleep to say so.
 		h.dropKept(g)
 		h.markDebts(g, floor)
-		g.restoring = g.restoring && g.sending != 0
 		if g.log.dropTo(floor); !g.wanted {
 			h.endCatchUp(g)
 		}

@@ -30,8 +30,8 @@ type group struct {
 	readers          []reader
 	// sending has the seats that a snapshot is on its way to.
 	sending seatSet
-	// restoring is set from the start of a snapshot until every seat has caught up, or the log after it is dropped.
-	restoring bool
+	// restoring has those that have acknowledged nothing since one set out.
+	restoring seatSet
 
 	// activeAt is the time of the last progress, or of the last attempt to make some.
 	activeAt   time.Duration

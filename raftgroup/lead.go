@@ -72,6 +72,11 @@ func (h *Host) onSubmission(from peer.NodeID, r *wire.Reader) {
 }
 
 func (h *Host) submit(g *group, sub submission) {
+	if g.Installing != 0 && !sub.insist && h.leaderElsewhere(g) {
+		// The group gets no turn until its install ends.
+		h.answer(&sub, answer{verdict: verdictRedirect, lead: g.Lead})
+		return
+	}
 	if sub.resent {
 		same := func(other *submission) bool { return other.origin == sub.origin && other.id == sub.id }
 		if i := slices.IndexFunc(g.waiting, same); i >= 0 {

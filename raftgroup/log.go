@@ -98,9 +98,20 @@ func (h *Host) entryAt(g *group, index uint64) entry {
 	return entry{term: r.Uint(), data: r.Rest()}
 }
 
-// restoreReserve is room past the payload budget for the log that follows a snapshot. Snapshots
-// are sent when the budget is spent, and without that log a busy group's seat would need another.
-const restoreReserve = 256 << 20
+// liveReserve is room past the payload budget for log that a live seat is about to need. Absent seats
+// can spend the whole budget, and a busy group's seat would then get one snapshot after another.
+const liveReserve = 256 << 20
+
+// feedsLiveSeat reports whether a live seat needs applied entries, now or once it has its snapshot.
+func (h *Host) feedsLiveSeat(g *group) bool {
+	for seat := range g.slot.others {
+		has := max(g.seatApplied[seat], g.seatMatched[seat])
+		if h.up(g.slot, seat) && ((g.sending | g.restoring).has(seat) || has+1 >= g.firstIndex() && has < g.Applied.Index) {
+			return true
+		}
+	}
+	return false
+}
 
 // keepApplied moves the applied entries from memory to disk, or drops them past the budget.
 func (h *Host) keepApplied(g *group) {
@@ -112,15 +123,14 @@ func (h *Host) keepApplied(g *group) {
 		g.kept.before = g.log.before
 	}
 	budget := h.Limits.PayloadBytes
-	if g.restoring {
-		budget += restoreReserve
+	if g.leads() && h.feedsLiveSeat(g) {
+		budget += liveReserve
 	}
 	for _, e := range applied {
 		key := payloadKey(g.id, g.kept.lastIndex()+1)
 		size := uint64(len(key) + len(e.data))
 		if h.store.keptBytes+size > budget {
 			h.dropKept(g)
-			g.restoring = false
 			break
 		}
 		h.store.batch.Set(key, append(wire.AppendUint(nil, e.term), e.data...))

@@ -104,6 +104,7 @@ func (h *Host) observe(g *group, m *message) {
 		if m.term == g.Term && !m.reject && m.index > g.seatMatched[seat] {
 			g.seatMatched[seat] = m.index
 			g.silent.remove(seat)
+			g.restoring.remove(seat)
 			h.progressed(g)
 		}
 	case raftpb.MsgApp:

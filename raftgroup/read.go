@@ -239,7 +239,7 @@ func (h *Host) attendReads() {
 	const patientWaves = 4
 	h.reads.order = slices.DeleteFunc(h.reads.order, func(r *read) bool { return r.done })
 	for _, r := range h.reads.order {
-		if h.starved(r) {
+		if h.starved(r) || h.awaitsSnapshot(r) {
 			h.endRead(r, ErrNotHeld)
 			continue
 		}
@@ -261,6 +261,11 @@ func (h *Host) attendReads() {
 		}
 		h.probe(r)
 	}
+}
+
+// awaitsSnapshot reports whether a read is held up by a snapshot, which may take minutes. Another replica can answer.
+func (h *Host) awaitsSnapshot(r *read) bool {
+	return r.waves > 2 && slices.ContainsFunc(r.groups, func(rg readGroup) bool { return !rg.finished && h.beingReplaced(rg.id) })
 }
 
 func (h *Host) readable(r *read) bool {

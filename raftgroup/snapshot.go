@@ -74,7 +74,7 @@ func (h *Host) sendSnapshot(g *group, to Seat) {
 		return
 	}
 	g.sending.add(to)
-	g.restoring = true
+	g.restoring.add(to)
 	node, term := g.slot.Node(to), g.Term
 	first := chunk{to: address{[]byte(g.id), g.slot.Epoch}, transfer: h.Sched.Random() | 1}
 	t := &h.transfers
@@ -161,9 +161,6 @@ func (h *Host) receiveChunk(ctx context.Context, from peer.NodeID, c chunk) (str
 		}
 		in := t.incoming[i]
 		in.chunks, in.activeAt = max(in.chunks, c.number+1), h.now
-		// The leader sends nothing else meanwhile, and an election would start the snapshot again.
-		g.wanted = false
-		h.progressed(g)
 		h.store.batch.Set(incomingKey(g.id, c.transfer, c.number), c.rows)
 		if c.term == 0 {
 			return nil
@@ -181,6 +178,12 @@ func (h *Host) receiveChunk(ctx context.Context, from peer.NodeID, c chunk) (str
 		t.incoming = slices.Delete(t.incoming, i, i+1)
 		return nil
 	})
+}
+
+// beingReplaced reports whether a snapshot of the group is arriving or being installed.
+func (h *Host) beingReplaced(id ID) bool {
+	g := h.groups[id]
+	return g != nil && g.Installing != 0 || slices.ContainsFunc(h.transfers.incoming, func(in *incoming) bool { return in.group == id })
 }
 
 func (h *Host) discard(in *incoming) {
@@ -231,8 +234,13 @@ func (h *Host) install(g *group) {
 	if done {
 		h.store.batch.Delete(it.Key())
 	}
-	if !done || it.Next() {
+	switch {
+	case !done:
 		h.post(func() { h.install(g) })
+		return
+	case it.Next():
+		gen := h.afterSync() // Or other groups' syncs would queue behind many chunks.
+		gen.then = append(gen.then, func() { h.install(g) })
 		return
 	}
 	// The last chunk and the mark go in one batch: a restart finds the install by its chunks.

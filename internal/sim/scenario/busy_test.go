@@ -9,6 +9,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/sim"
 	"github.com/kindred-db/kindred/internal/sim/trial"
 	"github.com/kindred-db/kindred/placement"
@@ -72,6 +73,86 @@ func TestSeatWaitsForALongSnapshot(t *testing.T) {
 	})
 }
 
+// slowlyRestored leaves a seat needing a snapshot that takes seconds to stream, and seconds more to install.
+func (s *script) slowlyRestored(g group, laggard int) {
+	s.enlarge(g, 500)
+	s.settle()
+	s.CutPower(laggard)
+	s.sleep(time.Second)
+	for range 20 {
+		s.put(g.seats[1], g.Key, 1)
+	}
+	s.Network.Weather.Delay = 20 * time.Millisecond
+	s.Machines[laggard].Disk.SyncTime, s.Machines[laggard].Disk.Steady = 50*time.Millisecond, true
+	s.restart(laggard)
+	s.until(10*time.Second, "some chunks have come", func() bool {
+		chunks, _ := s.stored(laggard, kv.Incoming)
+		return chunks > 2
+	})
+}
+
+func TestWritesDuringAnInstallNeedNoSecondSnapshot(t *testing.T) {
+	shape := snapshotting()
+	shape.Limits.TailBytes = 500
+	play(t, shape, func(s *script) {
+		g := s.newGroup()
+		home, laggard := g.seats[0], g.seats[2]
+		s.slowlyRestored(g, laggard)
+		s.until(time.Minute, "the install begins", func() bool { return s.record(laggard, g).Installing != 0 })
+		first := s.record(laggard, g).HistoryFrom
+		for s.record(laggard, g).Installing != 0 {
+			s.put(home, g.Key, 2)
+		}
+		s.put(home, g.Key, 3)
+		s.until(time.Minute, "the laggard is level", func() bool { return s.record(laggard, g).Applied == s.record(home, g).Applied })
+		if s.record(laggard, g).HistoryFrom != first {
+			s.failf("it took another snapshot")
+		}
+	})
+}
+
+func TestGroupServesWhileItsHomeIsRestored(t *testing.T) {
+	shape := snapshotting()
+	shape.Nodes, shape.Limits.TailBytes = 4, 500
+	play(t, shape, func(s *script) {
+		g := s.newGroup()
+		home, outsider := g.seats[0], s.outsider(g)
+		s.slowlyRestored(g, home)
+		brisk, installing := s.within(3*time.Second), 0
+		for value := int64(2); s.record(home, g).HistoryFrom == 0 || s.record(home, g).Installing != 0; value++ {
+			if s.record(home, g).Installing != 0 {
+				installing++
+			}
+			brisk.put(outsider, g.Key, value)
+			brisk.expect([]int{outsider, home}[value%2], strong, value, g.Key)
+		}
+		if installing < 2 {
+			s.failf("only %d writes met the install", installing)
+		}
+	})
+}
+
+func TestAbsentSeatDoesNotCostLiveOnesSnapshots(t *testing.T) {
+	shape := snapshotting()
+	shape.Nodes, shape.Factor, shape.Limits.TailBytes = 5, 5, 500
+	play(t, shape, func(s *script) {
+		g := s.newGroup()
+		home, live := g.seats[0], g.seats[3]
+		s.CutPower(g.seats[4])
+		stop := s.keepBusy(home, g, 5*time.Millisecond)
+		s.sleep(time.Second)
+		s.drop(func(f sim.Frame) bool { return f.To == live && f.From == home && raftOf(g, f) })
+		s.sleep(200 * time.Millisecond)
+		s.Network.Filter = nil
+		missed := s.record(home, g).Applied
+		s.until(5*time.Second, "the live seat has caught up", func() bool { return !s.record(live, g).Applied.Before(missed) })
+		stop()
+		if s.record(live, g).HistoryFrom != 0 {
+			s.failf("a seat that missed a moment got a snapshot")
+		}
+	})
+}
+
 // A group is copied whole, so a pass that it dominates makes the next no shorter.
 func TestMoveDoesNotChaseALargeBusyGroup(t *testing.T) {
 	shape := snapshotting()
@@ -81,7 +162,7 @@ func TestMoveDoesNotChaseALargeBusyGroup(t *testing.T) {
 		s.enlarge(g, 500)
 		s.Network.Weather.Delay = 5 * time.Millisecond
 		stop := s.keepBusy(g.seats[0], g, 100*time.Millisecond)
-		taker := slices.IndexFunc(s.Machines, func(m *trial.Machine) bool { return !m.Node.Coordinator.Holds(entity.Key(g.id)) })
+		taker := s.outsider(g)
 		s.must(s.Leave(g.seats[0], trial.Name(g.seats[2]), placement.Drain))
 		copies := map[hlc.Timestamp]bool{}
 		s.until(2*time.Minute, "the seat is taken", func() bool {
@@ -95,6 +176,11 @@ func TestMoveDoesNotChaseALargeBusyGroup(t *testing.T) {
 			s.failf("the group was copied %d times, not in two passes and the hand-over", len(copies))
 		}
 	})
+}
+
+// outsider returns a machine that has no seat in the group.
+func (s *script) outsider(g group) int {
+	return slices.IndexFunc(s.Machines, func(m *trial.Machine) bool { return !m.Node.Coordinator.Holds(entity.Key(g.id)) })
 }
 
 func (s *script) enlarge(g group, children int) {

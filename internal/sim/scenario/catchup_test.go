@@ -234,19 +234,20 @@ func (s *script) untilStreaming(to int) {
 // midInstall returns every state in which a power cut could leave a machine's install of a snapshot.
 func (s *script) midInstall(on int, g group) (states []*sim.Disk) {
 	disk := s.Machines[on].Disk
-	disk.SyncTime = slowSync
+	disk.OnSync = func() {
+		for kept := range disk.Unsynced() {
+			state := disk.AfterPowerCut(kept + 1)
+			record, err := raftgroup.ReadRecord(state, g.id)
+			if s.must(err); record.Installing != 0 {
+				states = append(states, state)
+			}
+		}
+	}
 	s.until(time.Second, "a snapshot is installed", func() bool {
 		record := s.record(on, g)
 		return record.HistoryFrom != 0 && record.Installing == 0
 	})
-	disk.SyncTime = time.Millisecond
-	for kept := range disk.Unsynced() + 1 {
-		state := disk.AfterPowerCut(kept)
-		record, err := raftgroup.ReadRecord(state, g.id)
-		if s.must(err); record.Installing != 0 {
-			states = append(states, state)
-		}
-	}
+	disk.OnSync = nil
 	return states
 }
 
@@ -275,7 +276,7 @@ func TestInstallGoesOnAfterCrashAtAnyChunk(t *testing.T) {
 			// It needs no help to finish.
 			s.Isolate(laggard)
 			s.restart(laggard)
-			s.sleep(100 * time.Millisecond)
+			s.until(5*time.Second, "the install ends", func() bool { return s.record(laggard, g).Installing == 0 })
 			s.expectSum(laggard, eventual, g.Key, 2*children)
 			// The snapshot brought no history, so another replica must tell the past.
 			s.heal()
