@@ -15,12 +15,17 @@ import (
 	"github.com/kindred-db/kindred/placement"
 )
 
+// spilling is snapshotting with room in memory for only a few entries of a group.
+func spilling(nodes, factor int) trial.Shape {
+	shape := snapshotting()
+	shape.Nodes, shape.Factor, shape.Limits.TailBytes = nodes, factor, 500
+	return shape
+}
+
 // A snapshot is sent because there was no room for the log. If the log written
 // while it streams found no room either, the seat would need another, for ever.
 func TestOneSnapshotRestoresASeatOfABusyGroup(t *testing.T) {
-	shape := snapshotting()
-	shape.Limits.TailBytes = 500
-	play(t, shape, func(s *script) {
+	play(t, spilling(3, 3), func(s *script) {
 		g := s.newGroup()
 		home, laggard := g.seats[0], g.seats[2]
 		s.CutPower(laggard)
@@ -92,9 +97,7 @@ func (s *script) slowlyRestored(g group, laggard int) {
 }
 
 func TestWritesDuringAnInstallNeedNoSecondSnapshot(t *testing.T) {
-	shape := snapshotting()
-	shape.Limits.TailBytes = 500
-	play(t, shape, func(s *script) {
+	play(t, spilling(3, 3), func(s *script) {
 		g := s.newGroup()
 		home, laggard := g.seats[0], g.seats[2]
 		s.slowlyRestored(g, laggard)
@@ -112,9 +115,7 @@ func TestWritesDuringAnInstallNeedNoSecondSnapshot(t *testing.T) {
 }
 
 func TestGroupServesWhileItsHomeIsRestored(t *testing.T) {
-	shape := snapshotting()
-	shape.Nodes, shape.Limits.TailBytes = 4, 500
-	play(t, shape, func(s *script) {
+	play(t, spilling(4, 3), func(s *script) {
 		g := s.newGroup()
 		home, outsider := g.seats[0], s.outsider(g)
 		s.slowlyRestored(g, home)
@@ -133,9 +134,7 @@ func TestGroupServesWhileItsHomeIsRestored(t *testing.T) {
 }
 
 func TestAbsentSeatDoesNotCostLiveOnesSnapshots(t *testing.T) {
-	shape := snapshotting()
-	shape.Nodes, shape.Factor, shape.Limits.TailBytes = 5, 5, 500
-	play(t, shape, func(s *script) {
+	play(t, spilling(5, 5), func(s *script) {
 		g := s.newGroup()
 		home, live := g.seats[0], g.seats[3]
 		s.CutPower(g.seats[4])
