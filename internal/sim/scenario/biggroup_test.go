@@ -9,7 +9,6 @@ import (
 
 	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/hlc"
-	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/sim"
 	"github.com/kindred-db/kindred/internal/sim/trial"
 	"github.com/kindred-db/kindred/placement"
@@ -90,10 +89,7 @@ func (s *script) slowlyRestored(g group, laggard int) {
 	s.Network.Weather.Delay = 20 * time.Millisecond
 	s.Machines[laggard].Disk.SyncTime, s.Machines[laggard].Disk.Steady = 50*time.Millisecond, true
 	s.restart(laggard)
-	s.until(10*time.Second, "some chunks have come", func() bool {
-		chunks, _ := s.stored(laggard, kv.Incoming)
-		return chunks > 2
-	})
+	s.untilStreaming(10*time.Second, laggard)
 }
 
 func TestWritesDuringAnInstallNeedNoSecondSnapshot(t *testing.T) {

@@ -201,11 +201,11 @@ func (s *script) outrun(g group, laggard int) (before time.Time) {
 func TestSnapshotSurvivesCrashes(t *testing.T) {
 	for name, crashes := range map[string]func(s *script, g group, laggard int){
 		"of the receiver as it streams": func(s *script, _ group, laggard int) {
-			s.untilStreaming(laggard)
+			s.untilStreaming(500*time.Millisecond, laggard)
 			s.Crash(laggard)
 		},
 		"of the sender as it streams": func(s *script, g group, laggard int) {
-			s.untilStreaming(laggard)
+			s.untilStreaming(500*time.Millisecond, laggard)
 			s.CutPower(g.seats[0])
 			s.converge(laggard, g.child(children), 2)
 		},
@@ -224,8 +224,8 @@ func TestSnapshotSurvivesCrashes(t *testing.T) {
 	}
 }
 
-func (s *script) untilStreaming(to int) {
-	s.until(500*time.Millisecond, "some chunks have come", func() bool {
+func (s *script) untilStreaming(limit time.Duration, to int) {
+	s.until(limit, "some chunks have come", func() bool {
 		chunks, _ := s.stored(to, kv.Incoming)
 		return chunks > 2
 	})
@@ -258,7 +258,7 @@ func TestInstallGoesOnAfterCrashAtAnyChunk(t *testing.T) {
 			laggard := g.seats[2]
 			before := s.outrun(g, laggard)
 			s.restart(laggard)
-			s.untilStreaming(laggard)
+			s.untilStreaming(500*time.Millisecond, laggard)
 			states := s.midInstall(laggard, g)
 			if chunks = len(states); chunks < 10 {
 				s.failf("the install took only %d steps", chunks)
