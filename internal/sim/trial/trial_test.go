@@ -17,6 +17,7 @@ var (
 	firstSeed = flag.Uint64("first", 1, "the first of them")
 	stride    = flag.Uint64("stride", 1, "the gap between them; multiples of 3 add, drain and wipe nodes")
 	oneSeed   = flag.Uint64("seed", 0, "run only this seed, and log its faults")
+	traces    = flag.Bool("traces", false, "print each seed's digest, to show that a change leaves behaviour as it was")
 )
 
 // A world is small and short-lived, so the collector's usual pace would take half the time.
@@ -45,6 +46,9 @@ func TestSeeds(t *testing.T) {
 			for n := uint64(next.Add(1)); n <= *seeds && failures.Load() < enoughFailures; n = uint64(next.Add(1)) {
 				seed := *firstSeed + (n-1)**stride
 				res := Run(seed, nil)
+				if *traces {
+					fmt.Printf("trace %d %016x\n", seed, res.Trace)
+				}
 				operations.Add(int64(res.Operations))
 				installs.Add(res.Installs)
 				copied.Add(res.Copied)
