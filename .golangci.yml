@@ -20,17 +20,17 @@ linters:
       # Imports run one way. The compiler forbids the reverse of every import that exists; these forbid the ones that do not.
       rules:
         foundations:
-          files: ["**/internal/kv/*.go", "**/internal/peer/*.go", "**/internal/sched/*.go", "**/internal/hlc/*.go", "**/internal/wire/*.go", "**/internal/fault/*.go", "**/internal/entity/*.go", "**/internal/index/*.go", "**/internal/api/*.go", "!$test"]
+          files: ["**/internal/kv/*.go", "**/internal/peer/*.go", "**/internal/base/sched/*.go", "**/internal/base/hlc/*.go", "**/internal/base/wire/*.go", "**/internal/base/dberr/*.go", "**/internal/model/entity/*.go", "**/internal/model/index/*.go", "**/internal/server/transport/*.go", "!$test"]
           deny:
             - { pkg: "github.com/kindred-db/kindred/raftgroup", desc: foundations know nothing of the cluster }
             - { pkg: "github.com/kindred-db/kindred/placement", desc: foundations know nothing of the cluster }
             - { pkg: "github.com/kindred-db/kindred/query", desc: foundations know nothing of the cluster }
-            - { pkg: "github.com/kindred-db/kindred/internal/service", desc: foundations know nothing of the cluster }
+            - { pkg: "github.com/kindred-db/kindred/internal/node/service", desc: foundations know nothing of the cluster }
         raftgroup:
           files: ["**/raftgroup/*.go", "!$test"]
           deny:
-            - { pkg: "github.com/kindred-db/kindred/internal/entity", desc: raftgroup knows only bytes }
-            - { pkg: "github.com/kindred-db/kindred/internal/index", desc: raftgroup knows only bytes }
+            - { pkg: "github.com/kindred-db/kindred/internal/model/entity", desc: raftgroup knows only bytes }
+            - { pkg: "github.com/kindred-db/kindred/internal/model/index", desc: raftgroup knows only bytes }
             - { pkg: "github.com/kindred-db/kindred/query", desc: raftgroup knows only bytes }
         state:
           files: ["**/replica/*.go", "!$test"]
@@ -47,14 +47,17 @@ linters:
           deny:
             - { pkg: "github.com/kindred-db/kindred/raftgroup", desc: queries are pure }
             - { pkg: "github.com/kindred-db/kindred/internal/peer", desc: queries are pure }
-            - { pkg: "github.com/kindred-db/kindred/internal/sched", desc: queries are pure }
-        core:
-          files: ["**/raftgroup/*.go", "**/replica/*.go", "**/placement/*.go", "**/txn/*.go", "**/internal/service/*.go", "**/internal/node/*.go", "!$test"]
+            - { pkg: "github.com/kindred-db/kindred/internal/base/sched", desc: queries are pure }
+        product:
+          files: ["!**/internal/testkit/**", "!**/test/**", "!**/examples/internal/**", "!**/cmd/kindred/faults.go", "!$test"]
           deny:
-            - { pkg: "github.com/kindred-db/kindred/internal/api", desc: the core is given its edges }
-            - { pkg: "github.com/kindred-db/kindred/internal/dial", desc: the core is given its edges }
+            - { pkg: "github.com/kindred-db/kindred/internal/testkit", desc: the product holds no test apparatus }
+        core:
+          files: ["**/raftgroup/*.go", "**/replica/*.go", "**/placement/*.go", "**/txn/*.go", "**/internal/node/service/*.go", "**/internal/node/*.go", "!$test"]
+          deny:
+            - { pkg: "github.com/kindred-db/kindred/internal/server/transport", desc: the core is given its edges }
+            - { pkg: "github.com/kindred-db/kindred/internal/client/dial", desc: the core is given its edges }
             - { pkg: "github.com/kindred-db/kindred/internal/peer/tcpnet", desc: the core is given its edges }
-            - { pkg: "github.com/kindred-db/kindred/internal/sim", desc: the core is given its edges }
     nolintlint:
       require-explanation: true
       require-specific: true

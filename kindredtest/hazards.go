@@ -7,9 +7,9 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/grpc/codes"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/local"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/devcluster"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // Hold stops replication to node 0, whose replica is what Client's global queries and
@@ -39,7 +39,7 @@ func (c *Cluster) groupsOf(keys []*datastore.Key) []entity.Key {
 			key = key.Parent
 		}
 		if key == nil || key.Incomplete() {
-			c.check(fault.Invalidf("the key %v names no entity group: its root needs a name or an ID", key))
+			c.check(dberr.Invalidf("the key %v names no entity group: its root needs a name or an ID", key))
 			continue
 		}
 		root := &pb.Key_PathElement{Kind: key.Kind, IdType: &pb.Key_PathElement_Name{Name: key.Name}}
@@ -63,19 +63,19 @@ func (c *Cluster) ReleaseIndexes() { c.check(c.cluster.ReleaseIndexes(c.scope)) 
 // FailCommits refuses the next n commits that have mutations, with nothing written.
 // Each resend or retry by a client counts as one.
 func (c *Cluster) FailCommits(n int, code codes.Code) {
-	c.check(c.cluster.Fail(local.Failure{Project: c.scope, Count: n, Kind: fault.Kind(code), Effect: local.Nothing}))
+	c.check(c.cluster.Fail(devcluster.Failure{Project: c.scope, Count: n, Kind: dberr.Kind(code), Effect: devcluster.Nothing}))
 }
 
 // LoseReplies applies the next n commits that have mutations, and answers each with
 // the code. A broken connection is Unavailable, and a timeout DeadlineExceeded.
 func (c *Cluster) LoseReplies(n int, code codes.Code) {
-	c.check(c.cluster.Fail(local.Failure{Project: c.scope, Count: n, Kind: fault.Kind(code), Effect: local.Everything}))
+	c.check(c.cluster.Fail(devcluster.Failure{Project: c.scope, Count: n, Kind: dberr.Kind(code), Effect: devcluster.Everything}))
 }
 
 // ApplyInPart takes the next non-transactional commit that writes more than
 // that many entity groups, applies it to only the first ones, and answers Unknown.
 func (c *Cluster) ApplyInPart(groups int) {
-	c.check(c.cluster.Fail(local.Failure{Project: c.scope, Count: 1, Kind: fault.Unknown, Effect: local.SomeGroups, Groups: groups}))
+	c.check(c.cluster.Fail(devcluster.Failure{Project: c.scope, Count: 1, Kind: dberr.Unknown, Effect: devcluster.SomeGroups, Groups: groups}))
 }
 
 // SetCeiling limits each entity group to perSecond commits a second, after a burst.

@@ -19,8 +19,8 @@ import (
 
 	"cloud.google.com/go/datastore"
 
-	"github.com/kindred-db/kindred/internal/dial"
-	"github.com/kindred-db/kindred/internal/local"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/devcluster"
 )
 
 // patience bounds each operation on the cluster. None takes nearly so long.
@@ -42,7 +42,7 @@ type Cluster struct {
 	Project string
 
 	t       TB
-	cluster *local.Cluster
+	cluster *devcluster.Cluster
 	// scope is the one project that resets and hazards are limited to, if any.
 	scope string
 
@@ -79,7 +79,7 @@ func start(t TB, options []Option) (*Cluster, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	cluster, err := local.Start(ctx, s.Config)
+	cluster, err := devcluster.Start(ctx, s.Config)
 	if err != nil {
 		return nil, err
 	}

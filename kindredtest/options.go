@@ -3,9 +3,9 @@ package kindredtest
 import (
 	"time"
 
-	"github.com/kindred-db/kindred/internal/index"
-	"github.com/kindred-db/kindred/internal/indexfile"
-	"github.com/kindred-db/kindred/internal/local"
+	"github.com/kindred-db/kindred/internal/devcluster"
+	"github.com/kindred-db/kindred/internal/model/index"
+	"github.com/kindred-db/kindred/internal/model/indexconfig"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -13,13 +13,13 @@ import (
 type Option func(*setup)
 
 type setup struct {
-	local.Config
+	devcluster.Config
 	project string
 	// indexes are the sources of the indexes to declare.
 	indexes []func() ([]index.Definition, error)
 }
 
-func defaults() setup { return setup{Config: local.Config{Fresh: true}, project: "test"} }
+func defaults() setup { return setup{Config: devcluster.Config{Fresh: true}, project: "test"} }
 
 // Project names the clients' project. The default is "test".
 func Project(id string) Option { return func(s *setup) { s.project = id } }
@@ -47,14 +47,14 @@ func Lag(linkDelay time.Duration) Option {
 // IndexFile declares the composite indexes of an index.yaml or datastore-indexes.xml. They are built before New returns.
 func IndexFile(path string) Option {
 	return func(s *setup) {
-		s.indexes = append(s.indexes, func() ([]index.Definition, error) { return indexfile.Load(path) })
+		s.indexes = append(s.indexes, func() ([]index.Definition, error) { return indexconfig.Load(path) })
 	}
 }
 
 // Indexes is IndexFile for the text of such a file.
 func Indexes(text string) Option {
 	return func(s *setup) {
-		s.indexes = append(s.indexes, func() ([]index.Definition, error) { return indexfile.Parse("Indexes", []byte(text)) })
+		s.indexes = append(s.indexes, func() ([]index.Definition, error) { return indexconfig.Parse("Indexes", []byte(text)) })
 	}
 }
 

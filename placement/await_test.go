@@ -4,7 +4,7 @@ import (
 	"context"
 	"testing"
 
-	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/base/sched"
 )
 
 // A node with no cluster awaits one for every request, and may do so for days.

@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
 )
 
 var (
@@ -191,7 +191,7 @@ var ErrUnchanged = errors.New("the catalog needs no change")
 func (cl *Cluster) Update(ctx context.Context, change func(*Catalog) error) (*Catalog, error) {
 	register := cl.register.Load()
 	if register == nil || cl.Catalog() == nil {
-		return nil, fault.New(fault.Unavailable, "this node has no cluster yet")
+		return nil, dberr.New(dberr.Unavailable, "this node has no cluster yet")
 	}
 	for {
 		value, version, err := (*register).Load(ctx)

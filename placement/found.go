@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
 )
 
 // A cluster is made once. The founder with the lowest ID asks each of the others
@@ -36,7 +36,7 @@ func (cl *Cluster) seek(ctx context.Context) {
 	reportAt := cl.Sched.Now() + time.Second
 	for pause := time.Millisecond; cl.newest() == nil; pause = min(2*pause, longestPause) {
 		err := cl.foundOrJoin(ctx)
-		if fault.Is(err, fault.Precondition) {
+		if dberr.Is(err, dberr.Precondition) {
 			cl.Fail(err)
 			return
 		}
@@ -144,7 +144,7 @@ func (cl *Cluster) pledge(_ context.Context, to peer.NodeID, _ struct{}) (struct
 	defer cl.mu.Unlock()
 	now := cl.Sched.Now()
 	if cl.offered != nil || (cl.promise.to != to && now < cl.promise.until) {
-		return struct{}{}, fault.New(fault.Unavailable, "node %s is taken by another cluster or founder", cl.Endpoint.ID())
+		return struct{}{}, dberr.New(dberr.Unavailable, "node %s is taken by another cluster or founder", cl.Endpoint.ID())
 	}
 	cl.promise = promise{to, now + pledgeTime}
 	return struct{}{}, nil
@@ -166,7 +166,7 @@ func (cl *Cluster) admit(ctx context.Context, from peer.NodeID, m peer.Member) (
 			return ErrUnchanged
 		}
 		if c.Factor == 1 && m.Factor != 1 {
-			return fault.New(fault.Precondition, "this cluster keeps one copy of everything, and another node would add no second one; "+
+			return dberr.New(dberr.Precondition, "this cluster keeps one copy of everything, and another node would add no second one; "+
 				"give --replication-factor 1 to join and share the load, or get three copies by restoring a `kindred backup` into a new cluster of three")
 		}
 		for i := range c.Nodes {

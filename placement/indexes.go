@@ -3,8 +3,8 @@ package placement
 import (
 	"slices"
 
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/index"
 	"github.com/kindred-db/kindred/internal/peer"
 )
 
@@ -43,7 +43,7 @@ func (x *Indexes) Declare(wanted ...index.Definition) error {
 		size += d.Size()
 	}
 	if len(x.Declared) > index.MaxDefinitions || size > index.MaxDefinitionBytes {
-		return fault.New(fault.Precondition, "a cluster may have %d composite indexes, whose names come to at most %d bytes; delete some first",
+		return dberr.New(dberr.Precondition, "a cluster may have %d composite indexes, whose names come to at most %d bytes; delete some first",
 			index.MaxDefinitions, index.MaxDefinitionBytes)
 	}
 	return nil

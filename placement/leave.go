@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/plural"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/plural"
 )
 
 // Departure is a way for a node to leave.
@@ -47,11 +47,11 @@ func (c *Catalog) Find(name string) (*Node, error) {
 	}
 	switch len(found) {
 	case 0:
-		return nil, fault.New(fault.NotFound, "no member has the address or ID %.80q; `kindred status` lists them", name)
+		return nil, dberr.New(dberr.NotFound, "no member has the address or ID %.80q; `kindred status` lists them", name)
 	case 1:
 		return node, nil
 	}
-	return nil, fault.Invalidf("%q could be any of the nodes %s; give an ID", name, strings.Join(found, ", "))
+	return nil, dberr.Invalidf("%q could be any of the nodes %s; give an ID", name, strings.Join(found, ", "))
 }
 
 // Leave sets about moving a node's seats to the others, unless that would lose data or a majority.
@@ -79,11 +79,11 @@ func (c *Catalog) leave(name string, how Departure, nodes survey) (Leaving, erro
 		n.Leaving, n.Dead = false, n.Dead && !n.Leaving
 		return Leaving{Node: *n, Seats: c.SeatsOf(n.ID)}, nil
 	case how != Drain && how != Remove:
-		return Leaving{}, fault.Invalidf("a node can drain, remove or stay, not %.40q", how)
+		return Leaving{}, dberr.Invalidf("a node can drain, remove or stay, not %.40q", how)
 	case how == Drain && !nodes.up(n.ID):
-		return Leaving{}, fault.New(fault.Precondition, "node %s is down, so it cannot hand its seats over; start it, or give it up with `kindred node remove`", n.ID)
+		return Leaving{}, dberr.New(dberr.Precondition, "node %s is down, so it cannot hand its seats over; start it, or give it up with `kindred node remove`", n.ID)
 	case how == Remove && nodes.up(n.ID):
-		return Leaving{}, fault.New(fault.Precondition, "node %s is alive; move its seats away with `kindred node drain`, and then stop it", n.ID)
+		return Leaving{}, dberr.New(dberr.Precondition, "node %s is alive; move its seats away with `kindred node drain`, and then stop it", n.ID)
 	}
 	n.Leaving, n.Dead = true, how == Remove
 	// In this same change, or it could claim a seat after being reported to have none.
@@ -123,13 +123,13 @@ func (c *Catalog) checkLeave(id peer.NodeID, nodes survey) error {
 	needed := c.SeatsOf(id) > 0 || nodes.up(id) && slices.ContainsFunc(c.Nodes, func(n Node) bool { return !n.staying() && c.SeatsOf(n.ID) > 0 })
 	switch {
 	case stuck > 0 && c.Factor == 1:
-		return fault.New(fault.Precondition, "node %s has the only copy of %s, and cannot hand %s over now; start it again, or see `kindred recover`",
+		return dberr.New(dberr.Precondition, "node %s has the only copy of %s, and cannot hand %s over now; start it again, or see `kindred recover`",
 			id, plural.Count(stuck, "slot", "slots"), plural.Of(stuck, "it", "them"))
 	case stuck > 0:
-		return fault.New(fault.Precondition, "without node %s, %s would have no majority of live seats; "+
+		return dberr.New(dberr.Precondition, "without node %s, %s would have no majority of live seats; "+
 			"start the nodes that are down, or see `kindred recover` if their disks are lost", id, plural.Count(stuck, "slot", "slots"))
 	case left < c.Factor && needed:
-		return fault.New(fault.Precondition, "the replication factor is %d, and without node %s only %s would stay; start another node with --join first",
+		return dberr.New(dberr.Precondition, "the replication factor is %d, and without node %s only %s would stay; start another node with --join first",
 			c.Factor, id, plural.Count(left, "live node", "live nodes"))
 	}
 	return nil

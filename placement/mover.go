@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/raftgroup"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/raftgroup"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/index"
-	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/index"
 )
 
 const maxAggregations = 5
@@ -48,9 +48,9 @@ func CompileAggregation(p entity.Partition, sent *pb.AggregationQuery) (*Aggrega
 	}
 	switch n := len(sent.Aggregations); {
 	case n == 0:
-		return nil, fault.Invalidf("An aggregation query needs at least one aggregation.")
+		return nil, dberr.Invalidf("An aggregation query needs at least one aggregation.")
 	case n > maxAggregations:
-		return nil, fault.Invalidf("The maximum number of aggregations allowed in an aggregation query is %d. Received: %d", maxAggregations, n)
+		return nil, dberr.Invalidf("The maximum number of aggregations allowed in an aggregation query is %d. Received: %d", maxAggregations, n)
 	}
 	q.counting = true
 	a := &Aggregation{q: q}
@@ -68,7 +68,7 @@ func CompileAggregation(p entity.Partition, sent *pb.AggregationQuery) (*Aggrega
 			return nil, err
 		}
 		if slices.ContainsFunc(a.outputs, func(other output) bool { return other.alias == o.alias }) {
-			return nil, fault.Invalidf("The alias %q is used more than once.", o.alias)
+			return nil, dberr.Invalidf("The alias %q is used more than once.", o.alias)
 		}
 		a.outputs, a.enough = append(a.outputs, o), max(a.enough, o.upTo)
 	}
@@ -104,7 +104,7 @@ func (a *Aggregation) output(sent *pb.AggregationQuery_Aggregation) (output, err
 	case sent.GetCount() != nil:
 		if upTo := sent.GetCount().UpTo; upTo != nil {
 			if o.upTo = upTo.Value; o.upTo < 0 {
-				return o, fault.Invalidf("The up_to of a count is negative.")
+				return o, dberr.Invalidf("The up_to of a count is negative.")
 			}
 		}
 		return o, nil
@@ -113,15 +113,15 @@ func (a *Aggregation) output(sent *pb.AggregationQuery_Aggregation) (output, err
 	case sent.GetAvg() != nil:
 		o.function, name = averageOf, sent.GetAvg().GetProperty().GetName()
 	default:
-		return o, fault.Invalidf("An aggregation must be a count, a sum or an average.")
+		return o, dberr.Invalidf("An aggregation must be a count, a sum or an average.")
 	}
 	switch q := a.q; {
 	case entity.Reserved(name):
-		return o, fault.Invalidf("Aggregations are not supported for the property: %.1500s", name)
+		return o, dberr.Invalidf("Aggregations are not supported for the property: %.1500s", name)
 	case q.kind == "" || q.Metadata():
-		return o, fault.Invalidf("A sum or an average needs a kind that is not a metadata kind.")
+		return o, dberr.Invalidf("A sum or an average needs a kind that is not a metadata kind.")
 	case len(q.projected) > 0 && !slices.Contains(q.projected, name):
-		return o, fault.Invalidf("An aggregation over a projection can use only projected properties, and %.1500q is not one.", name)
+		return o, dberr.Invalidf("An aggregation over a projection can use only projected properties, and %.1500q is not one.", name)
 	case !slices.Contains(q.aggregated, name):
 		q.aggregated = append(q.aggregated, name)
 	}

@@ -7,7 +7,7 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/kv"
-	qt "github.com/kindred-db/kindred/internal/querytest"
+	qt "github.com/kindred-db/kindred/internal/testkit/querymodel"
 )
 
 // BenchmarkQuery compiles and runs each shape on Pebble. Choose one size with -bench Query/10000$/.

@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/index"
 )
 
 // A cursor marks a gap in a query's order. Applications store cursors, so this format must stay readable:
@@ -63,7 +63,7 @@ func (q *Query) readCursor(cursor []byte) ([]byte, error) {
 		return nil, nil
 	}
 	damaged := func() ([]byte, error) {
-		return nil, fault.Invalidf("Error parsing protocol message: the cursor is damaged, or is not from Kindred")
+		return nil, dberr.Invalidf("Error parsing protocol message: the cursor is damaged, or is not from Kindred")
 	}
 	signed := len(cursor) - crc32.Size
 	if len(cursor) < cursorNamesEnd+cursorTrailerLen || cursor[0] != cursorVersion ||
@@ -112,5 +112,5 @@ func (q *Query) cursorColumns(directions []byte) (columns []index.Property, reve
 }
 
 func cursorMismatch() error {
-	return fault.Invalidf("cursor does not match query: it comes from one with another order")
+	return dberr.Invalidf("cursor does not match query: it comes from one with another order")
 }

@@ -11,9 +11,9 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	qt "github.com/kindred-db/kindred/internal/querytest"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	qt "github.com/kindred-db/kindred/internal/testkit/querymodel"
 )
 
 func pairs() *store {
@@ -37,7 +37,7 @@ func TestCursorOutlivesItsRowAndTurnsRound(t *testing.T) {
 	for _, orders := range [][]string{{"-a"}, {"b"}, {}, {"a", "b"}} {
 		q := qt.Select("A", nil, orders...)
 		q.EndCursor = first.EndCursor
-		if _, err := Compile(partition, q, nil); !fault.Is(err, fault.Invalid) || !strings.Contains(err.Error(), "cursor does not match query") {
+		if _, err := Compile(partition, q, nil); !dberr.Is(err, dberr.Invalid) || !strings.Contains(err.Error(), "cursor does not match query") {
 			t.Errorf("order %v gives %v", orders, err)
 		}
 	}
@@ -65,7 +65,7 @@ func TestEveryFlippedBitIsRefused(t *testing.T) {
 	for bit := range 8 * len(batch.EndCursor) {
 		q.StartCursor = slices.Clone(batch.EndCursor)
 		q.StartCursor[bit/8] ^= 1 << (bit % 8)
-		if _, err := Compile(partition, q, nil); !fault.Is(err, fault.Invalid) {
+		if _, err := Compile(partition, q, nil); !dberr.Is(err, dberr.Invalid) {
 			t.Fatalf("bit %d gives %v", bit, err)
 		}
 	}
@@ -98,7 +98,7 @@ func FuzzCursor(f *testing.F) {
 		for _, ends := range [][2][]byte{{nil, cursor}, {cursor, nil}} {
 			sent.StartCursor, sent.EndCursor = ends[0], ends[1]
 			q, err := Compile(partition, sent, nil)
-			if fault.Is(err, fault.Invalid) {
+			if dberr.Is(err, dberr.Invalid) {
 				return
 			}
 			batch, _, err := q.Run(t.Context(), s.source())

@@ -7,9 +7,9 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/index"
 )
 
 const (
@@ -101,11 +101,11 @@ func (q *Query) setFilter(sent *pb.Query) error {
 	}
 	switch {
 	case n.negations > 1:
-		return fault.Invalidf("Only a single 'NOT_EQUAL' or 'NOT_IN' is allowed per query.")
+		return dberr.Invalidf("Only a single 'NOT_EQUAL' or 'NOT_IN' is allowed per query.")
 	case n.sawNotIn && n.sawChoices:
-		return fault.Invalidf("'NOT_IN' cannot be used in the same query as 'IN' or 'OR'.")
+		return dberr.Invalidf("'NOT_IN' cannot be used in the same query as 'IN' or 'OR'.")
 	case len(q.inequalities) > maxInequalities:
-		return fault.Invalidf("A query may have inequality filters on at most %d properties.", maxInequalities)
+		return dberr.Invalidf("A query may have inequality filters on at most %d properties.", maxInequalities)
 	}
 	slices.Sort(q.inequalities)
 	q.branches = make([]branch, len(conjunctions))
@@ -118,7 +118,7 @@ func (q *Query) setFilter(sent *pb.Query) error {
 			ancestor = q.prefix + ancestor
 		}
 		if i > 0 && entity.Key(ancestor) != q.ancestor {
-			return fault.Invalidf("Every branch of an OR must have the same ancestor.")
+			return dberr.Invalidf("Every branch of an OR must have the same ancestor.")
 		}
 		q.ancestor = entity.Key(ancestor)
 	}
@@ -127,13 +127,13 @@ func (q *Query) setFilter(sent *pb.Query) error {
 
 func (n *normalizer) count(components int) error {
 	if n.components += components; n.components > maxComponents {
-		return fault.Invalidf("A query may have at most %d filters and sort orders.", maxComponents)
+		return dberr.Invalidf("A query may have at most %d filters and sort orders.", maxComponents)
 	}
 	return nil
 }
 
 func tooManyBranches() error {
-	return fault.Invalidf("Too many disjunctions after normalization. The limit is %d.", maxBranches)
+	return dberr.Invalidf("Too many disjunctions after normalization. The limit is %d.", maxBranches)
 }
 
 func (n *normalizer) filter(f *pb.Filter, depth int) ([][]term, error) {
@@ -142,13 +142,13 @@ func (n *normalizer) filter(f *pb.Filter, depth int) ([][]term, error) {
 	case f.GetPropertyFilter() != nil:
 		return n.comparison(f.GetPropertyFilter())
 	case composite == nil:
-		return nil, fault.Invalidf("A filter must be a property filter or a composite filter.")
+		return nil, dberr.Invalidf("A filter must be a property filter or a composite filter.")
 	case composite.Op != pb.CompositeFilter_AND && composite.Op != pb.CompositeFilter_OR:
-		return nil, fault.Invalidf("A composite filter needs the operator AND or OR.")
+		return nil, dberr.Invalidf("A composite filter needs the operator AND or OR.")
 	case len(composite.Filters) == 0:
-		return nil, fault.Invalidf("A composite filter needs at least one filter.")
+		return nil, dberr.Invalidf("A composite filter needs at least one filter.")
 	case depth == maxFilterDepth:
-		return nil, fault.Invalidf("Filters are nested more than %d deep.", maxFilterDepth)
+		return nil, dberr.Invalidf("Filters are nested more than %d deep.", maxFilterDepth)
 	}
 	var all [][]term
 	for _, child := range composite.Filters {
@@ -218,7 +218,7 @@ func (n *normalizer) operands(name string, f *pb.PropertyFilter) ([]*pb.Value, e
 		n.negations++
 	case pb.PropertyFilter_HAS_ANCESTOR:
 		if inequality = false; name != entity.KeyProperty {
-			return nil, fault.Invalidf("HAS_ANCESTOR applies only to __key__, not to %q.", name)
+			return nil, dberr.Invalidf("HAS_ANCESTOR applies only to __key__, not to %q.", name)
 		}
 	case pb.PropertyFilter_IN:
 		if operands, inequality, n.sawChoices = listed, false, true; len(listed) > maxBranches {
@@ -226,13 +226,13 @@ func (n *normalizer) operands(name string, f *pb.PropertyFilter) ([]*pb.Value, e
 		}
 	case pb.PropertyFilter_NOT_IN:
 		if operands, n.negations, n.sawNotIn = listed, n.negations+1, true; len(listed) > maxNotIn {
-			return nil, fault.Invalidf("'NOT_IN' takes at most %d values.", maxNotIn)
+			return nil, dberr.Invalidf("'NOT_IN' takes at most %d values.", maxNotIn)
 		}
 	default:
-		return nil, fault.Invalidf("The filter on %q has no known operator.", name)
+		return nil, dberr.Invalidf("The filter on %q has no known operator.", name)
 	}
 	if len(operands) == 0 {
-		return nil, fault.Invalidf("'%s' requires a non-empty array.", f.Op)
+		return nil, dberr.Invalidf("'%s' requires a non-empty array.", f.Op)
 	}
 	if inequality && !slices.Contains(n.q.inequalities, name) {
 		n.q.inequalities = append(n.q.inequalities, name)
@@ -249,7 +249,7 @@ func (q *Query) encodeOperand(name string, op pb.PropertyFilter_Operator, v *pb.
 		return index.EncodeValue(v)
 	}
 	if v.GetKeyValue() == nil {
-		return nil, fault.Invalidf("__key__ filter value must be a Key")
+		return nil, dberr.Invalidf("__key__ filter value must be a Key")
 	}
 	key, err := q.partition.ReadKey(v.GetKeyValue())
 	if err != nil {
@@ -261,7 +261,7 @@ func (q *Query) encodeOperand(name string, op pb.PropertyFilter_Operator, v *pb.
 		if op == pb.PropertyFilter_HAS_ANCESTOR {
 			role = "ancestor"
 		}
-		return nil, fault.Invalidf("The query namespace is '%s' but %s namespace is '%s'.", q.partition.Namespace, role, key.Partition().Namespace)
+		return nil, dberr.Invalidf("The query namespace is '%s' but %s namespace is '%s'.", q.partition.Namespace, role, key.Partition().Namespace)
 	}
 	return index.AppendPath(nil, path), nil
 }
@@ -274,7 +274,7 @@ func (b *branch) set(terms []term) (ancestor string, err error) {
 		case t.op == pb.PropertyFilter_HAS_ANCESTOR:
 			path := string(t.value[:len(t.value)-1])
 			if ancestor != "" && ancestor != path {
-				return "", fault.Invalidf("A query may have only one ancestor.")
+				return "", dberr.Invalidf("A query may have only one ancestor.")
 			}
 			ancestor = path
 			b.keys.raise(gap{value: t.value})

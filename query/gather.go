@@ -7,7 +7,7 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/internal/base/wire"
 )
 
 // When no node holds all the data, one node gathers the answer from several parts.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/index"
 )
 
 const (

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/index"
 )
 
 // MissingIndexes returns the composite indexes that Google's service would want for the query, beyond those
@@ -51,7 +51,7 @@ func MissingIndexError(missing []index.Definition) error {
 	for _, d := range missing {
 		entries.WriteString(d.YAML())
 	}
-	return fault.New(fault.Precondition, "no matching index found. recommended index is:\n%s", entries.String())
+	return dberr.New(dberr.Precondition, "no matching index found. recommended index is:\n%s", entries.String())
 }
 
 // need is the index that one branch calls for.

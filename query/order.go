@@ -6,9 +6,9 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/index"
 )
 
 const scatterProperty = "__scatter__"
@@ -38,7 +38,7 @@ func (q *Query) setOrders(sent []*pb.PropertyOrder, conjunctions [][]term) error
 			return err
 		}
 		if o.Direction < 0 || o.Direction > pb.PropertyOrder_DESCENDING {
-			return fault.Invalidf("The order on %q has no known direction.", name)
+			return dberr.Invalidf("The order on %q has no known direction.", name)
 		}
 		idle := fixed(name, conjunctions) && !slices.Contains(q.inequalities, name)
 		if !idle && !oneEntity && !hasColumn(q.orders, name) && !hasColumn(q.orders, entity.KeyProperty) {
@@ -60,7 +60,7 @@ func fixed(name string, conjunctions [][]term) bool {
 
 func (q *Query) setProjection(sent *pb.Query) error {
 	if len(sent.Projection) > maxComponents || len(sent.DistinctOn) > maxComponents {
-		return fault.Invalidf("A query may project, or be distinct on, at most %d properties.", maxComponents)
+		return dberr.Invalidf("A query may project, or be distinct on, at most %d properties.", maxComponents)
 	}
 	for _, p := range sent.Projection {
 		name := p.GetProperty().GetName()
@@ -68,10 +68,10 @@ func (q *Query) setProjection(sent *pb.Query) error {
 			return err
 		}
 		if slices.Contains(q.projected, name) {
-			return fault.Invalidf("Cannot project a property multiple times.")
+			return dberr.Invalidf("Cannot project a property multiple times.")
 		}
 		if q.hasEquality(name) {
-			return fault.Invalidf("Cannot use projection on a property with an equality filter.")
+			return dberr.Invalidf("Cannot use projection on a property with an equality filter.")
 		}
 		q.projected, q.resultType = append(q.projected, name), pb.EntityResult_KEY_ONLY
 	}
@@ -84,7 +84,7 @@ func (q *Query) setProjection(sent *pb.Query) error {
 			return err
 		}
 		if q.hasEquality(name) {
-			return fault.Invalidf("Cannot use distinct_on on a property with an equality filter.")
+			return dberr.Invalidf("Cannot use distinct_on on a property with an equality filter.")
 		}
 		q.distinct = append(q.distinct, name)
 	}
@@ -121,14 +121,14 @@ func (q *Query) setColumns(*pb.Query) error {
 			columns = withColumns(columns, q.impliedOrder())
 		}
 		if !slices.Contains(q.inequalities, columns[0].Name) {
-			return fault.Invalidf("The first sort property must be the same as the property to which the inequality filter is applied. "+
+			return dberr.Invalidf("The first sort property must be the same as the property to which the inequality filter is applied. "+
 				"In your query the first sort property is %s but the inequality filter is on %s", columns[0].Name, q.inequalities[0])
 		}
 	}
 	columns = withColumns(columns, q.distinct...)
 	for _, c := range columns[:len(q.distinct)] {
 		if !slices.Contains(q.distinct, c.Name) {
-			return fault.Invalidf("The distinct_on properties must come first in the order, which an inequality implies too, but %s comes before one of them.", c.Name)
+			return dberr.Invalidf("The distinct_on properties must come first in the order, which an inequality implies too, but %s comes before one of them.", c.Name)
 		}
 	}
 	for _, name := range q.inequalities {

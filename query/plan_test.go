@@ -7,8 +7,8 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/index"
-	qt "github.com/kindred-db/kindred/internal/querytest"
+	"github.com/kindred-db/kindred/internal/model/index"
+	qt "github.com/kindred-db/kindred/internal/testkit/querymodel"
 )
 
 // shape is a query over the entities that record makes. It stands in tests and in benchmarks.

@@ -9,10 +9,10 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/index"
 	"github.com/kindred-db/kindred/internal/kv"
-	qt "github.com/kindred-db/kindred/internal/querytest"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/index"
+	qt "github.com/kindred-db/kindred/internal/testkit/querymodel"
 )
 
 const defaultSeeds = 12

@@ -13,9 +13,9 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/index"
 )
 
 const (
@@ -81,7 +81,7 @@ func Compile(p entity.Partition, q *pb.Query, mask *pb.PropertyMask) (*Query, er
 		}
 	}
 	if mask != nil && len(q.Projection) > 0 {
-		return nil, fault.Invalidf("A query cannot have both a projection and a property mask.")
+		return nil, dberr.Invalidf("A query cannot have both a projection and a property mask.")
 	}
 	var err error
 	if c.mask, err = entity.ParseMask(mask); err != nil {
@@ -105,11 +105,11 @@ func (q *Query) Ancestor() (entity.Key, bool) {
 func (q *Query) setKind(sent *pb.Query) error {
 	switch {
 	case sent == nil:
-		return fault.Invalidf("The request has no query.")
+		return dberr.Invalidf("The request has no query.")
 	case sent.FindNearest != nil:
-		return fault.New(fault.Unsupported, "Kindred does not offer vector search (find_nearest).")
+		return dberr.New(dberr.Unsupported, "Kindred does not offer vector search (find_nearest).")
 	case len(sent.Kind) > 1:
-		return fault.Invalidf("A query may name at most one kind.")
+		return dberr.Invalidf("A query may name at most one kind.")
 	case len(sent.Kind) == 0:
 		return nil
 	}
@@ -126,15 +126,15 @@ func (q *Query) checkKind(*pb.Query) error {
 	ordered := !slices.Equal(q.columns, keyOrder)
 	switch {
 	case q.Metadata() && (filtered || ordered):
-		return fault.Invalidf("A query on %s takes only __key__ filters and ascending __key__ order, and projects only __key__.", q.kind)
+		return dberr.Invalidf("A query on %s takes only __key__ filters and ascending __key__ order, and projects only __key__.", q.kind)
 	case q.Metadata() && q.kind != propertyKind && q.ancestor != "":
-		return fault.Invalidf("A query on %s cannot have an ancestor.", q.kind)
+		return dberr.Invalidf("A query on %s cannot have an ancestor.", q.kind)
 	case filtered:
-		return fault.Invalidf("kind is required for non-__key__ filters")
+		return dberr.Invalidf("kind is required for non-__key__ filters")
 	case len(q.projected)+len(q.distinct) > 0:
-		return fault.Invalidf("kind is required for a projection or distinct_on")
+		return dberr.Invalidf("kind is required for a projection or distinct_on")
 	case ordered:
-		return fault.Invalidf("kind is required for all orders except __key__ ascending")
+		return dberr.Invalidf("kind is required for all orders except __key__ ascending")
 	}
 	return nil
 }
@@ -142,11 +142,11 @@ func (q *Query) checkKind(*pb.Query) error {
 func (q *Query) setWindow(sent *pb.Query) (err error) {
 	q.offset, q.limit = int(sent.Offset), noLimit
 	if q.offset < 0 {
-		return fault.Invalidf("offset is negative")
+		return dberr.Invalidf("offset is negative")
 	}
 	if sent.Limit != nil {
 		if q.limit = int(sent.Limit.Value); q.limit < 0 {
-			return fault.Invalidf("limit is negative")
+			return dberr.Invalidf("limit is negative")
 		}
 	}
 	q.cursorHeader, q.startCursor = cursorHeader(q.columns), sent.StartCursor

@@ -12,10 +12,10 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/kv"
-	qt "github.com/kindred-db/kindred/internal/querytest"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	qt "github.com/kindred-db/kindred/internal/testkit/querymodel"
 )
 
 func upTo(n int) (values []any) {
@@ -86,7 +86,7 @@ func TestInvalidQueries(t *testing.T) {
 		{qt.Distinct(qt.Select("A", nil, "a", "b"), "b"), "must come first"},
 		{qt.Distinct(qt.Select("A", nil), "__key__"), "is reserved"},
 	} {
-		if _, err := Compile(partition, c.q, nil); !fault.Is(err, fault.Invalid) || !strings.Contains(err.Error(), c.want) {
+		if _, err := Compile(partition, c.q, nil); !dberr.Is(err, dberr.Invalid) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want an invalid argument with %q", err, c.want)
 		}
 	}
@@ -105,7 +105,7 @@ func TestInvalidAggregations(t *testing.T) {
 		"more than once":            clash,
 		"only projected properties": qt.Over(qt.Project(qt.Select("A", nil), "a"), "avg b"),
 	} {
-		if _, err := CompileAggregation(partition, a); !fault.Is(err, fault.Invalid) || !strings.Contains(err.Error(), want) {
+		if _, err := CompileAggregation(partition, a); !dberr.Is(err, dberr.Invalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an invalid argument with %q", err, want)
 		}
 	}
@@ -192,7 +192,7 @@ func TestMask(t *testing.T) {
 	if err != nil || !proto.Equal(batch.EntityResults[0].Entity, qt.Entity(key("A", 1), qt.Props{"b": 2})) {
 		t.Errorf("got %v, %v", batch, err)
 	}
-	if _, err := Compile(partition, qt.Project(qt.Select("A", nil), "a"), mask); !fault.Is(err, fault.Invalid) {
+	if _, err := Compile(partition, qt.Project(qt.Select("A", nil), "a"), mask); !dberr.Is(err, dberr.Invalid) {
 		t.Errorf("a mask with a projection gives %v", err)
 	}
 }

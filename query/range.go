@@ -6,7 +6,7 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/model/index"
 )
 
 // past starts no column, so whole columns followed by it sort just after every position that starts with them.

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/kindred-db/kindred/internal/index"
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/model/index"
 )
 
 // stream yields distinct positions in ascending order. Each move reports whether it landed on one.

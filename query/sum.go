@@ -6,8 +6,8 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/index"
-	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/model/index"
 )
 
 // exactBits spans every double, from 2^-1074 to 2^1024, with room for 2^64 of them.

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // Only one task at a time may call Copy, HandOver, Rebuild and Drop. No group of

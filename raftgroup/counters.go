@@ -3,7 +3,7 @@ package raftgroup
 import (
 	"sync/atomic"
 
-	"github.com/kindred-db/kindred/internal/hotspot"
+	"github.com/kindred-db/kindred/internal/base/hotspot"
 )
 
 // Counters say what a host has done since it started.

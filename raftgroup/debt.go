@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // Nothing is forgotten. Until a seat is known to have applied a group's log

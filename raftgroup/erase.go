@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // A group's record normally outlives its entities, since a group without one is
@@ -16,7 +16,7 @@ import (
 // before it has erased too: a seat that remembers never hears from one that has forgotten.
 
 // ErrErased ends the work that an erasure found in progress.
-var ErrErased = fault.New(fault.Aborted, "the data was reset")
+var ErrErased = dberr.New(dberr.Aborted, "the data was reset")
 
 var erasedKey = kv.Meta.Key("erased")
 

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
 )
 
 var takenCall = peer.Method[[]taken, struct{}]{Name: "seat.taken", Lane: peer.Calls}

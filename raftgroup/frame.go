@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // item is the first byte of each of the many messages in a frame.

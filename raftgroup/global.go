@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // A snapshot of every group cannot probe each one, and a majority will not do:
@@ -18,9 +18,9 @@ import (
 
 var (
 	// ErrLayoutChanged means that two nodes were under different layouts. It passes quickly.
-	ErrLayoutChanged = fault.New(fault.Unavailable, "the cluster's layout is changing")
+	ErrLayoutChanged = dberr.New(dberr.Unavailable, "the cluster's layout is changing")
 	// ErrBehind means that this node has too much to catch up on to serve a snapshot of everything.
-	ErrBehind = fault.New(fault.Unavailable, "this node's replica is catching up")
+	ErrBehind = dberr.New(dberr.Unavailable, "this node's replica is catching up")
 
 	censusCall = peer.Method[censusRequest, census]{Name: "group.census", Lane: peer.Replication}
 )

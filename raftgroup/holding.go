@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 var holdingsKey = kv.Meta.Key("holdings")

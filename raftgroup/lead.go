@@ -6,9 +6,9 @@ import (
 
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/kindred-db/kindred/internal/hotspot"
+	"github.com/kindred-db/kindred/internal/base/hotspot"
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // submission is a proposal at the seat that was asked to lead it.

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // A node that is to fill a seat borrows a durable snapshot of some slots from a
@@ -26,7 +26,7 @@ var (
 	tailsCall  = peer.Method[tailsRequest, []byte]{Name: "seat.tails", Lane: peer.Bulk}
 	returnCall = peer.Method[uint64, struct{}]{Name: "seat.return", Lane: peer.Calls}
 
-	errCannotLend = fault.New(fault.Unavailable, "the node cannot give a copy of those slots now")
+	errCannotLend = dberr.New(dberr.Unavailable, "the node cannot give a copy of those slots now")
 )
 
 const (

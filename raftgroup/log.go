@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // entry is one entry of a group's log. Its data is a stamp and then a command.

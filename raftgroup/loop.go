@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
 )
 
 // The loop is a role, not a task. Under load a task of its own plays it, and

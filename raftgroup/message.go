@@ -6,8 +6,8 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // message is a raft message with the numbers that it points to, in one allocation.

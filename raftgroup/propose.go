@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // Turn is what a proposal asks of the leader's Gate.

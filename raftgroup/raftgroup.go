@@ -15,11 +15,11 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
 )
 
 // ID names a group.
@@ -36,13 +36,13 @@ func (p Position) Before(q Position) bool {
 
 var (
 	// ErrUnreachable means that a majority of the group's seats is out of reach.
-	ErrUnreachable = fault.New(fault.Unavailable, "this node cannot reach a majority of the replicas; try another node")
+	ErrUnreachable = dberr.New(dberr.Unavailable, "this node cannot reach a majority of the replicas; try another node")
 	// ErrStopped means that the host is stopping.
-	ErrStopped = fault.New(fault.Unavailable, "this node is stopping; try another node")
+	ErrStopped = dberr.New(dberr.Unavailable, "this node is stopping; try another node")
 	// ErrNotHeld means that this node has no seat in the group's slot.
-	ErrNotHeld = fault.New(fault.Unavailable, "this node holds no replica of the entity group")
+	ErrNotHeld = dberr.New(dberr.Unavailable, "this node holds no replica of the entity group")
 	// ErrNoTurn means that the leader's Gate kept a proposal waiting past its patience.
-	ErrNoTurn = fault.New(fault.Aborted, "the group's commit rate left no turn")
+	ErrNoTurn = dberr.New(dberr.Aborted, "the group's commit rate left no turn")
 )
 
 // StateMachine is what the groups replicate. Apply and Import run on the loop,

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/peer"
 )
 

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // Remains are the store of a node whose cluster has lost its majority.

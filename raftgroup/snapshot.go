@@ -10,10 +10,10 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // A seat that is behind the log that its leader keeps gets the group's rows. A
@@ -29,7 +29,7 @@ const (
 
 var (
 	snapshotCall = peer.Method[chunk, struct{}]{Name: "group.snapshot", Lane: peer.Bulk}
-	errRefused   = fault.New(fault.Unavailable, "the snapshot is not wanted now")
+	errRefused   = dberr.New(dberr.Unavailable, "the snapshot is not wanted now")
 )
 
 type chunk struct {
@@ -127,7 +127,7 @@ func (h *Host) snapshotSent(g *group, to Seat, err error) {
 	status := raft.SnapshotFinish
 	if err != nil {
 		status = raft.SnapshotFailure
-		if fault.Is(err, fault.Internal) {
+		if dberr.Is(err, dberr.Internal) {
 			h.Log.Error("could not send a snapshot", "group", g.id, "error", err)
 		}
 	}

@@ -3,8 +3,8 @@ package replica
 import (
 	"sync"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // changeLogSize is how many of the latest writes are remembered in memory.

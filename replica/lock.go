@@ -9,11 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
-	"github.com/kindred-db/kindred/internal/sched"
-	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // footprint is what a commit touches in one group.

@@ -3,10 +3,10 @@ package replica
 import (
 	"fmt"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // write is the net change that a commit makes to one entity. Either version
@@ -58,7 +58,7 @@ func (a *application) evaluate(c *Command, checkIDs bool) (res Result, writes []
 			}
 		}
 		if res.Mutations[i], err = w.apply(m, c.RequestTime); err != nil {
-			return Result{Status: Failed, Failure: fault.From(err)}, nil, nil
+			return Result{Status: Failed, Failure: dberr.From(err)}, nil, nil
 		}
 	}
 	return res, writes, nil

@@ -4,10 +4,10 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
-	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // Status is where a commit stands in one group. Its values are part of the stored format.
@@ -41,7 +41,7 @@ type Result struct {
 	Note      []byte
 	// Others are the transaction's other groups, from a prepared anchor.
 	Others  []entity.Key
-	Failure *fault.Error
+	Failure *dberr.Error
 	Holder  Owner
 	// IndexUpdates is this replica's count. It is not remembered.
 	IndexUpdates int
@@ -128,7 +128,7 @@ func DecodeResult(data []byte) (Result, error) {
 		}
 		res.Note, res.Others = r.Bytes(), readKeys(r)
 	case Failed:
-		res.Failure = &fault.Error{Kind: fault.Kind(r.Uint()), Message: r.Text()}
+		res.Failure = &dberr.Error{Kind: dberr.Kind(r.Uint()), Message: r.Text()}
 	case Blocked:
 		res.Holder = ReadOwner(r)
 	default:

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/hlc"
-	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/wire"
 )
 
 // State is what a group keeps in its record.

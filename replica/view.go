@@ -3,19 +3,19 @@ package replica
 import (
 	"strings"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
-	"github.com/kindred-db/kindred/internal/index"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/index"
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
 var (
 	// ErrNoHistory means that this replica cannot tell the past of a group, though another may.
-	ErrNoHistory = fault.New(fault.Precondition, "The requested 'read_time' is too old.")
+	ErrNoHistory = dberr.New(dberr.Precondition, "The requested 'read_time' is too old.")
 	// ErrInstalling means that a snapshot is replacing the group's rows.
-	ErrInstalling = fault.New(fault.Unavailable, "this replica of the entity group is being replaced")
+	ErrInstalling = dberr.New(dberr.Unavailable, "this replica of the entity group is being replaced")
 )
 
 // View is the replica at one instant, as it is or as it was at an earlier time.

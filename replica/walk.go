@@ -3,8 +3,8 @@ package replica
 import (
 	"errors"
 
-	"github.com/kindred-db/kindred/internal/entity"
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // Visitor is given a key and its entity's properties, which are valid during the call, and reports whether to go on.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/budget"
-	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/base/budget"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // fewGroups is the width up to which commits are bounded by the number of calls alone.

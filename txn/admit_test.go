@@ -6,10 +6,10 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/budget"
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/base/budget"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 func TestOnlyWideCommitsAreHeldBack(t *testing.T) {
@@ -30,7 +30,7 @@ func TestOnlyWideCommitsAreHeldBack(t *testing.T) {
 	if held, err := admit(5*size, fresh); held != size || err != nil {
 		t.Fatalf("a commit wider than the budget held %d, with %v", held, err)
 	}
-	if _, err := admit(fewGroups+1, fresh); !fault.Is(err, fault.Exhausted) {
+	if _, err := admit(fewGroups+1, fresh); !dberr.Is(err, dberr.Exhausted) {
 		t.Errorf("a wide commit beside it gave %v", err)
 	}
 	if _, err := admit(fewGroups, fresh); err != nil {

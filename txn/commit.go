@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )

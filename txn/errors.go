@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 )
@@ -17,29 +17,29 @@ const (
 )
 
 var (
-	errExpired       = fault.New(fault.Invalid, expired)
-	errBadHandle     = fault.New(fault.Invalid, "Invalid transaction.")
-	errTooManyGroups = fault.New(fault.Invalid, "operating on too many entity groups in a single transaction.")
-	errReadOnly      = fault.New(fault.Invalid, "Cannot modify entities in a read-only transaction.")
-	errSnapshotLost  = fault.New(fault.Aborted, "the transaction's snapshot was lost as its data moved between nodes; try the transaction again")
-	errForgotten     = fault.New(fault.Unknown, "the commit is too old for its outcome to be known")
+	errExpired       = dberr.New(dberr.Invalid, expired)
+	errBadHandle     = dberr.New(dberr.Invalid, "Invalid transaction.")
+	errTooManyGroups = dberr.New(dberr.Invalid, "operating on too many entity groups in a single transaction.")
+	errReadOnly      = dberr.New(dberr.Invalid, "Cannot modify entities in a read-only transaction.")
+	errSnapshotLost  = dberr.New(dberr.Aborted, "the transaction's snapshot was lost as its data moved between nodes; try the transaction again")
+	errForgotten     = dberr.New(dberr.Unknown, "the commit is too old for its outcome to be known")
 
 	// ErrOwnerGone is the answer to a read in a transaction whose node is out of reach.
-	ErrOwnerGone = fault.New(fault.Aborted, expired+" The node that began it is out of reach.")
+	ErrOwnerGone = dberr.New(dberr.Aborted, expired+" The node that began it is out of reach.")
 )
 
 func errConflict(group entity.Key) error {
-	return &fault.Error{Kind: fault.Aborted, Message: contention, Reason: "CONFLICT", Details: map[string]string{"group": group.String()}}
+	return &dberr.Error{Kind: dberr.Aborted, Message: contention, Reason: "CONFLICT", Details: map[string]string{"group": group.String()}}
 }
 
 func errCeiling(group entity.Key, s placement.Settings) error {
-	return &fault.Error{Kind: fault.Aborted, Message: contention, Reason: "GROUP_COMMIT_RATE", Details: map[string]string{
+	return &dberr.Error{Kind: dberr.Aborted, Message: contention, Reason: "GROUP_COMMIT_RATE", Details: map[string]string{
 		"group": group.String(), "commits_per_second": fmt.Sprint(s.CommitRate), "burst": fmt.Sprint(s.CommitBurst),
 	}}
 }
 
 // undecided is an error after which the commit may still apply.
-type undecided struct{ cause *fault.Error }
+type undecided struct{ cause *dberr.Error }
 
 func (u undecided) Error() string { return u.cause.Message }
 func (u undecided) Unwrap() error { return u.cause }
@@ -47,21 +47,21 @@ func (u undecided) Unwrap() error { return u.cause }
 // errUndecided explains a commit that was proposed and not answered. Clients
 // resend on Unavailable, which is safe only if the resend can be recognised.
 func errUndecided(cause error, recognisable bool) error {
-	kind := fault.From(cause).Kind
-	if kind != fault.Deadline && kind != fault.Canceled && (kind != fault.Unavailable || !recognisable) {
-		kind = fault.Unknown
+	kind := dberr.From(cause).Kind
+	if kind != dberr.Deadline && kind != dberr.Canceled && (kind != dberr.Unavailable || !recognisable) {
+		kind = dberr.Unknown
 	}
 	if errors.Is(cause, raftgroup.ErrUnreachable) || errors.Is(cause, raftgroup.ErrStopped) {
 		cause = errors.New("its replicas went out of reach")
 	}
-	return undecided{fault.New(kind, "the commit may or may not have been applied: %v", cause)}
+	return undecided{dberr.New(kind, "the commit may or may not have been applied: %v", cause)}
 }
 
 // errPartial explains a non-transactional commit that failed in one group and may have written another.
 func errPartial(cause error) error {
-	kind := fault.From(cause).Kind
-	if kind == fault.Aborted || kind == fault.Unavailable {
-		kind = fault.Unknown
+	kind := dberr.From(cause).Kind
+	if kind == dberr.Aborted || kind == dberr.Unavailable {
+		kind = dberr.Unknown
 	}
-	return fault.New(kind, "%v (this commit is not transactional, and may have been applied in part)", cause)
+	return dberr.New(kind, "%v (this commit is not transactional, and may have been applied in part)", cause)
 }

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/sched"
-	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )
@@ -60,7 +60,7 @@ func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
 		a.mu.Unlock()
 		if err != nil {
 			// Whatever became of the lease, the caller's own work has not begun.
-			return 0, fault.New(fault.Unavailable, "cannot allocate IDs: %v", raftgroup.ErrUnreachable)
+			return 0, dberr.New(dberr.Unavailable, "cannot allocate IDs: %v", raftgroup.ErrUnreachable)
 		}
 	}
 }

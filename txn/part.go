@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
-	"github.com/kindred-db/kindred/internal/hotspot"
-	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/hotspot"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
@@ -91,7 +91,7 @@ func (c *Coordinator) propose(ctx context.Context, parts []*part) {
 		}
 		if len(all[i].Command) > maxCommand {
 			for _, p := range parts {
-				p.err = fault.Invalidf("the commit's keys and entities come to more than %d bytes in one entity group", maxCommand)
+				p.err = dberr.Invalidf("the commit's keys and entities come to more than %d bytes in one entity group", maxCommand)
 			}
 			return
 		}

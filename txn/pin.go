@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -29,7 +29,7 @@ func (c *Coordinator) Hold(ctx context.Context, at hlc.Timestamp) error {
 	_, err := c.Cluster.Update(ctx, func(catalog *placement.Catalog) error {
 		catalog.Pins = slices.DeleteFunc(catalog.Pins, func(p placement.Pin) bool { return p.At == at || lapsed(p, now) })
 		if len(catalog.Pins) == maxPins {
-			return fault.New(fault.Exhausted, "%d long exports and backups are running already", maxPins)
+			return dberr.New(dberr.Exhausted, "%d long exports and backups are running already", maxPins)
 		}
 		catalog.Pins = append(catalog.Pins, placement.Pin{At: at, Renewed: now})
 		return nil

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )
@@ -73,16 +73,16 @@ func (c *Coordinator) prepare(ctx context.Context, m *commit) (hlc.Timestamp, er
 	at, err := c.prepareParts(ctx, m, m.parts[:last])
 	if doubt, inDoubt := errors.AsType[undecided](err); inDoubt {
 		// The decision has not been proposed, so there is no doubt.
-		return 0, fault.New(doubt.cause.Kind, "the commit failed with nothing written: its entity groups did not answer")
+		return 0, dberr.New(doubt.cause.Kind, "the commit failed with nothing written: its entity groups did not answer")
 	}
 	if err != nil {
 		return 0, err
 	}
 	for _, recheck := range m.queries {
 		if same, err := recheck(ctx, Consistency{At: at, Committer: m.owner}); err != nil {
-			return 0, fault.New(fault.Aborted, "%s (the transaction's queries could not be checked: %v)", contention, err)
+			return 0, dberr.New(dberr.Aborted, "%s (the transaction's queries could not be checked: %v)", contention, err)
 		} else if !same {
-			return 0, fault.New(fault.Aborted, contention)
+			return 0, dberr.New(dberr.Aborted, contention)
 		}
 	}
 	m.parts[last].command.At = at

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
-	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )
@@ -82,7 +82,7 @@ func (c *Coordinator) CheckReadTime(ctx context.Context, at hlc.Timestamp) error
 		}
 	}
 	if at > c.Clock.Now() {
-		return fault.Invalidf("The requested 'read_time' cannot be in the future.")
+		return dberr.Invalidf("The requested 'read_time' cannot be in the future.")
 	}
 	return nil
 }

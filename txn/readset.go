@@ -6,8 +6,8 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/replica"
 )
@@ -22,8 +22,8 @@ const (
 )
 
 var (
-	errTooManyReads = fault.New(fault.Invalid, "a transaction may read at most %d entities by key, and run as many queries", maxReads)
-	errReadsFull    = fault.New(fault.Exhausted, "this node's open transactions have read too much to remember; commit or roll back the ones that are done")
+	errTooManyReads = dberr.New(dberr.Invalid, "a transaction may read at most %d entities by key, and run as many queries", maxReads)
+	errReadsFull    = dberr.New(dberr.Exhausted, "this node's open transactions have read too much to remember; commit or roll back the ones that are done")
 )
 
 // Recheck runs a transaction's query again as told, and reports whether its result is the same.

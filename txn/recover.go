@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
-	"github.com/kindred-db/kindred/internal/wire"
 	"github.com/kindred-db/kindred/replica"
 )
 
@@ -111,7 +111,7 @@ func (c *Coordinator) Replay(ctx context.Context, h Handle, mutations []entity.M
 	}
 	err = refused.refusal()
 	if refused.result.Status != replica.Failed {
-		err = fault.New(fault.Aborted, expired+" Nothing was written.")
+		err = dberr.New(dberr.Aborted, expired+" Nothing was written.")
 	}
 	c.open.noteAbort(h, err, c.Sched.Now())
 	return Outcome{}, err

@@ -6,8 +6,8 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
@@ -104,5 +104,5 @@ func AskHolders[T any](c *Coordinator, root entity.Key, ask func(peer.NodeID) (T
 
 // AnotherMayAnswer reports whether a read failed for a reason that may be its node's alone.
 func AnotherMayAnswer(err error) bool {
-	return fault.Is(err, fault.Unavailable) || errors.Is(err, replica.ErrNoHistory)
+	return dberr.Is(err, dberr.Unavailable) || errors.Is(err, replica.ErrNoHistory)
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/placement"
 )
 

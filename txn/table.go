@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/replica"
 )
 
@@ -43,7 +43,7 @@ func (all *transactions) add(t *Transaction) error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if len(all.byName) >= maxTransactions {
-		return fault.New(fault.Exhausted, "this node has %d open transactions; commit or roll back the ones that are done", maxTransactions)
+		return dberr.New(dberr.Exhausted, "this node has %d open transactions; commit or roll back the ones that are done", maxTransactions)
 	}
 	if all.byName[t.name()] == nil {
 		all.byName[t.name()] = t

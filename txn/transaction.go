@@ -7,11 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/replica"
 )
@@ -77,7 +77,7 @@ func (c *Coordinator) Begin(ctx context.Context, o Options) (*Transaction, error
 	t.ID = replica.CommitID{Expires: now.Add(lifetime + resendTime), Nonce: c.Sched.Random()}
 	if previous, err := ParseHandle(o.Previous, o.Project); err == nil {
 		if previous.ReadOnly {
-			return nil, fault.Invalidf("previous_transaction names a read-only transaction, which cannot be retried as a read-write one")
+			return nil, dberr.Invalidf("previous_transaction names a read-only transaction, which cannot be retried as a read-write one")
 		}
 		// Growing older with each retry, it wins in the end against every rival.
 		t.age = min(now, previous.age)
@@ -277,8 +277,8 @@ func (c *Coordinator) end(t *Transaction, err error) {
 	switch {
 	case err == nil || inDoubt:
 		t.phase = phaseGone
-	case fault.Is(err, fault.Unavailable) || fault.Is(err, fault.Deadline) || fault.Is(err, fault.Canceled):
-		t.abortLocked(fault.New(fault.Aborted, "the commit failed with nothing written: %v", err), c.Sched.Now())
+	case dberr.Is(err, dberr.Unavailable) || dberr.Is(err, dberr.Deadline) || dberr.Is(err, dberr.Canceled):
+		t.abortLocked(dberr.New(dberr.Aborted, "the commit failed with nothing written: %v", err), c.Sched.Now())
 	default:
 		t.abortLocked(err, c.Sched.Now())
 	}
@@ -321,7 +321,7 @@ func (c *Coordinator) Rollback(ctx context.Context, h Handle) error {
 	if h.Node == c.Endpoint.ID() {
 		return errExpired
 	}
-	return fault.New(fault.Unknown, "the node that began the transaction is out of reach, so it is not known whether the transaction committed")
+	return dberr.New(dberr.Unknown, "the node that began the transaction is out of reach, so it is not known whether the transaction committed")
 }
 
 var abortedCall = peer.Method[name, bool]{Name: "txn.aborted", Lane: peer.Calls}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/hlc"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/replica"
 )

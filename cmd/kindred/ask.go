@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/client/dial"
 )
 
 // askAndPrint asks the operator's API a question, and prints the answer as JSON or as text.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/backup"
 	"github.com/kindred-db/kindred/internal/bulk"
+	"github.com/kindred-db/kindred/internal/bulk/backup"
 )
 
 func init() { commands = append(commands, backupCommand, restoreCommand) }

@@ -11,8 +11,8 @@ import (
 	"cloud.google.com/go/datastore"
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/bench"
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/client/bench"
 )
 
 func init() { commands = append(commands, benchCommand) }
@@ -63,7 +63,7 @@ func (f *benchFlags) connect(ctx context.Context, addr string) (*datastore.Clien
 		return nil, err
 	}
 	// Google's client would go on for a minute with a node that is absent, or differs about TLS.
-	if _, err := awaitHealth(ctx, target, 0); fault.Is(err, fault.Unavailable) || fault.Is(err, fault.Precondition) {
+	if _, err := awaitHealth(ctx, target, 0); dberr.Is(err, dberr.Unavailable) || dberr.Is(err, dberr.Precondition) {
 		return nil, err
 	}
 	return target.Client(ctx, f.project)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/certs"
+	"github.com/kindred-db/kindred/internal/server/certs"
 )
 
 func init() { commands = append(commands, certsCommand) }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/monitor"
-	"github.com/kindred-db/kindred/internal/plural"
+	"github.com/kindred-db/kindred/internal/base/plural"
+	"github.com/kindred-db/kindred/internal/node/monitor"
 	"github.com/kindred-db/kindred/internal/server"
 )
 

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/query/gql"
 )
 

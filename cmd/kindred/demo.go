@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/demo"
+	"github.com/kindred-db/kindred/internal/client/demo"
 )
 
 func init() { commands = append(commands, demoCommand) }

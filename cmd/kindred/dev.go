@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/local"
+	"github.com/kindred-db/kindred/internal/devcluster"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -39,7 +39,7 @@ func devCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return runLocal(cmd.Context(), config, func(c *local.Cluster) { f.announce(cmd.OutOrStdout(), c) })
+			return runLocal(cmd.Context(), config, func(c *devcluster.Cluster) { f.announce(cmd.OutOrStdout(), c) })
 		},
 	}
 	flags := cmd.Flags()
@@ -52,7 +52,7 @@ func devCommand() *cobra.Command {
 	return cmd
 }
 
-func (f *devFlags) config() (local.Config, error) {
+func (f *devFlags) config() (devcluster.Config, error) {
 	config, err := f.localFlags.config()
 	if err != nil {
 		return config, err
@@ -77,7 +77,7 @@ func (f *devFlags) config() (local.Config, error) {
 	return config, nil
 }
 
-func (f *devFlags) announce(out io.Writer, c *local.Cluster) {
+func (f *devFlags) announce(out io.Writer, c *devcluster.Cluster) {
 	place := f.dataDir
 	if f.inMemory {
 		place = "memory"

@@ -16,9 +16,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/index"
-	"github.com/kindred-db/kindred/internal/indexfile"
-	"github.com/kindred-db/kindred/internal/local"
+	"github.com/kindred-db/kindred/internal/devcluster"
+	"github.com/kindred-db/kindred/internal/model/index"
+	"github.com/kindred-db/kindred/internal/model/indexconfig"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -72,7 +72,7 @@ func (f *emulatorFlags) run(ctx context.Context, out io.Writer) error {
 	}
 	ctx, config.Shutdown = context.WithCancel(ctx)
 	defer config.Shutdown()
-	return runLocal(ctx, config, func(c *local.Cluster) {
+	return runLocal(ctx, config, func(c *devcluster.Cluster) {
 		_, port, _ := net.SplitHostPort(c.Addr(0))
 		env := emulatorEnv{HostPort: dialAddr(host, port), Project: f.project}
 		if err := env.save(f.dataDir); err != nil {
@@ -85,9 +85,9 @@ func (f *emulatorFlags) run(ctx context.Context, out io.Writer) error {
 	})
 }
 
-func (f *emulatorFlags) config(addr string) (local.Config, error) {
+func (f *emulatorFlags) config(addr string) (devcluster.Config, error) {
 	if !(f.consistency >= 0 && f.consistency <= 1) {
-		return local.Config{}, usagef("--consistency is %v; give a number from 0 to 1", f.consistency)
+		return devcluster.Config{}, usagef("--consistency is %v; give a number from 0 to 1", f.consistency)
 	}
 	if f.firestore {
 		f.settings.Mode = placement.Firestore
@@ -115,8 +115,8 @@ func (f *emulatorFlags) config(addr string) (local.Config, error) {
 }
 
 // keepIndexFile declares the indexes in a file, and adds to it those that queries go without.
-func (f *emulatorFlags) keepIndexFile(config *local.Config, path string) error {
-	declared, err := indexfile.Load(path)
+func (f *emulatorFlags) keepIndexFile(config *devcluster.Config, path string) error {
+	declared, err := indexconfig.Load(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -130,7 +130,7 @@ func (f *emulatorFlags) keepIndexFile(config *local.Config, path string) error {
 		defer writing.Unlock()
 		err := os.MkdirAll(filepath.Dir(path), 0o755)
 		if err == nil {
-			_, err = indexfile.AddGenerated(path, []index.Definition{d})
+			_, err = indexconfig.AddGenerated(path, []index.Definition{d})
 		}
 		if err != nil {
 			log.Warn("a query needs an index that could not be added", "index", d.YAML(), "cause", err)

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/kindred-db/kindred/internal/wholefile"
+	"github.com/kindred-db/kindred/internal/base/atomicfile"
 )
 
 // emulatorDir is where an emulator keeps its data, and leaves what env-init and gcloud read.
@@ -30,7 +30,7 @@ func saveInEmulatorDir(dataDir, name string, text []byte) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return wholefile.Replace(filepath.Join(dir, name), text, 0o644)
+	return atomicfile.Replace(filepath.Join(dir, name), text, 0o644)
 }
 
 // loadFromEmulatorDir returns nil if there is no such file, or no directory to look in.

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/bulk"
-	"github.com/kindred-db/kindred/internal/export"
+	"github.com/kindred-db/kindred/internal/bulk/exportfile"
 )
 
 func init() { commands = append(commands, exportCommand) }
@@ -79,7 +79,7 @@ func (r *exportRun) writeManaged(ctx context.Context, from bulk.Cluster, dir str
 	if err := r.job.Begin(ctx, from); err != nil {
 		return done, err
 	}
-	w, err := export.Create(filepath.Clean(dir), export.Filter{Kinds: r.job.Kinds, Namespaces: r.job.Namespaces})
+	w, err := exportfile.Create(filepath.Clean(dir), exportfile.Filter{Kinds: r.job.Kinds, Namespaces: r.job.Namespaces})
 	if err != nil {
 		return done, err
 	}
@@ -91,7 +91,7 @@ func (r *exportRun) writeManaged(ctx context.Context, from bulk.Cluster, dir str
 
 func (r *exportRun) writeLines(ctx context.Context, from bulk.Cluster, path string, stdout io.Writer) (done bulk.Exported, err error) {
 	err = writeWhole(path, stdout, func(out io.Writer) error {
-		w := export.NewJSONLinesWriter(out)
+		w := exportfile.NewJSONLinesWriter(out)
 		done, err = r.job.Run(ctx, from, w.Write)
 		return cmp.Or(err, w.Flush())
 	})

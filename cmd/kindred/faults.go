@@ -6,11 +6,11 @@ import (
 	"os"
 
 	"github.com/kindred-db/kindred/internal/node"
-	"github.com/kindred-db/kindred/internal/sabotage"
+	"github.com/kindred-db/kindred/internal/testkit/faultport"
 )
 
 // admitFaults hands the node's links and clock over to scripts/jepsen.
 func admitFaults(config *node.Config) (err error) {
-	config.Sched, config.Network, err = sabotage.Wrap(os.Getenv(sabotage.AddrVariable), config.Sched, config.Network)
+	config.Sched, config.Network, err = faultport.Wrap(os.Getenv(faultport.AddrVariable), config.Sched, config.Network)
 	return err
 }

@@ -10,7 +10,7 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/export"
+	"github.com/kindred-db/kindred/internal/bulk/exportfile"
 	"github.com/kindred-db/kindred/query/gql"
 )
 
@@ -71,7 +71,7 @@ func (d *dataFlags) printEntity(found *pb.EntityResult) error {
 }
 
 func (d *dataFlags) printLines(entities []*pb.Entity) error {
-	lines := export.NewJSONLinesWriter(d.out)
+	lines := exportfile.NewJSONLinesWriter(d.out)
 	for _, e := range entities {
 		if err := lines.Write(e); err != nil {
 			return err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/monitor"
+	"github.com/kindred-db/kindred/internal/node/monitor"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/query/gql"
 	"github.com/kindred-db/kindred/raftgroup"

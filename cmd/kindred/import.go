@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/plural"
 	"github.com/kindred-db/kindred/internal/bulk"
-	"github.com/kindred-db/kindred/internal/dial"
-	"github.com/kindred-db/kindred/internal/export"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/plural"
+	"github.com/kindred-db/kindred/internal/bulk/exportfile"
+	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/placement"
 )
@@ -33,7 +33,7 @@ const filterFlags = "kind namespace"
 type importRun struct {
 	clientFlags
 	job    bulk.Import
-	filter export.Filter
+	filter exportfile.Filter
 }
 
 // importReport leaves out what a token that is limited to projects may not ask.
@@ -72,10 +72,10 @@ func (r *importRun) run(cmd *cobra.Command, args []string) error {
 	r.job.Project = orUsualProject(r.job.Project)
 	if isPipe(args[0]) {
 		return readStream(cmd, args[0], func(name string, in io.Reader) error {
-			return r.load(cmd, target, r.filter.Apply(export.ReadJSONLines(name, in)), false, func() (int64, int64) { return r.job.Written.Load(), 0 })
+			return r.load(cmd, target, r.filter.Apply(exportfile.ReadJSONLines(name, in)), false, func() (int64, int64) { return r.job.Written.Load(), 0 })
 		})
 	}
-	source, err := export.Open(args[0])
+	source, err := exportfile.Open(args[0])
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (r *importRun) run(cmd *cobra.Command, args []string) error {
 // load imports the entities and prints the report. inBytes and measure are withProgress's.
 func (r *importRun) load(cmd *cobra.Command, target dial.Target, entities iter.Seq2[*pb.Entity, error], inBytes bool, measure func() (int64, int64)) (err error) {
 	var report importReport
-	if err := report.describeCluster(cmd, target); err != nil && !fault.Is(err, fault.Denied) {
+	if err := report.describeCluster(cmd, target); err != nil && !dberr.Is(err, dberr.Denied) {
 		return err
 	}
 	report.Imported, err = withProgress("Importing", inBytes, measure, func() (bulk.Imported, error) {

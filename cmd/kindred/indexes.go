@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/dial"
-	"github.com/kindred-db/kindred/internal/index"
-	"github.com/kindred-db/kindred/internal/indexes"
-	"github.com/kindred-db/kindred/internal/indexfile"
-	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/model/index"
+	"github.com/kindred-db/kindred/internal/model/indexconfig"
+	"github.com/kindred-db/kindred/internal/node/indexer"
 	"github.com/kindred-db/kindred/internal/server"
 )
 
@@ -68,8 +68,8 @@ func indexesCommand() *cobra.Command {
 	return cmd
 }
 
-func listIndexes(ctx context.Context, node dial.Target) ([]indexes.Status, error) {
-	return dial.Call[[]indexes.Status](ctx, node, http.MethodGet, server.IndexesPath, struct{}{})
+func listIndexes(ctx context.Context, node dial.Target) ([]indexer.Status, error) {
+	return dial.Call[[]indexer.Status](ctx, node, http.MethodGet, server.IndexesPath, struct{}{})
 }
 
 func (r *indexesRun) list(ctx context.Context, _ []string) error {
@@ -80,14 +80,14 @@ func (r *indexesRun) list(ctx context.Context, _ []string) error {
 	return r.print(all)
 }
 
-func (r *indexesRun) print(all []indexes.Status) error {
+func (r *indexesRun) print(all []indexer.Status) error {
 	if r.json {
 		return printJSON(r.out, all)
 	}
 	rows := [][]string{{"ID", "STATE", "INDEX"}}
 	for _, s := range all {
 		state := string(s.State)
-		if s.State == indexes.Creating {
+		if s.State == indexer.Creating {
 			state += " (" + countEntities(s.Walked) + ")"
 		}
 		rows = append(rows, []string{fmt.Sprint(s.ID), state, printable(s.Summary())})
@@ -101,22 +101,22 @@ func (r *indexesRun) print(all []indexes.Status) error {
 }
 
 func (r *indexesRun) create(ctx context.Context, args []string) error {
-	wanted, err := indexfile.Load(args[0])
+	wanted, err := indexconfig.Load(args[0])
 	if err != nil {
 		return err
 	}
 	if _, err := dial.Call[[]index.Definition](ctx, r.node, http.MethodPost, server.IndexesPath, wanted); err != nil {
 		return err
 	}
-	list := func(ctx context.Context) ([]indexes.Status, error) {
+	list := func(ctx context.Context) ([]indexer.Status, error) {
 		all, err := listIndexes(ctx, r.node)
-		return slices.DeleteFunc(all, func(s indexes.Status) bool { return !slices.ContainsFunc(wanted, s.Equal) }), err
+		return slices.DeleteFunc(all, func(s indexer.Status) bool { return !slices.ContainsFunc(wanted, s.Equal) }), err
 	}
-	var all []indexes.Status
+	var all []indexer.Status
 	if r.noWait {
 		all, err = list(ctx)
 	} else {
-		all, err = indexes.Poll(ctx, sched.Real{}, list)
+		all, err = indexer.Poll(ctx, sched.Real{}, list)
 	}
 	if err == nil {
 		err = r.print(all)
@@ -124,7 +124,7 @@ func (r *indexesRun) create(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	return indexes.Failure(all)
+	return indexer.Failure(all)
 }
 
 func (r *indexesRun) delete(ctx context.Context, args []string) error {
@@ -165,6 +165,6 @@ func (r *indexesRun) suggest(ctx context.Context, _ []string) error {
 	if needed = append(needed, missing...); r.json {
 		return printJSON(r.out, needed)
 	}
-	_, err = r.out.Write(indexfile.Format(needed))
+	_, err = r.out.Write(indexconfig.Format(needed))
 	return err
 }

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/export"
-	"github.com/kindred-db/kindred/internal/local"
+	"github.com/kindred-db/kindred/internal/bulk/exportfile"
+	"github.com/kindred-db/kindred/internal/devcluster"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -26,15 +26,15 @@ func (f *localFlags) add(flags *pflag.FlagSet, defaults placement.Settings) {
 	flags.StringVar(&f.project, "project", "", "the `project` that --seed is moved into; clients may use any")
 }
 
-func (f *localFlags) config() (local.Config, error) {
+func (f *localFlags) config() (devcluster.Config, error) {
 	if err := checkProject(f.project); err != nil {
-		return local.Config{}, err
+		return devcluster.Config{}, err
 	}
 	if err := checkSeed(f.seed); err != nil {
-		return local.Config{}, fmt.Errorf("--seed: %w", err)
+		return devcluster.Config{}, fmt.Errorf("--seed: %w", err)
 	}
 	template, err := f.nodeFlags.config()
-	return local.Config{Server: template, LinkDelay: f.linkDelay, Seed: f.seed, SeedProject: f.project}, err
+	return devcluster.Config{Server: template, LinkDelay: f.linkDelay, Seed: f.seed, SeedProject: f.project}, err
 }
 
 // checkSeed finds a wrong path before a cluster is made for it.
@@ -42,7 +42,7 @@ func checkSeed(path string) error {
 	if path == "" {
 		return nil
 	}
-	source, err := export.Open(path)
+	source, err := exportfile.Open(path)
 	if err != nil {
 		return err
 	}
@@ -57,8 +57,8 @@ func checkProject(project string) error {
 }
 
 // runLocal runs a cluster until ctx ends. announce is called once it is ready.
-func runLocal(ctx context.Context, config local.Config, announce func(*local.Cluster)) error {
-	cluster, err := local.Start(ctx, config)
+func runLocal(ctx context.Context, config devcluster.Config, announce func(*devcluster.Cluster)) error {
+	cluster, err := devcluster.Start(ctx, config)
 	if err != nil {
 		return err
 	}

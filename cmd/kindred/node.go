@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/dial"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/plural"
-	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/plural"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/placement"
 )
@@ -110,7 +110,7 @@ func watchLeave(ctx context.Context, target dial.Target, plan placement.Leaving,
 		}
 		now, err := dial.Call[server.LeaveProgress](ctx, target, http.MethodGet, server.LeavePath, server.LeaveRequest{Node: plan.Node.ID.String()})
 		switch {
-		case fault.Is(err, fault.NotFound): // The cluster has forgotten it already.
+		case dberr.Is(err, dberr.NotFound): // The cluster has forgotten it already.
 		case err != nil:
 			return fmt.Errorf("watch the moves, which go on: %w", err)
 		case !now.Leaving:

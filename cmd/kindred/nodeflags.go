@@ -7,12 +7,12 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/kindred-db/kindred/internal/admin"
-	"github.com/kindred-db/kindred/internal/api"
-	"github.com/kindred-db/kindred/internal/indexes"
-	"github.com/kindred-db/kindred/internal/indexfile"
+	"github.com/kindred-db/kindred/internal/model/indexconfig"
 	"github.com/kindred-db/kindred/internal/node"
+	"github.com/kindred-db/kindred/internal/node/indexer"
 	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/server/googleadmin"
+	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -65,10 +65,10 @@ func (n *nodeFlags) config() (server.Config, error) {
 			return server.Config{}, fmt.Errorf("--files-dir: %w", err)
 		}
 	}
-	var declared indexes.Options
+	var declared indexer.Options
 	if n.indexFile != "" {
 		var err error
-		if declared.File, err = indexfile.Load(n.indexFile); err != nil {
+		if declared.File, err = indexconfig.Load(n.indexFile); err != nil {
 			return server.Config{}, fmt.Errorf("--index-file: %w", err)
 		}
 	}
@@ -78,7 +78,7 @@ func (n *nodeFlags) config() (server.Config, error) {
 			// A link delay is there to show lag, which a node never has for a group that it leads.
 			ScatterRoots: n.linkDelay > 0,
 		},
-		Files: admin.Files{Dir: n.filesDir},
-		API:   api.Config{AllowHosts: n.allowHosts, AllowOrigins: n.allowOrigins},
+		Files: googleadmin.Files{Dir: n.filesDir},
+		API:   transport.Config{AllowHosts: n.allowHosts, AllowOrigins: n.allowOrigins},
 	}, nil
 }

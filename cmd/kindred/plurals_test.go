@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kindred-db/kindred/internal/monitor"
+	"github.com/kindred-db/kindred/internal/node/monitor"
 )
 
 func TestStatusCountsOneGroupInTheSingular(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/proxy"
+	"github.com/kindred-db/kindred/internal/client/proxy"
 )
 
 func init() { commands = append(commands, proxyCommand) }

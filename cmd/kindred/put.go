@@ -10,7 +10,7 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/export"
+	"github.com/kindred-db/kindred/internal/bulk/exportfile"
 	"github.com/kindred-db/kindred/query/gql"
 )
 
@@ -65,7 +65,7 @@ func onlyAt(version int64, m *pb.Mutation) *pb.Mutation {
 }
 
 func (f *putFlags) putLines(ctx context.Context, name string, in io.Reader) error {
-	for e, err := range export.ReadJSONLines(name, in) {
+	for e, err := range exportfile.ReadJSONLines(name, in) {
 		if err != nil {
 			return err
 		}

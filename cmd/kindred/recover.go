@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kindred-db/kindred/internal/base/plural"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
-	"github.com/kindred-db/kindred/internal/plural"
-	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/placement"
 )

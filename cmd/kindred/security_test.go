@@ -19,9 +19,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kindred-db/kindred/internal/certs"
-	"github.com/kindred-db/kindred/internal/dial"
-	"github.com/kindred-db/kindred/internal/procs"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/server/certs"
+	"github.com/kindred-db/kindred/internal/testkit/procs"
 )
 
 // execute runs a command in this process, and returns what it printed.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/kindred-db/kindred/internal/certs"
 	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/server/certs"
 )
 
 // securityFlags are the flags of serve and dev that say who may connect.

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/peer/shaped"
 	"github.com/kindred-db/kindred/internal/peer/tcpnet"
-	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/placement"
 )

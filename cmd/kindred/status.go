@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/dial"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/monitor"
-	"github.com/kindred-db/kindred/internal/plural"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/plural"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/node/monitor"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/raftgroup"
 )
@@ -69,7 +69,7 @@ func awaitHealth(ctx context.Context, target dial.Target, wait time.Duration) (m
 		asking, cancel := context.WithTimeout(ctx, answerTime)
 		status, err := dial.Call[monitor.Status](asking, target, http.MethodGet, server.StatusPath, struct{}{})
 		cancel()
-		if status.Healthy || (err != nil && !fault.Is(err, fault.Unavailable)) || !time.Now().Before(end) {
+		if status.Healthy || (err != nil && !dberr.Is(err, dberr.Unavailable)) || !time.Now().Before(end) {
 			return status, err
 		}
 		select {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/wholefile"
+	"github.com/kindred-db/kindred/internal/base/atomicfile"
 )
 
 // standardStream stands for standard input or output, in place of a path.
@@ -51,7 +51,7 @@ func writeWhole(path string, stdout io.Writer, write func(io.Writer) error) erro
 	if path == standardStream {
 		return write(stdout)
 	}
-	return wholefile.Create(path, write)
+	return atomicfile.Create(path, write)
 }
 
 // reportStream keeps a command's report out of the data that it writes to path.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/auth"
-	"github.com/kindred-db/kindred/internal/certs"
-	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/server/auth"
+	"github.com/kindred-db/kindred/internal/server/certs"
 	"github.com/kindred-db/kindred/placement"
 )
 

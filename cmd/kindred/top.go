@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/hotspot"
-	"github.com/kindred-db/kindred/internal/monitor"
+	"github.com/kindred-db/kindred/internal/base/hotspot"
+	"github.com/kindred-db/kindred/internal/node/monitor"
 	"github.com/kindred-db/kindred/internal/server"
 )
 

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	ct "github.com/kindred-db/kindred/internal/clustertest"
-	"github.com/kindred-db/kindred/internal/export"
-	"github.com/kindred-db/kindred/internal/local"
-	qt "github.com/kindred-db/kindred/internal/querytest"
+	"github.com/kindred-db/kindred/internal/bulk/exportfile"
+	"github.com/kindred-db/kindred/internal/devcluster"
+	ct "github.com/kindred-db/kindred/internal/testkit/clustertest"
+	qt "github.com/kindred-db/kindred/internal/testkit/querymodel"
 )
 
 // typist runs command lines against a new cluster, in a directory of their own.
@@ -23,7 +23,7 @@ type typist struct {
 }
 
 func newTypist(t *testing.T) *typist {
-	c := ct.Start(t, local.Config{})
+	c := ct.Start(t, devcluster.Config{})
 	t.Setenv("KINDRED_ADDR", c.Addr(0))
 	t.Setenv("DATASTORE_PROJECT_ID", "")
 	t.Chdir(t.TempDir())
@@ -69,7 +69,7 @@ func TestMigratingAsDocumented(t *testing.T) {
 	ct.Check(t, err)
 	p := newTypist(t)
 	ct.Check(t, os.WriteFile("index.yaml", []byte("indexes:\n"+invoiceIndex), 0o600))
-	w, err := export.Create("export", export.Filter{})
+	w, err := exportfile.Create("export", exportfile.Filter{})
 	ct.Check(t, err)
 	for id, kind := range []string{"Customer", "Customer", "Invoice", "Invoice", "Invoice"} {
 		ct.Check(t, w.Write(qt.Entity(qt.Key("on-google", kind, id+1), qt.Props{"customer": "c", "placed": id})))
@@ -128,7 +128,7 @@ func TestBackupCommands(t *testing.T) {
 	p.fails("kindred restore whole", "already holds data")
 
 	ct.Check(t, os.WriteFile("cut", []byte(p.stdin[:len(p.stdin)-1]), 0o600))
-	empty := ct.Start(t, local.Config{Nodes: 1})
+	empty := ct.Start(t, devcluster.Config{Nodes: 1})
 	p.fails("kindred restore cut --addr "+empty.Addr(0), "cut: offset")
 	p.prints("kindred restore whole --addr "+empty.Addr(0), "Tokens are not part of a backup")
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/version"
+	"github.com/kindred-db/kindred/internal/base/version"
 )
 
 func init() { commands = append(commands, versionCommand) }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/kindredtest"
 	"github.com/kindred-db/kindred/placement"

@@ -15,13 +15,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kindred-db/kindred/internal/bulk"
-	ct "github.com/kindred-db/kindred/internal/clustertest"
-	"github.com/kindred-db/kindred/internal/dial"
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/export"
-	"github.com/kindred-db/kindred/internal/local"
-	qt "github.com/kindred-db/kindred/internal/querytest"
-	"github.com/kindred-db/kindred/internal/service"
+	"github.com/kindred-db/kindred/internal/bulk/exportfile"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/devcluster"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/node/service"
+	ct "github.com/kindred-db/kindred/internal/testkit/clustertest"
+	qt "github.com/kindred-db/kindred/internal/testkit/querymodel"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -68,7 +68,7 @@ func wantEntities(t *testing.T, got, want []*pb.Entity) {
 func writeAs(t *testing.T, format string, from bulk.Cluster) string {
 	path, x := filepath.Join(t.TempDir(), "out"), &bulk.Export{Selection: service.Selection{Project: ct.Project}}
 	if format == "managed" {
-		w, err := export.Create(path, export.Filter{})
+		w, err := exportfile.Create(path, exportfile.Filter{})
 		ct.Check(t, err)
 		_, err = x.Run(t.Context(), from, w.Write)
 		_, finished := w.Finish()
@@ -77,7 +77,7 @@ func writeAs(t *testing.T, format string, from bulk.Cluster) string {
 	}
 	f, err := os.Create(path)
 	ct.Check(t, err)
-	w := export.NewJSONLinesWriter(f)
+	w := exportfile.NewJSONLinesWriter(f)
 	_, err = x.Run(t.Context(), from, w.Write)
 	ct.Check(t, errors.Join(err, w.Flush(), f.Close()))
 	return path
@@ -85,7 +85,7 @@ func writeAs(t *testing.T, format string, from bulk.Cluster) string {
 
 func TestRoundTripOfEveryValueType(t *testing.T) {
 	original := qt.NewGenerator(ct.Project, 1).Entities(300)
-	from := ct.Start(t, local.Config{Nodes: 5, Factor: 3})
+	from := ct.Start(t, devcluster.Config{Nodes: 5, Factor: 3})
 	from.Put(original...)
 	from.Put(qt.Entity(qt.Key("neighbour", "A", 1), nil))
 	whole := service.Selection{Project: ct.Project}
@@ -93,7 +93,7 @@ func TestRoundTripOfEveryValueType(t *testing.T) {
 
 	for _, format := range []string{"managed", "jsonl"} {
 		// The ceiling would refuse this many commits to so few groups.
-		config := local.Config{}
+		config := devcluster.Config{}
 		config.Server.Node.Settings = placement.Settings{CommitRate: 0.001, CommitBurst: 1}
 		to, path := ct.Start(t, config), writeAs(t, format, remote(from, 0))
 		for range 2 {
@@ -105,14 +105,14 @@ func TestRoundTripOfEveryValueType(t *testing.T) {
 		wantEntities(t, exported(t, remote(to, 0), whole), original)
 	}
 
-	for _, filter := range []export.Filter{{Kinds: []string{"A"}}, {Namespaces: []string{"n", "", "n"}}, {Kinds: []string{"A"}, Namespaces: []string{"m"}}} {
+	for _, filter := range []exportfile.Filter{{Kinds: []string{"A"}}, {Namespaces: []string{"n", "", "n"}}, {Kinds: []string{"A"}, Namespaces: []string{"m"}}} {
 		want := slices.DeleteFunc(slices.Clone(original), func(e *pb.Entity) bool { return !filter.Matches(e.GetKey()) })
 		wantEntities(t, exported(t, remote(from, 2), service.Selection{Project: ct.Project, Kinds: filter.Kinds, Namespaces: filter.Namespaces}), want)
 	}
 }
 
 func TestImportMovesKeysAndKeepsTheLastCopy(t *testing.T) {
-	c := ct.Start(t, local.Config{Nodes: 1})
+	c := ct.Start(t, devcluster.Config{Nodes: 1})
 	var copies []*pb.Entity
 	for n := range 600 {
 		copies = append(copies, qt.Entity(qt.Key("old", "A", 1), qt.Props{"n": n, "friend": qt.Key("old", "A", 2)}))
@@ -133,7 +133,7 @@ func TestImportMovesKeysAndKeepsTheLastCopy(t *testing.T) {
 }
 
 func TestImportedIDsAreNeverAllocated(t *testing.T) {
-	c, ctx := ct.Start(t, local.Config{}), t.Context()
+	c, ctx := ct.Start(t, devcluster.Config{}), t.Context()
 	allocate := func(node int) []*datastore.Key {
 		keys, err := c.Client(node).AllocateIDs(ctx, slices.Repeat([]*datastore.Key{datastore.IncompleteKey("A", nil)}, 50))
 		ct.Check(t, err)
@@ -174,7 +174,7 @@ func TestImportedIDsAreNeverAllocated(t *testing.T) {
 func TestExportIsOneSnapshotThroughWritesAndADeath(t *testing.T) {
 	for _, nodes := range []int{3, 5} {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
-			c, ctx := ct.Start(t, local.Config{Nodes: nodes, Factor: 3}), t.Context()
+			c, ctx := ct.Start(t, devcluster.Config{Nodes: nodes, Factor: 3}), t.Context()
 			var original []*pb.Entity
 			for id := 1; id <= 80; id++ { // Enough for more pages than are fetched ahead.
 				original = append(original, qt.Entity(qt.Key(ct.Project, "A", id), qt.Props{"body": qt.Unindexed(make([]byte, 100<<10))}))

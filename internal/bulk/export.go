@@ -11,15 +11,15 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
-	"github.com/kindred-db/kindred/internal/service"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
 
-var errSnapshotLost = fault.New(fault.Precondition, "for some entity groups, no live replica has history that far back; start again")
+var errSnapshotLost = dberr.New(dberr.Precondition, "for some entity groups, no live replica has history that far back; start again")
 
 // Pages visits the pages of a scan in order. It fetches ahead, and holds the snapshot however slow visit is.
 func Pages(ctx context.Context, from Cluster, scan service.Scan, visit func([]service.Row) error) error {

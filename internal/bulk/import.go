@@ -9,10 +9,10 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/export"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/plural"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/plural"
+	"github.com/kindred-db/kindred/internal/bulk/exportfile"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // Import writes entities over any that have the same keys.
@@ -32,7 +32,7 @@ type Imported struct {
 
 // Seed imports the managed export or JSON Lines file at path into a project.
 func Seed(ctx context.Context, to Cluster, path, project string) (Imported, error) {
-	source, err := export.Open(path)
+	source, err := exportfile.Open(path)
 	if err != nil {
 		return Imported{}, err
 	}
@@ -76,12 +76,12 @@ func (m *Import) move(e *pb.Entity) error {
 	project, database := cmp.Or(m.Project, own.GetProjectId()), m.Database
 	switch {
 	case len(e.GetKey().GetPath()) == 0:
-		return fault.Invalidf("an entity has no key")
+		return dberr.Invalidf("an entity has no key")
 	case project == "":
-		return fault.Invalidf("the key %.300s names no project; give --project", entity.EncodeKey(e.GetKey()))
+		return dberr.Invalidf("the key %.300s names no project; give --project", entity.EncodeKey(e.GetKey()))
 	case m.Project == "" && database == "":
 		database = own.GetDatabaseId()
 	}
-	export.Move(e, project, database)
+	exportfile.Move(e, project, database)
 	return nil
 }

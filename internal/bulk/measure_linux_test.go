@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/bench"
-	ct "github.com/kindred-db/kindred/internal/clustertest"
-	"github.com/kindred-db/kindred/internal/dial"
-	"github.com/kindred-db/kindred/internal/procs"
+	"github.com/kindred-db/kindred/internal/client/bench"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	ct "github.com/kindred-db/kindred/internal/testkit/clustertest"
+	"github.com/kindred-db/kindred/internal/testkit/procs"
 )
 
 var entities = flag.Int("entities", 20_000, "how many entities BenchmarkTransfer moves")

@@ -16,12 +16,12 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/kindred-db/kindred/internal/dial"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
-	"github.com/kindred-db/kindred/internal/sched"
-	"github.com/kindred-db/kindred/internal/service"
-	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/node/service"
 )
 
 // The routes are POSTs below Base. Those for entities are also below Base/projects/P, for a token that is limited to projects.
@@ -69,10 +69,10 @@ func within(project, path string) string {
 
 // passing reports whether a request might succeed if it were sent again.
 func passing(err error) bool {
-	return slices.Contains([]fault.Kind{fault.Unavailable, fault.Exhausted, fault.Deadline, fault.Unknown, fault.Aborted}, fault.From(err).Kind)
+	return slices.Contains([]dberr.Kind{dberr.Unavailable, dberr.Exhausted, dberr.Deadline, dberr.Unknown, dberr.Aborted}, dberr.From(err).Kind)
 }
 
-func refusedForLoad(err error) bool { return fault.Is(err, fault.Exhausted) }
+func refusedForLoad(err error) bool { return dberr.Is(err, dberr.Exhausted) }
 
 func (r *Remote) post(ctx context.Context, path, contentType string, body []byte, resend func(error) bool) ([]byte, error) {
 	began := time.Now()
@@ -92,7 +92,7 @@ func (r *Remote) post(ctx context.Context, path, contentType string, body []byte
 		answered := r.answered
 		r.mu.Unlock()
 		// A node that we were not given may be out of our reach in any way, such as a certificate for another name.
-		again := err != nil && (resend(err) || target.Addr != r.target.Addr && fault.Is(err, fault.Precondition) && time.Since(began) < CallTime)
+		again := err != nil && (resend(err) || target.Addr != r.target.Addr && dberr.Is(err, dberr.Precondition) && time.Since(began) < CallTime)
 		if !again || !answered || time.Since(began) > patience || sched.Sleep(ctx, sched.Real{}, pause) != nil {
 			return reply, err
 		}
@@ -107,7 +107,7 @@ func postOnce(ctx context.Context, target dial.Target, path, contentType string,
 	if err == nil {
 		defer func() { _ = stream.Close() }() // All that matters has been read.
 		if _, err = io.Copy(&reply, stream); err != nil {
-			err = fault.New(fault.Unknown, "the answer of %s broke off: %v", target.Addr, err)
+			err = dberr.New(dberr.Unknown, "the answer of %s broke off: %v", target.Addr, err)
 		}
 	}
 	if err != nil && ctx.Err() != nil {
@@ -134,7 +134,7 @@ func (r *Remote) Load(ctx context.Context, batch *pb.CommitRequest) error {
 	}
 	body, err := proto.Marshal(batch)
 	if err != nil {
-		return fault.Invalidf("a batch cannot be sent: %v", err)
+		return dberr.Invalidf("a batch cannot be sent: %v", err)
 	}
 	// Were the type to say protobuf, so would a refusal be.
 	_, err = r.post(ctx, within(batch.GetProjectId(), LoadPath), "application/octet-stream", body, resend)

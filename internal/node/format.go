@@ -3,8 +3,8 @@ package node
 import (
 	"fmt"
 
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
-	"github.com/kindred-db/kindred/internal/wire"
 )
 
 // Format is the version of everything that a node stores. Raising it needs a tested migration.

@@ -12,14 +12,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/hlc"
-	"github.com/kindred-db/kindred/internal/indexes"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/plural"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
-	"github.com/kindred-db/kindred/internal/monitor"
+	"github.com/kindred-db/kindred/internal/node/indexer"
+	"github.com/kindred-db/kindred/internal/node/monitor"
+	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/plural"
-	"github.com/kindred-db/kindred/internal/sched"
-	"github.com/kindred-db/kindred/internal/service"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
@@ -37,7 +37,7 @@ type Config struct {
 	Self peer.Member
 	// Settings seed a cluster that this node founds.
 	Settings placement.Settings
-	Indexes  indexes.Options
+	Indexes  indexer.Options
 	// AnyReplica and ScatterRoots are as in service.Config and txn.Config.
 	AnyReplica, ScatterRoots bool
 	// DeadAfter and Listen are as in placement.Config. DeadAfter may be left zero.
@@ -63,7 +63,7 @@ type Node struct {
 	Endpoint *peer.Endpoint
 	Clock    *hlc.Clock
 	Replica  *replica.Replica
-	Indexes  *indexes.Keeper
+	Indexes  *indexer.Keeper
 	Monitor  *monitor.Monitor
 	// Host and Coordinator exist once Cluster has a catalog.
 	Host        *raftgroup.Host
@@ -101,7 +101,7 @@ func Start(c Config) (*Node, error) {
 		Slots: c.Slots, Settings: c.Settings, Adopted: n.adopt, Fail: c.Fail,
 		DeadAfter: cmp.Or(c.DeadAfter, placement.DefaultDeadAfter), Listen: c.Listen,
 	}, stored)
-	n.Indexes = indexes.New(indexes.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})
+	n.Indexes = indexer.New(indexer.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})
 	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
 	n.Monitor = monitor.New(n.Cluster, n.Replica)
 	if err = n.Endpoint.Start(); err == nil {

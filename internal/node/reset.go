@@ -1,7 +1,7 @@
 package node
 
 import (
-	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 )

@@ -8,13 +8,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/sched"
-	"github.com/kindred-db/kindred/internal/wire"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/base/wire"
 )
 
 // ErrDown means that the node called is out of reach. It may have run the call.
-var ErrDown = fault.New(fault.Unavailable, "the node is out of reach")
+var ErrDown = dberr.New(dberr.Unavailable, "the node is out of reach")
 
 // firstResend is how long a call waits, beyond the round trip, before it presumes a lost frame.
 const firstResend = 250 * time.Millisecond
@@ -147,7 +147,7 @@ func decodeReply(reply []byte) ([]byte, error) {
 	if ok := r.Bool(); ok {
 		return r.Rest(), nil
 	}
-	failure, err := readBody[fault.Error](r.Rest())
+	failure, err := readBody[dberr.Error](r.Rest())
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +178,7 @@ func (e *Endpoint) onRequest(from NodeID, lane Lane, member bool, payload []byte
 		begin := func(ok bool) []byte { return wire.AppendBool(wire.AppendUint(NewFrame(256), key.id), ok) }
 		frame, err := h.run(ctx, from, body, begin(true))
 		if err != nil {
-			frame = appendBody(begin(false), fault.From(err))
+			frame = appendBody(begin(false), dberr.From(err))
 		}
 		e.callsMu.Lock()
 		delete(e.serving, key)

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/kindred-db/kindred/internal/hlc"
-	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
 )
 
 // topic says who reads a frame.

@@ -16,9 +16,9 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
-	"github.com/kindred-db/kindred/internal/api"
-	"github.com/kindred-db/kindred/internal/dial"
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
 // scope is what a route concerns.
@@ -32,55 +32,55 @@ const (
 )
 
 type rule struct {
-	access api.Access
+	access transport.Access
 	scope  scope
 }
 
 // rules say who may call what, apart from the routes' own declarations. A new route needs a place here.
 var rules = map[rule]string{
-	{api.Public, noData}: `root healthz readyz CaughtUp Health.Check Health.List Health.Watch Console ConsoleFile`,
-	{api.Read, noData}:   `ServerReflection.ServerReflectionInfo`,
+	{transport.Public, noData}: `root healthz readyz CaughtUp Health.Check Health.List Health.Watch Console ConsoleFile`,
+	{transport.Read, noData}:   `ServerReflection.ServerReflectionInfo`,
 
-	{api.Read, oneProject}: `Datastore.Lookup Datastore.RunQuery Datastore.RunAggregationQuery Datastore.BeginTransaction
+	{transport.Read, oneProject}: `Datastore.Lookup Datastore.RunQuery Datastore.RunAggregationQuery Datastore.BeginTransaction
 		Datastore.Rollback Operations.ListOperations Operations.GetOperation Operations.WaitOperation`,
-	{api.Write, oneProject}: `Datastore.Commit Datastore.AllocateIds Datastore.ReserveIds`,
-	{api.Admin, oneProject}: `Operations.CancelOperation Operations.DeleteOperation Load SnapshotProject HoldProject ScanProject`,
+	{transport.Write, oneProject}: `Datastore.Commit Datastore.AllocateIds Datastore.ReserveIds`,
+	{transport.Admin, oneProject}: `Operations.CancelOperation Operations.DeleteOperation Load SnapshotProject HoldProject ScanProject`,
 
-	{api.Read, wholeCluster}: `DatastoreAdmin.GetIndex DatastoreAdmin.ListIndexes GetIndexes SuggestIndexes
+	{transport.Read, wholeCluster}: `DatastoreAdmin.GetIndex DatastoreAdmin.ListIndexes GetIndexes SuggestIndexes
 		GetSettings Status Group Top Metrics Databases GetLeaveProgress Test.nodes`,
-	{api.Admin, wholeCluster}: `DatastoreAdmin.CreateIndex DatastoreAdmin.DeleteIndex DatastoreAdmin.ExportEntities
+	{transport.Admin, wholeCluster}: `DatastoreAdmin.CreateIndex DatastoreAdmin.DeleteIndex DatastoreAdmin.ExportEntities
 		DatastoreAdmin.ImportEntities DeclareIndexes DropIndex ChangeSettings Check Profile Leave
 		BeginRestore FinishRestore SnapshotCluster HoldCluster ScanCluster
 		RefuseControl Emulator/reset Emulator/shutdown Emulator/_ah/admin/quit Emulator/persist
 		Test.reset Test.hold Test.release Test.catch-up Test.hold-indexes Test.release-indexes Test.fail-commits
 		Test.lose-replies Test.apply-in-part Test.ceiling Test.stop Test.restart Test.partition Test.heal Test.delay Test.query`,
-	{api.Admin, theTokens}: `CreateToken ListTokens RevokeToken`,
+	{transport.Admin, theTokens}: `CreateToken ListTokens RevokeToken`,
 }
 
 // errReached stands in for every handler, since some would erase the data or stop the node.
-var errReached = fault.New(fault.Exists, "reached")
+var errReached = dberr.New(dberr.Exists, "reached")
 
 // caller is someone who tries each route for the project "ours".
 type caller struct {
 	token string
 	// access is zero for a caller whom the cluster does not know.
-	access    api.Access
+	access    transport.Access
 	project   string
 	keyholder bool
 }
 
-func (c caller) deserves(r rule) fault.Kind {
+func (c caller) deserves(r rule) dberr.Kind {
 	switch {
-	case r.access == api.Public, c.keyholder && r.scope == theTokens:
+	case r.access == transport.Public, c.keyholder && r.scope == theTokens:
 		return errReached.Kind
 	case c.keyholder:
-		return fault.Denied
+		return dberr.Denied
 	case c.access == 0:
-		return fault.Unauthenticated
+		return dberr.Unauthenticated
 	case c.access >= r.access && (c.project == "" || r.scope == noData || (r.scope == oneProject && c.project == "ours")):
 		return errReached.Kind
 	}
-	return fault.Denied
+	return dberr.Denied
 }
 
 func TestEveryRouteHoldsEveryCallerToItsRule(t *testing.T) {
@@ -94,7 +94,7 @@ func TestEveryRouteHoldsEveryCallerToItsRule(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s, trying := newSecured(t), make(chan struct{})
-			s.config.API.Interceptors = []api.Interceptor{standIn(trying)}
+			s.config.API.Interceptors = []transport.Interceptor{standIn(trying)}
 			callers := callersOf(start(s))
 			close(trying)
 			for who, c := range callers {
@@ -108,7 +108,7 @@ func TestEveryRouteHoldsEveryCallerToItsRule(t *testing.T) {
 						t.Fatalf("the route %+v has no rule in this test, or no way to it", route)
 					}
 					for way, err := range outcomes {
-						if want := c.deserves(r); fault.Kind(status.Code(err)) != want {
+						if want := c.deserves(r); dberr.Kind(status.Code(err)) != want {
 							t.Errorf("%s, calling %s as %s, got %v; want the code %d", who, route.Name, way, err, want)
 						}
 					}
@@ -118,8 +118,8 @@ func TestEveryRouteHoldsEveryCallerToItsRule(t *testing.T) {
 	}
 }
 
-func standIn(trying <-chan struct{}) api.Interceptor {
-	return func(ctx context.Context, call api.Call, next func(context.Context) error) error {
+func standIn(trying <-chan struct{}) transport.Interceptor {
+	return func(ctx context.Context, call transport.Call, next func(context.Context) error) error {
 		select {
 		case <-trying:
 			if !call.Refused {
@@ -139,7 +139,7 @@ func callersOf(s *secured) map[string]caller {
 		"the cluster key": {token: s.keyholder(), keyholder: true},
 	}
 	s.revoke("gone")
-	for role, access := range map[string]api.Access{"reader": api.Read, "writer": api.Write, "admin": api.Admin} {
+	for role, access := range map[string]transport.Access{"reader": transport.Read, "writer": transport.Write, "admin": transport.Admin} {
 		callers[role] = caller{token: s.mint(role, role), access: access}
 		for _, project := range []string{"ours", "theirs"} {
 			name := role + "-of-" + project
@@ -152,7 +152,7 @@ func callersOf(s *secured) map[string]caller {
 var wildcard, stableVersion = regexp.MustCompile(`\{[^}]*\}`), regexp.MustCompile(`^/v1/`)
 
 // try calls a route in each way that there is to it.
-func try(ctx context.Context, target dial.Target, conn *grpc.ClientConn, route api.Listed) map[string]error {
+func try(ctx context.Context, target dial.Target, conn *grpc.ClientConn, route transport.Listed) map[string]error {
 	outcomes, body := map[string]error{}, ""
 	if route.Method != "" {
 		request := requestFor(route.Method)

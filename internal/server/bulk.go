@@ -10,31 +10,31 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/kindred-db/kindred/internal/api"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/bulk"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/hlc"
-	"github.com/kindred-db/kindred/internal/service"
+	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
 // These are the routes that a bulk.Remote calls. A project in the path overrides
 // the request's, since the path's is the one that the caller's token was checked for.
 
 func init() {
-	features = append(features, func(s *Server, c *api.Config) {
+	features = append(features, func(s *Server, c *transport.Config) {
 		data := s.Node.Service
-		admin := func(name string) api.Route { return api.Route{Name: name, Access: api.Admin} }
-		routes := []api.HTTPRoute{
+		admin := func(name string) transport.Route { return transport.Route{Name: name, Access: transport.Admin} }
+		routes := []transport.HTTPRoute{
 			{Route: admin("Load"), Pattern: "POST " + bulk.Base + "/projects/{project}" + bulk.LoadPath, Handle: s.load},
-			api.JSONRoute(admin("BeginRestore"), "POST "+bulk.Base+bulk.BeginRestorePath, acts(data.BeginRestore)),
-			api.JSONRoute(admin("FinishRestore"), "POST "+bulk.Base+bulk.FinishRestorePath, acts(data.FinishRestore)),
+			transport.JSONRoute(admin("BeginRestore"), "POST "+bulk.Base+bulk.BeginRestorePath, acts(data.BeginRestore)),
+			transport.JSONRoute(admin("FinishRestore"), "POST "+bulk.Base+bulk.FinishRestorePath, acts(data.FinishRestore)),
 		}
 		for _, scope := range []struct{ name, base string }{{"Cluster", bulk.Base}, {"Project", bulk.Base + "/projects/{project}"}} {
 			base := "POST " + scope.base
 			routes = append(routes,
-				api.JSONRoute(admin("Snapshot"+scope.name), base+bulk.SnapshotPath, s.snapshot),
-				api.JSONRoute(admin("Hold"+scope.name), base+bulk.HoldPath, acts[hlc.Timestamp](data.Hold)),
-				api.HTTPRoute{Route: admin("Scan" + scope.name), Pattern: base + bulk.ScanPath, Handle: s.scan})
+				transport.JSONRoute(admin("Snapshot"+scope.name), base+bulk.SnapshotPath, s.snapshot),
+				transport.JSONRoute(admin("Hold"+scope.name), base+bulk.HoldPath, acts[hlc.Timestamp](data.Hold)),
+				transport.HTTPRoute{Route: admin("Scan" + scope.name), Pattern: base + bulk.ScanPath, Handle: s.scan})
 		}
 		for _, route := range routes {
 			c.HTTP = append(c.HTTP, withinCallTime(route))
@@ -46,7 +46,7 @@ func acts[Request any](act func(context.Context, Request) error) func(*http.Requ
 	return func(r *http.Request, req Request) (struct{}, error) { return struct{}{}, act(r.Context(), req) }
 }
 
-func withinCallTime(route api.HTTPRoute) api.HTTPRoute {
+func withinCallTime(route transport.HTTPRoute) transport.HTTPRoute {
 	handle := route.Handle
 	route.Handle = func(w http.ResponseWriter, r *http.Request) error {
 		ctx, cancel := context.WithTimeout(r.Context(), bulk.CallTime)
@@ -61,12 +61,12 @@ func withinCallTime(route api.HTTPRoute) api.HTTPRoute {
 
 func (s *Server) load(w http.ResponseWriter, r *http.Request) error {
 	batch := new(pb.CommitRequest)
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, api.MaxRequest))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, transport.MaxRequest))
 	if err == nil {
 		err = proto.Unmarshal(body, batch)
 	}
 	if err != nil {
-		return fault.Invalidf("the batch of entities: %v", err)
+		return dberr.Invalidf("the batch of entities: %v", err)
 	}
 	batch.ProjectId = r.PathValue("project")
 	return s.Node.Service.Load(r.Context(), batch)
@@ -82,7 +82,7 @@ func (s *Server) snapshot(r *http.Request, sel service.Selection) (service.Snaps
 }
 
 func (s *Server) scan(w http.ResponseWriter, r *http.Request) error {
-	scan, err := api.ReadJSON[service.Scan](w, r)
+	scan, err := transport.ReadJSON[service.Scan](w, r)
 	if err != nil {
 		return err
 	}

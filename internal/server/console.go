@@ -1,10 +1,10 @@
 package server
 
 import (
-	"github.com/kindred-db/kindred/internal/api"
-	"github.com/kindred-db/kindred/internal/console"
+	"github.com/kindred-db/kindred/internal/server/console"
+	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
 func init() {
-	features = append(features, func(_ *Server, c *api.Config) { c.HTTP = append(c.HTTP, console.Routes()...) })
+	features = append(features, func(_ *Server, c *transport.Config) { c.HTTP = append(c.HTTP, console.Routes()...) })
 }

@@ -3,8 +3,8 @@ package server
 import (
 	"net/http"
 
-	"github.com/kindred-db/kindred/internal/api"
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
 // ControlsPath is where a node for development and tests has its controls.
@@ -17,12 +17,12 @@ func (s *Server) Abandon(project string) {
 }
 
 // refuseControls is the Controls of a node that keeps real data. It explains what a bare 404 would not.
-func refuseControls(_ *Server, c *api.Config) {
+func refuseControls(_ *Server, c *transport.Config) {
 	for _, pattern := range []string{"POST /reset", "POST /shutdown", "POST /_ah/admin/quit", ControlsPath} {
-		c.HTTP = append(c.HTTP, api.HTTPRoute{
-			Route: api.Route{Name: "RefuseControl", Access: api.Admin}, Pattern: pattern,
+		c.HTTP = append(c.HTTP, transport.HTTPRoute{
+			Route: transport.Route{Name: "RefuseControl", Access: transport.Admin}, Pattern: pattern,
 			Handle: func(http.ResponseWriter, *http.Request) error {
-				return fault.New(fault.Denied, "kindred serve has no reset, shutdown or test controls; run kindred emulator or kindred dev for those")
+				return dberr.New(dberr.Denied, "kindred serve has no reset, shutdown or test controls; run kindred emulator or kindred dev for those")
 			},
 		})
 	}

@@ -3,9 +3,9 @@ package server
 import (
 	"net/http"
 
-	"github.com/kindred-db/kindred/internal/api"
-	"github.com/kindred-db/kindred/internal/index"
-	"github.com/kindred-db/kindred/internal/indexes"
+	"github.com/kindred-db/kindred/internal/model/index"
+	"github.com/kindred-db/kindred/internal/node/indexer"
+	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
 const (
@@ -16,20 +16,20 @@ const (
 )
 
 func init() {
-	features = append(features, func(s *Server, c *api.Config) {
+	features = append(features, func(s *Server, c *transport.Config) {
 		keeper := s.Node.Indexes
 		c.HTTP = append(c.HTTP,
-			api.JSONRoute(api.Route{Name: "GetIndexes", Access: api.Read}, "GET "+IndexesPath,
-				func(r *http.Request, _ struct{}) ([]indexes.Status, error) { return keeper.List(r.Context()) }),
-			api.JSONRoute(api.Route{Name: "SuggestIndexes", Access: api.Read}, "GET "+SuggestionsPath,
+			transport.JSONRoute(transport.Route{Name: "GetIndexes", Access: transport.Read}, "GET "+IndexesPath,
+				func(r *http.Request, _ struct{}) ([]indexer.Status, error) { return keeper.List(r.Context()) }),
+			transport.JSONRoute(transport.Route{Name: "SuggestIndexes", Access: transport.Read}, "GET "+SuggestionsPath,
 				func(r *http.Request, _ struct{}) ([]index.Definition, error) { return keeper.Suggestions(r.Context()) }),
-			api.JSONRoute(api.Route{Name: "DeclareIndexes", Access: api.Admin}, "POST "+IndexesPath,
+			transport.JSONRoute(transport.Route{Name: "DeclareIndexes", Access: transport.Admin}, "POST "+IndexesPath,
 				func(r *http.Request, wanted []index.Definition) ([]index.Definition, error) {
 					return keeper.Declare(r.Context(), wanted...)
 				}),
-			api.JSONRoute(api.Route{Name: "DropIndex", Access: api.Admin}, "DELETE "+IndexesPath+"/{id}",
+			transport.JSONRoute(transport.Route{Name: "DropIndex", Access: transport.Admin}, "DELETE "+IndexesPath+"/{id}",
 				func(r *http.Request, _ struct{}) (index.Definition, error) {
-					id, err := indexes.ParseID(r.PathValue("id"))
+					id, err := indexer.ParseID(r.PathValue("id"))
 					if err != nil {
 						return index.Definition{}, err
 					}

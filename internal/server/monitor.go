@@ -13,10 +13,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"google.golang.org/grpc/status"
 
-	"github.com/kindred-db/kindred/internal/api"
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/monitor"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/node/monitor"
+	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/query/gql"
 )
 
@@ -38,22 +38,22 @@ const (
 const MaxTop = 100
 
 func init() {
-	features = append(features, func(s *Server, c *api.Config) {
+	features = append(features, func(s *Server, c *transport.Config) {
 		m := s.Node.Monitor
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 
 		// Outermost, so that it also counts what the other interceptors refuse.
-		c.Interceptors = append([]api.Interceptor{s.countRequest}, c.Interceptors...)
+		c.Interceptors = append([]transport.Interceptor{s.countRequest}, c.Interceptors...)
 		c.HTTP = append(c.HTTP,
-			answer("Status", api.Read, "GET "+StatusPath, m.Status),
-			answer("CaughtUp", api.Public, "GET "+CaughtUpPath, func(ctx context.Context) (struct{}, error) { return struct{}{}, m.CaughtUp(ctx) }),
-			answer("Databases", api.Read, "GET "+DatabasesPath, m.Databases),
-			answer("Check", api.Admin, "POST "+CheckPath, m.Check),
-			api.JSONRoute(api.Route{Name: "Group", Access: api.Read}, "GET "+GroupPath, s.group),
-			api.JSONRoute(api.Route{Name: "Top", Access: api.Read}, "GET "+TopPath, s.top),
-			api.HTTPRoute{Route: api.Route{Name: "Metrics", Access: api.Read}, Pattern: "GET /metrics", Handle: func(w http.ResponseWriter, r *http.Request) error {
+			answer("Status", transport.Read, "GET "+StatusPath, m.Status),
+			answer("CaughtUp", transport.Public, "GET "+CaughtUpPath, func(ctx context.Context) (struct{}, error) { return struct{}{}, m.CaughtUp(ctx) }),
+			answer("Databases", transport.Read, "GET "+DatabasesPath, m.Databases),
+			answer("Check", transport.Admin, "POST "+CheckPath, m.Check),
+			transport.JSONRoute(transport.Route{Name: "Group", Access: transport.Read}, "GET "+GroupPath, s.group),
+			transport.JSONRoute(transport.Route{Name: "Top", Access: transport.Read}, "GET "+TopPath, s.top),
+			transport.HTTPRoute{Route: transport.Route{Name: "Metrics", Access: transport.Read}, Pattern: "GET /metrics", Handle: func(w http.ResponseWriter, r *http.Request) error {
 				metrics.ServeHTTP(w, r)
 				return nil
 			}})
@@ -61,12 +61,12 @@ func init() {
 }
 
 // answer makes a route of a question that has no parameters.
-func answer[Reply any](name string, access api.Access, pattern string, ask func(context.Context) (Reply, error)) api.HTTPRoute {
-	return api.JSONRoute(api.Route{Name: name, Access: access}, pattern, func(r *http.Request, _ struct{}) (Reply, error) { return ask(r.Context()) })
+func answer[Reply any](name string, access transport.Access, pattern string, ask func(context.Context) (Reply, error)) transport.HTTPRoute {
+	return transport.JSONRoute(transport.Route{Name: name, Access: access}, pattern, func(r *http.Request, _ struct{}) (Reply, error) { return ask(r.Context()) })
 }
 
-func (s *Server) countRequest(ctx context.Context, call api.Call, next func(context.Context) error) error {
-	if (call.Request == nil && !call.Refused) || call.Access == api.Public {
+func (s *Server) countRequest(ctx context.Context, call transport.Call, next func(context.Context) error) error {
+	if (call.Request == nil && !call.Refused) || call.Access == transport.Public {
 		return next(ctx)
 	}
 	began := time.Now()
@@ -95,7 +95,7 @@ func (s *Server) group(r *http.Request, _ struct{}) (monitor.Group, error) {
 func (s *Server) top(r *http.Request, _ struct{}) ([]monitor.HotGroup, error) {
 	limit, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("limit"), "10"))
 	if err != nil || limit < 1 || limit > MaxTop {
-		return nil, fault.Invalidf("the limit must be a number from 1 to %d", MaxTop)
+		return nil, dberr.Invalidf("the limit must be a number from 1 to %d", MaxTop)
 	}
 	return s.Node.Monitor.Top(r.Context(), limit)
 }

@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/api"
-	"github.com/kindred-db/kindred/internal/service"
+	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -28,10 +28,10 @@ type LeaveProgress struct {
 }
 
 func init() {
-	features = append(features, func(s *Server, c *api.Config) {
+	features = append(features, func(s *Server, c *transport.Config) {
 		c.HTTP = append(c.HTTP,
-			api.JSONRoute(api.Route{Name: "Leave", Access: api.Admin}, "POST "+LeavePath, s.leave),
-			api.JSONRoute(api.Route{Name: "GetLeaveProgress", Access: api.Read}, "GET "+LeavePath, s.leaveProgress))
+			transport.JSONRoute(transport.Route{Name: "Leave", Access: transport.Admin}, "POST "+LeavePath, s.leave),
+			transport.JSONRoute(transport.Route{Name: "GetLeaveProgress", Access: transport.Read}, "GET "+LeavePath, s.leaveProgress))
 	})
 }
 

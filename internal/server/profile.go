@@ -4,14 +4,14 @@ import (
 	"net/http"
 	"net/http/pprof"
 
-	"github.com/kindred-db/kindred/internal/api"
+	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
 // Go's profiles, for go tool pprof. The command line is left out, since it may hold secrets.
 func init() {
-	features = append(features, func(_ *Server, c *api.Config) {
-		c.HTTP = append(c.HTTP, api.HTTPRoute{
-			Route: api.Route{Name: "Profile", Access: api.Admin}, Pattern: "GET /debug/pprof/{profile}",
+	features = append(features, func(_ *Server, c *transport.Config) {
+		c.HTTP = append(c.HTTP, transport.HTTPRoute{
+			Route: transport.Route{Name: "Profile", Access: transport.Admin}, Pattern: "GET /debug/pprof/{profile}",
 			Handle: func(w http.ResponseWriter, r *http.Request) error {
 				if name := r.PathValue("profile"); name == "profile" {
 					pprof.Profile(w, r)

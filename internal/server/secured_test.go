@@ -8,16 +8,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/auth"
-	"github.com/kindred-db/kindred/internal/certs"
-	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/devcluster"
 	"github.com/kindred-db/kindred/internal/kv"
-	"github.com/kindred-db/kindred/internal/local"
 	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/peer/memnet"
-	"github.com/kindred-db/kindred/internal/sched"
 	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/server/auth"
+	"github.com/kindred-db/kindred/internal/server/certs"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -57,7 +57,7 @@ func newSecured(t *testing.T) *secured {
 
 // dev starts nodes as kindred dev does.
 func (s *secured) dev(nodes int) *secured {
-	cluster := must(local.Start(s.t.Context(), local.Config{Nodes: nodes, Server: s.config}))
+	cluster := must(devcluster.Start(s.t.Context(), devcluster.Config{Nodes: nodes, Server: s.config}))
 	s.t.Cleanup(func() { cluster.Close() })
 	for i := range nodes {
 		s.servers = append(s.servers, cluster.Server(i))

@@ -11,25 +11,25 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/admin"
-	"github.com/kindred-db/kindred/internal/api"
-	"github.com/kindred-db/kindred/internal/auth"
-	"github.com/kindred-db/kindred/internal/certs"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
-	"github.com/kindred-db/kindred/internal/sched"
+	"github.com/kindred-db/kindred/internal/server/auth"
+	"github.com/kindred-db/kindred/internal/server/certs"
+	"github.com/kindred-db/kindred/internal/server/googleadmin"
+	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
 // Config describes a server. Start fills in the node's client address and Fail.
 type Config struct {
 	Node node.Config
 	// API's services and readiness come from the node.
-	API   api.Config
-	Files admin.Files
+	API   transport.Config
+	Files googleadmin.Files
 	// Certs, if set, makes the client port ask for TLS and tokens.
 	Certs *certs.Node
 	// Controls, if set, has the last word on the client port. It makes a node one for development and tests.
-	Controls func(*Server, *api.Config)
+	Controls func(*Server, *transport.Config)
 }
 
 // Server is a node with a client port.
@@ -38,8 +38,8 @@ type Server struct {
 	// Addr is where clients dial.
 	Addr string
 
-	api     *api.Server
-	admin   *admin.Server
+	api     *transport.Server
+	admin   *googleadmin.Server
 	watches *sched.Tasks
 	failed  chan error
 	close   sync.Once
@@ -82,7 +82,7 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 		s.watches.Go(func(ctx context.Context) { space.run(ctx, s.Node, disk, c.Node.Log) })
 	}
 	c.API.Datastore, c.API.Ready, c.API.Logger = s.Node.Service, s.Node.Ready, c.Node.Log
-	s.admin = admin.New(s.Node, c.Files)
+	s.admin = googleadmin.New(s.Node, c.Files)
 	c.API.Admin, c.API.Operations = s.admin, s.admin
 	c.API.Interceptors = append(c.API.Interceptors, answerInTime)
 	if c.Certs != nil {
@@ -97,7 +97,7 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 		c.Controls = refuseControls
 	}
 	c.Controls(s, &c.API)
-	s.api = api.Serve(listener, c.API)
+	s.api = transport.Serve(listener, c.API)
 	return s, nil
 }
 
@@ -111,7 +111,7 @@ func dialable(listening, peerAddr string) string {
 }
 
 // Routes lists everything that can be called on the client port.
-func (s *Server) Routes() []api.Listed { return s.api.Routes() }
+func (s *Server) Routes() []transport.Listed { return s.api.Routes() }
 
 // Failed delivers the error, if any, after which the node cannot go on.
 func (s *Server) Failed() <-chan error { return s.failed }
@@ -132,7 +132,7 @@ const maxCallTime = 60 * time.Second
 
 // answerInTime ends an RPC a little before its client gives up, so that the
 // client hears what is known of it and not only that time ran out.
-func answerInTime(ctx context.Context, call api.Call, next func(context.Context) error) error {
+func answerInTime(ctx context.Context, call transport.Call, next func(context.Context) error) error {
 	if call.Request == nil {
 		return next(ctx)
 	}

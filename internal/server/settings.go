@@ -3,9 +3,9 @@ package server
 import (
 	"net/http"
 
-	"github.com/kindred-db/kindred/internal/api"
-	"github.com/kindred-db/kindred/internal/fault"
-	"github.com/kindred-db/kindred/internal/service"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -21,10 +21,10 @@ type SettingsChange struct {
 }
 
 func init() {
-	features = append(features, func(s *Server, c *api.Config) {
+	features = append(features, func(s *Server, c *transport.Config) {
 		c.HTTP = append(c.HTTP,
-			api.JSONRoute(api.Route{Name: "GetSettings", Access: api.Read}, "GET "+SettingsPath, s.settings),
-			api.JSONRoute(api.Route{Name: "ChangeSettings", Access: api.Admin}, "PATCH "+SettingsPath, s.changeSettings))
+			transport.JSONRoute(transport.Route{Name: "GetSettings", Access: transport.Read}, "GET "+SettingsPath, s.settings),
+			transport.JSONRoute(transport.Route{Name: "ChangeSettings", Access: transport.Admin}, "PATCH "+SettingsPath, s.changeSettings))
 	})
 }
 
@@ -43,7 +43,7 @@ func (s *Server) changeSettings(r *http.Request, change SettingsChange) (placeme
 		assign(&c.Settings.CommitBurst, change.CommitBurst)
 		assign(&c.Settings.RequireIndexes, change.RequireIndexes)
 		if err := c.Settings.Validate(); err != nil {
-			return fault.Invalidf("%v", err)
+			return dberr.Invalidf("%v", err)
 		}
 		return nil
 	})

@@ -5,11 +5,11 @@ import (
 	"log/slog"
 	"sync/atomic"
 
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
 )
 
 const (
@@ -44,7 +44,7 @@ func (w *spaceWatch) room(adds bool) error {
 	if worst == nil || (worst.space == peer.SpaceLow && !adds) {
 		return nil
 	}
-	return fault.New(fault.Exhausted, "the node at %s is short of disk space, so nothing was written; commits resume when it has more, or is stopped", worst.node)
+	return dberr.New(dberr.Exhausted, "the node at %s is short of disk space, so nothing was written; commits resume when it has more, or is stopped", worst.node)
 }
 
 func (w *spaceWatch) run(ctx context.Context, n *node.Node, disk *kv.Pebble, log *slog.Logger) {

@@ -15,9 +15,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/devcluster"
 	"github.com/kindred-db/kindred/internal/kv"
-	"github.com/kindred-db/kindred/internal/local"
 )
 
 // smallDisk is a disk of 1,000 MiB that can lose power.
@@ -50,12 +50,12 @@ func openOn(fs vfs.FS) *kv.Pebble {
 }
 
 // startOn starts a cluster whose last node is on the given disk, and returns a client of its first.
-func startOn(t *testing.T, nodes int, fs vfs.FS) (*local.Cluster, *datastore.Client) {
+func startOn(t *testing.T, nodes int, fs vfs.FS) (*devcluster.Cluster, *datastore.Client) {
 	engines := map[int]kv.Engine{nodes - 1: openOn(fs)}
 	for i := range nodes - 1 {
 		engines[i] = openOn(newSmallDisk())
 	}
-	cluster := must(local.Start(t.Context(), local.Config{Nodes: nodes, Engines: engines}))
+	cluster := must(devcluster.Start(t.Context(), devcluster.Config{Nodes: nodes, Engines: engines}))
 	client := must(dial.Client(t.Context(), cluster.Addr(0), "p"))
 	t.Cleanup(func() { must(0, errors.Join(client.Close(), cluster.Close())) })
 	return cluster, client

@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/api"
-	"github.com/kindred-db/kindred/internal/auth"
+	"github.com/kindred-db/kindred/internal/server/auth"
+	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -17,11 +17,11 @@ const TokensPath = "/kindred/v1/tokens"
 type NewToken struct{ Name, Token string }
 
 func init() {
-	features = append(features, func(s *Server, c *api.Config) {
+	features = append(features, func(s *Server, c *transport.Config) {
 		c.HTTP = append(c.HTTP,
-			api.JSONRoute(auth.CreateRoute, "POST "+TokensPath, s.createToken),
-			api.JSONRoute(auth.ListRoute, "GET "+TokensPath, s.listTokens),
-			api.JSONRoute(auth.RevokeRoute, "DELETE "+TokensPath+"/{name}", s.revokeToken))
+			transport.JSONRoute(auth.CreateRoute, "POST "+TokensPath, s.createToken),
+			transport.JSONRoute(auth.ListRoute, "GET "+TokensPath, s.listTokens),
+			transport.JSONRoute(auth.RevokeRoute, "DELETE "+TokensPath+"/{name}", s.revokeToken))
 	})
 }
 

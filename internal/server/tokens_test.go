@@ -21,12 +21,12 @@ import (
 	"google.golang.org/grpc/credentials/oauth"
 	"google.golang.org/grpc/status"
 
-	"github.com/kindred-db/kindred/internal/auth"
-	"github.com/kindred-db/kindred/internal/certs"
-	"github.com/kindred-db/kindred/internal/dial"
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/server/auth"
+	"github.com/kindred-db/kindred/internal/server/certs"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -93,14 +93,14 @@ func TestTokensAreCheckedAndStoredHashed(t *testing.T) {
 	}
 	for _, c := range []struct {
 		grant auth.Grant
-		want  fault.Kind
+		want  dberr.Kind
 	}{
-		{auth.Grant{Name: "taken", Role: "reader"}, fault.Exists},
-		{auth.Grant{Name: "a/b", Role: "reader"}, fault.Invalid},
-		{auth.Grant{Name: "n", Role: "root"}, fault.Invalid},
-		{auth.Grant{Name: "n", Role: "reader", Projects: []string{""}}, fault.Invalid},
+		{auth.Grant{Name: "taken", Role: "reader"}, dberr.Exists},
+		{auth.Grant{Name: "a/b", Role: "reader"}, dberr.Invalid},
+		{auth.Grant{Name: "n", Role: "root"}, dberr.Invalid},
+		{auth.Grant{Name: "n", Role: "reader", Projects: []string{""}}, dberr.Invalid},
 	} {
-		if _, err := dial.Call[server.NewToken](t.Context(), s.as(string(secret), 0), http.MethodPost, server.TokensPath, c.grant); !fault.Is(err, c.want) {
+		if _, err := dial.Call[server.NewToken](t.Context(), s.as(string(secret), 0), http.MethodPost, server.TokensPath, c.grant); !dberr.Is(err, c.want) {
 			t.Errorf("%+v gave %v", c.grant, err)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/genproto/googleapis/type/latlng"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // constructor is a function that makes a value, such as BLOB.

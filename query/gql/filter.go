@@ -3,7 +3,7 @@ package gql
 import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/entity"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // operator is a spelling of a filter's operator.

@@ -11,8 +11,8 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/entity"
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 const (
@@ -33,11 +33,11 @@ type Statement struct {
 
 // Parse translates q and substitutes its bindings. Key literals take from
 // partition whatever they do not name. The result shares no memory that can
-// change with either argument. Every error is a fault.Invalid.
+// change with either argument. Every error is a dberr.Invalid.
 func Parse(q *pb.GqlQuery, partition *pb.PartitionId) (Statement, error) {
 	for name := range q.GetNamedBindings() {
 		if !bindingName.MatchString(name) || entity.Reserved(name) {
-			return Statement{}, fault.Invalidf("GQL binding name %.40q is invalid or reserved", name)
+			return Statement{}, dberr.Invalidf("GQL binding name %.40q is invalid or reserved", name)
 		}
 	}
 	p := newParser(q, partition)
@@ -47,7 +47,7 @@ func Parse(q *pb.GqlQuery, partition *pb.PartitionId) (Statement, error) {
 	}
 	for i, used := range p.positionUsed {
 		if !used {
-			return Statement{}, fault.Invalidf("GQL positional binding @%d is given but never used", i+1)
+			return Statement{}, dberr.Invalidf("GQL positional binding @%d is given but never used", i+1)
 		}
 	}
 	return statement, nil

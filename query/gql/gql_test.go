@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/query/gql"
 )
 
@@ -236,7 +236,7 @@ var mistakes = map[string]string{
 
 func checkRefused(t *testing.T, q *pb.GqlQuery, want string) {
 	t.Helper()
-	if _, err := gql.Parse(q, home); !fault.Is(err, fault.Invalid) || !strings.Contains(err.Error(), want) {
+	if _, err := gql.Parse(q, home); !dberr.Is(err, dberr.Invalid) || !strings.Contains(err.Error(), want) {
 		t.Errorf("%.80s: got %v, want an Invalid error with %q", q.QueryString, err, want)
 	}
 }
@@ -307,7 +307,7 @@ func TestParseKey(t *testing.T) {
 		}
 	}
 	for _, text := range []string{"", "Task", "Task, name", "Task, 0", "KEY(Task, 7) x", "Task, @1"} {
-		if got, err := gql.ParseKey(text, home); !fault.Is(err, fault.Invalid) {
+		if got, err := gql.ParseKey(text, home); !dberr.Is(err, dberr.Invalid) {
 			t.Errorf("%s: got %v, %v; want an Invalid error", text, got, err)
 		}
 	}
@@ -361,7 +361,7 @@ func FuzzParse(f *testing.F) {
 		q.QueryString = text
 		statement, err := gql.Parse(q, home)
 		switch {
-		case err != nil && !fault.Is(err, fault.Invalid):
+		case err != nil && !dberr.Is(err, dberr.Invalid):
 			t.Fatalf("error is not Invalid: %v", err)
 		case err == nil && (statement.Query == nil) == (statement.Aggregation == nil):
 			t.Fatalf("want exactly one query, got %v", statement)

@@ -9,7 +9,7 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/kindred-db/kindred/internal/entityproto"
+	"github.com/kindred-db/kindred/internal/model/appengine"
 )
 
 // ParseKey reads a complete key as a person types it: KEY(List, 'home', Task, 7),
@@ -103,7 +103,7 @@ func decodeKey(text string, partition *pb.PartitionId) *pb.Key {
 	if err != nil {
 		return nil
 	}
-	key, err := entityproto.UnmarshalKey(data)
+	key, err := appengine.UnmarshalKey(data)
 	if err == nil && len(key.Path) == 0 {
 		err = proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, key)
 	}

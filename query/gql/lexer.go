@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/kindred-db/kindred/internal/fault"
+	"github.com/kindred-db/kindred/internal/base/dberr"
 )
 
 type tokenKind uint8
@@ -58,10 +58,10 @@ const byteOrderMark = "\ufeff"
 // tokenize splits text into tokens, of which the last is tokenEnd.
 func tokenize(text string) ([]token, error) {
 	if len(text) > maxTextBytes {
-		return nil, fault.Invalidf("GQL text of %d bytes is longer than the limit of %d", len(text), maxTextBytes)
+		return nil, dberr.Invalidf("GQL text of %d bytes is longer than the limit of %d", len(text), maxTextBytes)
 	}
 	if !utf8.ValidString(text) {
-		return nil, fault.Invalidf("GQL text is not valid UTF-8")
+		return nil, dberr.Invalidf("GQL text is not valid UTF-8")
 	}
 	var tokens []token
 	for rest := text; ; {
@@ -71,7 +71,7 @@ func tokenize(text string) ([]token, error) {
 			return append(tokens, token{offset: offset}), nil
 		}
 		if len(tokens) == maxTokens {
-			return nil, fault.Invalidf("GQL text has more than %d words, values and symbols", maxTokens)
+			return nil, dberr.Invalidf("GQL text has more than %d words, values and symbols", maxTokens)
 		}
 		t, err := scanToken(rest)
 		if err != nil {
@@ -87,7 +87,7 @@ func errorAt(text string, offset int, message string) error {
 	before := text[:offset]
 	line := 1 + strings.Count(before, "\n")
 	column := 1 + utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:])
-	return fault.Invalidf("GQL line %d, column %d: %s", line, column, message)
+	return dberr.Invalidf("GQL line %d, column %d: %s", line, column, message)
 }
 
 // scanToken returns the token that s starts with.

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/kindred-db/kindred/internal/local"
+	"github.com/kindred-db/kindred/internal/devcluster"
 	"github.com/kindred-db/kindred/internal/server"
 )
 
@@ -237,7 +237,7 @@ func TestDevKeepsDataAndTakesItsFlagsAtEveryStart(t *testing.T) {
 
 func TestAServingNodeRefusesEveryControl(t *testing.T) {
 	t.Parallel()
-	c, err := local.Start(t.Context(), local.Config{Nodes: 1, Adjust: func(_ int, c *server.Config) { c.Controls = nil }})
+	c, err := devcluster.Start(t.Context(), devcluster.Config{Nodes: 1, Adjust: func(_ int, c *server.Config) { c.Controls = nil }})
 	must(t, err)
 	defer c.Close()
 	p := &process{TB: t, addr: c.Addr(0)}

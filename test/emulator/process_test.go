@@ -15,8 +15,8 @@ import (
 
 	"cloud.google.com/go/datastore"
 
-	"github.com/kindred-db/kindred/internal/dial"
-	"github.com/kindred-db/kindred/internal/procs"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/testkit/procs"
 )
 
 var binary string

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/kindred-db/kindred/internal/dial"
+	"github.com/kindred-db/kindred/internal/client/dial"
 )
 
 type caller func(method string, req, resp proto.Message) error

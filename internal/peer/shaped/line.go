@@ -3,8 +3,8 @@ package shaped
 import (
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/internal/sched"
 )
 
 const (

@@ -8,10 +8,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/peer/memnet"
 	"github.com/kindred-db/kindred/internal/peer/shaped"
-	"github.com/kindred-db/kindred/internal/sched"
 )
 
 // pair is nodes 1 and 2, and a record of what they receive and when.

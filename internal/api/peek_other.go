@@ -1,7 +1,0 @@
-//go:build !unix
-
-package api
-
-import "net"
-
-func peek(conn net.Conn, size int) (net.Conn, []byte, error) { return peekByReading(conn, size) }

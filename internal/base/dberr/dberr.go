@@ -1,0 +1,106 @@
+// Package dberr holds the errors that reach a client. Each has a kind that says
+// what the caller knows, keeps it through wrapping and between nodes, and
+// becomes a gRPC status here and nowhere else.
+package dberr
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// Kind says what a caller may conclude from an error. Its values are gRPC's codes.
+type Kind codes.Code
+
+// The kinds of error.
+const (
+	// Invalid means that the request can never succeed as written.
+	Invalid = Kind(codes.InvalidArgument)
+	// NotFound means that something the request needs is absent.
+	NotFound = Kind(codes.NotFound)
+	// Exists means that something the request would make is already there.
+	Exists = Kind(codes.AlreadyExists)
+	// Precondition means that the request needs the system in another state.
+	Precondition = Kind(codes.FailedPrecondition)
+	// Aborted means that nothing was written, and the work may be run again.
+	Aborted = Kind(codes.Aborted)
+	// Unavailable makes clients resend the request, so it must be safe to repeat.
+	Unavailable = Kind(codes.Unavailable)
+	// Exhausted means that the request was refused for load, with nothing written.
+	Exhausted = Kind(codes.ResourceExhausted)
+	// Deadline means that time ran out; a commit may still apply.
+	Deadline = Kind(codes.DeadlineExceeded)
+	// Canceled means that the caller gave up; a commit may still apply.
+	Canceled = Kind(codes.Canceled)
+	// Unknown means that a commit may or may not have applied.
+	Unknown = Kind(codes.Unknown)
+	// Unauthenticated means that the request has no valid credentials.
+	Unauthenticated = Kind(codes.Unauthenticated)
+	// Denied means that the caller may not do this.
+	Denied = Kind(codes.PermissionDenied)
+	// Unsupported means that Kindred does not offer the feature.
+	Unsupported = Kind(codes.Unimplemented)
+	// Internal means a fault in Kindred or beneath it.
+	Internal = Kind(codes.Internal)
+)
+
+// Error is an error with a kind.
+type Error struct {
+	Kind    Kind
+	Message string
+	// Reason and Details, when set, reach the client as a google.rpc.ErrorInfo.
+	Reason  string            `json:",omitempty"`
+	Details map[string]string `json:",omitempty"`
+}
+
+// New returns an error of the given kind.
+func New(kind Kind, format string, args ...any) *Error {
+	return &Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
+}
+
+// Invalidf returns an Invalid error.
+func Invalidf(format string, args ...any) error { return New(Invalid, format, args...) }
+
+func (e *Error) Error() string { return e.Message }
+
+// Is makes errors.Is find a sentinel in its copy from another node.
+func (e *Error) Is(target error) bool {
+	other, ok := target.(*Error)
+	return ok && other.Kind == e.Kind && other.Message == e.Message
+}
+
+// GRPCStatus is how gRPC learns the code.
+func (e *Error) GRPCStatus() *status.Status {
+	s := status.New(codes.Code(e.Kind), e.Message)
+	if e.Reason == "" {
+		return s
+	}
+	detailed, err := s.WithDetails(&errdetails.ErrorInfo{Reason: e.Reason, Domain: "kindred", Metadata: e.Details})
+	if err != nil {
+		return s
+	}
+	return detailed
+}
+
+// From gives any non-nil error a kind. One that has none is Internal.
+func From(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		whole := *e
+		whole.Message = err.Error()
+		return &whole
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return &Error{Kind: Deadline, Message: err.Error()}
+	case errors.Is(err, context.Canceled):
+		return &Error{Kind: Canceled, Message: err.Error()}
+	}
+	return &Error{Kind: Internal, Message: err.Error()}
+}
+
+// Is reports whether err is of the given kind.
+func Is(err error, kind Kind) bool { return err != nil && From(err).Kind == kind }

@@ -1,0 +1,84 @@
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/bulk"
+	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/placement"
+)
+
+// trailer says how much came before it.
+type trailer struct {
+	Entities     int64
+	Reservations int64
+}
+
+// Summary describes a whole backup.
+type Summary struct {
+	At       time.Time
+	Settings placement.Settings
+	Indexes  int
+	// Projects counts the entities of each.
+	Projects bulk.Counts
+	trailer
+}
+
+func newSummary(of service.Snapshot) Summary {
+	return Summary{At: of.Time(), Settings: of.Settings, Indexes: len(of.Indexes), Projects: bulk.Counts{}}
+}
+
+func (s *Summary) add(t frameType, rows []service.Row) {
+	if t == reservationsFrame {
+		s.Reservations += int64(len(rows))
+		return
+	}
+	s.Entities += int64(len(rows))
+	for _, row := range rows {
+		s.Projects[row.Key.Partition().Project]++
+	}
+}
+
+// Progress counts entities. Any goroutine may read it.
+type Progress struct{ Done, Expected atomic.Int64 }
+
+// Write takes a snapshot of the cluster, and streams it to out.
+func Write(ctx context.Context, from bulk.Cluster, out io.Writer, progress *Progress) (Summary, error) {
+	snapshot, err := from.Snapshot(ctx, service.Selection{})
+	if err != nil {
+		return Summary{}, err
+	}
+	progress.Expected.Store(snapshot.Entities)
+	snapshot.Nodes = nil
+	summary, w := newSummary(snapshot), &frameWriter{out: out}
+	if _, err := io.WriteString(out, magic); err != nil {
+		return summary, err
+	}
+	if err := writeJSON(w, headerFrame, snapshot); err != nil {
+		return summary, err
+	}
+	var payload []byte
+	for _, t := range []frameType{entitiesFrame, reservationsFrame} {
+		if err := bulk.Pages(ctx, from, service.Scan{At: snapshot.At, Reservations: t == reservationsFrame}, func(rows []service.Row) error {
+			summary.add(t, rows)
+			progress.Done.Store(summary.Entities)
+			payload = (&service.Page{Rows: rows}).AppendWire(payload[:0])
+			return w.write(t, payload)
+		}); err != nil {
+			return summary, err
+		}
+	}
+	return summary, writeJSON(w, trailerFrame, summary.trailer)
+}
+
+func writeJSON[T any](w *frameWriter, t frameType, value T) error {
+	payload, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return w.write(t, payload)
+}

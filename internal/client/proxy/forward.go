@@ -1,0 +1,134 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/server/transport"
+)
+
+const (
+	// patience is how long a call goes on looking for a node that will take it.
+	patience   = 10 * time.Second
+	roundPause = 50 * time.Millisecond
+)
+
+// resending says whether a call that may have arrived can be sent again.
+type resending uint8
+
+const (
+	// harmless calls write no entity, however often they run.
+	harmless resending = iota
+	// recognised calls take effect once, and get the first outcome when resent.
+	recognised
+	// never is for calls that would take effect twice.
+	never
+)
+
+// reach is how far one attempt got.
+type reach uint8
+
+const (
+	unsent reach = iota
+	lost
+	answered
+)
+
+func forward[Response any](ctx context.Context, p *Proxy, method string, request proto.Message, policy resending) (*Response, error) {
+	response := new(Response)
+	if err := p.call(ctx, method, request, any(response).(proto.Message), policy); err != nil {
+		return nil, err
+	}
+	return response, nil
+}
+
+func (p *Proxy) call(ctx context.Context, method string, request, response proto.Message, policy resending) error {
+	var (
+		failed  []*upstream
+		last    error
+		inDoubt bool
+	)
+	for giveUp := time.Now().Add(patience); ctx.Err() == nil; {
+		u, s := p.pick(failed)
+		if u == nil {
+			if failed = failed[:0]; time.Now().After(giveUp) || sched.Sleep(ctx, sched.Real{}, roundPause) != nil {
+				break
+			}
+			continue
+		}
+		got, err := u.attempt(ctx, s, method, request, response, policy != never)
+		failed, last = append(failed, u), err
+		switch {
+		case err == nil:
+			return nil
+		case got == unsent:
+		case policy == never && got == lost:
+			return errInDoubt(ctx, err)
+		case got == lost || (policy != never && dberr.Is(err, dberr.Unavailable)):
+			inDoubt = policy == recognised
+		case inDoubt && dberr.Is(err, dberr.Exhausted):
+			// The refusal is of this attempt, and says nothing of the one before.
+		default:
+			return err
+		}
+	}
+	if inDoubt {
+		return errInDoubt(ctx, last)
+	}
+	return dberr.New(dberr.Unavailable, "no node took the call: %v", cmp.Or(p.ready(), last, ctx.Err()))
+}
+
+// errInDoubt is never UNAVAILABLE, on which clients would resend the call themselves.
+func errInDoubt(ctx context.Context, cause error) error {
+	kind := dberr.Unknown
+	if ctx.Err() != nil {
+		kind = dberr.From(ctx.Err()).Kind
+	}
+	return dberr.New(kind, "the call may or may not have been applied, since the proxy got no outcome from its node: %v", cause)
+}
+
+// attempt makes a call once. One that another node could take over is given up if this one stops being ready.
+func (u *upstream) attempt(ctx context.Context, s *state, method string, request, response proto.Message, movable bool) (reach, error) {
+	if movable {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(s.ready, cancel)()
+	}
+	// gRPC fills in the node once the call has a stream, and the trailer once the node has ended it.
+	var node peer.Peer
+	var trailer metadata.MD
+	// The reply to a large commit can be larger than gRPC's default allows.
+	err := u.conn.Invoke(ctx, method, request, response, grpc.Peer(&node), grpc.Trailer(&trailer), grpc.MaxCallRecvMsgSize(8*transport.MaxRequest))
+	switch {
+	case err == nil:
+		return answered, nil
+	case len(trailer) > 0:
+		return answered, faultOf(err)
+	case node.Addr != nil:
+		return lost, faultOf(err)
+	}
+	return unsent, faultOf(err)
+}
+
+// faultOf undoes dberr.Error's conversion to a status.
+func faultOf(err error) error {
+	s := status.Convert(err)
+	e := &dberr.Error{Kind: dberr.Kind(s.Code()), Message: s.Message()}
+	for _, detail := range s.Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok {
+			e.Reason, e.Details = info.GetReason(), info.GetMetadata()
+		}
+	}
+	return e
+}

@@ -1,0 +1,61 @@
+// Package proxy gives programs that know one plain address a whole secured
+// cluster. It is a client port like a node's, whose calls go on to fit nodes.
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync/atomic"
+
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/server/transport"
+)
+
+// Config describes a proxy.
+type Config struct {
+	Nodes []dial.Target
+	// API's services and readiness come from the proxy.
+	API transport.Config
+}
+
+// Proxy is a running proxy.
+type Proxy struct {
+	nodes  []*upstream
+	turn   atomic.Uint32
+	port   *transport.Server
+	probes *sched.Tasks
+}
+
+// Start serves listener, which it takes over. It does not wait for any node.
+func Start(listener net.Listener, c Config) (*Proxy, error) {
+	p := &Proxy{probes: sched.NewTasks(sched.Real{})}
+	log := cmp.Or(c.API.Logger, slog.New(slog.DiscardHandler))
+	for _, target := range c.Nodes {
+		conn, err := target.Conn()
+		if err != nil {
+			return nil, errors.Join(err, listener.Close(), p.disconnect())
+		}
+		u := &upstream{target: target, conn: conn}
+		p.nodes = append(p.nodes, u)
+		p.probes.Go(func(ctx context.Context) { u.watch(ctx, log) })
+	}
+	s := services{p}
+	c.API.Datastore, c.API.Admin, c.API.Operations, c.API.Ready = s, s, s, p.ready
+	p.port = transport.Serve(listener, c.API)
+	return p, nil
+}
+
+// Close lets running calls finish for a short time, and stops the proxy.
+func (p *Proxy) Close() error { return errors.Join(p.port.Close(), p.disconnect()) }
+
+func (p *Proxy) disconnect() (err error) {
+	p.probes.Stop()
+	for _, u := range p.nodes {
+		err = errors.Join(err, u.conn.Close())
+	}
+	return err
+}

@@ -1,0 +1,259 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"go.uber.org/goleak"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/server/transport"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// mockNode is a real client port, whose RPCs do as a test says.
+type mockNode struct {
+	net.Listener
+	unready, behind atomic.Bool
+	calls           atomic.Int32
+
+	mu    sync.Mutex
+	conns []net.Conn
+}
+
+func (n *mockNode) Accept() (net.Conn, error) {
+	conn, err := n.Listener.Accept()
+	if err == nil {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.conns = append(n.conns, conn)
+	}
+	return conn, err
+}
+
+// hangUp breaks every connection, as a crash would.
+func (n *mockNode) hangUp() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, conn := range n.conns {
+		conn.Close()
+	}
+}
+
+type fixture struct {
+	*Proxy
+	addr  string
+	mocks []*mockNode
+	conn  *grpc.ClientConn
+	// attempts counts the RPCs that reached any node.
+	attempts atomic.Int32
+}
+
+// behaviour answers an RPC's nth attempt, counted from 1. Nil is an empty response.
+type behaviour func(ctx context.Context, n *mockNode, call transport.Call, attempt int32) error
+
+func start(t *testing.T, behave behaviour) *fixture {
+	f, notNow := new(fixture), errors.New("not now")
+	failIf := func(flag *atomic.Bool) error { return map[bool]error{true: notNow}[flag.Load()] }
+	var config Config
+	for range 3 {
+		n := &mockNode{Listener: must(net.Listen("tcp", "127.0.0.1:0"))}
+		port := transport.Serve(n, transport.Config{
+			Datastore: pb.UnimplementedDatastoreServer{}, Ready: func() error { return failIf(&n.unready) },
+			HTTP: []transport.HTTPRoute{transport.JSONRoute(transport.Route{Name: "CaughtUp", Access: transport.Public}, server.CaughtUpPath,
+				func(*http.Request, struct{}) (struct{}, error) { return struct{}{}, failIf(&n.behind) })},
+			Interceptors: []transport.Interceptor{func(ctx context.Context, call transport.Call, next func(context.Context) error) error {
+				if call.Request == nil {
+					return next(ctx)
+				}
+				n.calls.Add(1)
+				return behave(ctx, n, call, f.attempts.Add(1))
+			}},
+		})
+		t.Cleanup(func() { port.Close() })
+		f.mocks, config.Nodes = append(f.mocks, n), append(config.Nodes, dial.Target{Addr: n.Addr().String()})
+	}
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	f.Proxy, f.addr = must(Start(listener, config)), listener.Addr().String()
+	f.conn = must(dial.Conn(f.addr))
+	t.Cleanup(func() {
+		if err := errors.Join(f.conn.Close(), f.Close()); err != nil {
+			t.Error(err)
+		}
+	})
+	f.await(t, caughtUp, caughtUp, caughtUp)
+	return f
+}
+
+func (f *fixture) await(t *testing.T, want ...fitness) {
+	t.Helper()
+	deadline := time.Now().Add(30 * time.Second)
+	for i, u := range f.nodes {
+		for s := u.state.Load(); s == nil || s.fitness != want[i]; s = u.state.Load() {
+			if time.Sleep(time.Millisecond); time.Now().After(deadline) {
+				t.Fatalf("node %d is %+v, not %v", i, s, want[i])
+			}
+		}
+	}
+}
+
+func (f *fixture) invoke(ctx context.Context, method string, request proto.Message) error {
+	return f.conn.Invoke(ctx, method, request, new(emptypb.Empty))
+}
+
+func succeed(context.Context, *mockNode, transport.Call, int32) error { return nil }
+
+var (
+	plainCommit  = &pb.CommitRequest{Mode: pb.CommitRequest_NON_TRANSACTIONAL}
+	singleUse    = &pb.CommitRequest{TransactionSelector: &pb.CommitRequest_SingleUseTransaction{}}
+	handleCommit = &pb.CommitRequest{TransactionSelector: &pb.CommitRequest_Transaction{Transaction: []byte("handle")}}
+)
+
+func TestWhatIsResent(t *testing.T) {
+	crash, freeze := errors.New("crash"), errors.New("freeze")
+	refused, busy := dberr.New(dberr.Unavailable, "nothing was proposed"), dberr.New(dberr.Exhausted, "busy")
+	conflict := &dberr.Error{Kind: dberr.Aborted, Message: "contention", Reason: "CONFLICT"}
+	for name, c := range map[string]struct {
+		method  string
+		request proto.Message
+		// attempts says how each that is expected ends.
+		attempts []error
+		want     codes.Code
+	}{
+		"a lost commit with no handle":    {"Commit", plainCommit, []error{crash}, codes.Unknown},
+		"a lost single-use transaction":   {"Commit", singleUse, []error{crash}, codes.Unknown},
+		"a refused commit with no handle": {"Commit", plainCommit, []error{refused}, codes.Unavailable},
+		"a lost commit with a handle":     {"Commit", handleCommit, []error{crash, nil}, codes.OK},
+		"a resend that meets overload":    {"Commit", handleCommit, []error{crash, busy, nil}, codes.OK},
+		"a commit that meets overload":    {"Commit", handleCommit, []error{busy}, codes.ResourceExhausted},
+		"a conflict":                      {"Commit", handleCommit, []error{conflict}, codes.Aborted},
+		"a lookup":                        {"Lookup", new(pb.LookupRequest), []error{refused, crash, nil}, codes.OK},
+		"a lookup on a frozen node":       {"Lookup", new(pb.LookupRequest), []error{freeze, nil}, codes.OK},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := start(t, func(ctx context.Context, n *mockNode, _ transport.Call, attempt int32) error {
+				if int(attempt) > len(c.attempts) {
+					return nil
+				}
+				switch err := c.attempts[attempt-1]; {
+				case errors.Is(err, crash):
+					n.hangUp()
+				case errors.Is(err, freeze):
+					n.unready.Store(true)
+				default:
+					return err
+				}
+				<-ctx.Done()
+				return ctx.Err()
+			})
+			got := status.Convert(f.invoke(t.Context(), data+c.method, c.request))
+			if got.Code() != c.want || int(f.attempts.Load()) != len(c.attempts) || (len(got.Details()) == 1) != (c.want == codes.Aborted) {
+				t.Errorf("got %v with details %v, after %d attempts", got, got.Details(), f.attempts.Load())
+			}
+		})
+	}
+}
+
+func TestACommitThatWasNeverSentGoesToAnotherNode(t *testing.T) {
+	f := start(t, succeed)
+	f.mocks[0].Close()
+	for range 6 {
+		if err := f.invoke(t.Context(), data+"Commit", plainCommit); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if f.attempts.Load() != 6 {
+		t.Errorf("6 commits arrived %d times", f.attempts.Load())
+	}
+}
+
+func TestCallsGoToTheFittestNodes(t *testing.T) {
+	t.Parallel()
+	f := start(t, succeed)
+	for _, c := range []struct {
+		nodes []fitness
+		calls []int32
+	}{
+		{[]fitness{caughtUp, caughtUp, caughtUp}, []int32{2, 2, 2}},
+		{[]fitness{behind, caughtUp, unready}, []int32{0, 6, 0}},
+		{[]fitness{behind, unready, behind}, []int32{3, 0, 3}},
+	} {
+		for i, n := range f.mocks {
+			n.unready.Store(c.nodes[i] == unready)
+			n.behind.Store(c.nodes[i] == behind)
+		}
+		f.await(t, c.nodes...)
+		for range 6 {
+			if err := f.invoke(t.Context(), data+"Lookup", new(pb.LookupRequest)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for i, n := range f.mocks {
+			if got := n.calls.Swap(0); got != c.calls[i] {
+				t.Errorf("of nodes %v, number %d got %d calls", c.nodes, i, got)
+			}
+		}
+	}
+}
+
+func TestEveryRPCGoesOnAsItself(t *testing.T) {
+	f := start(t, func(_ context.Context, _ *mockNode, call transport.Call, _ int32) error {
+		return dberr.New(dberr.NotFound, "%s", call.Name)
+	})
+	for _, route := range f.port.Routes() {
+		if route.Access != transport.Public && route.Route != transport.ReflectionRoute {
+			if err := f.invoke(t.Context(), route.Method, new(emptypb.Empty)); status.Convert(err).Message() != route.Name {
+				t.Errorf("%s gave %v", route.Name, err)
+			}
+		}
+	}
+}
+
+func TestHTTPIsServedButNotToWebPages(t *testing.T) {
+	f := start(t, succeed)
+	for _, c := range []struct {
+		host, origin string
+		code         int
+	}{{"", "", 200}, {"rebound.example", "", 403}, {"", "https://evil.example", 403}, {"", "http://localhost:3000", 403}} {
+		request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+f.addr+"/v1/projects/p:commit", strings.NewReader("{}")))
+		if request.Host = c.host; c.origin != "" {
+			request.Header.Set("Origin", c.origin)
+		}
+		response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if body := must(io.ReadAll(response.Body)); response.StatusCode != c.code {
+			t.Errorf("%+v gave %s %s", c, response.Status, body)
+		}
+		response.Body.Close()
+	}
+	if f.attempts.Load() != 1 {
+		t.Errorf("%d calls reached a node", f.attempts.Load())
+	}
+}

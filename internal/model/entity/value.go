@@ -1,0 +1,290 @@
+package entity
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"unicode/utf8"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
+	"github.com/kindred-db/kindred/internal/base/dberr"
+)
+
+// MaxIndexEntries bounds an entity's indexed values and composite index rows together.
+const MaxIndexEntries = 20000
+
+const (
+	maxEntityBytes    = 1<<20 - 4
+	maxIndexedBytes   = 1500
+	maxUnindexedBytes = 1<<20 - 89
+	maxDepth          = 20
+	maxLinkLength     = 2083
+	maxVectorLength   = 2048
+	// maxWireBytes keeps an entity of tiny values, which count for less than they take, small enough for a reply.
+	maxWireBytes = 3 << 20
+)
+
+// Meanings that change how a value is indexed or read.
+const (
+	MeaningProjected = 18
+	MeaningUser      = 20
+	MeaningVector    = 31
+)
+
+const (
+	meaningLink       = 2
+	meaningTime       = 7
+	meaningRating     = 13
+	meaningText       = 15
+	meaningByteString = 16
+	meaningZlib       = 22
+	meaningBarePoint  = 23
+)
+
+// checker validates values and brings them, in place, to the form that is stored.
+type checker struct {
+	partition Partition
+	size      int // as Google counts it
+	indexed   int
+}
+
+// place says where in an entity a value stands.
+type place struct {
+	name     string
+	nameLen  int // of the dotted name
+	depth    int
+	excluded bool // by an enclosing value
+	inArray  bool
+}
+
+// encodeEntity validates the properties of an entity whose key has the given size, and encodes them.
+func (p Partition) encodeEntity(keyBytes int, properties map[string]*pb.Value) ([]byte, error) {
+	c := checker{partition: p, size: keyBytes + 32}
+	if err := c.properties(properties, place{nameLen: -1}); err != nil {
+		return nil, err
+	}
+	if c.size > maxEntityBytes {
+		return nil, dberr.Invalidf("entity is too big: it has %d bytes, and the limit is %d", c.size, maxEntityBytes)
+	}
+	if c.indexed > MaxIndexEntries {
+		return nil, dberr.Invalidf("Too many indexed properties: the entity has %d values to index, and the limit is %d", c.indexed, MaxIndexEntries)
+	}
+	encoded, err := EncodeProperties(properties)
+	if err != nil {
+		return nil, dberr.Invalidf("The entity cannot be encoded: %v", err)
+	}
+	if len(encoded) > maxWireBytes {
+		return nil, dberr.Invalidf("entity is too big: it takes %d bytes to send, and the limit is %d", len(encoded), maxWireBytes)
+	}
+	return encoded, nil
+}
+
+// CheckOperand validates a single value that a filter compares with a property,
+// and brings it, in place, to the form in which it would be stored.
+func (p Partition) CheckOperand(property string, v *pb.Value) error {
+	switch {
+	case v.GetArrayValue() != nil:
+		return dberr.Invalidf("A filter on %q cannot compare with an array; only IN and NOT_IN take one.", property)
+	case v.GetEntityValue() != nil && v.GetMeaning() != MeaningUser:
+		return dberr.Invalidf("A filter on %q cannot compare with an entity; filter on its properties, as in %q.", property, property+".name")
+	case v.GetExcludeFromIndexes():
+		return dberr.Invalidf("A filter on %q cannot compare with a value that is excluded from indexes.", property)
+	}
+	c := checker{partition: p}
+	if v.GetMeaning() == MeaningProjected {
+		return c.content(v, place{name: property})
+	}
+	return c.value(v, place{name: property})
+}
+
+func (c *checker) properties(properties map[string]*pb.Value, outer place) error {
+	// The least name's error is reported, so that replicas agree whatever the map's order.
+	var failure error
+	var failed string
+	for name, v := range properties {
+		at := place{name: name, nameLen: outer.nameLen + 1 + len(name), depth: outer.depth, excluded: outer.excluded}
+		c.size += len(name) + 1
+		err := CheckName("property.name", name, false)
+		if err == nil && at.nameLen > maxNameBytes {
+			err = dberr.Invalidf("The dotted name of property %q is longer than %d bytes.", name, maxNameBytes)
+		}
+		if err == nil {
+			err = c.value(v, at)
+		}
+		if err != nil && (failure == nil || name < failed) {
+			failure, failed = err, name
+		}
+	}
+	return failure
+}
+
+func (c *checker) value(v *pb.Value, at place) error {
+	at.excluded = at.excluded || v.GetExcludeFromIndexes()
+	if err := c.content(v, at); err != nil || v.GetMeaning() == 0 {
+		return err
+	}
+	return checkMeaning(v, at)
+}
+
+func (c *checker) content(v *pb.Value, at place) (err error) {
+	size := 8
+	switch t := v.GetValueType().(type) {
+	case nil:
+		return dberr.Invalidf("The value %q does not contain a value.", at.name)
+	case *pb.Value_ArrayValue:
+		return c.array(v, at)
+	case *pb.Value_EntityValue:
+		return c.embedded(v, at)
+	case *pb.Value_NullValue, *pb.Value_BooleanValue:
+		size = 1
+	case *pb.Value_StringValue:
+		size, err = len(t.StringValue)+1, checkLength(len(t.StringValue), at)
+	case *pb.Value_BlobValue:
+		size, err = len(t.BlobValue), checkLength(len(t.BlobValue), at)
+	case *pb.Value_KeyValue:
+		size, err = keySize(t.KeyValue), c.keyValue(t.KeyValue, mayBeComplete|mayBeReserved)
+	case *pb.Value_TimestampValue:
+		if !t.TimestampValue.IsValid() {
+			return dberr.Invalidf("The timestamp of property %q is not a time in the years 1 to 9999.", at.name)
+		}
+		if excess := t.TimestampValue.Nanos % 1000; excess != 0 {
+			t.TimestampValue.Nanos -= excess
+		}
+	case *pb.Value_GeoPointValue:
+		size = 16
+		if inRange := math.Abs(t.GeoPointValue.GetLatitude()) <= 90 && math.Abs(t.GeoPointValue.GetLongitude()) <= 180; !inRange {
+			return dberr.Invalidf("The geo point of property %q needs a latitude within ±90 and a longitude within ±180.", at.name)
+		}
+	}
+	c.size += size
+	c.countIndexed(at)
+	return err
+}
+
+func (c *checker) countIndexed(at place) {
+	if !at.excluded {
+		c.indexed++
+	}
+}
+
+func checkLength(n int, at place) error {
+	limit := maxIndexedBytes
+	if at.excluded {
+		limit = maxUnindexedBytes
+	}
+	if n > limit {
+		return dberr.Invalidf("The value of property %q is longer than %d bytes.", at.name, limit)
+	}
+	return nil
+}
+
+func (c *checker) array(v *pb.Value, at place) error {
+	elements := v.GetArrayValue().GetValues()
+	switch {
+	case at.inArray:
+		return dberr.Invalidf("Nested arrays are not allowed: property %q", at.name)
+	case v.Meaning == MeaningVector:
+		at.excluded = true
+	case v.ExcludeFromIndexes:
+		return dberr.Invalidf("Exclude from indexes cannot be set on a list value: property %q", at.name)
+	case v.Meaning != 0:
+		return dberr.Invalidf("A meaning cannot be set on a list value: property %q", at.name)
+	case len(elements) == 0:
+		c.countIndexed(at)
+	}
+	at.inArray = true
+	for _, element := range elements {
+		if err := c.value(element, at); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *checker) embedded(v *pb.Value, at place) error {
+	if at.depth++; at.depth > maxDepth {
+		return dberr.Invalidf("Property %q holds entities nested more than %d deep.", at.name, maxDepth)
+	}
+	e := v.GetEntityValue()
+	if e.GetKey() != nil {
+		if err := c.keyValue(e.Key, mayBeComplete|mayBeIncomplete|mayBeReserved); err != nil {
+			return err
+		}
+		c.size += keySize(e.Key)
+	}
+	if e.GetKey() != nil || v.Meaning == MeaningUser {
+		c.countIndexed(at)
+	}
+	return c.properties(e.GetProperties(), at)
+}
+
+// keyValue validates a key that may be in any project. One that names none is in the request's database.
+func (c *checker) keyValue(k *pb.Key, rules keyRules) error {
+	if err := checkPath(k, rules); err != nil {
+		return err
+	}
+	id := k.PartitionId
+	if id.GetProjectId() == "" {
+		k.PartitionId = &pb.PartitionId{
+			ProjectId: c.partition.Project, DatabaseId: cmp.Or(id.GetDatabaseId(), c.partition.Database), NamespaceId: id.GetNamespaceId(),
+		}
+	}
+	_, err := NewPartition(k.PartitionId.ProjectId, k.PartitionId.DatabaseId, k.PartitionId)
+	return err
+}
+
+// checkMeaning holds a legacy tag to its rules. Tags with no known rule are stored as they come.
+func checkMeaning(v *pb.Value, at place) error {
+	_, isString := v.ValueType.(*pb.Value_StringValue)
+	_, isBlob := v.ValueType.(*pb.Value_BlobValue)
+	_, isInteger := v.ValueType.(*pb.Value_IntegerValue)
+	fits := true
+	switch v.Meaning {
+	case 1, 3, 4, 5, 6, 8, 10, 11, 12, 17: // kinds of short text, such as a category or a phone number
+		fits = isString
+	case meaningLink:
+		fits = isString && utf8.RuneCountInString(v.GetStringValue()) <= maxLinkLength
+	case meaningTime:
+		fits = isInteger || v.GetTimestampValue() != nil
+	case meaningRating:
+		fits = isInteger && v.GetIntegerValue() >= 0 && v.GetIntegerValue() <= 100
+	case meaningText, meaningZlib:
+		if !at.excluded {
+			return dberr.Invalidf("Indexed value has meaning %d.", v.Meaning)
+		}
+		fits = isString && v.Meaning == meaningText || isBlob && v.Meaning == meaningZlib
+	case meaningByteString:
+		fits = isBlob
+	case meaningBarePoint:
+		fits = v.GetGeoPointValue() != nil
+	case MeaningProjected:
+		return dberr.Invalidf("Property %q has meaning %d: a value from a projection cannot be written.", at.name, v.Meaning)
+	case MeaningUser:
+		fits = isUser(v.GetEntityValue())
+	case MeaningVector:
+		fits = isVector(v.GetArrayValue().GetValues())
+	}
+	if !fits {
+		return dberr.Invalidf("The value of property %q does not fit its meaning %d.", at.name, v.Meaning)
+	}
+	return nil
+}
+
+func isUser(e *pb.Entity) bool {
+	for name, v := range e.GetProperties() {
+		s, isString := v.GetValueType().(*pb.Value_StringValue)
+		known := slices.Contains([]string{"email", "auth_domain", "user_id", "federated_identity", "federated_provider"}, name)
+		if !known || !isString || !v.ExcludeFromIndexes || len(s.StringValue) > maxIndexedBytes {
+			return false
+		}
+	}
+	return e.GetKey() == nil && e.GetProperties()["email"] != nil && e.GetProperties()["auth_domain"] != nil
+}
+
+func isVector(elements []*pb.Value) bool {
+	return len(elements) > 0 && len(elements) <= maxVectorLength && !slices.ContainsFunc(elements, func(v *pb.Value) bool {
+		d, isDouble := v.GetValueType().(*pb.Value_DoubleValue)
+		return !isDouble || math.IsNaN(d.DoubleValue)
+	})
+}

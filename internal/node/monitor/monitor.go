@@ -1,0 +1,102 @@
+// Package monitor answers an operator's questions about a whole cluster from any
+// of its nodes: how it is, what one group is doing, which groups are hot, and
+// whether the replicas agree. It only ever reads.
+package monitor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/query/gql"
+	"github.com/kindred-db/kindred/raftgroup"
+	"github.com/kindred-db/kindred/replica"
+)
+
+// askTime is how long a node gets to answer a question that takes it no work.
+const askTime = 3 * time.Second
+
+// Monitor is one node's part in that. It is safe for concurrent use.
+type Monitor struct {
+	// Traffic is for whoever serves the node's clients to fill in.
+	Traffic Traffic
+
+	cluster *placement.Cluster
+	replica *replica.Replica
+	host    *raftgroup.Host
+	started time.Duration
+}
+
+// New returns a monitor that refuses questions until the node has a cluster.
+func New(cluster *placement.Cluster, r *replica.Replica) *Monitor {
+	return &Monitor{cluster: cluster, replica: r, started: cluster.Sched.Now()}
+}
+
+// Open gives the monitor its host. It must be called before the cluster has a catalog.
+func (m *Monitor) Open(host *raftgroup.Host) {
+	m.host = host
+	reportCall.Serve(host.Endpoint, m.serveReport)
+	backlogCall.Serve(host.Endpoint, m.serveBacklog)
+	inspectCall.Serve(host.Endpoint, m.serveInspect)
+	hotCall.Serve(host.Endpoint, m.serveHot)
+	databasesCall.Serve(host.Endpoint, m.serveDatabases)
+	digestCall.Serve(host.Endpoint, m.serveDigests)
+	auditCall.Serve(host.Endpoint, m.serveAudit)
+}
+
+func (m *Monitor) catalog() (*placement.Catalog, error) {
+	if c := m.cluster.Catalog(); c != nil {
+		return c, nil
+	}
+	return nil, service.ErrNoCluster
+}
+
+// ask puts a question to some nodes at once. The answers lack the nodes that gave none in time.
+func ask[Request, Reply any](ctx context.Context, m *Monitor, method peer.Method[Request, Reply], nodes []peer.NodeID, req Request) map[peer.NodeID]Reply {
+	ctx, cancel := m.host.Sched.WithTimeout(ctx, askTime)
+	defer cancel()
+	answers, _ := askAll(ctx, m, method, nodes, req)
+	return answers
+}
+
+// askAll is ask with no time limit. It also returns why some node gave no answer.
+func askAll[Request, Reply any](ctx context.Context, m *Monitor, method peer.Method[Request, Reply], nodes []peer.NodeID, req Request) (map[peer.NodeID]Reply, error) {
+	replies := make([]*Reply, len(nodes))
+	err := sched.Parallel(m.host.Sched, len(nodes), func(i int) error {
+		reply, err := method.Call(ctx, m.host.Endpoint, nodes[i], req)
+		if err != nil {
+			return fmt.Errorf("node %s: %w", nodes[i], err)
+		}
+		replies[i] = &reply
+		return nil
+	})
+	answers := map[peer.NodeID]Reply{}
+	for i, reply := range replies {
+		if reply != nil {
+			answers[nodes[i]] = *reply
+		}
+	}
+	return answers, err
+}
+
+// NodeName identifies a node for people. The ID is text, since JSON's numbers are too short for it.
+type NodeName struct{ ID, Addr string }
+
+func (n NodeName) String() string { return cmp.Or(n.Addr, n.ID) }
+
+func nameOf(c *placement.Catalog, id peer.NodeID) NodeName {
+	name := NodeName{ID: id.String()}
+	if n := c.Node(id); n != nil {
+		name.Addr = n.ClientAddr
+	}
+	return name
+}
+
+// literal writes a key in GQL with all of its partition, as commands take it.
+func literal(key entity.Key) string { return gql.FormatKey(key.Proto(), nil) }

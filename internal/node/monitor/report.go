@@ -1,0 +1,84 @@
+package monitor
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/kindred-db/kindred/internal/base/hotspot"
+	"github.com/kindred-db/kindred/internal/base/version"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+// Figures are what a node knows of itself. Counts run from its start.
+type Figures struct {
+	Version       string
+	UptimeSeconds float64
+	AwakeGroups   int64
+	// Locks counts the parts of transactions that are prepared here, and not yet resolved.
+	Locks int
+
+	Wakes, Elections, Syncs, SnapshotsInstalled int64
+	CommitsDelayed, CommitsRefused, Conflicts   int64
+
+	// Disk is nil for a node that keeps its data in memory.
+	Disk     *Disk
+	Requests map[string]Requests
+}
+
+// Disk is the space that a node's store takes, and what is left beside it.
+type Disk struct{ UsedBytes, FreeBytes uint64 }
+
+// Report is a node's figures, and how far behind it each other node is.
+type Report struct {
+	Figures
+	Backlogs map[peer.NodeID]raftgroup.Backlog
+	// Catalog is the version in force.
+	Catalog uint64
+}
+
+var (
+	reportCall  = peer.Method[struct{}, Report]{Name: "monitor.report", Lane: peer.Calls}
+	backlogCall = peer.Method[struct{}, raftgroup.Backlog]{Name: "monitor.backlog", Lane: peer.Calls}
+)
+
+func (m *Monitor) serveReport(ctx context.Context, _ peer.NodeID, _ struct{}) (Report, error) {
+	return m.Report(ctx)
+}
+
+func (m *Monitor) serveBacklog(ctx context.Context, from peer.NodeID, _ struct{}) (raftgroup.Backlog, error) {
+	return m.host.Backlog(ctx, from)
+}
+
+// Report describes this node, and asks no other.
+func (m *Monitor) Report(ctx context.Context) (Report, error) {
+	catalog, err := m.catalog()
+	if err != nil {
+		return Report{}, err
+	}
+	counters := &m.host.Counters
+	trouble := counters.Hot.Total()
+	r := Report{Catalog: catalog.Version, Backlogs: map[peer.NodeID]raftgroup.Backlog{}, Figures: Figures{
+		Version: version.String(), UptimeSeconds: (m.host.Sched.Now() - m.started).Seconds(), AwakeGroups: counters.Awake.Load(),
+		Locks: m.replica.LockCount(),
+		Wakes: counters.Wakes.Load(), Elections: counters.Campaigns.Load(), Syncs: counters.Syncs.Load(), SnapshotsInstalled: counters.Installs.Load(),
+		CommitsDelayed: trouble[hotspot.Delayed], CommitsRefused: trouble[hotspot.Refused], Conflicts: trouble[hotspot.Conflicted],
+		Requests: m.Traffic.read(),
+	}}
+	if store, onDisk := m.host.Engine.(interface {
+		Usage() (used, free uint64, err error)
+	}); onDisk {
+		r.Disk = new(Disk)
+		if r.Disk.UsedBytes, r.Disk.FreeBytes, err = store.Usage(); err != nil {
+			return r, fmt.Errorf("measure the disk: %w", err)
+		}
+	}
+	for _, id := range catalog.NodeIDs() {
+		if id != m.host.Endpoint.ID() {
+			if r.Backlogs[id], err = m.host.Backlog(ctx, id); err != nil {
+				return r, err
+			}
+		}
+	}
+	return r, nil
+}

@@ -1,0 +1,102 @@
+package service
+
+import (
+	"context"
+	"errors"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/index"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/txn"
+)
+
+// Commit implements the RPC.
+func (s *Service) Commit(ctx context.Context, req *pb.CommitRequest) (*pb.CommitResponse, error) {
+	partition, err := s.accept(ctx, req.GetProjectId(), req.GetDatabaseId(), nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkMode(req); err != nil {
+		return nil, err
+	}
+	var h txn.Handle
+	_, hasHandle := req.GetTransactionSelector().(*pb.CommitRequest_Transaction)
+	if hasHandle {
+		if h, err = txn.ParseHandle(req.GetTransaction(), req.GetProjectId()); err != nil {
+			return nil, err
+		}
+		if h.Node != s.Endpoint.ID() {
+			if resp, err := ownerCommit.call(ctx, s, h.Node, req); !errors.Is(err, peer.ErrDown) {
+				return resp, err
+			}
+		}
+	}
+
+	transactional := req.GetMode() != pb.CommitRequest_NON_TRANSACTIONAL
+	mutations, err := s.checkMutations(partition, req.GetMutations(), transactional)
+	var out txn.Outcome
+	switch {
+	case err != nil:
+		if hasHandle {
+			s.txn.Fail(h)
+		}
+	case hasHandle:
+		out, err = s.txn.CommitTransaction(ctx, h, mutations)
+	case transactional:
+		out, err = s.txn.CommitOnce(ctx, mutations)
+	default:
+		out, err = s.txn.Commit(ctx, mutations)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return commitResponse(mutations, out), nil
+}
+
+func checkMode(req *pb.CommitRequest) error {
+	switch mode, named := req.GetMode(), req.GetTransactionSelector() != nil; {
+	case mode < pb.CommitRequest_MODE_UNSPECIFIED || mode > pb.CommitRequest_NON_TRANSACTIONAL:
+		return dberr.Invalidf("mode %d is neither TRANSACTIONAL nor NON_TRANSACTIONAL", mode)
+	case mode == pb.CommitRequest_NON_TRANSACTIONAL && named:
+		return dberr.Invalidf("non-transaction commit cannot specify a transaction")
+	case mode != pb.CommitRequest_NON_TRANSACTIONAL && !named:
+		return dberr.Invalidf("transactional commit requires a transaction")
+	case req.GetSingleUseTransaction().GetReadOnly() != nil:
+		return dberr.Invalidf("single_use_transaction must be read-write")
+	}
+	return nil
+}
+
+func (s *Service) checkMutations(p entity.Partition, sent []*pb.Mutation, transactional bool) ([]entity.Mutation, error) {
+	mutations, err := p.Mutations(sent, transactional)
+	declared := s.Cluster.Catalog().Indexes.Declared
+	for i := 0; err == nil && i < len(mutations); i++ {
+		if m := &mutations[i]; !m.Deletes() {
+			err = index.CheckLimits(m.Key, m.Properties(), declared)
+		}
+	}
+	return mutations, err
+}
+
+func commitResponse(mutations []entity.Mutation, out txn.Outcome) *pb.CommitResponse {
+	resp := &pb.CommitResponse{MutationResults: make([]*pb.MutationResult, len(mutations)), IndexUpdates: int32(out.IndexUpdates)}
+	if out.At != 0 {
+		resp.CommitTime = entity.Timestamp(int64(out.At))
+	}
+	results := make([]pb.MutationResult, len(mutations))
+	for i, done := range out.Mutations {
+		result := &results[i]
+		result.Version, result.ConflictDetected, result.TransformResults = done.Version, done.Conflict, done.Transforms
+		if mutations[i].Allocated() {
+			result.Key = mutations[i].Key.Proto()
+		}
+		if done.Exists {
+			result.CreateTime, result.UpdateTime = entity.Timestamp(done.Created), entity.Timestamp(done.Version)
+		}
+		resp.MutationResults[i] = result
+	}
+	return resp
+}

@@ -1,0 +1,108 @@
+package service
+
+import (
+	"context"
+	"errors"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/replica"
+	"github.com/kindred-db/kindred/txn"
+)
+
+// payload is a body that is already encoded.
+type payload []byte
+
+// AppendWire implements peer.Binary.
+func (p *payload) AppendWire(b []byte) []byte { return append(b, *p...) }
+
+// ReadWire implements peer.Binary.
+func (p *payload) ReadWire(r *wire.Reader) { *p = r.Rest() }
+
+func appendConsistency(b []byte, how txn.Consistency) []byte {
+	return how.Committer.Append(wire.AppendUint(wire.AppendBool(b, how.Eventual), how.At))
+}
+
+func readConsistency(r *wire.Reader) txn.Consistency {
+	return txn.Consistency{Eventual: r.Bool(), At: hlc.Timestamp(r.Int()), Committer: replica.ReadOwner(r)}
+}
+
+// message is a pointer to a generated struct.
+type message[T any] interface {
+	*T
+	proto.Message
+}
+
+func unmarshal[T any, M message[T]](data []byte) (M, error) {
+	m := M(new(T))
+	return m, proto.Unmarshal(data, m)
+}
+
+// ownerCall is an RPC passed whole to the node that began its transaction.
+type ownerCall[Req, Resp any, PReq message[Req], PResp message[Resp]] peer.Method[payload, payload]
+
+func newOwnerCall[Req, Resp any, PReq message[Req], PResp message[Resp]](name string) ownerCall[Req, Resp, PReq, PResp] {
+	return ownerCall[Req, Resp, PReq, PResp]{Name: "owner." + name, Lane: peer.Calls}
+}
+
+var (
+	ownerLookup      = newOwnerCall[pb.LookupRequest, pb.LookupResponse]("lookup")
+	ownerQuery       = newOwnerCall[pb.RunQueryRequest, pb.RunQueryResponse]("query")
+	ownerAggregation = newOwnerCall[pb.RunAggregationQueryRequest, pb.RunAggregationQueryResponse]("aggregation")
+	ownerCommit      = newOwnerCall[pb.CommitRequest, pb.CommitResponse]("commit")
+	ownerRollback    = newOwnerCall[pb.RollbackRequest, pb.RollbackResponse]("rollback")
+)
+
+func (s *Service) serveOwnerCalls() {
+	ownerLookup.serve(s, s.Lookup)
+	ownerQuery.serve(s, s.RunQuery)
+	ownerAggregation.serve(s, s.RunAggregationQuery)
+	ownerCommit.serve(s, s.Commit)
+	ownerRollback.serve(s, s.Rollback)
+}
+
+func (c ownerCall[Req, Resp, PReq, PResp]) serve(s *Service, rpc func(context.Context, PReq) (PResp, error)) {
+	peer.Method[payload, payload](c).Serve(s.Endpoint, func(ctx context.Context, _ peer.NodeID, body payload) (payload, error) {
+		req, err := unmarshal[Req, PReq](body)
+		if err != nil {
+			return nil, err
+		}
+		resp, err := rpc(ctx, req)
+		if err != nil {
+			return nil, err
+		}
+		return proto.Marshal(resp)
+	})
+}
+
+// call fails with peer.ErrDown if the node is out of reach.
+func (c ownerCall[Req, Resp, PReq, PResp]) call(ctx context.Context, s *Service, owner peer.NodeID, req PReq) (PResp, error) {
+	body, err := proto.Marshal(req)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := peer.Method[payload, payload](c).Call(ctx, s.Endpoint, owner, body)
+	if err != nil {
+		return nil, err
+	}
+	return unmarshal[Resp, PResp](reply)
+}
+
+// read is call for a read, which only the transaction's node can serve.
+func (c ownerCall[Req, Resp, PReq, PResp]) read(ctx context.Context, s *Service, owner peer.NodeID, req PReq) (PResp, error) {
+	resp, err := c.call(ctx, s, owner, req)
+	if errors.Is(err, peer.ErrDown) {
+		return nil, txn.ErrOwnerGone
+	}
+	return resp, err
+}
+
+// otherOwner returns the node that began a read's transaction, if it is in one and that is not this node.
+func (s *Service) otherOwner(project string, options *pb.ReadOptions) (peer.NodeID, bool) {
+	h, err := txn.ParseHandle(options.GetTransaction(), project)
+	return h.Node, err == nil && h.Node != s.Endpoint.ID()
+}

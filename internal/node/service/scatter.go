@@ -1,0 +1,284 @@
+package service
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"slices"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/query"
+	"github.com/kindred-db/kindred/raftgroup"
+	"github.com/kindred-db/kindred/replica"
+	"github.com/kindred-db/kindred/txn"
+)
+
+// slotSet has one byte for each slot, set if the slot is meant. An empty one means them all.
+type slotSet []byte
+
+// lackingDetail is the detail of a refusal that names the only slots that it is for, in hexadecimal.
+const lackingDetail = "lacking"
+
+// check refuses a view that does not have all the slots whole, as of its time.
+func (slots slotSet) check(view *replica.View) error {
+	var lacking slotSet
+	refusal := replica.ErrNoHistory
+	for i := range view.Held.Layout {
+		held := view.Held.Has(i)
+		if !slots.has(i) || (held && (view.At == 0 || view.At >= view.Held.TakenAt(i))) {
+			continue
+		}
+		if lacking == nil {
+			lacking = make(slotSet, len(view.Held.Layout))
+		}
+		if lacking[i] = 1; !held {
+			refusal = raftgroup.ErrNotHeld
+		}
+	}
+	if lacking == nil {
+		return nil
+	}
+	return &dberr.Error{Kind: refusal.Kind, Message: refusal.Message, Details: map[string]string{lackingDetail: hex.EncodeToString(lacking)}}
+}
+
+func (slots slotSet) has(slot int) bool { return len(slots) == 0 || slots[slot] != 0 }
+
+// withSource runs read on this node's rows for a query: those of its ancestor's group, or else of some slots.
+func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition, how txn.Consistency, slots slotSet, read func(query.Source) error) error {
+	ancestor, scoped := q.Ancestor()
+	switch {
+	case scoped:
+		how.Scope = replica.Scope{Prefix: string(ancestor), Kind: q.Kind()}
+	case q.Metadata():
+		how.Scope = replica.Scope{Prefix: entity.ProjectPrefix(p.Project)}
+	default:
+		how.Scope = replica.Scope{Prefix: p.Prefix(), Kind: q.Kind()}
+	}
+	inView := func(view *replica.View) error {
+		if !scoped {
+			if err := slots.check(view); err != nil {
+				return err
+			}
+		}
+		held, err := s.queries.Take(ctx, 1)
+		if err != nil {
+			return err
+		}
+		defer s.queries.Give(held)
+		var rows replica.Rows
+		if scoped && !how.Eventual {
+			var group replica.Group
+			if group, err = view.Group(ancestor.Root()); err == nil {
+				rows, err = group.Rows(how.Scope)
+			}
+		} else {
+			rows, err = view.Rows(how.Scope)
+		}
+		if err != nil {
+			return err
+		}
+		src := query.Source{Reader: rows.Reader, Composites: rows.Composites, EntitiesOnly: rows.EntitiesOnly}
+		if len(slots) > 0 {
+			layout := s.txn.Host.Layout()
+			src.Keep = func(root entity.Key) bool { return slots[layout.Index(raftgroup.ID(root))] != 0 }
+		}
+		return read(src)
+	}
+	if scoped {
+		return s.txn.Read(ctx, how, []entity.Key{ancestor.Root()}, inView)
+	}
+	return s.txn.ReadAll(ctx, how, how.Scope, inView)
+}
+
+// readSlots runs read on a view of everything, if this node holds the slots.
+func (s *Service) readSlots(ctx context.Context, how txn.Consistency, slots slotSet, read func(*replica.View) error) error {
+	return s.txn.ReadAll(ctx, how, replica.Scope{}, func(view *replica.View) error {
+		if err := slots.check(view); err != nil {
+			return err
+		}
+		return read(view)
+	})
+}
+
+// share is the part of a job that one node is asked to do.
+type share struct {
+	node  peer.NodeID
+	slots slotSet
+}
+
+func runShares[Batch any](ctx context.Context, s *Service, j job[Batch], how txn.Consistency, shares []share) (batch Batch, stats query.Stats, failed peer.NodeID, err error) {
+	if len(shares) == 1 && shares[0].node == s.Endpoint.ID() {
+		err = s.withSource(ctx, j, j.partition, how, shares[0].slots, func(src query.Source) (err error) {
+			batch, stats, err = j.Run(ctx, src)
+			return err
+		})
+		return batch, stats, shares[0].node, err
+	}
+	body, err := proto.Marshal(j.request)
+	if err != nil {
+		return batch, stats, 0, err
+	}
+	_, aggregates := j.request.(*pb.RunAggregationQueryRequest)
+	batch, stats, err = j.Gather(ctx, len(shares), func(ctx context.Context, parts []int, request []byte) ([][]byte, error) {
+		replies, errs := make([][]byte, len(parts)), make([]error, len(parts))
+		err := sched.Parallel(s.Sched, len(parts), func(i int) error {
+			sh := shares[parts[i]]
+			replies[i], errs[i] = queryPartCall.Call(ctx, s.Endpoint, sh.node, queryPart{how, sh.slots, aggregates, body, request})
+			return errs[i]
+		})
+		if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
+			failed = shares[parts[i]].node
+		}
+		return replies, err
+	})
+	return batch, stats, failed, err
+}
+
+// runInGroup runs an ancestor query on one replica of its group, this node's if it will do.
+func runInGroup[Batch any](ctx context.Context, s *Service, j job[Batch], root entity.Key, how *txn.Consistency) (batch Batch, stats query.Stats, err error) {
+	batch, err = txn.AskHolders(s.txn, root, func(node peer.NodeID) (batch Batch, err error) {
+		// Another node may be asked more than once, and must give all its answers from one state.
+		if node != s.Endpoint.ID() && !how.Eventual && how.At == 0 {
+			if *how, err = s.txn.Snapshot(ctx, nil); err != nil {
+				return batch, err
+			}
+		}
+		batch, stats, _, err = runShares(ctx, s, j, *how, []share{{node: node}})
+		return batch, err
+	})
+	return batch, stats, err
+}
+
+func runGlobally[Batch any](ctx context.Context, s *Service, j job[Batch], how txn.Consistency) (batch Batch, stats query.Stats, err error) {
+	err = s.covering(func(shares []share) (failed peer.NodeID, err error) {
+		batch, stats, failed, err = runShares(ctx, s, j, how, shares)
+		return failed, err
+	})
+	return batch, stats, err
+}
+
+// covering runs read on nodes that cover each slot once. If one fails it starts
+// again without it, or without it for those slots that it says it lacks.
+func (s *Service) covering(read func([]share) (failed peer.NodeID, err error)) error {
+	candidates := s.candidates()
+	var refusals []share
+	var failure error
+	for {
+		shares, covered := cover(s.txn.Host.Layout(), candidates, refusals)
+		switch {
+		case covered:
+		case errors.Is(failure, replica.ErrNoHistory):
+			return replica.ErrNoHistory
+		default:
+			return dberr.New(dberr.Unavailable, "some entity groups have no replica within this node's reach; try another node")
+		}
+		failed, err := read(shares)
+		if failure = err; !txn.AnotherMayAnswer(err) || failed == 0 {
+			return err
+		}
+		lacking, _ := hex.DecodeString(dberr.From(err).Details[lackingDetail]) // None stands for all.
+		refusals = append(refusals, share{failed, lacking})
+	}
+}
+
+// candidates lists the live nodes in the order in which a global query prefers them.
+func (s *Service) candidates() []peer.NodeID {
+	nodes := s.Endpoint.Live(s.Cluster.Catalog().NodeIDs())
+	first := max(slices.Index(nodes, s.Endpoint.ID()), 0)
+	if s.AnyReplica && len(nodes) > 0 {
+		first = int(s.Sched.Random() % uint64(len(nodes)))
+	}
+	return slices.Concat(nodes[first:], nodes[:first])
+}
+
+// cover gives each slot to the first candidate that holds it and has not refused it.
+func cover(layout raftgroup.Layout, candidates []peer.NodeID, refusals []share) (shares []share, covered bool) {
+	serves := func(node peer.NodeID, i int) bool {
+		return layout[i].SeatOf(node) != 0 && !layout[i].Awaits(node) &&
+			!slices.ContainsFunc(refusals, func(r share) bool { return r.node == node && r.slots.has(i) })
+	}
+	alone := len(candidates) > 0
+	for i := 0; alone && i < len(layout); i++ {
+		alone = serves(candidates[0], i)
+	}
+	if alone {
+		return []share{{node: candidates[0]}}, true
+	}
+	given := make([]bool, len(layout))
+	for _, node := range candidates {
+		slots := make(slotSet, len(layout))
+		for i := range layout {
+			if !given[i] && serves(node, i) {
+				given[i], slots[i] = true, 1
+			}
+		}
+		if slices.Contains(slots, 1) {
+			shares = append(shares, share{node, slots})
+		}
+	}
+	return shares, !slices.Contains(given, false)
+}
+
+// queryPart asks a node for some of a query's rows.
+type queryPart struct {
+	how        txn.Consistency
+	slots      slotSet
+	aggregates bool
+	// body is the client's request; request is the one that query.Gather made.
+	body, request []byte
+}
+
+var queryPartCall = peer.Method[queryPart, payload]{Name: "replica.query", Lane: peer.Calls}
+
+// AppendWire implements peer.Binary.
+func (p *queryPart) AppendWire(b []byte) []byte {
+	b = wire.AppendBool(wire.AppendBytes(appendConsistency(b, p.how), p.slots), p.aggregates)
+	return wire.AppendBytes(wire.AppendBytes(b, p.body), p.request)
+}
+
+// ReadWire implements peer.Binary.
+func (p *queryPart) ReadWire(r *wire.Reader) {
+	*p = queryPart{readConsistency(r), r.Bytes(), r.Bool(), r.Bytes(), r.Bytes()}
+}
+
+func (p *queryPart) compile() (compiled, entity.Partition, error) {
+	if p.aggregates {
+		return recompile(p.body, compileAggregation)
+	}
+	return recompile(p.body, compileQuery)
+}
+
+func recompile[T any, Req interface {
+	message[T]
+	GetProjectId() string
+	GetDatabaseId() string
+	GetPartitionId() *pb.PartitionId
+}, Q compiled](body []byte, compile func(entity.Partition, Req) (Q, error)) (q compiled, p entity.Partition, err error) {
+	req, err := unmarshal[T, Req](body)
+	if err == nil {
+		p, err = entity.NewPartition(req.GetProjectId(), req.GetDatabaseId(), req.GetPartitionId())
+	}
+	if err == nil {
+		q, err = compile(p, req)
+	}
+	return q, p, err
+}
+
+func (s *Service) serveQueryPart(ctx context.Context, _ peer.NodeID, part queryPart) (reply payload, err error) {
+	q, partition, err := part.compile()
+	if err != nil {
+		return nil, err
+	}
+	err = s.withSource(ctx, q, partition, part.how, part.slots, func(src query.Source) (err error) {
+		reply, err = q.RunPart(ctx, src, part.request)
+		return err
+	})
+	return reply, err
+}

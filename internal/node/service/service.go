@@ -1,0 +1,84 @@
+// Package service is what Datastore's RPCs mean. It checks a request, decides
+// which node and which consistency it needs, and hands it to txn or query.
+// Each RPC is written here once, whichever transport brought it.
+package service
+
+import (
+	"context"
+	"time"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
+	"github.com/kindred-db/kindred/internal/base/budget"
+	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/node/indexer"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/txn"
+)
+
+// Config is what a Service stands on.
+type Config struct {
+	Cluster  *placement.Cluster
+	Endpoint *peer.Endpoint
+	Sched    sched.Scheduler
+	Clock    *hlc.Clock
+	Indexes  *indexer.Keeper
+	// AnyReplica sends each global query to random live replicas, not to this node's.
+	AnyReplica bool
+}
+
+// Service implements Datastore's API on one node.
+type Service struct {
+	pb.UnimplementedDatastoreServer
+	Config
+	txn     *txn.Coordinator
+	queries *budget.Budget
+}
+
+// queryLimit bounds the queries that read this node's rows at once, each with its own
+// budget of memory. A query takes its turn only when it has done waiting for replication.
+var queryLimit = budget.Limit{Size: 16, Queue: 512, Patience: 10 * time.Second}
+
+// New returns a service that refuses requests until the node has a cluster.
+func New(config Config) *Service {
+	return &Service{Config: config, queries: budget.New(config.Sched, "queries at once", queryLimit)}
+}
+
+// Open gives the service its coordinator. It must be called before the cluster has a catalog.
+func (s *Service) Open(c *txn.Coordinator) {
+	s.txn = c
+	s.serveOwnerCalls()
+	lookupCall.Serve(s.Endpoint, s.serveLookup)
+	usageCall.Serve(s.Endpoint, s.serveUsage)
+	scanCall.Serve(s.Endpoint, s.serveScan)
+	queryPartCall.Serve(s.Endpoint, s.serveQueryPart)
+}
+
+// ErrNoCluster is the answer of a node that has yet to found or join a cluster.
+var ErrNoCluster = dberr.New(dberr.Unavailable, "this node has not found or joined a cluster yet; its log says what it is waiting for")
+
+// accept checks what every request must get right, and waits for the node to open.
+func (s *Service) accept(ctx context.Context, project, database string, id *pb.PartitionId) (entity.Partition, error) {
+	partition, err := entity.NewPartition(project, database, id)
+	if err != nil {
+		return partition, err
+	}
+	return partition, s.opened(ctx)
+}
+
+// opened gives a node that has only just started a moment to find its cluster.
+func (s *Service) opened(ctx context.Context) error {
+	if s.Cluster.Catalog() != nil {
+		return nil
+	}
+	ctx, cancel := s.Sched.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if s.Cluster.Await(ctx, 1) != nil {
+		return ErrNoCluster
+	}
+	return nil
+}

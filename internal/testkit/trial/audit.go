@@ -1,0 +1,174 @@
+package trial
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/index"
+	"github.com/kindred-db/kindred/raftgroup"
+	"github.com/kindred-db/kindred/replica"
+)
+
+// Settle waits until a healthy cluster, left alone, has nothing left to do, and
+// then checks that its replicas are equal, and their indexes and counters true.
+func (c *Cluster) Settle() error {
+	if err := c.Eventually(2*time.Minute, c.atRest); err != nil {
+		return fmt.Errorf("the cluster did not come to rest: %w", err)
+	}
+	return errors.Join(c.equalReplicas(), c.trueIndexes(), c.trueUsage())
+}
+
+func (c *Cluster) atRest() error {
+	if err := c.Placed(); err != nil {
+		return err
+	}
+	unfinished := []struct {
+		space kv.Space
+		name  string
+	}{{kv.Journal, "journal"}, {kv.Debts, "debt"}, {kv.Payloads, "payload"}, {kv.Incoming, "snapshot"}, {kv.Locks, "lock"}}
+	for i, m := range c.Machines {
+		if m.Node == nil {
+			continue
+		}
+		for _, u := range unfinished {
+			if err := kv.Scan(m.Disk, u.space.Key(""), func(key, _ []byte) error {
+				return fmt.Errorf("node %d still has the %s row %q", i, u.name, key)
+			}); err != nil {
+				return err
+			}
+		}
+		if !slices.EqualFunc(m.Node.Replica.Composites(), m.Node.Cluster.Catalog().Indexes.Declared, func(a, b index.Definition) bool { return a.ID == b.ID }) {
+			return fmt.Errorf("node %d has not built the declared indexes", i)
+		}
+		if awake := m.Node.Host.Counters.Awake.Load(); awake > 0 {
+			return fmt.Errorf("node %d still has %d groups awake", i, awake)
+		}
+	}
+	return nil
+}
+
+// groupsOf describes each group that a machine has applied anything of.
+func groupsOf(m *Machine) (map[raftgroup.ID]string, error) {
+	groups := map[raftgroup.ID]string{}
+	if m.Node == nil {
+		return groups, nil
+	}
+	err := kv.Scan(m.Disk, kv.Records.Key(""), func(key, _ []byte) error {
+		id := raftgroup.ID(key[1:])
+		record, err := raftgroup.ReadRecord(m.Disk, id)
+		if err == nil && !m.Node.Host.Holdings().HasGroup(id) {
+			err = fmt.Errorf("%s keeps a record of %s, whose slot it has dropped", m.Node.Endpoint.Self().PeerAddr, entity.Key(id))
+		}
+		if err != nil || record.Applied.Index == 0 {
+			return err
+		}
+		rows, _, err := m.Node.Replica.Export(m.Disk, id, nil, 1<<30)
+		groups[id] = fmt.Sprintf("applied %v, state %x, rows %q", record.Applied, record.State, rows)
+		return err
+	})
+	return groups, err
+}
+
+func (c *Cluster) equalReplicas() error {
+	held := make([]map[raftgroup.ID]string, len(c.Machines))
+	for i, m := range c.Machines {
+		var err error
+		if held[i], err = groupsOf(m); err != nil {
+			return err
+		}
+	}
+	for i := range c.Machines {
+		for _, id := range slices.Sorted(maps.Keys(held[i])) {
+			for j, m := range c.Machines {
+				want := held[i][id]
+				if m.Node == nil || !m.Node.Coordinator.Holds(entity.Key(id)) {
+					want = ""
+				}
+				if held[j][id] != want {
+					return fmt.Errorf("replicas of %s differ:\nnode %d: %s\nnode %d: %s", entity.Key(id), i, held[i][id], j, held[j][id])
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) trueIndexes() error {
+	for i, m := range c.Machines {
+		if m.Node == nil {
+			continue
+		}
+		var indexer index.Writer
+		derived := kv.NewMemory()
+		batch := derived.NewBatch()
+		if err := errors.Join(kv.Scan(m.Disk, kv.Entities.Key(""), func(key, value []byte) error {
+			if !m.Node.Coordinator.Holds(entity.Key(key[1:]).Root()) {
+				return fmt.Errorf("node %d keeps %s, whose slot it has dropped", i, entity.Key(key[1:]))
+			}
+			stored, err := entity.DecodeStored(value)
+			if err == nil {
+				_, err = indexer.Update(batch, entity.Key(key[1:]), nil, &stored, m.Node.Cluster.Catalog().Indexes.Declared)
+			}
+			return err
+		}), batch.Commit()); err != nil {
+			return err
+		}
+		if got, want := indexRows(m.Disk), indexRows(derived); !slices.Equal(got, want) {
+			return fmt.Errorf("node %d has %d index rows, which are not the %d that its entities give", i, len(got), len(want))
+		}
+	}
+	return nil
+}
+
+func indexRows(from kv.Reader) (rows []string) {
+	for _, space := range []kv.Space{kv.KindIndex, kv.PropertyIndex, kv.CompositeIndex} {
+		_ = kv.Scan(from, space.Key(""), func(key, _ []byte) error { // Memory cannot fail.
+			rows = append(rows, string(key))
+			return nil
+		})
+	}
+	return rows
+}
+
+// trueUsage checks each node's counters against the rows that it holds.
+func (c *Cluster) trueUsage() error {
+	for i, m := range c.Machines {
+		if m.Node == nil {
+			continue
+		}
+		var counted, held replica.Usage
+		measure := func(space kv.Space, rows, bytes *int64) error {
+			return kv.Scan(m.Disk, space.Key(""), func(key, value []byte) error {
+				if key[1] == 0 {
+					return nil // It is the cluster's own.
+				}
+				size := len(key)
+				if space == kv.Entities {
+					stored, err := entity.DecodeStored(value)
+					if err != nil {
+						return err
+					}
+					size += len(stored.Properties) - 1
+				}
+				*rows, *bytes = *rows+1, *bytes+int64(size)
+				return nil
+			})
+		}
+		if err := errors.Join(
+			m.Node.Replica.Usage("", func(_ entity.Partition, _ string, _ int, u replica.Usage) { counted = counted.Plus(u) }),
+			measure(kv.Entities, &held.Entities, &held.EntityBytes), measure(kv.CompositeIndex, &held.CompositeRows, &held.CompositeBytes),
+			measure(kv.KindIndex, &held.BuiltInRows, &held.BuiltInBytes), measure(kv.PropertyIndex, &held.BuiltInRows, &held.BuiltInBytes),
+		); err != nil {
+			return err
+		}
+		if counted != held {
+			return fmt.Errorf("node %d has counted %+v, but holds %+v", i, counted, held)
+		}
+	}
+	return nil
+}

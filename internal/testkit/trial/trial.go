@@ -1,0 +1,175 @@
+package trial
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/node/indexer"
+	"github.com/kindred-db/kindred/internal/testkit/checker"
+	"github.com/kindred-db/kindred/internal/testkit/history"
+	"github.com/kindred-db/kindred/internal/testkit/sim"
+	"github.com/kindred-db/kindred/internal/testkit/workload"
+	"github.com/kindred-db/kindred/internal/testkit/workload/db"
+	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+// Result is what a seed did.
+type Result struct {
+	Workload history.Workload
+	Shape    Shape
+	// Trace is the same for any two runs of one seed.
+	Trace      uint64
+	Operations int
+	// Installs counts the snapshots that the last processes received.
+	Installs int64
+	// Copied counts the groups that they received for new seats.
+	Copied int64
+	// Err is a broken promise, a crashed node, or a cluster that did not recover.
+	Err error
+}
+
+func pick[T any](w *sim.World, choices ...T) T { return choices[w.Rand.IntN(len(choices))] }
+
+// randomShape shrinks limits, so that snapshots, spills and eviction are everyday events.
+func randomShape(w *sim.World) Shape {
+	size := pick(w, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{5, 3}, [2]int{5, 3}, [2]int{5, 5}, [2]int{2, 1})
+	return Shape{
+		Nodes: size[0], Factor: size[1], Slots: pick(w, 1, 3, 10), AnyReplica: w.Chance(0.2), ScatterRoots: w.Chance(0.5),
+		Settings: placement.Settings{Mode: pick(w, placement.Classic, placement.Classic, placement.Firestore), CommitRate: pick(w, 0.0, 0, 0, 20), CommitBurst: pick(w, 1, 10)},
+		Indexes:  indexer.Options{StepRows: pick(w, 0, 0, 1, 8)}, // Zero leaves the seed without composite indexes.
+		Limits: raftgroup.Limits{
+			Linger:        pick(w, 0, 50*time.Millisecond, time.Second),
+			JournalBytes:  pick[uint64](w, 0, 2<<10, 1<<20),
+			TailBytes:     pick(w, 0, 500, 1<<20),
+			PayloadBytes:  pick[uint64](w, 0, 0, 2<<10, 1<<20),
+			MessageBytes:  pick(w, 1, 200, 1<<20),
+			CatchUpGroups: pick(w, 4, 512),
+			SpareNodes:    pick(w, 0, 2, 1000, 1000),
+		},
+	}
+}
+
+// Run runs one seed: a workload under faults, then the checks of its history and of the healed cluster.
+func Run(seed uint64, log *slog.Logger) Result {
+	w := sim.NewWorld(seed)
+	shape := randomShape(w)
+	if shape.Log, shape.Churn = log, seed%3 == 0; shape.Churn {
+		shape.DeadAfter = pick(w, 500*time.Millisecond, 2*time.Second, time.Hour)
+	}
+	c := NewCluster(w, shape)
+	names := workload.Names(shape.Settings.Mode == placement.Firestore)
+	if shape.Settings.Mode == placement.Firestore {
+		names = append(names, slices.Repeat(names[len(workload.Names(false)):], 2)...) // More of those that only this mode has.
+	}
+	res := Result{Workload: names[seed%uint64(len(names))], Shape: shape}
+	c.Network.Weather.Delay = pick(w, 200*time.Microsecond, time.Millisecond, 5*time.Millisecond)
+	for _, m := range c.Machines {
+		m.Disk.SyncTime = pick(w, 200*time.Microsecond, 2*time.Millisecond, 10*time.Millisecond)
+	}
+
+	var h *history.History
+	res.Err = w.Run(20*time.Minute, func(p *sim.Process) (err error) {
+		if err := c.Heal(); err != nil {
+			return err
+		}
+		if h, err = c.runWorkload(p, res.Workload); err != nil {
+			return err
+		}
+		err = c.Settle()
+		for _, m := range c.Machines {
+			if m.Node != nil && m.Node.Host != nil {
+				res.Installs += m.Node.Host.Counters.Installs.Load()
+				res.Copied += m.Node.Host.Counters.Copied.Load()
+			}
+		}
+		return err
+	})
+	if res.Trace = w.Trace(); h != nil {
+		res.Operations = len(h.Ops)
+		// Faults may leave few successes in so short a run. Progress is judged after healing.
+		if verdict := checker.Check(h, checker.Limits{MinSuccesses: 1}); verdict.Status == checker.Violated || (res.Err == nil && verdict.Status != checker.Valid) {
+			res.Err = fmt.Errorf("%s", verdict)
+		}
+	}
+	return res
+}
+
+// stayCalm lets some operations succeed before the faults, which may leave no room for any. One slow sync could fill that time.
+func (c *Cluster) stayCalm(d time.Duration) {
+	for _, m := range c.Machines {
+		m.Disk.Steady = true
+	}
+	c.World.Sleep(d)
+	for _, m := range c.Machines {
+		m.Disk.Steady = false
+	}
+}
+
+func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.History, error) {
+	const calmTime, faultTime = 700 * time.Millisecond, 5 * time.Second
+	nemesis := sched.NewTasks(p)
+	var hot *hotGroup
+	report := func(fault string, victim int) { c.Shape.Log.Info(fault, "victim", victim, "at", c.World.Now()) }
+	return workload.Run(context.Background(), p, workload.Config{
+		Workload: name, DB: db.Direct(c.Client), Nodes: len(c.Machines), Clients: 6,
+		Duration: calmTime + faultTime, Pause: pick(c.World, 15*time.Millisecond, 40*time.Millisecond),
+		Started: func(time.Duration) {
+			// With one row or entry to a message, no catch-up could outrun the writer.
+			if c.Shape.Limits.MessageBytes > 1 && c.World.Chance(0.75) {
+				hot = c.startHotGroup(p)
+			}
+			if c.Shape.Indexes.StepRows != 0 {
+				nemesis.Go(func(ctx context.Context) { c.churnIndexes(ctx, p) })
+			}
+			nemesis.Go(func(ctx context.Context) {
+				c.stayCalm(calmTime)
+				if c.Shape.Churn {
+					nemesis.Go(func(ctx context.Context) { c.churnMembers(ctx, p, report) })
+				}
+				c.torment(ctx, p, report)
+			})
+		},
+		Heal: func() error {
+			nemesis.Stop()
+			if err := c.endFaults(); err != nil {
+				return err
+			}
+			if hot != nil {
+				if err := hot.converge(); err != nil {
+					return err
+				}
+			}
+			return c.Eventually(30*time.Second, c.unlocked)
+		},
+	})
+}
+
+func (c *Cluster) endFaults() error {
+	for _, m := range c.Machines {
+		m.Disk.OnSync = nil
+	}
+	c.World.Sleep(100 * time.Millisecond) // A crash may have been scheduled already.
+	if err := c.Heal(); err != nil || !c.Shape.Churn {
+		return err
+	}
+	c.replaceLeavers()
+	// The last reads need every machine's node to be a member.
+	if err := c.Eventually(2*time.Minute, c.Placed); err != nil {
+		return fmt.Errorf("the moves did not end: %w", err)
+	}
+	return c.Heal()
+}
+
+func (c *Cluster) unlocked() error {
+	for i, m := range c.Machines {
+		if m.Node != nil && m.Node.Replica.LockCount() > 0 {
+			return fmt.Errorf("node %d still has a lock", i)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package trial
+
+import (
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+var (
+	seeds     = flag.Uint64("seeds", 48, "how many seeds to run")
+	firstSeed = flag.Uint64("first", 1, "the first of them")
+	stride    = flag.Uint64("stride", 1, "the gap between them; multiples of 3 add, drain and wipe nodes")
+	oneSeed   = flag.Uint64("seed", 0, "run only this seed, and log its faults")
+	traces    = flag.Bool("traces", false, "print each seed's digest, to show that a change leaves behaviour as it was")
+)
+
+// A world is small and short-lived, so the collector's usual pace would take half the time.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(1000)
+	os.Exit(m.Run())
+}
+
+func describe(seed uint64, res Result) string {
+	res.Shape.Log = nil
+	return fmt.Sprintf("seed %d (%s on %+v): %v\nreplay: go test ./internal/testkit/trial -run TestSeeds -seed %d", seed, res.Workload, res.Shape, res.Err, seed)
+}
+
+func TestSeeds(t *testing.T) {
+	if *oneSeed != 0 {
+		if res := Run(*oneSeed, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))); res.Err != nil {
+			t.Fatal(describe(*oneSeed, res))
+		}
+		return
+	}
+	const enoughFailures = 5
+	var next, failures, operations, installs, copied atomic.Int64
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for n := uint64(next.Add(1)); n <= *seeds && failures.Load() < enoughFailures; n = uint64(next.Add(1)) {
+				seed := *firstSeed + (n-1)**stride
+				res := Run(seed, nil)
+				if *traces {
+					fmt.Printf("trace %d %016x\n", seed, res.Trace)
+				}
+				operations.Add(int64(res.Operations))
+				installs.Add(res.Installs)
+				copied.Add(res.Copied)
+				if res.Err != nil {
+					failures.Add(1)
+					t.Error(describe(seed, res))
+				}
+			}
+		})
+	}
+	workers.Wait()
+	t.Logf("%d seeds, %d operations, %d snapshots installed, %d groups copied for new seats", *seeds, operations.Load(), installs.Load(), copied.Load())
+	if copied.Load() == 0 {
+		t.Error("no seed moved a seat")
+	}
+	if installs.Load() == 0 {
+		t.Error("no seed installed a snapshot, so the limits are not small enough")
+	}
+}
+
+func TestSeedReplays(t *testing.T) {
+	traces := map[uint64]bool{}
+	for seed := uint64(1); seed <= 7; seed++ {
+		first, second := Run(seed, nil), Run(seed, nil)
+		if first.Trace != second.Trace || first.Operations != second.Operations {
+			t.Errorf("seed %d (%s) ran differently the second time", seed, first.Workload)
+		}
+		traces[first.Trace] = true
+	}
+	if len(traces) < 7 {
+		t.Error("different seeds gave the same trace")
+	}
+}
