@@ -52,6 +52,18 @@ linters:
           files: ["!**/internal/testkit/**", "!**/test/**", "!**/examples/internal/**", "!**/cmd/kindred/faults.go", "!$test"]
           deny:
             - { pkg: "github.com/kindred-db/kindred/internal/testkit", desc: the product holds no test apparatus }
+        clients:
+          files: ["**/internal/client/**", "**/internal/bulk/**", "**/internal/opsapi/*.go", "!**/internal/client/demo/*.go", "!$test"]
+          deny:
+            - { pkg: "github.com/kindred-db/kindred/internal/server$", desc: clients know a server by internal/opsapi }
+            - { pkg: "github.com/kindred-db/kindred/internal/node", desc: clients know a server by internal/opsapi }
+            - { pkg: "github.com/kindred-db/kindred/txn", desc: clients know a server by internal/opsapi }
+            - { pkg: "github.com/kindred-db/kindred/replica", desc: clients know a server by internal/opsapi }
+        client-commands:
+          files: ["**/cmd/kindred/*.go", "!**/cmd/kindred/{serve,recover,dev,emulator,local,nodeflags,securityflags,faults,faults_off}.go", "!$test"]
+          deny:
+            - { pkg: "github.com/kindred-db/kindred/internal/server$", desc: only the commands that run a node import one }
+            - { pkg: "github.com/kindred-db/kindred/internal/node", desc: only the commands that run a node import one }
         core:
           files: ["**/raftgroup/*.go", "**/replica/*.go", "**/placement/*.go", "**/txn/*.go", "**/internal/node/service/*.go", "**/internal/node/*.go", "!$test"]
           deny:

@@ -19,43 +19,46 @@ import (
 
 // Catalog describes a cluster. One that has been shared is never changed.
 type Catalog struct {
-	Cluster peer.ClusterID
+	Cluster peer.ClusterID `json:"Cluster"`
 	// Version counts changes, from 1 at the founding.
-	Version uint64
+	Version uint64 `json:"Version"`
 	// Factor is the number of seats in each slot.
-	Factor   int
-	Nodes    []Node
-	Slots    raftgroup.Layout
-	Settings Settings
-	Indexes  Indexes   `json:",omitzero"`
-	Absences []Absence `json:",omitempty"`
-	Reset    *Reset    `json:",omitempty"`
-	Tokens   []Token   `json:",omitempty"`
+	Factor   int              `json:"Factor"`
+	Nodes    []Node           `json:"Nodes"`
+	Slots    raftgroup.Layout `json:"Slots"`
+	Settings Settings         `json:"Settings"`
+	Indexes  Indexes          `json:"Indexes,omitzero"`
+	Absences []Absence        `json:"Absences,omitempty"`
+	Reset    *Reset           `json:"Reset,omitempty"`
+	Tokens   []Token          `json:"Tokens,omitempty"`
 	// Moves are planned, and their seats have not yet changed hands.
-	Moves []Move `json:",omitempty"`
+	Moves []Move `json:"Moves,omitempty"`
 	// IDFloor is the least counter from which an ID may be allocated. Imports raise it.
-	IDFloor uint64 `json:",omitempty"`
-	Pins    []Pin  `json:",omitempty"`
+	IDFloor uint64 `json:"IDFloor,omitempty"`
+	Pins    []Pin  `json:"Pins,omitempty"`
 	// Restoring names a backup whose restore has begun and not finished.
-	Restoring string `json:",omitempty"`
+	Restoring string `json:"Restoring,omitempty"`
 }
 
 // Pin keeps the versions that a long read at a time needs, until a while after it was last renewed.
-type Pin struct{ At, Renewed hlc.Timestamp }
+type Pin struct {
+	At      hlc.Timestamp `json:"At"`
+	Renewed hlc.Timestamp `json:"Renewed"`
+}
 
 // Node is a member of the cluster.
 type Node struct {
-	ID peer.NodeID
+	ID peer.NodeID `json:"ID"`
 	// The addresses are the last ones known. Gossip may know better.
-	PeerAddr   string
-	ClientAddr string
-	Zone       string `json:",omitempty"`
+	PeerAddr   string `json:"PeerAddr"`
+	ClientAddr string `json:"ClientAddr"`
+	Zone       string `json:"Zone,omitempty"`
 	// Leaving says that an operator has drained or removed the node. It is forgotten once it has no seats and is down.
-	Leaving bool `json:",omitempty"`
+	Leaving bool `json:"Leaving,omitempty"`
 	// Dead says that its seats are to be rebuilt elsewhere. It is lifted if the node returns.
-	Dead bool `json:",omitempty"`
+	Dead bool `json:"Dead,omitempty"`
 	// Replaced says that a new node has joined at its address, so there is no use in waiting for it.
-	Replaced bool `json:",omitempty"`
+	Replaced bool `json:"Replaced,omitempty"`
 }
 
 func nodeOf(m peer.Member) Node {

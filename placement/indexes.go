@@ -11,11 +11,11 @@ import (
 // Indexes are the cluster's composite indexes. Each node builds them from its own data.
 type Indexes struct {
 	// Declared is in order of ID.
-	Declared []index.Definition `json:",omitempty"`
-	LastID   uint64             `json:",omitempty"`
+	Declared []index.Definition `json:"Declared,omitempty"`
+	LastID   uint64             `json:"LastID,omitempty"`
 	// Files holds a digest of the index file that each node last started with.
 	// Of the forgotten nodes that had the same file, only one need stay.
-	Files map[peer.NodeID]string `json:",omitempty"`
+	Files map[peer.NodeID]string `json:"Files,omitempty"`
 }
 
 // Find returns the declared index that is the same as d, whatever d's ID.

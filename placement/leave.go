@@ -25,15 +25,15 @@ const (
 
 // Leaving says where a node's seats are to go.
 type Leaving struct {
-	Node      Node
-	Seats     int
-	Receivers []Receiver
+	Node      Node       `json:"Node"`
+	Seats     int        `json:"Seats"`
+	Receivers []Receiver `json:"Receivers"`
 }
 
 // Receiver is a node that takes seats from one that leaves.
 type Receiver struct {
-	Node  Node
-	Seats int
+	Node  Node `json:"Node"`
+	Seats int  `json:"Seats"`
 }
 
 // Find returns the member that a name stands for: its peer or client address, or the start of its ID.

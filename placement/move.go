@@ -17,9 +17,9 @@ import (
 // Move is a seat that a node is copying for, or is about to. A slot has at most one.
 type Move struct {
 	raftgroup.Place
-	To peer.NodeID
+	To peer.NodeID `json:"To"`
 	// Forced says that the move is only because the holder is dead or leaving.
-	Forced bool `json:",omitempty"`
+	Forced bool `json:"Forced,omitempty"`
 }
 
 // Moving counts the slots in which a seat is on its way to another node.

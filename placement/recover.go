@@ -29,13 +29,13 @@ type Wreck struct {
 // Loss says what a recovery may lack. The slots do not count the system's.
 type Loss struct {
 	// Missing are the nodes with seats whose directories are not among the survivors.
-	Missing []Node
+	Missing []Node `json:"Missing"`
 	// Whole slots have a seat from every majority, and so every acknowledged commit.
-	Whole int
+	Whole int `json:"Whole"`
 	// Doubtful slots have some seat, which may lack the latest commits.
-	Doubtful int
+	Doubtful int `json:"Doubtful"`
 	// Lost slots have none. Of their groups there are at best older copies.
-	Lost int
+	Lost int `json:"Lost"`
 }
 
 // Examine works out what some survivors of one cluster amount to. It changes nothing.

@@ -4,8 +4,8 @@ import "github.com/kindred-db/kindred/raftgroup"
 
 // Reset asks every node to erase one project's data or, if Project is empty, all data.
 type Reset struct {
-	Version uint64
-	Project string `json:",omitempty"`
+	Version uint64 `json:"Version"`
+	Project string `json:"Project,omitempty"`
 }
 
 // Erase orders a reset under a new epoch. The catalog keeps only the latest one,

@@ -7,13 +7,13 @@ import (
 
 // Settings are the choices that change answers, and so belong to the cluster.
 type Settings struct {
-	Mode Mode
+	Mode Mode `json:"Mode"`
 	// CommitRate is the commits a second that one entity group sustains in classic mode. Zero lifts the ceiling.
-	CommitRate float64
+	CommitRate float64 `json:"CommitRate"`
 	// CommitBurst is how many commits a rested group takes at once.
-	CommitBurst int
+	CommitBurst int `json:"CommitBurst"`
 	// RequireIndexes refuses the queries that Google would refuse for want of an index.
-	RequireIndexes bool
+	RequireIndexes bool `json:"RequireIndexes"`
 }
 
 // DefaultSettings returns Google's classic behaviour.

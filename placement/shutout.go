@@ -10,12 +10,12 @@ import (
 // Absence says that a node is shut out of its slots, so that snapshots of
 // everything can go on without it.
 type Absence struct {
-	Node peer.NodeID
+	Node peer.NodeID `json:"Node"`
 	// Since is the version that shut it out.
-	Since uint64
+	Since uint64 `json:"Since"`
 	// Closed says that the other seats have since settled all their groups. From
 	// then on snapshots ignore the node, and it must drop its unapplied entries to return.
-	Closed bool
+	Closed bool `json:"Closed"`
 }
 
 // AbsenceOf returns a node's absence, or nil.

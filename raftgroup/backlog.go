@@ -18,9 +18,10 @@ const MaxDebtsCounted = 100_000
 type Backlog struct {
 	// Groups counts the groups in which the other is behind. Overdue counts those
 	// in which it has been so for longer than replication under load explains.
-	Groups, Overdue int
+	Groups  int `json:"Groups"`
+	Overdue int `json:"Overdue"`
 	// Age is that of the oldest entry that it lacks.
-	Age time.Duration
+	Age time.Duration `json:"Age"`
 }
 
 // firstStamp returns the stamp of the first entry in memory after an index, or zero if there is none.

@@ -23,8 +23,8 @@ var partialKey = kv.Meta.Key("partial-copy")
 
 // Place is one seat of one slot.
 type Place struct {
-	Slot int
-	Seat Seat
+	Slot int  `json:"Slot"`
+	Seat Seat `json:"Seat"`
 }
 
 // Copy brings this node's rows of some slots level with the seats' holder, in

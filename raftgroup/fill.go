@@ -13,8 +13,8 @@ import (
 var takenCall = peer.Method[[]taken, struct{}]{Name: "seat.taken", Lane: peer.Calls}
 
 type taken struct {
-	Slot  int
-	Since uint64
+	Slot  int    `json:"Slot"`
+	Since uint64 `json:"Since"`
 }
 
 // HandOver takes the seats that are being filled from one live node, which gives

@@ -10,8 +10,8 @@ import (
 // Inspection is one seat's state in one group.
 type Inspection struct {
 	Record
-	Last  Position
-	Awake bool
+	Last  Position `json:"Last"`
+	Awake bool     `json:"Awake"`
 }
 
 // Inspect describes a group without waking it.

@@ -21,24 +21,24 @@ const Home Seat = 1
 // Slot says which nodes hold a share of the groups.
 type Slot struct {
 	// Epoch is the version of the catalog that last changed the slot. Seats of different epochs do not talk.
-	Epoch uint64
-	Seats []peer.NodeID
+	Epoch uint64        `json:"Epoch"`
+	Seats []peer.NodeID `json:"Seats"`
 	// Out are the nodes among Seats that are shut out: they keep their data, and take no part.
-	Out []peer.NodeID `json:",omitempty"`
+	Out []peer.NodeID `json:"Out,omitempty"`
 	// Filling is set while a seat has changed hands, and its node may not have taken it yet.
-	Filling Filling `json:",omitzero"`
+	Filling Filling `json:"Filling,omitzero"`
 	// Elects says that the home was rebuilt without hearing from every other seat. One of
 	// them may know a group for which it used term 1, so it holds elections for births.
-	Elects bool `json:",omitempty"`
+	Elects bool `json:"Elects,omitempty"`
 }
 
 // Filling is a seat on its way from one node to another.
 type Filling struct {
-	Seat Seat
+	Seat Seat `json:"Seat"`
 	// From is the last holder, which keeps its state to hand over, or 0 if that may not be used.
-	From peer.NodeID
+	From peer.NodeID `json:"From"`
 	// Since is the version of the catalog in which the seat changed hands.
-	Since uint64
+	Since uint64 `json:"Since"`
 }
 
 // Active reports whether a node has taken a seat and is not shut out.

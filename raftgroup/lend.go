@@ -40,24 +40,24 @@ const (
 func (h *Host) pageBytes() int { return h.Limits.MessageBytes/8 + 1 }
 
 type loanRequest struct {
-	Loan  uint64
-	Slots []int
+	Loan  uint64 `json:"Loan"`
+	Slots []int  `json:"Slots"`
 	// Epochs, if given, are those that the lender must be under. It then lends its logs too.
-	Epochs []uint64
+	Epochs []uint64 `json:"Epochs"`
 	// Since is the Token of the last loan, if the borrower has taken in all of it.
-	Since uint64
+	Since uint64 `json:"Since"`
 	// Erased is the borrower's last erasure, which must be the lender's too.
-	Erased uint64
+	Erased uint64 `json:"Erased"`
 }
 
 type loanTerms struct {
-	TailBytes int
-	Token     uint64
+	TailBytes int    `json:"TailBytes"`
+	Token     uint64 `json:"Token"`
 }
 
 type tailsRequest struct {
-	Loan   uint64
-	Offset int
+	Loan   uint64 `json:"Loan"`
+	Offset int    `json:"Offset"`
 }
 
 // pageRequest asks for the list from the group named by cursor, or for the rows

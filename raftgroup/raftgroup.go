@@ -26,7 +26,10 @@ import (
 type ID string
 
 // Position names a log entry. Among committed entries, the later one is the greater.
-type Position struct{ Term, Index uint64 }
+type Position struct {
+	Term  uint64 `json:"Term"`
+	Index uint64 `json:"Index"`
+}
 
 // Before reports whether p is less advanced than q. The term decides first: a
 // long log from an old term does not hold a short one from a newer term.

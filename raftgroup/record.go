@@ -11,17 +11,17 @@ import (
 
 // Record is all that a seat stores of a sleeping group, beside the state machine's rows.
 type Record struct {
-	Term uint64
-	Vote Seat
+	Term uint64 `json:"Term"`
+	Vote Seat   `json:"Vote"`
 	// Lead is who leads Term, if that is known.
-	Lead    Seat
-	Applied Position
+	Lead    Seat     `json:"Lead"`
+	Applied Position `json:"Applied"`
 	// Installing is set while a snapshot is replacing the group's rows, which are then a mixture.
-	Installing uint64
+	Installing uint64 `json:"Installing"`
 	// HistoryFrom is when the last snapshot was installed. It brought no replaced versions.
-	HistoryFrom hlc.Timestamp
+	HistoryFrom hlc.Timestamp `json:"HistoryFrom"`
 	// State is the state machine's, as of Applied.
-	State []byte
+	State []byte `json:"State"`
 
 	// owed has a bit for each seat with a debt row.
 	owed seatSet

@@ -25,10 +25,10 @@ func hashRow(key, value []byte) uint64 {
 
 // Digest stands for one replica of a group. Two that have applied the same entry have the same Sum.
 type Digest struct {
-	Applied raftgroup.Position
-	Sum     uint64
+	Applied raftgroup.Position `json:"Applied"`
+	Sum     uint64             `json:"Sum"`
 	// Installing says that the rows are being replaced, so that Sum means nothing.
-	Installing bool `json:",omitempty"`
+	Installing bool `json:"Installing,omitempty"`
 }
 
 // Digests sums up the groups from one ID up to another, which is empty for no bound.
@@ -73,16 +73,17 @@ func Digests(from kv.Reader, start, end raftgroup.ID, limit int) (map[raftgroup.
 
 // IndexAudit is the outcome of comparing a node's index rows with its entities.
 type IndexAudit struct {
-	Entities, Rows int64
+	Entities int64 `json:"Entities"`
+	Rows     int64 `json:"Rows"`
 	// Flaws has at least one flaw if there is any, but only some if there are many.
-	Flaws []IndexFlaw
+	Flaws []IndexFlaw `json:"Flaws"`
 }
 
 // IndexFlaw is an entity that its index rows do not match.
 type IndexFlaw struct {
 	// Entity is empty if a row names none.
-	Entity  []byte
-	Problem string
+	Entity  []byte `json:"Entity"`
+	Problem string `json:"Problem"`
 }
 
 const (

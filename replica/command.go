@@ -13,8 +13,8 @@ import (
 // CommitID tells the copies of one commit from other commits.
 type CommitID struct {
 	// Expires is how long groups remember the outcome. An entry stamped later is refused.
-	Expires hlc.Timestamp
-	Nonce   uint64
+	Expires hlc.Timestamp `json:"Expires"`
+	Nonce   uint64        `json:"Nonce"`
 }
 
 // Append appends the ID to a record.

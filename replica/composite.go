@@ -25,12 +25,12 @@ const buildPrefix = "composite/"
 type Build struct {
 	index.Definition
 	// Next is the row of the kind index at which the walk goes on.
-	Next []byte `json:",omitempty"`
+	Next []byte `json:"Next,omitempty"`
 	// Walked counts the entities that it has passed.
-	Walked int64
-	Done   bool
+	Walked int64 `json:"Walked"`
+	Done   bool  `json:"Done"`
 	// Exploded names an entity that would have had too many rows. The index lacks it, and so serves no query.
-	Exploded string `json:",omitempty"`
+	Exploded string `json:"Exploded,omitempty"`
 }
 
 func newBuild(d index.Definition) *Build { return &Build{Definition: d, Next: kv.KindIndex.Key("")} }

@@ -185,9 +185,12 @@ func (r *Replica) gatherChanges(row *wire.Reader, changes map[string]*tally) err
 
 // Usage is what some entities take up, before compression.
 type Usage struct {
-	Entities, EntityBytes         int64
-	BuiltInRows, BuiltInBytes     int64
-	CompositeRows, CompositeBytes int64
+	Entities       int64 `json:"Entities"`
+	EntityBytes    int64 `json:"EntityBytes"`
+	BuiltInRows    int64 `json:"BuiltInRows"`
+	BuiltInBytes   int64 `json:"BuiltInBytes"`
+	CompositeRows  int64 `json:"CompositeRows"`
+	CompositeBytes int64 `json:"CompositeBytes"`
 }
 
 // Plus returns the sum of two usages.

@@ -3,7 +3,6 @@ package txn
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/hlc"
@@ -11,8 +10,6 @@ import (
 )
 
 const (
-	// HoldEvery is how often a reader calls Hold, to keep its snapshot for as long as it likes.
-	HoldEvery = time.Minute
 	// A pin lasts as long as history does. It is made, or renewed, once a third of that has passed.
 	renewAfter = historyTime / 3
 	maxPins    = 100

@@ -31,8 +31,8 @@ func RegisterKey(name string) entity.Key {
 }
 
 type registerValue struct {
-	Value   []byte
-	Version int64
+	Value   []byte `json:"Value"`
+	Version int64  `json:"Version"`
 }
 
 var loadCall = peer.Method[[]byte, registerValue]{Name: "register.load", Lane: peer.Calls}

@@ -20,8 +20,8 @@ const (
 
 // name is a transaction's key in the table, so that no request reaches another project's.
 type name struct {
-	Project string
-	ID      replica.CommitID
+	Project string           `json:"Project"`
+	ID      replica.CommitID `json:"ID"`
 }
 
 // transactions are those that a node knows of.

@@ -11,8 +11,6 @@ import (
 	"github.com/kindred-db/kindred/internal/bulk/backup"
 )
 
-func init() { commands = append(commands, backupCommand, restoreCommand) }
-
 func backupCommand() *cobra.Command {
 	var client clientFlags
 	cmd := &cobra.Command{

@@ -15,8 +15,6 @@ import (
 	"github.com/kindred-db/kindred/internal/client/bench"
 )
 
-func init() { commands = append(commands, benchCommand) }
-
 type benchFlags struct {
 	clientFlags
 	project  string
@@ -112,8 +110,10 @@ func (f *benchFlags) run(ctx context.Context, workloads []bench.Workload, out, p
 }
 
 type benchResult struct {
-	Workload                             string
-	Clients                              int
-	PerSecond, MedianSeconds, P99Seconds float64
-	Conflicts                            int
+	Workload      string  `json:"Workload"`
+	Clients       int     `json:"Clients"`
+	PerSecond     float64 `json:"PerSecond"`
+	MedianSeconds float64 `json:"MedianSeconds"`
+	P99Seconds    float64 `json:"P99Seconds"`
+	Conflicts     int     `json:"Conflicts"`
 }

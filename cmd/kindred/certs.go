@@ -11,8 +11,6 @@ import (
 	"github.com/kindred-db/kindred/internal/server/certs"
 )
 
-func init() { commands = append(commands, certsCommand) }
-
 func certsCommand() *cobra.Command {
 	const longest = 3650
 	var (
@@ -53,8 +51,8 @@ func certsCommand() *cobra.Command {
 			ca := filepath.Join(dir, certs.CAFile)
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), struct {
-					CA    string
-					Nodes []string
+					CA    string   `json:"CA"`
+					Nodes []string `json:"Nodes"`
 				}{ca, dirs})
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Give each node its own directory, as --certs-dir:\n  %s\nGive clients %s, as --ca. Keep the rest of %s secret.\n",

@@ -10,11 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/base/plural"
-	"github.com/kindred-db/kindred/internal/node/monitor"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
-
-func init() { commands = append(commands, checkCommand) }
 
 func checkCommand() *cobra.Command {
 	var client clientFlags
@@ -27,7 +24,7 @@ func checkCommand() *cobra.Command {
 		Example: "  kindred check",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			check, err := askAndPrint(cmd, &client, http.MethodPost, server.CheckPath, printCheck)
+			check, err := askAndPrint(cmd, &client, http.MethodPost, opsapi.CheckPath, printCheck)
 			switch {
 			case err != nil:
 				return err
@@ -43,7 +40,7 @@ func checkCommand() *cobra.Command {
 	return cmd
 }
 
-func printCheck(out io.Writer, c monitor.Check) error {
+func printCheck(out io.Writer, c opsapi.Check) error {
 	for _, f := range c.Findings {
 		fmt.Fprintf(out, "Damaged: %s on %v: %s\n", printable(cmp.Or(f.Group, "an unknown group")), f.Nodes, printable(f.Problem))
 	}

@@ -7,11 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/client/dial"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/placement"
 )
-
-func init() { commands = append(commands, configCommand) }
 
 func configCommand() *cobra.Command {
 	var client clientFlags
@@ -30,7 +28,7 @@ func configCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var change server.SettingsChange
+			var change opsapi.SettingsChange
 			if cmd.Flags().Changed("mode") {
 				change.Mode = &given.Mode
 			}
@@ -44,10 +42,10 @@ func configCommand() *cobra.Command {
 				change.RequireIndexes = &given.RequireIndexes
 			}
 			method := http.MethodPatch
-			if change == (server.SettingsChange{}) {
+			if change == (opsapi.SettingsChange{}) {
 				method = http.MethodGet
 			}
-			settings, err := dial.Call[placement.Settings](cmd.Context(), target, method, server.SettingsPath, change)
+			settings, err := dial.Call[placement.Settings](cmd.Context(), target, method, opsapi.SettingsPath, change)
 			if err != nil {
 				return err
 			}

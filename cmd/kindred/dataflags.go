@@ -88,8 +88,8 @@ func (d *dataFlags) commit(ctx context.Context, key *pb.Key, m *pb.Mutation, don
 	}
 	if d.json {
 		return printJSON(d.out, struct {
-			Key     string
-			Version int64 `json:",string"`
+			Key     string `json:"Key"`
+			Version int64  `json:"Version,string"`
 		}{gql.FormatKey(key, d.id()), result.GetVersion()})
 	}
 	_, err = fmt.Fprintf(d.out, "%s %s at version %d\n", done, d.format(key), result.GetVersion())

@@ -7,8 +7,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { commands = append(commands, deleteCommand) }
-
 func deleteCommand() *cobra.Command {
 	var d dataFlags
 	var ifVersion int64

@@ -8,8 +8,6 @@ import (
 	"github.com/kindred-db/kindred/internal/client/demo"
 )
 
-func init() { commands = append(commands, demoCommand) }
-
 func demoCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{

@@ -14,8 +14,6 @@ import (
 	"github.com/kindred-db/kindred/placement"
 )
 
-func init() { commands = append(commands, devCommand) }
-
 const devNodes = 3
 
 type devFlags struct {

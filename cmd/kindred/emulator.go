@@ -22,8 +22,6 @@ import (
 	"github.com/kindred-db/kindred/placement"
 )
 
-func init() { commands = append(commands, emulatorCommand) }
-
 // slowestLink is the link delay of --consistency 0.
 const slowestLink = 200 * time.Millisecond
 

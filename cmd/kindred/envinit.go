@@ -12,15 +12,16 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { commands = append(commands, envInitCommand) }
-
 const (
 	defaultHostPort = "localhost:8081"
 	envFile         = "kindred-env.json"
 )
 
 // emulatorEnv is what an emulator leaves in its directory for env-init.
-type emulatorEnv struct{ HostPort, Project string }
+type emulatorEnv struct {
+	HostPort string `json:"HostPort"`
+	Project  string `json:"Project"`
+}
 
 func envInitCommand() *cobra.Command {
 	var given emulatorEnv

@@ -16,8 +16,6 @@ import (
 	"github.com/kindred-db/kindred/internal/bulk/exportfile"
 )
 
-func init() { commands = append(commands, exportCommand) }
-
 type exportRun struct {
 	clientFlags
 	job    bulk.Export

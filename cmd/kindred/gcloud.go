@@ -9,8 +9,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { commands = append(commands, gcloudCommand) }
-
 const (
 	projectFile = "gcloud-project"
 	gcloudTakes = "It takes only `config set`, `emulators datastore start`, " +

@@ -14,8 +14,6 @@ import (
 	"github.com/kindred-db/kindred/query/gql"
 )
 
-func init() { commands = append(commands, getCommand) }
-
 func getCommand() *cobra.Command {
 	var d dataFlags
 	cmd := d.command(&cobra.Command{

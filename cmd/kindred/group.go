@@ -10,13 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kindred-db/kindred/internal/node/monitor"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/query/gql"
 	"github.com/kindred-db/kindred/raftgroup"
 )
-
-func init() { commands = append(commands, groupCommand) }
 
 func groupCommand() *cobra.Command {
 	var client clientFlags
@@ -31,7 +28,7 @@ func groupCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			key, err := partition.key(args[0])
 			if err == nil {
-				_, err = askAndPrint(cmd, &client, http.MethodGet, server.GroupPath+"?key="+url.QueryEscape(gql.FormatKey(key, nil)), printGroup)
+				_, err = askAndPrint(cmd, &client, http.MethodGet, opsapi.GroupPath+"?key="+url.QueryEscape(gql.FormatKey(key, nil)), printGroup)
 			}
 			return err
 		},
@@ -41,7 +38,7 @@ func groupCommand() *cobra.Command {
 	return cmd
 }
 
-func printGroup(out io.Writer, g monitor.Group) error {
+func printGroup(out io.Writer, g opsapi.Group) error {
 	leader, written := "none known", "never"
 	if g.Leader != nil {
 		leader = g.Leader.String()
@@ -67,7 +64,7 @@ func printGroup(out io.Writer, g monitor.Group) error {
 	return printTable(out, rows)
 }
 
-func describeAllowance(a *monitor.Allowance) string {
+func describeAllowance(a *opsapi.Allowance) string {
 	if a == nil {
 		return "no ceiling"
 	}

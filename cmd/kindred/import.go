@@ -15,11 +15,9 @@ import (
 	"github.com/kindred-db/kindred/internal/bulk"
 	"github.com/kindred-db/kindred/internal/bulk/exportfile"
 	"github.com/kindred-db/kindred/internal/client/dial"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/placement"
 )
-
-func init() { commands = append(commands, importCommand) }
 
 // addFilterFlags takes each value whole, since a kind may hold a comma and the default namespace is empty.
 func addFilterFlags(flags *pflag.FlagSet, kinds, namespaces *[]string) {
@@ -39,8 +37,8 @@ type importRun struct {
 // importReport leaves out what a token that is limited to projects may not ask.
 type importReport struct {
 	bulk.Imported
-	Mode    *placement.Mode `json:",omitempty"`
-	Indexes *int            `json:",omitempty"`
+	Mode    *placement.Mode `json:"Mode,omitempty"`
+	Indexes *int            `json:"Indexes,omitempty"`
 }
 
 func importCommand() *cobra.Command {
@@ -103,7 +101,7 @@ func (r *importRun) load(cmd *cobra.Command, target dial.Target, entities iter.S
 }
 
 func (r *importReport) describeCluster(cmd *cobra.Command, target dial.Target) error {
-	settings, err := dial.Call[placement.Settings](cmd.Context(), target, http.MethodGet, server.SettingsPath, struct{}{})
+	settings, err := dial.Call[placement.Settings](cmd.Context(), target, http.MethodGet, opsapi.SettingsPath, struct{}{})
 	if err != nil {
 		return err
 	}

@@ -14,11 +14,8 @@ import (
 	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/model/index"
 	"github.com/kindred-db/kindred/internal/model/indexconfig"
-	"github.com/kindred-db/kindred/internal/node/indexer"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
-
-func init() { commands = append(commands, indexesCommand) }
 
 // indexesRun is one run of a subcommand of indexes.
 type indexesRun struct {
@@ -68,8 +65,8 @@ func indexesCommand() *cobra.Command {
 	return cmd
 }
 
-func listIndexes(ctx context.Context, node dial.Target) ([]indexer.Status, error) {
-	return dial.Call[[]indexer.Status](ctx, node, http.MethodGet, server.IndexesPath, struct{}{})
+func listIndexes(ctx context.Context, node dial.Target) ([]opsapi.IndexStatus, error) {
+	return dial.Call[[]opsapi.IndexStatus](ctx, node, http.MethodGet, opsapi.IndexesPath, struct{}{})
 }
 
 func (r *indexesRun) list(ctx context.Context, _ []string) error {
@@ -80,14 +77,14 @@ func (r *indexesRun) list(ctx context.Context, _ []string) error {
 	return r.print(all)
 }
 
-func (r *indexesRun) print(all []indexer.Status) error {
+func (r *indexesRun) print(all []opsapi.IndexStatus) error {
 	if r.json {
 		return printJSON(r.out, all)
 	}
 	rows := [][]string{{"ID", "STATE", "INDEX"}}
 	for _, s := range all {
 		state := string(s.State)
-		if s.State == indexer.Creating {
+		if s.State == opsapi.IndexCreating {
 			state += " (" + countEntities(s.Walked) + ")"
 		}
 		rows = append(rows, []string{fmt.Sprint(s.ID), state, printable(s.Summary())})
@@ -105,18 +102,18 @@ func (r *indexesRun) create(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := dial.Call[[]index.Definition](ctx, r.node, http.MethodPost, server.IndexesPath, wanted); err != nil {
+	if _, err := dial.Call[[]index.Definition](ctx, r.node, http.MethodPost, opsapi.IndexesPath, wanted); err != nil {
 		return err
 	}
-	list := func(ctx context.Context) ([]indexer.Status, error) {
+	list := func(ctx context.Context) ([]opsapi.IndexStatus, error) {
 		all, err := listIndexes(ctx, r.node)
-		return slices.DeleteFunc(all, func(s indexer.Status) bool { return !slices.ContainsFunc(wanted, s.Equal) }), err
+		return slices.DeleteFunc(all, func(s opsapi.IndexStatus) bool { return !slices.ContainsFunc(wanted, s.Equal) }), err
 	}
-	var all []indexer.Status
+	var all []opsapi.IndexStatus
 	if r.noWait {
 		all, err = list(ctx)
 	} else {
-		all, err = indexer.Poll(ctx, sched.Real{}, list)
+		all, err = opsapi.PollIndexes(ctx, sched.Real{}, list)
 	}
 	if err == nil {
 		err = r.print(all)
@@ -124,7 +121,7 @@ func (r *indexesRun) create(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	return indexer.Failure(all)
+	return opsapi.IndexFailure(all)
 }
 
 func (r *indexesRun) delete(ctx context.Context, args []string) error {
@@ -134,7 +131,7 @@ func (r *indexesRun) delete(ctx context.Context, args []string) error {
 		}
 	}
 	for _, id := range args {
-		d, err := dial.Call[index.Definition](ctx, r.node, http.MethodDelete, server.IndexesPath+"/"+id, struct{}{})
+		d, err := dial.Call[index.Definition](ctx, r.node, http.MethodDelete, opsapi.IndexesPath+"/"+id, struct{}{})
 		if err == nil && r.json {
 			err = printJSON(r.out, d)
 		} else if err == nil {
@@ -158,7 +155,7 @@ func (r *indexesRun) suggest(ctx context.Context, _ []string) error {
 			needed = append(needed, s.Definition)
 		}
 	}
-	missing, err := dial.Call[[]index.Definition](ctx, r.node, http.MethodGet, server.SuggestionsPath, struct{}{})
+	missing, err := dial.Call[[]index.Definition](ctx, r.node, http.MethodGet, opsapi.SuggestionsPath, struct{}{})
 	if err != nil {
 		return err
 	}

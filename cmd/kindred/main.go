@@ -23,8 +23,39 @@ const (
 	exitUsage  = 2
 )
 
-// commands holds the makers of the subcommands. Each file adds its own.
-var commands []func() *cobra.Command
+func commands() []*cobra.Command {
+	return []*cobra.Command{
+		backupCommand(),
+		benchCommand(),
+		certsCommand(),
+		checkCommand(),
+		completionCommand(),
+		configCommand(),
+		deleteCommand(),
+		demoCommand(),
+		devCommand(),
+		emulatorCommand(),
+		envInitCommand(),
+		exportCommand(),
+		gcloudCommand(),
+		getCommand(),
+		groupCommand(),
+		importCommand(),
+		indexesCommand(),
+		nodeCommand(),
+		proxyCommand(),
+		putCommand(),
+		queryCommand(),
+		readyCommand(),
+		recoverCommand(),
+		restoreCommand(),
+		serveCommand(),
+		statusCommand(),
+		tokenCommand(),
+		topCommand(),
+		versionCommand(),
+	}
+}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -71,9 +102,7 @@ func newRoot() (root *cobra.Command, started *bool) {
 			return err
 		},
 	}
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
+	root.AddCommand(commands()...)
 	return root, started
 }
 

@@ -14,11 +14,9 @@ import (
 	"github.com/kindred-db/kindred/internal/base/plural"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/client/dial"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/placement"
 )
-
-func init() { commands = append(commands, nodeCommand) }
 
 func nodeCommand() *cobra.Command {
 	const naming = "\n\nNODE is a peer address, a client address, or the start of an ID that `kindred status` shows.\n" +
@@ -54,7 +52,7 @@ func leaveCommand(how placement.Departure, short, long string) *cobra.Command {
 			if f.cancel {
 				how = placement.Stay
 			}
-			return f.run(cmd.Context(), server.LeaveRequest{Node: args[0], How: how, DryRun: f.dryRun}, cmd.OutOrStdout())
+			return f.run(cmd.Context(), opsapi.LeaveRequest{Node: args[0], How: how, DryRun: f.dryRun}, cmd.OutOrStdout())
 		},
 	}
 	f.add(cmd.Flags())
@@ -64,12 +62,12 @@ func leaveCommand(how placement.Departure, short, long string) *cobra.Command {
 	return cmd
 }
 
-func (f *leaveFlags) run(ctx context.Context, req server.LeaveRequest, out io.Writer) error {
+func (f *leaveFlags) run(ctx context.Context, req opsapi.LeaveRequest, out io.Writer) error {
 	target, err := f.target()
 	if err != nil {
 		return err
 	}
-	plan, err := dial.Call[placement.Leaving](ctx, target, http.MethodPost, server.LeavePath, req)
+	plan, err := dial.Call[placement.Leaving](ctx, target, http.MethodPost, opsapi.LeavePath, req)
 	if err != nil {
 		return err
 	}
@@ -108,7 +106,7 @@ func watchLeave(ctx context.Context, target dial.Target, plan placement.Leaving,
 		if sched.Sleep(ctx, sched.Real{}, pause) != nil {
 			return errors.New("interrupted; the moves go on")
 		}
-		now, err := dial.Call[server.LeaveProgress](ctx, target, http.MethodGet, server.LeavePath, server.LeaveRequest{Node: plan.Node.ID.String()})
+		now, err := dial.Call[opsapi.LeaveProgress](ctx, target, http.MethodGet, opsapi.LeavePath, opsapi.LeaveRequest{Node: plan.Node.ID.String()})
 		switch {
 		case dberr.Is(err, dberr.NotFound): // The cluster has forgotten it already.
 		case err != nil:

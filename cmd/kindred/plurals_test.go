@@ -4,12 +4,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kindred-db/kindred/internal/node/monitor"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
 func TestStatusCountsOneGroupInTheSingular(t *testing.T) {
-	var s monitor.Status
-	s.Nodes = make([]monitor.NodeStatus, 2)
+	var s opsapi.Status
+	s.Nodes = make([]opsapi.NodeStatus, 2)
 	s.Nodes[0].Lag.Groups, s.Nodes[1].Lag.Groups = 1, 2
 	var out strings.Builder
 	noError(t, printStatus(&out, s))

@@ -11,8 +11,6 @@ import (
 	"github.com/kindred-db/kindred/internal/client/proxy"
 )
 
-func init() { commands = append(commands, proxyCommand) }
-
 type proxyFlags struct {
 	logFlags
 	credentialFlags

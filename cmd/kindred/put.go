@@ -14,8 +14,6 @@ import (
 	"github.com/kindred-db/kindred/query/gql"
 )
 
-func init() { commands = append(commands, putCommand) }
-
 type putFlags struct {
 	dataFlags
 	unindexed []string

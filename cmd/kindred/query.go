@@ -14,8 +14,6 @@ import (
 	"github.com/kindred-db/kindred/query/gql"
 )
 
-func init() { commands = append(commands, queryCommand) }
-
 type queryFlags struct {
 	dataFlags
 	explain bool
@@ -169,7 +167,9 @@ func (f *queryFlags) printEntities(entities []*pb.Entity) error {
 func (f *queryFlags) printPlan(metrics *pb.ExplainMetrics) error {
 	used := metrics.GetPlanSummary().GetIndexesUsed()
 	if f.json {
-		return printJSON(f.out, struct{ IndexesUsed []*structpb.Struct }{used})
+		return printJSON(f.out, struct {
+			IndexesUsed []*structpb.Struct `json:"IndexesUsed"`
+		}{used})
 	}
 	rows := [][]string{{"INDEX", "SCOPE"}}
 	for _, index := range used {

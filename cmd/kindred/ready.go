@@ -2,8 +2,6 @@ package main
 
 import "github.com/spf13/cobra"
 
-func init() { commands = append(commands, readyCommand) }
-
 func readyCommand() *cobra.Command {
 	var addr string
 	var credentials credentialFlags

@@ -18,8 +18,6 @@ import (
 	"github.com/kindred-db/kindred/placement"
 )
 
-func init() { commands = append(commands, recoverCommand) }
-
 type recoverFlags struct {
 	logFlags
 	into         string
@@ -30,7 +28,7 @@ type recoverFlags struct {
 type recovery struct {
 	placement.Loss
 	node.Recovered
-	Directories []string `json:",omitempty"`
+	Directories []string `json:"Directories,omitempty"`
 }
 
 func recoverCommand() *cobra.Command {

@@ -20,8 +20,6 @@ import (
 	"github.com/kindred-db/kindred/placement"
 )
 
-func init() { commands = append(commands, serveCommand) }
-
 type serveFlags struct {
 	nodeFlags
 	security         securityFlags

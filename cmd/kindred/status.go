@@ -16,12 +16,9 @@ import (
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/plural"
 	"github.com/kindred-db/kindred/internal/client/dial"
-	"github.com/kindred-db/kindred/internal/node/monitor"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/raftgroup"
 )
-
-func init() { commands = append(commands, statusCommand) }
 
 func statusCommand() *cobra.Command {
 	var client clientFlags
@@ -63,11 +60,11 @@ func statusCommand() *cobra.Command {
 }
 
 // awaitHealth returns the first healthy status, or else the last answer.
-func awaitHealth(ctx context.Context, target dial.Target, wait time.Duration) (monitor.Status, error) {
+func awaitHealth(ctx context.Context, target dial.Target, wait time.Duration) (opsapi.Status, error) {
 	const pause, answerTime = 200 * time.Millisecond, 10 * time.Second
 	for end := time.Now().Add(wait); ; {
 		asking, cancel := context.WithTimeout(ctx, answerTime)
-		status, err := dial.Call[monitor.Status](asking, target, http.MethodGet, server.StatusPath, struct{}{})
+		status, err := dial.Call[opsapi.Status](asking, target, http.MethodGet, opsapi.StatusPath, struct{}{})
 		cancel()
 		if status.Healthy || (err != nil && !dberr.Is(err, dberr.Unavailable)) || !time.Now().Before(end) {
 			return status, err
@@ -80,7 +77,7 @@ func awaitHealth(ctx context.Context, target dial.Target, wait time.Duration) (m
 	}
 }
 
-func printStatus(out io.Writer, s monitor.Status) error {
+func printStatus(out io.Writer, s opsapi.Status) error {
 	fmt.Fprintf(out, "Cluster %s, %s mode, replication factor %d\n\n", s.Cluster, s.Settings.Mode, s.Factor)
 	rows := [][]string{{"NODE", "ADDRESS", "ZONE", "STATE", "VERSION", "SEATS", "HOMES", "AWAKE", "BEHIND IN", "LAG"}}
 	for _, n := range s.Nodes {

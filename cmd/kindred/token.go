@@ -11,13 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/client/dial"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/auth"
 	"github.com/kindred-db/kindred/internal/server/certs"
 	"github.com/kindred-db/kindred/placement"
 )
-
-func init() { commands = append(commands, tokenCommand) }
 
 type tokenFlags struct {
 	clientFlags
@@ -58,7 +56,7 @@ func (f *tokenFlags) target() (dial.Target, error) {
 }
 
 func (f *tokenFlags) createCommand() *cobra.Command {
-	var grant auth.Grant
+	var grant opsapi.Grant
 	cmd := &cobra.Command{
 		Use:   "create NAME",
 		Short: "Make a token, and print it",
@@ -70,14 +68,14 @@ func (f *tokenFlags) createCommand() *cobra.Command {
 		Annotations: map[string]string{flagsOnly: "role project"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			grant.Name = args[0]
-			if err := grant.Validate(); err != nil {
+			if err := auth.Validate(grant); err != nil {
 				return usageError{err}
 			}
 			target, err := f.target()
 			if err != nil {
 				return err
 			}
-			made, err := dial.Call[server.NewToken](cmd.Context(), target, http.MethodPost, server.TokensPath, grant)
+			made, err := dial.Call[opsapi.NewToken](cmd.Context(), target, http.MethodPost, opsapi.TokensPath, grant)
 			if err != nil {
 				return err
 			}
@@ -105,7 +103,7 @@ func (f *tokenFlags) listCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			tokens, err := dial.Call[[]placement.Token](cmd.Context(), target, http.MethodGet, server.TokensPath, struct{}{})
+			tokens, err := dial.Call[[]placement.Token](cmd.Context(), target, http.MethodGet, opsapi.TokensPath, struct{}{})
 			if err != nil {
 				return err
 			}
@@ -133,12 +131,14 @@ func (f *tokenFlags) revokeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			_, err = dial.Call[struct{}](cmd.Context(), target, http.MethodDelete, server.TokensPath+"/"+url.PathEscape(args[0]), struct{}{})
+			_, err = dial.Call[struct{}](cmd.Context(), target, http.MethodDelete, opsapi.TokensPath+"/"+url.PathEscape(args[0]), struct{}{})
 			if err != nil {
 				return err
 			}
 			if f.json {
-				return printJSON(cmd.OutOrStdout(), struct{ Revoked string }{args[0]})
+				return printJSON(cmd.OutOrStdout(), struct {
+					Revoked string `json:"Revoked"`
+				}{args[0]})
 			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), "Revoked token", args[0])
 			return err

@@ -8,11 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/base/hotspot"
-	"github.com/kindred-db/kindred/internal/node/monitor"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
-
-func init() { commands = append(commands, topCommand) }
 
 func topCommand() *cobra.Command {
 	var client clientFlags
@@ -25,10 +22,10 @@ func topCommand() *cobra.Command {
 		Example: "  kindred top --limit 3",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if limit < 1 || limit > server.MaxTop {
-				return usagef("--limit is %d; give a number from 1 to %d", limit, server.MaxTop)
+			if limit < 1 || limit > opsapi.MaxTop {
+				return usagef("--limit is %d; give a number from 1 to %d", limit, opsapi.MaxTop)
 			}
-			_, err := askAndPrint(cmd, &client, http.MethodGet, fmt.Sprint(server.TopPath, "?limit=", limit), printTop)
+			_, err := askAndPrint(cmd, &client, http.MethodGet, fmt.Sprint(opsapi.TopPath, "?limit=", limit), printTop)
 			return err
 		},
 	}
@@ -37,7 +34,7 @@ func topCommand() *cobra.Command {
 	return cmd
 }
 
-func printTop(out io.Writer, top []monitor.HotGroup) error {
+func printTop(out io.Writer, top []opsapi.HotGroup) error {
 	if len(top) == 0 {
 		_, err := fmt.Fprintf(out, "No group has hit the ceiling or had a conflict in the last %d minutes.\n", hotspot.Minutes)
 		return err

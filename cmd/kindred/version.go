@@ -9,8 +9,6 @@ import (
 	"github.com/kindred-db/kindred/internal/base/version"
 )
 
-func init() { commands = append(commands, versionCommand) }
-
 func versionCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
@@ -20,7 +18,11 @@ func versionCommand() *cobra.Command {
 		Example: "  kindred version",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			build := struct{ Version, Go, Platform string }{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			build := struct {
+				Version  string `json:"Version"`
+				Go       string `json:"Go"`
+				Platform string `json:"Platform"`
+			}{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), build)
 			}

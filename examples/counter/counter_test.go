@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/client/dial"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/kindredtest"
 	"github.com/kindred-db/kindred/placement"
 )
@@ -18,8 +18,8 @@ func TestShardsPassTheCeiling(t *testing.T) {
 	// A group gets its burst, and then nothing for as long as the test runs.
 	const burst, increments = 3, 12
 	cluster := kindredtest.New(t)
-	ceiling := server.SettingsChange{CommitRate: new(0.001), CommitBurst: new(burst)}
-	if _, err := dial.Call[placement.Settings](t.Context(), dial.Target{Addr: cluster.Addr(0)}, http.MethodPatch, server.SettingsPath, ceiling); err != nil {
+	ceiling := opsapi.SettingsChange{CommitRate: new(0.001), CommitBurst: new(burst)}
+	if _, err := dial.Call[placement.Settings](t.Context(), dial.Target{Addr: cluster.Addr(0)}, http.MethodPatch, opsapi.SettingsPath, ceiling); err != nil {
 		t.Fatal(err)
 	}
 

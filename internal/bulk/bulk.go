@@ -10,15 +10,15 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
-	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
 // Cluster is met by a *service.Service, which says what the methods mean, and by a *Remote.
 type Cluster interface {
 	Load(ctx context.Context, batch *pb.CommitRequest) error
-	Snapshot(ctx context.Context, sel service.Selection) (service.Snapshot, error)
+	Snapshot(ctx context.Context, sel opsapi.Selection) (opsapi.Snapshot, error)
 	Hold(ctx context.Context, at hlc.Timestamp) error
-	Scan(ctx context.Context, scan service.Scan) (service.Page, error)
+	Scan(ctx context.Context, scan opsapi.Scan) (opsapi.Page, error)
 }
 
 // Counts says how many entities there were of each kind, or project.

@@ -19,7 +19,7 @@ import (
 	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/devcluster"
 	"github.com/kindred-db/kindred/internal/model/entity"
-	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	ct "github.com/kindred-db/kindred/internal/testkit/clustertest"
 	qt "github.com/kindred-db/kindred/internal/testkit/querymodel"
 	"github.com/kindred-db/kindred/placement"
@@ -39,7 +39,7 @@ func stream(entities ...*pb.Entity) iter.Seq2[*pb.Entity, error] {
 	}
 }
 
-func exported(t *testing.T, from bulk.Cluster, sel service.Selection) (all []*pb.Entity) {
+func exported(t *testing.T, from bulk.Cluster, sel opsapi.Selection) (all []*pb.Entity) {
 	t.Helper()
 	_, err := (&bulk.Export{Selection: sel}).Run(t.Context(), from, func(e *pb.Entity) error {
 		all = append(all, e)
@@ -66,7 +66,7 @@ func wantEntities(t *testing.T, got, want []*pb.Entity) {
 
 // writeAs exports a project to a file or folder in one of the two formats.
 func writeAs(t *testing.T, format string, from bulk.Cluster) string {
-	path, x := filepath.Join(t.TempDir(), "out"), &bulk.Export{Selection: service.Selection{Project: ct.Project}}
+	path, x := filepath.Join(t.TempDir(), "out"), &bulk.Export{Selection: opsapi.Selection{Project: ct.Project}}
 	if format == "managed" {
 		w, err := exportfile.Create(path, exportfile.Filter{})
 		ct.Check(t, err)
@@ -88,7 +88,7 @@ func TestRoundTripOfEveryValueType(t *testing.T) {
 	from := ct.Start(t, devcluster.Config{Nodes: 5, Factor: 3})
 	from.Put(original...)
 	from.Put(qt.Entity(qt.Key("neighbour", "A", 1), nil))
-	whole := service.Selection{Project: ct.Project}
+	whole := opsapi.Selection{Project: ct.Project}
 	wantEntities(t, exported(t, remote(from, 1), whole), original)
 
 	for _, format := range []string{"managed", "jsonl"} {
@@ -107,7 +107,7 @@ func TestRoundTripOfEveryValueType(t *testing.T) {
 
 	for _, filter := range []exportfile.Filter{{Kinds: []string{"A"}}, {Namespaces: []string{"n", "", "n"}}, {Kinds: []string{"A"}, Namespaces: []string{"m"}}} {
 		want := slices.DeleteFunc(slices.Clone(original), func(e *pb.Entity) bool { return !filter.Matches(e.GetKey()) })
-		wantEntities(t, exported(t, remote(from, 2), service.Selection{Project: ct.Project, Kinds: filter.Kinds, Namespaces: filter.Namespaces}), want)
+		wantEntities(t, exported(t, remote(from, 2), opsapi.Selection{Project: ct.Project, Kinds: filter.Kinds, Namespaces: filter.Namespaces}), want)
 	}
 }
 
@@ -124,7 +124,7 @@ func TestImportMovesKeysAndKeepsTheLastCopy(t *testing.T) {
 	}
 	key, friend := qt.Key("new", "A", 1), qt.Key("new", "A", 2)
 	key.PartitionId.DatabaseId, friend.PartitionId.DatabaseId = "db", "db"
-	wantEntities(t, exported(t, remote(c, 0), service.Selection{}), []*pb.Entity{qt.Entity(key, qt.Props{"n": 599, "friend": friend})})
+	wantEntities(t, exported(t, remote(c, 0), opsapi.Selection{}), []*pb.Entity{qt.Entity(key, qt.Props{"n": 599, "friend": friend})})
 
 	tooLong := qt.Entity(qt.Key("old", "A", "culprit"), qt.Props{"text": strings.Repeat("x", 1501)})
 	if _, err := new(bulk.Import).Run(t.Context(), remote(c, 0), stream(copies[0], tooLong)); err == nil || !strings.Contains(err.Error(), "culprit") {
@@ -163,9 +163,9 @@ func TestImportedIDsAreNeverAllocated(t *testing.T) {
 			}
 		}
 	}
-	snapshot, err := c.Node(0).Service.Snapshot(ctx, service.Selection{})
+	snapshot, err := c.Node(0).Service.Snapshot(ctx, opsapi.Selection{})
 	ct.Check(t, err)
-	page, err := c.Node(0).Service.Scan(ctx, service.Scan{At: snapshot.At, Reservations: true})
+	page, err := c.Node(0).Service.Scan(ctx, opsapi.Scan{At: snapshot.At, Reservations: true})
 	if err != nil || len(page.Rows) != 1 || page.Rows[0].Key.ID() != highest {
 		t.Errorf("reserved singly: %v, %v; want only the ID that is above any floor", page.Rows, err)
 	}
@@ -181,7 +181,7 @@ func TestExportIsOneSnapshotThroughWritesAndADeath(t *testing.T) {
 			}
 			c.Put(original...)
 			var got []*pb.Entity
-			_, err := (&bulk.Export{Selection: service.Selection{Project: ct.Project}}).Run(ctx, remote(c, 1), func(e *pb.Entity) error {
+			_, err := (&bulk.Export{Selection: opsapi.Selection{Project: ct.Project}}).Run(ctx, remote(c, 1), func(e *pb.Entity) error {
 				if got = append(got, e); len(got) > 1 {
 					return nil
 				}

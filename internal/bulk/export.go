@@ -3,7 +3,6 @@ package bulk
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -11,21 +10,16 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/model/entity"
-	"github.com/kindred-db/kindred/internal/node/service"
-	"github.com/kindred-db/kindred/replica"
-	"github.com/kindred-db/kindred/txn"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
-var errSnapshotLost = dberr.New(dberr.Precondition, "for some entity groups, no live replica has history that far back; start again")
-
 // Pages visits the pages of a scan in order. It fetches ahead, and holds the snapshot however slow visit is.
-func Pages(ctx context.Context, from Cluster, scan service.Scan, visit func([]service.Row) error) error {
+func Pages(ctx context.Context, from Cluster, scan opsapi.Scan, visit func([]opsapi.Row) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var tasks errgroup.Group
-	pages := make(chan []service.Row, 1)
+	pages := make(chan []opsapi.Row, 1)
 	tasks.Go(func() error {
 		hold(ctx, from, scan.At)
 		return nil
@@ -34,9 +28,6 @@ func Pages(ctx context.Context, from Cluster, scan service.Scan, visit func([]se
 		defer close(pages)
 		for {
 			page, err := from.Scan(ctx, scan)
-			if errors.Is(err, replica.ErrNoHistory) {
-				err = errSnapshotLost
-			}
 			if err != nil {
 				return fmt.Errorf("read the snapshot: %w", err)
 			}
@@ -61,7 +52,7 @@ func Pages(ctx context.Context, from Cluster, scan service.Scan, visit func([]se
 }
 
 func hold(ctx context.Context, from Cluster, at hlc.Timestamp) {
-	ticker := time.NewTicker(txn.HoldEvery)
+	ticker := time.NewTicker(opsapi.HoldEvery)
 	defer ticker.Stop()
 	for {
 		select {
@@ -75,17 +66,17 @@ func hold(ctx context.Context, from Cluster, at hlc.Timestamp) {
 
 // Export reads the selected entities, as of one instant, in key order.
 type Export struct {
-	service.Selection
+	opsapi.Selection
 	// Expected is about how many there are, once that is known. Read and Bytes measure those passed on. Any goroutine may read them.
 	Expected, Read, Bytes atomic.Int64
 
-	snapshot service.Snapshot
+	snapshot opsapi.Snapshot
 }
 
 // Exported is what an export read.
 type Exported struct {
-	At    time.Time
-	Kinds Counts
+	At    time.Time `json:"At"`
+	Kinds Counts    `json:"Kinds"`
 }
 
 // Begin picks the instant, unless it has been picked.
@@ -103,7 +94,7 @@ func (x *Export) Run(ctx context.Context, from Cluster, write func(*pb.Entity) e
 		return Exported{}, err
 	}
 	done := Exported{x.snapshot.Time(), Counts{}}
-	return done, Pages(ctx, from, service.Scan{Selection: x.Selection, At: x.snapshot.At}, func(rows []service.Row) error {
+	return done, Pages(ctx, from, opsapi.Scan{Selection: x.Selection, At: x.snapshot.At}, func(rows []opsapi.Row) error {
 		for _, row := range rows {
 			e, err := entity.DecodeProperties(row.Properties)
 			if err != nil {

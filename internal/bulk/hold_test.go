@@ -8,13 +8,12 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	ct "github.com/kindred-db/kindred/internal/testkit/clustertest"
 	qt "github.com/kindred-db/kindred/internal/testkit/querymodel"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/internal/testkit/trial"
 	"github.com/kindred-db/kindred/raftgroup"
-	"github.com/kindred-db/kindred/replica"
-	"github.com/kindred-db/kindred/txn"
 )
 
 // The simulator lets hours pass. One node holds the snapshot, and another is read.
@@ -22,10 +21,10 @@ func TestHeldSnapshotOutlivesHistory(t *testing.T) {
 	w, ctx := sim.NewWorld(1), context.Background()
 	c := trial.NewCluster(w, trial.Shape{Nodes: 3})
 	holder := func() *service.Service { return c.Machines[0].Node.Service }
-	var at service.Snapshot
+	var at opsapi.Snapshot
 	// pass moves every clock on, a few minutes at a time, and then lets the nodes collect.
 	pass := func(d time.Duration, holding bool) error {
-		const leap = 10 * txn.HoldEvery
+		const leap = 10 * opsapi.HoldEvery
 		for ; d > 0; d -= leap {
 			for _, m := range c.Machines {
 				m.Process.Skew += leap
@@ -39,7 +38,7 @@ func TestHeldSnapshotOutlivesHistory(t *testing.T) {
 		w.Sleep(time.Minute)
 		return nil
 	}
-	read := func() (service.Page, error) { return c.Machines[1].Node.Service.Scan(ctx, service.Scan{At: at.At}) }
+	read := func() (opsapi.Page, error) { return c.Machines[1].Node.Service.Scan(ctx, opsapi.Scan{At: at.At}) }
 
 	ct.Check(t, w.Run(time.Hour, func(*sim.Process) (err error) {
 		if err := c.Heal(); err != nil {
@@ -49,7 +48,7 @@ func TestHeldSnapshotOutlivesHistory(t *testing.T) {
 		if _, err := c.Client(0).Commit(ctx, ct.Upserts(qt.Entity(key, nil))); err != nil {
 			return err
 		}
-		if at, err = holder().Snapshot(ctx, service.Selection{}); err != nil {
+		if at, err = holder().Snapshot(ctx, opsapi.Selection{}); err != nil {
 			return err
 		}
 		_, err = c.Client(0).Commit(ctx, ct.Upserts(qt.Entity(key, qt.Props{"changed": true})))
@@ -62,7 +61,7 @@ func TestHeldSnapshotOutlivesHistory(t *testing.T) {
 		if err := pass(2*time.Hour, false); err != nil {
 			return err
 		}
-		if page, err := read(); !errors.Is(err, replica.ErrNoHistory) {
+		if page, err := read(); !errors.Is(err, opsapi.ErrSnapshotLost) {
 			return fmt.Errorf("an abandoned snapshot still has %v, %w", page.Rows, err)
 		}
 		return nil
@@ -83,7 +82,7 @@ func TestEachPageComesFromAReplicaWithItsPast(t *testing.T) {
 		if err := errors.Join(c.Heal(), put(1, nil), put(2, nil)); err != nil {
 			return err
 		}
-		snapshot, err := c.Machines[0].Node.Service.Snapshot(ctx, service.Selection{})
+		snapshot, err := c.Machines[0].Node.Service.Snapshot(ctx, opsapi.Selection{})
 		for node := 1; node <= 2; node++ {
 			c.Crash(node)
 			for n := range 3 {
@@ -97,7 +96,7 @@ func TestEachPageComesFromAReplicaWithItsPast(t *testing.T) {
 		c.Crash(0)
 		w.Sleep(2 * time.Second)
 		for node := 1; node <= 2; node++ {
-			page, err := c.Machines[node].Node.Service.Scan(ctx, service.Scan{Selection: service.Selection{Project: projects[node]}, At: snapshot.At})
+			page, err := c.Machines[node].Node.Service.Scan(ctx, opsapi.Scan{Selection: opsapi.Selection{Project: projects[node]}, At: snapshot.At})
 			if err != nil || len(page.Rows) != 1 || len(page.Rows[0].Properties) != 0 {
 				return fmt.Errorf("the snapshot of %s has %v, %w", projects[node], page.Rows, err)
 			}

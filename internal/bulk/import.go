@@ -25,9 +25,9 @@ type Import struct {
 
 // Imported is what an import did.
 type Imported struct {
-	Kinds Counts
+	Kinds Counts `json:"Kinds"`
 	// Skipped are of kinds such as __Stat_Total__, which only a database itself may write.
-	Skipped Counts
+	Skipped Counts `json:"Skipped"`
 }
 
 // Seed imports the managed export or JSON Lines file at path into a project.

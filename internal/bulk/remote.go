@@ -21,26 +21,11 @@ import (
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/client/dial"
-	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
-// The routes are POSTs below Base. Those for entities are also below Base/projects/P, for a token that is limited to projects.
-const (
-	Base              = "/kindred/v1"
-	LoadPath          = "/load"
-	SnapshotPath      = "/snapshot"
-	HoldPath          = "/snapshot/hold"
-	ScanPath          = "/snapshot/scan"
-	BeginRestorePath  = "/restore/begin"
-	FinishRestorePath = "/restore/finish"
-)
-
-const (
-	// CallTime bounds one request.
-	CallTime = 30 * time.Second
-	// patience is how long a cluster that has answered before may fail to, before the work is given up.
-	patience = 2 * time.Minute
-)
+// patience is how long a cluster that has answered before may fail to, before the work is given up.
+const patience = 2 * time.Minute
 
 // Remote is a cluster as a command reaches it. Once the cluster has answered, a
 // request that fails for a passing reason is sent again, to each known node in turn.
@@ -62,9 +47,9 @@ func NewRemote(target dial.Target) *Remote {
 
 func within(project, path string) string {
 	if project == "" {
-		return Base + path
+		return opsapi.Base + path
 	}
-	return Base + "/projects/" + url.PathEscape(project) + path
+	return opsapi.Base + "/projects/" + url.PathEscape(project) + path
 }
 
 // passing reports whether a request might succeed if it were sent again.
@@ -92,7 +77,7 @@ func (r *Remote) post(ctx context.Context, path, contentType string, body []byte
 		answered := r.answered
 		r.mu.Unlock()
 		// A node that we were not given may be out of our reach in any way, such as a certificate for another name.
-		again := err != nil && (resend(err) || target.Addr != r.target.Addr && dberr.Is(err, dberr.Precondition) && time.Since(began) < CallTime)
+		again := err != nil && (resend(err) || target.Addr != r.target.Addr && dberr.Is(err, dberr.Precondition) && time.Since(began) < opsapi.CallTime)
 		if !again || !answered || time.Since(began) > patience || sched.Sleep(ctx, sched.Real{}, pause) != nil {
 			return reply, err
 		}
@@ -100,7 +85,7 @@ func (r *Remote) post(ctx context.Context, path, contentType string, body []byte
 }
 
 func postOnce(ctx context.Context, target dial.Target, path, contentType string, body []byte) ([]byte, error) {
-	attempt, cancel := context.WithTimeout(ctx, CallTime+5*time.Second)
+	attempt, cancel := context.WithTimeout(ctx, opsapi.CallTime+5*time.Second)
 	defer cancel()
 	stream, err := target.Stream(attempt, http.MethodPost, path, contentType, bytes.NewReader(body))
 	var reply bytes.Buffer
@@ -137,7 +122,7 @@ func (r *Remote) Load(ctx context.Context, batch *pb.CommitRequest) error {
 		return dberr.Invalidf("a batch cannot be sent: %v", err)
 	}
 	// Were the type to say protobuf, so would a refusal be.
-	_, err = r.post(ctx, within(batch.GetProjectId(), LoadPath), "application/octet-stream", body, resend)
+	_, err = r.post(ctx, within(batch.GetProjectId(), opsapi.LoadPath), "application/octet-stream", body, resend)
 	return err
 }
 
@@ -151,8 +136,8 @@ func (r *Remote) Reserve(ctx context.Context, req *pb.ReserveIdsRequest) error {
 }
 
 // Snapshot implements Cluster.
-func (r *Remote) Snapshot(ctx context.Context, sel service.Selection) (snapshot service.Snapshot, err error) {
-	reply, err := postJSON(ctx, r, within(sel.Project, SnapshotPath), sel)
+func (r *Remote) Snapshot(ctx context.Context, sel opsapi.Selection) (snapshot opsapi.Snapshot, err error) {
+	reply, err := postJSON(ctx, r, within(sel.Project, opsapi.SnapshotPath), sel)
 	if err == nil {
 		err = json.Unmarshal(reply, &snapshot)
 	}
@@ -172,13 +157,13 @@ func (r *Remote) Hold(ctx context.Context, at hlc.Timestamp) error {
 	r.mu.Lock()
 	project := r.project
 	r.mu.Unlock()
-	_, err := postJSON(ctx, r, within(project, HoldPath), at)
+	_, err := postJSON(ctx, r, within(project, opsapi.HoldPath), at)
 	return err
 }
 
 // Scan implements Cluster.
-func (r *Remote) Scan(ctx context.Context, scan service.Scan) (page service.Page, err error) {
-	reply, err := postJSON(ctx, r, within(scan.Project, ScanPath), scan)
+func (r *Remote) Scan(ctx context.Context, scan opsapi.Scan) (page opsapi.Page, err error) {
+	reply, err := postJSON(ctx, r, within(scan.Project, opsapi.ScanPath), scan)
 	if err != nil {
 		return page, err
 	}
@@ -190,13 +175,13 @@ func (r *Remote) Scan(ctx context.Context, scan service.Scan) (page service.Page
 }
 
 // BeginRestore is service.Service's.
-func (r *Remote) BeginRestore(ctx context.Context, of service.Snapshot) error {
-	_, err := postJSON(ctx, r, Base+BeginRestorePath, of)
+func (r *Remote) BeginRestore(ctx context.Context, of opsapi.Snapshot) error {
+	_, err := postJSON(ctx, r, opsapi.Base+opsapi.BeginRestorePath, of)
 	return err
 }
 
 // FinishRestore is service.Service's.
-func (r *Remote) FinishRestore(ctx context.Context, of service.Snapshot) error {
-	_, err := postJSON(ctx, r, Base+FinishRestorePath, of)
+func (r *Remote) FinishRestore(ctx context.Context, of opsapi.Snapshot) error {
+	_, err := postJSON(ctx, r, opsapi.Base+opsapi.FinishRestorePath, of)
 	return err
 }

@@ -15,10 +15,15 @@ import (
 
 // The controls that the console's consistency lab adds to the rest.
 type (
-	delayBody struct{ Node, Millis int }
+	delayBody struct {
+		Node   int `json:"Node"`
+		Millis int `json:"Millis"`
+	}
 	queryBody struct {
-		Node                    int
-		Project, Namespace, GQL string
+		Node      int    `json:"Node"`
+		Project   string `json:"Project"`
+		Namespace string `json:"Namespace"`
+		GQL       string `json:"GQL"`
 	}
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/entity"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/query/gql"
@@ -21,26 +21,34 @@ import (
 
 // The bodies of the controls. A missing project means every project.
 type (
-	projectBody struct{ Project string }
-	groupsBody  struct {
-		Project, Database string
+	projectBody struct {
+		Project string `json:"project"`
+	}
+	groupsBody struct {
+		Project  string `json:"project"`
+		Database string `json:"database"`
 		// Groups are GQL key literals.
-		Groups []string
+		Groups []string `json:"groups"`
 	}
 	failureBody struct {
-		Project, Code string
-		Count         *int
+		Project string `json:"project"`
+		Code    string `json:"code"`
+		Count   *int   `json:"count"`
 	}
 	partBody struct {
 		failureBody
-		Groups *int
+		Groups *int `json:"groups"`
 	}
 	ceilingBody struct {
-		Rate  *float64
-		Burst *int
+		Rate  *float64 `json:"rate"`
+		Burst *int     `json:"burst"`
 	}
-	nodeBody  struct{ Node *int }
-	nodesBody struct{ Nodes []int }
+	nodeBody struct {
+		Node *int `json:"node"`
+	}
+	nodesBody struct {
+		Nodes []int `json:"nodes"`
+	}
 )
 
 // NodeState describes a node to the controls' clients.
@@ -55,7 +63,7 @@ type NodeState struct {
 }
 
 func control[Body any](name string, do func(context.Context, Body) error) transport.HTTPRoute {
-	return transport.JSONRoute(transport.Route{Name: "Test." + name, Access: transport.Admin}, "POST "+server.ControlsPath+name,
+	return transport.JSONRoute(transport.Route{Name: "Test." + name, Access: transport.Admin}, "POST "+opsapi.ControlsPath+name,
 		func(r *http.Request, body Body) (struct{}, error) { return struct{}{}, do(r.Context(), body) })
 }
 
@@ -121,10 +129,10 @@ func (c *Cluster) routes(self int) []transport.HTTPRoute {
 		control("restart", onOther(c.Restart)),
 		control("partition", func(ctx context.Context, b nodesBody) error { return c.Partition(ctx, b.Nodes...) }),
 		control("heal", func(ctx context.Context, _ struct{}) error { return c.Heal(ctx) }),
-		transport.JSONRoute(transport.Route{Name: "Test.nodes", Access: transport.Read}, "GET "+server.ControlsPath+"nodes",
+		transport.JSONRoute(transport.Route{Name: "Test.nodes", Access: transport.Read}, "GET "+opsapi.ControlsPath+"nodes",
 			func(*http.Request, struct{}) ([]NodeState, error) { return c.states(self), nil }),
 		control("delay", c.serveDelay),
-		transport.JSONRoute(transport.Route{Name: "Test.query", Access: transport.Admin}, "POST "+server.ControlsPath+"query", c.serveQuery),
+		transport.JSONRoute(transport.Route{Name: "Test.query", Access: transport.Admin}, "POST "+opsapi.ControlsPath+"query", c.serveQuery),
 	}
 }
 

@@ -28,10 +28,10 @@ func Examine(survivors []placement.Survivor) (*placement.Wreck, error) {
 
 // Recovered says what a recovery found.
 type Recovered struct {
-	Groups int
+	Groups int `json:"Groups"`
 	// Locks are held by prepared transactions. The new cluster settles those as it starts,
 	// as it would after any crash: each commits if every one of its groups has its prepare.
-	Locks int
+	Locks int `json:"Locks"`
 }
 
 // Recover makes a new cluster from a wreck, in empty stores, one for each copy that the cluster keeps.

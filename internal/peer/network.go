@@ -34,15 +34,15 @@ const MaxFrame = 64 << 20
 
 // Member is what a node says of itself to those who look for it.
 type Member struct {
-	ID      NodeID
-	Cluster ClusterID
+	ID      NodeID    `json:"ID"`
+	Cluster ClusterID `json:"Cluster"`
 	// PeerAddr and ClientAddr are where the node can be dialled.
-	PeerAddr   string
-	ClientAddr string
-	Zone       string
+	PeerAddr   string `json:"PeerAddr"`
+	ClientAddr string `json:"ClientAddr"`
+	Zone       string `json:"Zone"`
 	// Founders and Factor are the cluster that the node would found, if it has none.
-	Founders int
-	Factor   int
+	Founders int `json:"Founders"`
+	Factor   int `json:"Factor"`
 }
 
 // Receiver takes a frame, and may keep it but not change it. It may do a little

@@ -12,34 +12,32 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/hlc"
-	"github.com/kindred-db/kindred/internal/bulk"
-	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
 // These are the routes that a bulk.Remote calls. A project in the path overrides
 // the request's, since the path's is the one that the caller's token was checked for.
 
-func init() {
-	features = append(features, func(s *Server, c *transport.Config) {
-		data := s.Node.Service
-		admin := func(name string) transport.Route { return transport.Route{Name: name, Access: transport.Admin} }
-		routes := []transport.HTTPRoute{
-			{Route: admin("Load"), Pattern: "POST " + bulk.Base + "/projects/{project}" + bulk.LoadPath, Handle: s.load},
-			transport.JSONRoute(admin("BeginRestore"), "POST "+bulk.Base+bulk.BeginRestorePath, acts(data.BeginRestore)),
-			transport.JSONRoute(admin("FinishRestore"), "POST "+bulk.Base+bulk.FinishRestorePath, acts(data.FinishRestore)),
-		}
-		for _, scope := range []struct{ name, base string }{{"Cluster", bulk.Base}, {"Project", bulk.Base + "/projects/{project}"}} {
-			base := "POST " + scope.base
-			routes = append(routes,
-				transport.JSONRoute(admin("Snapshot"+scope.name), base+bulk.SnapshotPath, s.snapshot),
-				transport.JSONRoute(admin("Hold"+scope.name), base+bulk.HoldPath, acts[hlc.Timestamp](data.Hold)),
-				transport.HTTPRoute{Route: admin("Scan" + scope.name), Pattern: base + bulk.ScanPath, Handle: s.scan})
-		}
-		for _, route := range routes {
-			c.HTTP = append(c.HTTP, withinCallTime(route))
-		}
-	})
+func (s *Server) bulkRoutes() []transport.HTTPRoute {
+	data := s.Node.Service
+	admin := func(name string) transport.Route { return transport.Route{Name: name, Access: transport.Admin} }
+	routes := []transport.HTTPRoute{
+		{Route: admin("Load"), Pattern: "POST " + opsapi.Base + "/projects/{project}" + opsapi.LoadPath, Handle: s.load},
+		transport.JSONRoute(admin("BeginRestore"), "POST "+opsapi.Base+opsapi.BeginRestorePath, acts(data.BeginRestore)),
+		transport.JSONRoute(admin("FinishRestore"), "POST "+opsapi.Base+opsapi.FinishRestorePath, acts(data.FinishRestore)),
+	}
+	for _, scope := range []struct{ name, base string }{{"Cluster", opsapi.Base}, {"Project", opsapi.Base + "/projects/{project}"}} {
+		base := "POST " + scope.base
+		routes = append(routes,
+			transport.JSONRoute(admin("Snapshot"+scope.name), base+opsapi.SnapshotPath, s.snapshot),
+			transport.JSONRoute(admin("Hold"+scope.name), base+opsapi.HoldPath, acts[hlc.Timestamp](data.Hold)),
+			transport.HTTPRoute{Route: admin("Scan" + scope.name), Pattern: base + opsapi.ScanPath, Handle: s.scan})
+	}
+	for i, route := range routes {
+		routes[i] = withinCallTime(route)
+	}
+	return routes
 }
 
 func acts[Request any](act func(context.Context, Request) error) func(*http.Request, Request) (struct{}, error) {
@@ -49,10 +47,10 @@ func acts[Request any](act func(context.Context, Request) error) func(*http.Requ
 func withinCallTime(route transport.HTTPRoute) transport.HTTPRoute {
 	handle := route.Handle
 	route.Handle = func(w http.ResponseWriter, r *http.Request) error {
-		ctx, cancel := context.WithTimeout(r.Context(), bulk.CallTime)
+		ctx, cancel := context.WithTimeout(r.Context(), opsapi.CallTime)
 		defer cancel()
 		// A connection that takes no deadline is broken, and its next use will say so.
-		control, deadline := http.NewResponseController(w), time.Now().Add(2*bulk.CallTime)
+		control, deadline := http.NewResponseController(w), time.Now().Add(2*opsapi.CallTime)
 		_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline)
 		return handle(w, r.WithContext(ctx))
 	}
@@ -72,7 +70,7 @@ func (s *Server) load(w http.ResponseWriter, r *http.Request) error {
 	return s.Node.Service.Load(r.Context(), batch)
 }
 
-func (s *Server) snapshot(r *http.Request, sel service.Selection) (service.Snapshot, error) {
+func (s *Server) snapshot(r *http.Request, sel opsapi.Selection) (opsapi.Snapshot, error) {
 	sel.Project = cmp.Or(r.PathValue("project"), sel.Project)
 	snapshot, err := s.Node.Service.Snapshot(r.Context(), sel)
 	if r.PathValue("project") != "" {
@@ -82,7 +80,7 @@ func (s *Server) snapshot(r *http.Request, sel service.Selection) (service.Snaps
 }
 
 func (s *Server) scan(w http.ResponseWriter, r *http.Request) error {
-	scan, err := transport.ReadJSON[service.Scan](w, r)
+	scan, err := transport.ReadJSON[opsapi.Scan](w, r)
 	if err != nil {
 		return err
 	}

@@ -4,11 +4,9 @@ import (
 	"net/http"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/transport"
 )
-
-// ControlsPath is where a node for development and tests has its controls.
-const ControlsPath = "/kindred/v1/test/"
 
 // Abandon ends the transactions, imports and exports that this node runs in a project or, for "", in any.
 func (s *Server) Abandon(project string) {
@@ -18,7 +16,7 @@ func (s *Server) Abandon(project string) {
 
 // refuseControls is the Controls of a node that keeps real data. It explains what a bare 404 would not.
 func refuseControls(_ *Server, c *transport.Config) {
-	for _, pattern := range []string{"POST /reset", "POST /shutdown", "POST /_ah/admin/quit", ControlsPath} {
+	for _, pattern := range []string{"POST /reset", "POST /shutdown", "POST /_ah/admin/quit", opsapi.ControlsPath} {
 		c.HTTP = append(c.HTTP, transport.HTTPRoute{
 			Route: transport.Route{Name: "RefuseControl", Access: transport.Admin}, Pattern: pattern,
 			Handle: func(http.ResponseWriter, *http.Request) error {

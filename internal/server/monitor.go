@@ -15,49 +15,29 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/entity"
-	"github.com/kindred-db/kindred/internal/node/monitor"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/query/gql"
 )
 
-// The operator's questions. Check is a POST, since it is heavy; the rest are GETs.
-const (
-	StatusPath = "/kindred/v1/status"
-	// CaughtUpPath answers 200 if this node's replicas are fit for eventual reads, and otherwise 503.
-	CaughtUpPath = "/kindred/v1/caught-up"
-	// GroupPath takes the parameter key, a GQL literal that names its project.
-	GroupPath = "/kindred/v1/group"
-	// TopPath takes the parameter limit.
-	TopPath = "/kindred/v1/top"
-	// DatabasesPath lists the projects and databases that hold entities.
-	DatabasesPath = "/kindred/v1/databases"
-	CheckPath     = "/kindred/v1/check"
-)
+func (s *Server) monitorRoutes() []transport.HTTPRoute {
+	m := s.Node.Monitor
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 
-// MaxTop is the most groups that TopPath lists.
-const MaxTop = 100
-
-func init() {
-	features = append(features, func(s *Server, c *transport.Config) {
-		m := s.Node.Monitor
-		registry := prometheus.NewRegistry()
-		registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-		metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
-
-		// Outermost, so that it also counts what the other interceptors refuse.
-		c.Interceptors = append([]transport.Interceptor{s.countRequest}, c.Interceptors...)
-		c.HTTP = append(c.HTTP,
-			answer("Status", transport.Read, "GET "+StatusPath, m.Status),
-			answer("CaughtUp", transport.Public, "GET "+CaughtUpPath, func(ctx context.Context) (struct{}, error) { return struct{}{}, m.CaughtUp(ctx) }),
-			answer("Databases", transport.Read, "GET "+DatabasesPath, m.Databases),
-			answer("Check", transport.Admin, "POST "+CheckPath, m.Check),
-			transport.JSONRoute(transport.Route{Name: "Group", Access: transport.Read}, "GET "+GroupPath, s.group),
-			transport.JSONRoute(transport.Route{Name: "Top", Access: transport.Read}, "GET "+TopPath, s.top),
-			transport.HTTPRoute{Route: transport.Route{Name: "Metrics", Access: transport.Read}, Pattern: "GET /metrics", Handle: func(w http.ResponseWriter, r *http.Request) error {
-				metrics.ServeHTTP(w, r)
-				return nil
-			}})
-	})
+	return []transport.HTTPRoute{
+		answer("Status", transport.Read, "GET "+opsapi.StatusPath, m.Status),
+		answer("CaughtUp", transport.Public, "GET "+opsapi.CaughtUpPath, func(ctx context.Context) (struct{}, error) { return struct{}{}, m.CaughtUp(ctx) }),
+		answer("Databases", transport.Read, "GET "+opsapi.DatabasesPath, m.Databases),
+		answer("Check", transport.Admin, "POST "+opsapi.CheckPath, m.Check),
+		transport.JSONRoute(transport.Route{Name: "Group", Access: transport.Read}, "GET "+opsapi.GroupPath, s.group),
+		transport.JSONRoute(transport.Route{Name: "Top", Access: transport.Read}, "GET "+opsapi.TopPath, s.top),
+		{Route: transport.Route{Name: "Metrics", Access: transport.Read}, Pattern: "GET /metrics", Handle: func(w http.ResponseWriter, r *http.Request) error {
+			metrics.ServeHTTP(w, r)
+			return nil
+		}},
+	}
 }
 
 // answer makes a route of a question that has no parameters.
@@ -75,27 +55,27 @@ func (s *Server) countRequest(ctx context.Context, call transport.Call, next fun
 	return err
 }
 
-func (s *Server) group(r *http.Request, _ struct{}) (monitor.Group, error) {
+func (s *Server) group(r *http.Request, _ struct{}) (opsapi.Group, error) {
 	named, err := gql.ParseKey(r.URL.Query().Get("key"), new(pb.PartitionId))
 	if err != nil {
-		return monitor.Group{}, err
+		return opsapi.Group{}, err
 	}
 	id := named.GetPartitionId()
 	partition, err := entity.NewPartition(id.GetProjectId(), id.GetDatabaseId(), id)
 	if err != nil {
-		return monitor.Group{}, err
+		return opsapi.Group{}, err
 	}
 	key, err := partition.ReadKey(named)
 	if err != nil {
-		return monitor.Group{}, err
+		return opsapi.Group{}, err
 	}
 	return s.Node.Monitor.Group(r.Context(), key)
 }
 
-func (s *Server) top(r *http.Request, _ struct{}) ([]monitor.HotGroup, error) {
+func (s *Server) top(r *http.Request, _ struct{}) ([]opsapi.HotGroup, error) {
 	limit, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("limit"), "10"))
-	if err != nil || limit < 1 || limit > MaxTop {
-		return nil, dberr.Invalidf("the limit must be a number from 1 to %d", MaxTop)
+	if err != nil || limit < 1 || limit > opsapi.MaxTop {
+		return nil, dberr.Invalidf("the limit must be a number from 1 to %d", opsapi.MaxTop)
 	}
 	return s.Node.Monitor.Top(r.Context(), limit)
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
-// Go's profiles, for go tool pprof. The command line is left out, since it may hold secrets.
-func init() {
-	features = append(features, func(_ *Server, c *transport.Config) {
-		c.HTTP = append(c.HTTP, transport.HTTPRoute{
+// profileRoutes serves Go's profiles, for go tool pprof. The command line is left out, since it may hold secrets.
+func profileRoutes() []transport.HTTPRoute {
+	return []transport.HTTPRoute{
+		{
 			Route: transport.Route{Name: "Profile", Access: transport.Admin}, Pattern: "GET /debug/pprof/{profile}",
 			Handle: func(w http.ResponseWriter, r *http.Request) error {
 				if name := r.PathValue("profile"); name == "profile" {
@@ -20,6 +20,6 @@ func init() {
 				}
 				return nil
 			},
-		})
-	})
+		},
+	}
 }

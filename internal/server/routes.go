@@ -1,6 +1,22 @@
 package server
 
-import "github.com/kindred-db/kindred/internal/server/transport"
+import (
+	"slices"
 
-// features add to a client port what goes beyond Datastore's RPCs. Each file adds its own.
-var features []func(*Server, *transport.Config)
+	"github.com/kindred-db/kindred/internal/server/console"
+	"github.com/kindred-db/kindred/internal/server/transport"
+)
+
+// routes lists what a client port serves beyond Google's RPCs.
+func (s *Server) routes() []transport.HTTPRoute {
+	return slices.Concat(
+		s.bulkRoutes(),
+		console.Routes(),
+		s.indexRoutes(),
+		s.monitorRoutes(),
+		s.leaveRoutes(),
+		profileRoutes(),
+		s.settingsRoutes(),
+		s.tokenRoutes(),
+	)
+}

@@ -13,10 +13,10 @@ import (
 	"github.com/kindred-db/kindred/internal/devcluster"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/peer/memnet"
 	"github.com/kindred-db/kindred/internal/server"
-	"github.com/kindred-db/kindred/internal/server/auth"
 	"github.com/kindred-db/kindred/internal/server/certs"
 	"github.com/kindred-db/kindred/placement"
 )
@@ -85,10 +85,10 @@ func (s *secured) as(token string, node int) dial.Target {
 func (s *secured) keyholder() string { return s.config.Certs.Key.Keyholder() }
 
 func (s *secured) mint(name, role string, projects ...string) string {
-	grant := auth.Grant{Name: name, Role: role, Projects: projects}
-	return must(dial.Call[server.NewToken](s.t.Context(), s.as(s.keyholder(), 0), http.MethodPost, server.TokensPath, grant)).Token
+	grant := opsapi.Grant{Name: name, Role: role, Projects: projects}
+	return must(dial.Call[opsapi.NewToken](s.t.Context(), s.as(s.keyholder(), 0), http.MethodPost, opsapi.TokensPath, grant)).Token
 }
 
 func (s *secured) revoke(name string) {
-	must(dial.Call[struct{}](s.t.Context(), s.as(s.keyholder(), 0), http.MethodDelete, server.TokensPath+"/"+name, struct{}{}))
+	must(dial.Call[struct{}](s.t.Context(), s.as(s.keyholder(), 0), http.MethodDelete, opsapi.TokensPath+"/"+name, struct{}{}))
 }

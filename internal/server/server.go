@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -84,15 +85,14 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 	c.API.Datastore, c.API.Ready, c.API.Logger = s.Node.Service, s.Node.Ready, c.Node.Log
 	s.admin = googleadmin.New(s.Node, c.Files)
 	c.API.Admin, c.API.Operations = s.admin, s.admin
-	c.API.Interceptors = append(c.API.Interceptors, answerInTime)
+	// The count is outermost, so that it includes what the other interceptors refuse.
+	c.API.Interceptors = slices.Concat([]transport.Interceptor{s.countRequest}, c.API.Interceptors, []transport.Interceptor{answerInTime})
 	if c.Certs != nil {
 		c.API.TLS, c.API.Guard = c.Certs.ClientPort(), auth.NewGuard(s.Node.Cluster.Catalog, c.Certs.Key.Keyholder())
 		// A page that points its own name at this node fails the certificate's check.
 		c.API.AllowHosts = []string{"*"}
 	}
-	for _, add := range features {
-		add(s, &c.API)
-	}
+	c.API.HTTP = append(c.API.HTTP, s.routes()...)
 	if c.Controls == nil {
 		c.Controls = refuseControls
 	}

@@ -5,27 +5,16 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/placement"
 )
 
-// SettingsPath is where the cluster's settings are read with GET and changed with PATCH.
-const SettingsPath = "/kindred/v1/settings"
-
-// SettingsChange names the settings to change, and leaves the rest.
-type SettingsChange struct {
-	Mode           *placement.Mode `json:",omitempty"`
-	CommitRate     *float64        `json:",omitempty"`
-	CommitBurst    *int            `json:",omitempty"`
-	RequireIndexes *bool           `json:",omitempty"`
-}
-
-func init() {
-	features = append(features, func(s *Server, c *transport.Config) {
-		c.HTTP = append(c.HTTP,
-			transport.JSONRoute(transport.Route{Name: "GetSettings", Access: transport.Read}, "GET "+SettingsPath, s.settings),
-			transport.JSONRoute(transport.Route{Name: "ChangeSettings", Access: transport.Admin}, "PATCH "+SettingsPath, s.changeSettings))
-	})
+func (s *Server) settingsRoutes() []transport.HTTPRoute {
+	return []transport.HTTPRoute{
+		transport.JSONRoute(transport.Route{Name: "GetSettings", Access: transport.Read}, "GET "+opsapi.SettingsPath, s.settings),
+		transport.JSONRoute(transport.Route{Name: "ChangeSettings", Access: transport.Admin}, "PATCH "+opsapi.SettingsPath, s.changeSettings),
+	}
 }
 
 func (s *Server) settings(*http.Request, struct{}) (placement.Settings, error) {
@@ -36,7 +25,7 @@ func (s *Server) settings(*http.Request, struct{}) (placement.Settings, error) {
 	return catalog.Settings, nil
 }
 
-func (s *Server) changeSettings(r *http.Request, change SettingsChange) (placement.Settings, error) {
+func (s *Server) changeSettings(r *http.Request, change opsapi.SettingsChange) (placement.Settings, error) {
 	catalog, err := s.Node.Cluster.Update(r.Context(), func(c *placement.Catalog) error {
 		assign(&c.Settings.Mode, change.Mode)
 		assign(&c.Settings.CommitRate, change.CommitRate)

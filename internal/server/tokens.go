@@ -5,33 +5,27 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/auth"
 	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/placement"
 )
 
-// TokensPath is where tokens are made with POST, listed with GET and, by name below it, revoked with DELETE.
-const TokensPath = "/kindred/v1/tokens"
-
-// NewToken is the one answer that holds a token.
-type NewToken struct{ Name, Token string }
-
-func init() {
-	features = append(features, func(s *Server, c *transport.Config) {
-		c.HTTP = append(c.HTTP,
-			transport.JSONRoute(auth.CreateRoute, "POST "+TokensPath, s.createToken),
-			transport.JSONRoute(auth.ListRoute, "GET "+TokensPath, s.listTokens),
-			transport.JSONRoute(auth.RevokeRoute, "DELETE "+TokensPath+"/{name}", s.revokeToken))
-	})
+func (s *Server) tokenRoutes() []transport.HTTPRoute {
+	return []transport.HTTPRoute{
+		transport.JSONRoute(auth.CreateRoute, "POST "+opsapi.TokensPath, s.createToken),
+		transport.JSONRoute(auth.ListRoute, "GET "+opsapi.TokensPath, s.listTokens),
+		transport.JSONRoute(auth.RevokeRoute, "DELETE "+opsapi.TokensPath+"/{name}", s.revokeToken),
+	}
 }
 
-func (s *Server) createToken(r *http.Request, grant auth.Grant) (NewToken, error) {
-	if err := grant.Validate(); err != nil {
-		return NewToken{}, err
+func (s *Server) createToken(r *http.Request, grant opsapi.Grant) (opsapi.NewToken, error) {
+	if err := auth.Validate(grant); err != nil {
+		return opsapi.NewToken{}, err
 	}
 	secret, stored := auth.Mint(grant, time.Now())
 	_, err := s.withTokens(r.Context(), func(c *placement.Catalog) error { return auth.Add(c, stored) })
-	return NewToken{Name: grant.Name, Token: secret}, err
+	return opsapi.NewToken{Name: grant.Name, Token: secret}, err
 }
 
 func (s *Server) listTokens(r *http.Request, _ struct{}) ([]placement.Token, error) {

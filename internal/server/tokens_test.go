@@ -24,8 +24,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/kv"
-	"github.com/kindred-db/kindred/internal/server"
-	"github.com/kindred-db/kindred/internal/server/auth"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/certs"
 	"github.com/kindred-db/kindred/placement"
 )
@@ -68,7 +67,7 @@ func TestTheGoClientWithATokenOfEachRole(t *testing.T) {
 		t.Errorf("a reader's delete gave %v", err)
 	}
 
-	listed := must(dial.Call[[]placement.Token](ctx, s.as(s.keyholder(), 2), http.MethodGet, server.TokensPath, struct{}{}))
+	listed := must(dial.Call[[]placement.Token](ctx, s.as(s.keyholder(), 2), http.MethodGet, opsapi.TokensPath, struct{}{}))
 	if len(listed) != 2 || listed[0].Name != "w" || listed[0].Hash != nil {
 		t.Errorf("the list is %+v", listed)
 	}
@@ -92,15 +91,15 @@ func TestTokensAreCheckedAndStoredHashed(t *testing.T) {
 		t.Error("the token's record is not on disk")
 	}
 	for _, c := range []struct {
-		grant auth.Grant
+		grant opsapi.Grant
 		want  dberr.Kind
 	}{
-		{auth.Grant{Name: "taken", Role: "reader"}, dberr.Exists},
-		{auth.Grant{Name: "a/b", Role: "reader"}, dberr.Invalid},
-		{auth.Grant{Name: "n", Role: "root"}, dberr.Invalid},
-		{auth.Grant{Name: "n", Role: "reader", Projects: []string{""}}, dberr.Invalid},
+		{opsapi.Grant{Name: "taken", Role: "reader"}, dberr.Exists},
+		{opsapi.Grant{Name: "a/b", Role: "reader"}, dberr.Invalid},
+		{opsapi.Grant{Name: "n", Role: "root"}, dberr.Invalid},
+		{opsapi.Grant{Name: "n", Role: "reader", Projects: []string{""}}, dberr.Invalid},
 	} {
-		if _, err := dial.Call[server.NewToken](t.Context(), s.as(string(secret), 0), http.MethodPost, server.TokensPath, c.grant); !dberr.Is(err, c.want) {
+		if _, err := dial.Call[opsapi.NewToken](t.Context(), s.as(string(secret), 0), http.MethodPost, opsapi.TokensPath, c.grant); !dberr.Is(err, c.want) {
 			t.Errorf("%+v gave %v", c.grant, err)
 		}
 	}

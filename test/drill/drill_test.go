@@ -20,8 +20,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/client/dial"
-	"github.com/kindred-db/kindred/internal/node/monitor"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/testkit/checker"
 	"github.com/kindred-db/kindred/internal/testkit/history"
 	"github.com/kindred-db/kindred/internal/testkit/procs"
@@ -140,10 +139,10 @@ func (d drill) verify(n *procs.Node) {
 }
 
 // await asks a node for the status until it is healthy and passes a test.
-func (d drill) await(n *procs.Node, what string, passes func(monitor.Status) bool) {
+func (d drill) await(n *procs.Node, what string, passes func(opsapi.Status) bool) {
 	d.Helper()
 	for {
-		status, err := dial.Call[monitor.Status](d.ctx, dial.Target{Addr: n.Addr}, http.MethodGet, server.StatusPath, struct{}{})
+		status, err := dial.Call[opsapi.Status](d.ctx, dial.Target{Addr: n.Addr}, http.MethodGet, opsapi.StatusPath, struct{}{})
 		if err == nil && status.Healthy && passes(status) {
 			return
 		}
@@ -155,7 +154,7 @@ func (d drill) await(n *procs.Node, what string, passes func(monitor.Status) boo
 
 func (d drill) awaitEven(n *procs.Node, nodes int) {
 	d.Helper()
-	d.await(n, fmt.Sprint(nodes, " nodes share the seats evenly"), func(s monitor.Status) bool {
+	d.await(n, fmt.Sprint(nodes, " nodes share the seats evenly"), func(s opsapi.Status) bool {
 		even := 0
 		for _, member := range s.Nodes {
 			if over := member.Seats - s.Slots*s.Factor/nodes; over == 0 || over == 1 {
@@ -259,7 +258,7 @@ func TestOldCopyOfADirectoryIsSetAside(t *testing.T) {
 	d.store()
 	d.verify(n)
 	d.must(errors.Join(n.Wipe(), os.Rename(backup, n.DataDir), n.Start()))
-	d.await(n, "the copy is set aside", func(s monitor.Status) bool {
+	d.await(n, "the copy is set aside", func(s opsapi.Status) bool {
 		aside, _ := filepath.Glob(filepath.Join(n.DataDir, "old-copy-*"))
 		return len(aside) == 1 && len(s.Nodes) == 3
 	})

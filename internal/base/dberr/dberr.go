@@ -50,11 +50,11 @@ const (
 
 // Error is an error with a kind.
 type Error struct {
-	Kind    Kind
-	Message string
+	Kind    Kind   `json:"Kind"`
+	Message string `json:"Message"`
 	// Reason and Details, when set, reach the client as a google.rpc.ErrorInfo.
-	Reason  string            `json:",omitempty"`
-	Details map[string]string `json:",omitempty"`
+	Reason  string            `json:"Reason,omitempty"`
+	Details map[string]string `json:"Details,omitempty"`
 }
 
 // New returns an error of the given kind.

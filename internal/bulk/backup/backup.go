@@ -8,31 +8,31 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/bulk"
-	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/placement"
 )
 
 // trailer says how much came before it.
 type trailer struct {
-	Entities     int64
-	Reservations int64
+	Entities     int64 `json:"Entities"`
+	Reservations int64 `json:"Reservations"`
 }
 
 // Summary describes a whole backup.
 type Summary struct {
-	At       time.Time
-	Settings placement.Settings
-	Indexes  int
+	At       time.Time          `json:"At"`
+	Settings placement.Settings `json:"Settings"`
+	Indexes  int                `json:"Indexes"`
 	// Projects counts the entities of each.
-	Projects bulk.Counts
+	Projects bulk.Counts `json:"Projects"`
 	trailer
 }
 
-func newSummary(of service.Snapshot) Summary {
+func newSummary(of opsapi.Snapshot) Summary {
 	return Summary{At: of.Time(), Settings: of.Settings, Indexes: len(of.Indexes), Projects: bulk.Counts{}}
 }
 
-func (s *Summary) add(t frameType, rows []service.Row) {
+func (s *Summary) add(t frameType, rows []opsapi.Row) {
 	if t == reservationsFrame {
 		s.Reservations += int64(len(rows))
 		return
@@ -48,7 +48,7 @@ type Progress struct{ Done, Expected atomic.Int64 }
 
 // Write takes a snapshot of the cluster, and streams it to out.
 func Write(ctx context.Context, from bulk.Cluster, out io.Writer, progress *Progress) (Summary, error) {
-	snapshot, err := from.Snapshot(ctx, service.Selection{})
+	snapshot, err := from.Snapshot(ctx, opsapi.Selection{})
 	if err != nil {
 		return Summary{}, err
 	}
@@ -63,10 +63,10 @@ func Write(ctx context.Context, from bulk.Cluster, out io.Writer, progress *Prog
 	}
 	var payload []byte
 	for _, t := range []frameType{entitiesFrame, reservationsFrame} {
-		if err := bulk.Pages(ctx, from, service.Scan{At: snapshot.At, Reservations: t == reservationsFrame}, func(rows []service.Row) error {
+		if err := bulk.Pages(ctx, from, opsapi.Scan{At: snapshot.At, Reservations: t == reservationsFrame}, func(rows []opsapi.Row) error {
 			summary.add(t, rows)
 			progress.Done.Store(summary.Entities)
-			payload = (&service.Page{Rows: rows}).AppendWire(payload[:0])
+			payload = (&opsapi.Page{Rows: rows}).AppendWire(payload[:0])
 			return w.write(t, payload)
 		}); err != nil {
 			return summary, err

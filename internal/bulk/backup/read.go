@@ -6,13 +6,13 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/model/entity"
-	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
 // reader reads a backup from its header to its trailer.
 type reader struct {
 	frameReader
-	header  service.Snapshot
+	header  opsapi.Snapshot
 	summary Summary
 }
 
@@ -33,7 +33,7 @@ func newReader(name string, in io.Reader) (*reader, error) {
 }
 
 // pages visits each page. It returns nil only if the backup is whole.
-func (r *reader) pages(visit func(frameType, []service.Row) error) error {
+func (r *reader) pages(visit func(frameType, []opsapi.Row) error) error {
 	for {
 		t, payload, err := r.next()
 		if err != nil {
@@ -46,7 +46,7 @@ func (r *reader) pages(visit func(frameType, []service.Row) error) error {
 			}
 			return r.close()
 		}
-		var page service.Page
+		var page opsapi.Page
 		in := wire.NewReader(payload)
 		if page.ReadWire(in); in.Done() != nil || t != entitiesFrame && t != reservationsFrame {
 			return r.damaged("the frame is not a page of entities or keys")
@@ -70,7 +70,7 @@ func Verify(name string, in io.Reader, progress *Progress) (Summary, error) {
 		return Summary{}, err
 	}
 	progress.Expected.Store(r.header.Entities)
-	err = r.pages(func(_ frameType, rows []service.Row) error {
+	err = r.pages(func(_ frameType, rows []opsapi.Row) error {
 		for _, row := range rows {
 			if _, err := entity.DecodeProperties(row.Properties); err != nil {
 				return r.damaged("%s: %v", row.Key, err)

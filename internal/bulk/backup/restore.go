@@ -8,7 +8,7 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/bulk"
-	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
 // Restore loads a backup into a cluster that holds no data, or finishes an earlier
@@ -23,7 +23,7 @@ func Restore(ctx context.Context, to *bulk.Remote, name string, in io.Reader, pr
 		return Summary{}, err
 	}
 	loader := bulk.StartLoader(ctx, to, &progress.Done)
-	err = loader.Finish(r.pages(func(t frameType, rows []service.Row) error {
+	err = loader.Finish(r.pages(func(t frameType, rows []opsapi.Row) error {
 		if t == reservationsFrame {
 			return reserve(ctx, to, rows)
 		}
@@ -45,7 +45,7 @@ func Restore(ctx context.Context, to *bulk.Remote, name string, in io.Reader, pr
 	return r.summary, nil
 }
 
-func reserve(ctx context.Context, to *bulk.Remote, rows []service.Row) error {
+func reserve(ctx context.Context, to *bulk.Remote, rows []opsapi.Row) error {
 	const atOnce = 500
 	for len(rows) > 0 {
 		first := rows[0].Key.Partition()

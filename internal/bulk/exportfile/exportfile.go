@@ -27,8 +27,8 @@ const maxRecordBytes = 64 << 20
 
 // Filter selects entities. An empty list selects all; "" is the default namespace.
 type Filter struct {
-	Kinds      []string
-	Namespaces []string
+	Kinds      []string `json:"Kinds"`
+	Namespaces []string `json:"Namespaces"`
 }
 
 // Matches reports whether the filter selects the entity with this key.

@@ -33,16 +33,16 @@ func Usual() Plan {
 
 // Report is what a demo measured.
 type Report struct {
-	Apart    Design
-	Together Design
-	Outage   Outage
+	Apart    Design `json:"Apart"`
+	Together Design `json:"Together"`
+	Outage   Outage `json:"Outage"`
 }
 
 // Outage is what happened with a node stopped.
 type Outage struct {
-	Written        int
-	ReadBack       int
-	CatchUpSeconds float64
+	Written        int     `json:"Written"`
+	ReadBack       int     `json:"ReadBack"`
+	CatchUpSeconds float64 `json:"CatchUpSeconds"`
 }
 
 const project = "demo"

@@ -16,13 +16,13 @@ type greeting struct{ Text string }
 
 // Design is how one way of keeping the guestbook did.
 type Design struct {
-	Written int
-	Refused int
+	Written int `json:"Written"`
+	Refused int `json:"Refused"`
 	// PerSecond leaves out any opening burst.
-	PerSecond float64
+	PerSecond float64 `json:"PerSecond"`
 	// Missed counts the greetings that the first query after their write did not find.
-	Missed             int
-	LongestMissSeconds float64
+	Missed             int     `json:"Missed"`
+	LongestMissSeconds float64 `json:"LongestMissSeconds"`
 }
 
 func (d Design) misses() string {

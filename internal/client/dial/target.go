@@ -70,7 +70,10 @@ func (t Target) Stream(ctx context.Context, method, path, contentType string, bo
 	}
 	defer func() { _ = resp.Body.Close() }()
 	var refusal struct {
-		Error struct{ Message, Status string }
+		Error struct {
+			Message string `json:"message"`
+			Status  string `json:"status"`
+		} `json:"error"`
 	}
 	if json.NewDecoder(resp.Body).Decode(&refusal) != nil || refusal.Error.Message == "" {
 		return nil, dberr.New(dberr.Unknown, "%s answered %s to %s %s", t.Addr, resp.Status, method, path)

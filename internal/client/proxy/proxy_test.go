@@ -22,7 +22,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/client/dial"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
@@ -84,7 +84,7 @@ func start(t *testing.T, behave behaviour) *fixture {
 		n := &mockNode{Listener: must(net.Listen("tcp", "127.0.0.1:0"))}
 		port := transport.Serve(n, transport.Config{
 			Datastore: pb.UnimplementedDatastoreServer{}, Ready: func() error { return failIf(&n.unready) },
-			HTTP: []transport.HTTPRoute{transport.JSONRoute(transport.Route{Name: "CaughtUp", Access: transport.Public}, server.CaughtUpPath,
+			HTTP: []transport.HTTPRoute{transport.JSONRoute(transport.Route{Name: "CaughtUp", Access: transport.Public}, opsapi.CaughtUpPath,
 				func(*http.Request, struct{}) (struct{}, error) { return struct{}{}, failIf(&n.behind) })},
 			Interceptors: []transport.Interceptor{func(ctx context.Context, call transport.Call, next func(context.Context) error) error {
 				if call.Request == nil {

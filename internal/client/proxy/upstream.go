@@ -14,7 +14,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/client/dial"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
 const (
@@ -84,7 +84,7 @@ func (u *upstream) probe(ctx context.Context) (fitness, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTime)
 	defer cancel()
-	if _, err := dial.Call[struct{}](ctx, u.target, http.MethodGet, server.CaughtUpPath, struct{}{}); err != nil {
+	if _, err := dial.Call[struct{}](ctx, u.target, http.MethodGet, opsapi.CaughtUpPath, struct{}{}); err != nil {
 		return behind, err
 	}
 	return caughtUp, nil

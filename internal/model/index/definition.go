@@ -23,16 +23,16 @@ const (
 // Definition describes a composite index. It applies to every project and database.
 type Definition struct {
 	// ID names the index's rows. It is below 2^63, and is never given to another index.
-	ID         uint64 `json:",omitempty"`
-	Kind       string
-	Ancestor   bool `json:",omitempty"`
-	Properties []Property
+	ID         uint64     `json:"ID,omitempty"`
+	Kind       string     `json:"Kind"`
+	Ancestor   bool       `json:"Ancestor,omitempty"`
+	Properties []Property `json:"Properties"`
 }
 
 // Property is one column of an index, or of a query's order.
 type Property struct {
-	Name       string
-	Descending bool `json:",omitempty"`
+	Name       string `json:"Name"`
+	Descending bool   `json:"Descending,omitempty"`
 }
 
 // IsKey reports whether the column is the entity's key.

@@ -5,37 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
-	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/model/index"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/replica"
 )
-
-// State is what has become of an index on the live nodes.
-type State string
-
-// The states, named as in Google's admin API.
-const (
-	// Creating means that some node answers without the index, for now.
-	Creating State = "CREATING"
-	// Ready means that every node uses the index.
-	Ready State = "READY"
-	// Failed means that an entity would have too many rows in the index.
-	Failed State = "ERROR"
-)
-
-// Status describes a declared index.
-type Status struct {
-	index.Definition
-	State State
-	// Walked is the number of entities that the slowest node's build has passed.
-	Walked int64
-	// Problem says why the index has failed.
-	Problem string `json:",omitempty"`
-}
 
 var buildsCall = peer.Method[struct{}, []*replica.Build]{Name: "indexes.builds", Lane: peer.Calls}
 
@@ -64,21 +40,21 @@ func askAll[Reply any](ctx context.Context, k *Keeper, method peer.Method[struct
 }
 
 // List describes every declared index, in order of ID.
-func (k *Keeper) List(ctx context.Context) ([]Status, error) {
+func (k *Keeper) List(ctx context.Context) ([]opsapi.IndexStatus, error) {
 	nodes, err := askAll(ctx, k, buildsCall)
 	if err != nil {
 		return nil, err
 	}
 	declared := k.Cluster.Catalog().Indexes.Declared
-	all := make([]Status, len(declared))
+	all := make([]opsapi.IndexStatus, len(declared))
 	for i, d := range declared {
 		all[i] = statusOf(d, nodes)
 	}
 	return all, nil
 }
 
-func statusOf(d index.Definition, nodes [][]*replica.Build) Status {
-	s := Status{Definition: d, State: Ready}
+func statusOf(d index.Definition, nodes [][]*replica.Build) opsapi.IndexStatus {
+	s := opsapi.IndexStatus{Definition: d, State: opsapi.IndexReady}
 	for n, builds := range nodes {
 		b := new(replica.Build)
 		if i := slices.IndexFunc(builds, func(b *replica.Build) bool { return b.ID == d.ID }); i >= 0 {
@@ -88,10 +64,10 @@ func statusOf(d index.Definition, nodes [][]*replica.Build) Status {
 			s.Walked = b.Walked
 		}
 		if b.Exploded != "" {
-			s.State = Failed
+			s.State = opsapi.IndexFailed
 			s.Problem = fmt.Sprintf("%s would have too many entries in index %d; change that entity, then delete the index and create it again", b.Exploded, d.ID)
-		} else if !b.Done && s.State == Ready {
-			s.State = Creating
+		} else if !b.Done && s.State == opsapi.IndexReady {
+			s.State = opsapi.IndexCreating
 		}
 	}
 	return s
@@ -103,32 +79,9 @@ func (k *Keeper) AwaitBuilt(ctx context.Context) error {
 	if err := k.awaitFile(ctx); err != nil {
 		return err
 	}
-	all, err := Poll(ctx, k.Sched, k.List)
+	all, err := opsapi.PollIndexes(ctx, k.Sched, k.List)
 	if err != nil {
 		return err
 	}
-	return Failure(all)
-}
-
-// Poll lists indexes until none of them is being built.
-func Poll(ctx context.Context, s sched.Scheduler, list func(context.Context) ([]Status, error)) ([]Status, error) {
-	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		all, err := list(ctx)
-		if err != nil || !slices.ContainsFunc(all, func(s Status) bool { return s.State == Creating }) {
-			return all, err
-		}
-		if err := sched.Sleep(ctx, s, pause); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// Failure returns the problem of the first index that has one, or nil.
-func Failure(all []Status) error {
-	for _, s := range all {
-		if s.State == Failed {
-			return dberr.New(dberr.Precondition, "%s", s.Problem)
-		}
-	}
-	return nil
+	return opsapi.IndexFailure(all)
 }

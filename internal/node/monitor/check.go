@@ -11,6 +11,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
@@ -30,35 +31,18 @@ const (
 	meetTime = 300 * time.Millisecond
 )
 
-// Check is the outcome of comparing replicas with each other, and index rows with entities.
-type Check struct {
-	// Groups counts each once. Entities and IndexRows count every copy.
-	Groups, Entities, IndexRows int64
-	Findings                    []Finding
-	// Unchecked names what could not be compared. It is no sign of damage.
-	Unchecked []string
-}
-
-// Finding is damage.
-type Finding struct {
-	// Group is the root's key in GQL, unless the damage leaves that unknown.
-	Group   string
-	Problem string
-	// Nodes hold the bad copy. If no majority agrees, they are all that hold one.
-	Nodes []NodeName
-}
-
 type digestRequest struct {
-	Start, End []byte
+	Start []byte `json:"Start"`
+	End   []byte `json:"End"`
 	// Index, if set, is the entry of the group at Start to wait for.
-	Index uint64
+	Index uint64 `json:"Index"`
 }
 
 type digestPage struct {
-	Groups  [][]byte
-	Digests []replica.Digest
+	Groups  [][]byte         `json:"Groups"`
+	Digests []replica.Digest `json:"Digests"`
 	// End is where the page stops, or empty at the last group.
-	End []byte
+	End []byte `json:"End"`
 }
 
 var (
@@ -88,38 +72,38 @@ func (m *Monitor) serveDigests(ctx context.Context, _ peer.NodeID, req digestReq
 // checker is one run of Check.
 type checker struct {
 	*Monitor
-	Check
+	opsapi.Check
 	placed *placement.Catalog
 	nodes  []peer.NodeID
 }
 
 // Check looks for damage on the nodes that have caught up, while they serve. Replicas
 // are compared only at one and the same entry, so writes cause no false alarm.
-func (m *Monitor) Check(ctx context.Context) (Check, error) {
+func (m *Monitor) Check(ctx context.Context) (opsapi.Check, error) {
 	catalog, err := m.catalog()
 	if err != nil {
-		return Check{}, err
+		return opsapi.Check{}, err
 	}
-	c := checker{Monitor: m, placed: catalog, Check: Check{Findings: []Finding{}, Unchecked: []string{}}}
+	c := checker{Monitor: m, placed: catalog, Check: opsapi.Check{Findings: []opsapi.Finding{}, Unchecked: []string{}}}
 	for _, n := range c.nodeStates(ctx) {
-		if n.State == CaughtUp {
+		if n.State == opsapi.CaughtUp {
 			c.nodes = append(c.nodes, n.id)
 		} else if n.Seats > 0 {
 			c.Unchecked = append(c.Unchecked, fmt.Sprintf("node %s, which is %s", n.NodeName, n.State))
 		}
 	}
 	if err := c.compareReplicas(ctx); err != nil {
-		return Check{}, err
+		return opsapi.Check{}, err
 	}
 	if !m.cluster.Catalog().Slots.Equal(catalog.Slots) {
-		return Check{}, errSeatsChanged
+		return opsapi.Check{}, errSeatsChanged
 	}
 	err = c.auditIndexes(ctx)
 	return c.Check, err
 }
 
-func (c *checker) nodeStates(ctx context.Context) []NodeStatus {
-	return judge(c.placed, ask(ctx, c.Monitor, reportCall, c.placed.NodeIDs(), struct{}{})).Nodes
+func (c *checker) nodeStates(ctx context.Context) []judgedNode {
+	return judgeNodes(c.placed, ask(ctx, c.Monitor, reportCall, c.placed.NodeIDs(), struct{}{}))
 }
 
 func (c *checker) auditIndexes(ctx context.Context) error {
@@ -128,7 +112,7 @@ func (c *checker) auditIndexes(ctx context.Context) error {
 		audit := audits[id]
 		c.Entities, c.IndexRows = c.Entities+audit.Entities, c.IndexRows+audit.Rows
 		for _, flaw := range audit.Flaws {
-			f := Finding{Problem: flaw.Problem, Nodes: []NodeName{nameOf(c.placed, id)}}
+			f := opsapi.Finding{Problem: flaw.Problem, Nodes: []opsapi.NodeName{nameOf(c.placed, id)}}
 			if key := entity.Key(flaw.Entity); key != "" {
 				f.Group, f.Problem = literal(key.Root()), fmt.Sprintf("%s: %s", literal(key), flaw.Problem)
 			}
@@ -243,12 +227,12 @@ func (c *checker) conclude(ctx context.Context, groups []*comparison) {
 	// A replica that stays behind is damaged only if its peers do not know it to be behind.
 	// They are asked first, so that one which catches up meanwhile is seen to move.
 	lagging := slices.ContainsFunc(groups, func(g *comparison) bool { return !g.met() }) &&
-		slices.ContainsFunc(c.nodeStates(ctx), func(n NodeStatus) bool {
-			return (n.State != CaughtUp || n.doubted) && slices.Contains(c.nodes, n.id)
+		slices.ContainsFunc(c.nodeStates(ctx), func(n judgedNode) bool {
+			return (n.State != opsapi.CaughtUp || n.doubted) && slices.Contains(c.nodes, n.id)
 		})
 	failure := sched.Parallel(c.host.Sched, len(groups), func(i int) error { return c.meet(ctx, groups[i]) })
 	for _, g := range groups {
-		f := Finding{Group: literal(entity.Key(g.group)), Problem: "the replicas hold different data at the same entry"}
+		f := opsapi.Finding{Group: literal(entity.Key(g.group)), Problem: "the replicas hold different data at the same entry"}
 		for _, id := range g.dissenters() {
 			f.Nodes = append(f.Nodes, nameOf(c.placed, id))
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/node/monitor"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/internal/testkit/trial"
 	"github.com/kindred-db/kindred/placement"
@@ -84,10 +85,10 @@ func numbered(n int) (books []string) {
 	return books
 }
 
-func (w world) status(id string) (monitor.Status, monitor.NodeStatus) {
+func (w world) status(id string) (opsapi.Status, opsapi.NodeStatus) {
 	s, err := w.monitor(0).Status(ctx)
 	w.ok(err)
-	return s, s.Nodes[slices.IndexFunc(s.Nodes, func(n monitor.NodeStatus) bool { return n.ID == id })]
+	return s, s.Nodes[slices.IndexFunc(s.Nodes, func(n opsapi.NodeStatus) bool { return n.ID == id })]
 }
 
 func TestStatusFollowsANodeOutAndBack(t *testing.T) {
@@ -95,7 +96,7 @@ func TestStatusFollowsANodeOutAndBack(t *testing.T) {
 		id := w.id(2)
 		w.write("a", "before")
 		w.ok(w.Settle())
-		if s, n := w.status(id); !s.Healthy || s.CanLose != 1 || n.Lag != (monitor.Lag{}) || n.Seats != s.Slots {
+		if s, n := w.status(id); !s.Healthy || s.CanLose != 1 || n.Lag != (opsapi.Lag{}) || n.Seats != s.Slots {
 			w.Errorf("at rest: %+v", s)
 		}
 
@@ -110,7 +111,7 @@ func TestStatusFollowsANodeOutAndBack(t *testing.T) {
 		if age := (w.World.Now() - began).Seconds(); n.Lag.Groups != 40 || n.Lag.Seconds < 20 || n.Lag.Seconds > age {
 			w.Errorf("%v s after missing 40 groups, the lag is %+v", age, n.Lag)
 		}
-		if s.Healthy || s.CanLose != 0 || s.SlotsShort != s.Slots || s.SlotsUnavailable != 0 || n.State != monitor.Down {
+		if s.Healthy || s.CanLose != 0 || s.SlotsShort != s.Slots || s.SlotsUnavailable != 0 || n.State != opsapi.Down {
 			w.Errorf("with a node cut off: %+v", s)
 		}
 		if w.ok(w.monitor(0).CaughtUp(ctx)); w.monitor(2).CaughtUp(ctx) == nil {
@@ -149,7 +150,7 @@ func TestANodeThatIsOutOfTouchCannotBlameAnother(t *testing.T) {
 		w.World.Sleep(10 * time.Second)
 		// Both have every write, though neither can tell the other.
 		for _, i := range []int{1, 2} {
-			if s, n := w.status(w.id(i)); n.State != monitor.CaughtUp || n.Lag != (monitor.Lag{}) || s.Healthy {
+			if s, n := w.status(w.id(i)); n.State != opsapi.CaughtUp || n.Lag != (opsapi.Lag{}) || s.Healthy {
 				w.Errorf("node %d is %s with lag %+v, and the problems are %q", i, n.State, n.Lag, s.Problems)
 			}
 		}
@@ -215,7 +216,7 @@ func TestTopAndGroupShowTrouble(t *testing.T) {
 			w.Errorf("top: %+v, %v", top, err)
 			return
 		}
-		for i, want := range []monitor.HotGroup{
+		for i, want := range []opsapi.HotGroup{
 			{Key: literal("flooded"), Delayed: 17, Refused: refused}, {Key: literal("paced"), Delayed: 5}, {Key: literal("raced"), Conflicts: 1},
 		} {
 			if top[i].Allowance = nil; top[i] != want {

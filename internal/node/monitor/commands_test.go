@@ -18,7 +18,7 @@ import (
 	"cloud.google.com/go/datastore"
 
 	"github.com/kindred-db/kindred/internal/client/dial"
-	"github.com/kindred-db/kindred/internal/node/monitor"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/testkit/procs"
 )
 
@@ -96,7 +96,7 @@ func TestOperatorsCommands(t *testing.T) {
 	if log, _ := os.ReadFile(victim.LogPath); !bytes.Contains(log, []byte(victim.DataDir+" is damaged")) {
 		t.Errorf("the log does not explain:\n%s", log)
 	}
-	var check monitor.Check
+	var check opsapi.Check
 	must(t, json.NewDecoder(bytes.NewReader(run(1, `could not compare everything`, "check", "--json"))).Decode(&check))
 	if len(check.Findings) > 0 || check.Groups < 150 {
 		t.Errorf("the other nodes after the damage: %+v", check)

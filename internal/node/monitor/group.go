@@ -5,47 +5,16 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/kindred-db/kindred/internal/base/hotspot"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
-
-// Group is one entity group, as its replicas describe it.
-type Group struct {
-	// Key is the root's, in GQL.
-	Key  string
-	Slot int
-	// Term is the highest that any replica is in. Leader is nil if none knows who leads it.
-	Term   uint64
-	Leader *NodeName
-	// Written is the time of the last commit that changed an entity.
-	Written time.Time `json:",omitzero"`
-	// Allowance is nil if the cluster has no ceiling.
-	Allowance *Allowance
-	Replicas  []GroupReplica
-}
-
-// Allowance says how many Commits the group would take at once, of a Burst that refills at PerSecond.
-type Allowance struct {
-	Commits   float64
-	Burst     int
-	PerSecond float64
-}
-
-// GroupReplica is one seat's part of a Group. If its node did not answer, only the name and seat are set.
-type GroupReplica struct {
-	NodeName
-	Seat          raftgroup.Seat
-	Up, Awake     bool
-	Term          uint64
-	Last, Applied raftgroup.Position
-}
 
 // Group IDs are bytes, which JSON's strings cannot carry.
 var (
@@ -58,19 +27,21 @@ func (m *Monitor) serveInspect(ctx context.Context, _ peer.NodeID, id []byte) (r
 }
 
 // Group describes the group that a key belongs to. It wakes nothing, and needs no majority.
-func (m *Monitor) Group(ctx context.Context, key entity.Key) (Group, error) {
+func (m *Monitor) Group(ctx context.Context, key entity.Key) (opsapi.Group, error) {
 	catalog, err := m.catalog()
 	if err != nil {
-		return Group{}, err
+		return opsapi.Group{}, err
 	}
 	root := key.Root()
-	g := Group{Key: literal(root), Slot: catalog.Slots.Index(raftgroup.ID(root))}
+	g := opsapi.Group{Key: literal(root), Slot: catalog.Slots.Index(raftgroup.ID(root))}
 	slot := catalog.Slots[g.Slot]
 	answers := ask(ctx, m, inspectCall, slot.Seats, []byte(root))
 	var newest raftgroup.Record
 	for _, id := range slot.Seats {
 		a, up := answers[id]
-		g.Replicas = append(g.Replicas, GroupReplica{nameOf(catalog, id), slot.SeatOf(id), up, a.Awake, a.Term, a.Last, a.Applied})
+		g.Replicas = append(g.Replicas, opsapi.GroupReplica{
+			NodeName: nameOf(catalog, id), Seat: slot.SeatOf(id), Up: up, Awake: a.Awake, Term: a.Term, Last: a.Last, Applied: a.Applied,
+		})
 		if a.Term > g.Term {
 			g.Term, g.Leader = a.Term, nil
 		}
@@ -86,22 +57,14 @@ func (m *Monitor) Group(ctx context.Context, key entity.Key) (Group, error) {
 		g.Written = state.Written.Time().UTC()
 	}
 	if commits, limited := txn.Allowance(catalog.Settings, state, m.host.Clock.Now()); limited {
-		g.Allowance = &Allowance{commits, catalog.Settings.CommitBurst, catalog.Settings.CommitRate}
+		g.Allowance = &opsapi.Allowance{Commits: commits, Burst: catalog.Settings.CommitBurst, PerSecond: catalog.Settings.CommitRate}
 	}
 	return g, err
 }
 
-// HotGroup is a group's trouble over the last hotspot.Minutes. The counts are never too high.
-type HotGroup struct {
-	Key string
-	// Delayed commits waited for the ceiling, and Refused ones waited in vain.
-	Delayed, Refused, Conflicts int64
-	Allowance                   *Allowance
-}
-
 type troubled struct {
-	Group  []byte
-	Counts hotspot.Counts
+	Group  []byte         `json:"Group"`
+	Counts hotspot.Counts `json:"Counts"`
 }
 
 func (m *Monitor) serveHot(context.Context, peer.NodeID, struct{}) (hot []troubled, _ error) {
@@ -113,7 +76,7 @@ func (m *Monitor) serveHot(context.Context, peer.NodeID, struct{}) (hot []troubl
 }
 
 // Top lists the clients' groups that live nodes have had most trouble with, the worst first.
-func (m *Monitor) Top(ctx context.Context, limit int) ([]HotGroup, error) {
+func (m *Monitor) Top(ctx context.Context, limit int) ([]opsapi.HotGroup, error) {
 	catalog, err := m.catalog()
 	if err != nil {
 		return nil, err
@@ -129,11 +92,11 @@ func (m *Monitor) Top(ctx context.Context, limit int) ([]HotGroup, error) {
 	keys := slices.SortedFunc(maps.Keys(counts), func(a, b entity.Key) int {
 		return cmp.Or(cmp.Compare(counts[b].Sum(), counts[a].Sum()), cmp.Compare(a, b))
 	})
-	top := make([]HotGroup, min(len(keys), limit))
+	top := make([]opsapi.HotGroup, min(len(keys), limit))
 	return top, sched.Parallel(m.host.Sched, len(top), func(i int) error {
 		g, err := m.Group(ctx, keys[i])
 		c := counts[keys[i]]
-		top[i] = HotGroup{g.Key, c[hotspot.Delayed], c[hotspot.Refused], c[hotspot.Conflicted], g.Allowance}
+		top[i] = opsapi.HotGroup{Key: g.Key, Delayed: c[hotspot.Delayed], Refused: c[hotspot.Refused], Conflicts: c[hotspot.Conflicted], Allowance: g.Allowance}
 		return err
 	})
 }

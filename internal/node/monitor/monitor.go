@@ -4,7 +4,6 @@
 package monitor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/query/gql"
@@ -85,13 +85,8 @@ func askAll[Request, Reply any](ctx context.Context, m *Monitor, method peer.Met
 	return answers, err
 }
 
-// NodeName identifies a node for people. The ID is text, since JSON's numbers are too short for it.
-type NodeName struct{ ID, Addr string }
-
-func (n NodeName) String() string { return cmp.Or(n.Addr, n.ID) }
-
-func nameOf(c *placement.Catalog, id peer.NodeID) NodeName {
-	name := NodeName{ID: id.String()}
+func nameOf(c *placement.Catalog, id peer.NodeID) opsapi.NodeName {
+	name := opsapi.NodeName{ID: id.String()}
 	if n := c.Node(id); n != nil {
 		name.Addr = n.ClientAddr
 	}

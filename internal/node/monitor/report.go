@@ -6,35 +6,17 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/hotspot"
 	"github.com/kindred-db/kindred/internal/base/version"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-// Figures are what a node knows of itself. Counts run from its start.
-type Figures struct {
-	Version       string
-	UptimeSeconds float64
-	AwakeGroups   int64
-	// Locks counts the parts of transactions that are prepared here, and not yet resolved.
-	Locks int
-
-	Wakes, Elections, Syncs, SnapshotsInstalled int64
-	CommitsDelayed, CommitsRefused, Conflicts   int64
-
-	// Disk is nil for a node that keeps its data in memory.
-	Disk     *Disk
-	Requests map[string]Requests
-}
-
-// Disk is the space that a node's store takes, and what is left beside it.
-type Disk struct{ UsedBytes, FreeBytes uint64 }
-
 // Report is a node's figures, and how far behind it each other node is.
 type Report struct {
-	Figures
-	Backlogs map[peer.NodeID]raftgroup.Backlog
+	opsapi.Figures
+	Backlogs map[peer.NodeID]raftgroup.Backlog `json:"Backlogs"`
 	// Catalog is the version in force.
-	Catalog uint64
+	Catalog uint64 `json:"Catalog"`
 }
 
 var (
@@ -58,7 +40,7 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 	}
 	counters := &m.host.Counters
 	trouble := counters.Hot.Total()
-	r := Report{Catalog: catalog.Version, Backlogs: map[peer.NodeID]raftgroup.Backlog{}, Figures: Figures{
+	r := Report{Catalog: catalog.Version, Backlogs: map[peer.NodeID]raftgroup.Backlog{}, Figures: opsapi.Figures{
 		Version: version.String(), UptimeSeconds: (m.host.Sched.Now() - m.started).Seconds(), AwakeGroups: counters.Awake.Load(),
 		Locks: m.replica.LockCount(),
 		Wakes: counters.Wakes.Load(), Elections: counters.Campaigns.Load(), Syncs: counters.Syncs.Load(), SnapshotsInstalled: counters.Installs.Load(),
@@ -68,7 +50,7 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 	if store, onDisk := m.host.Engine.(interface {
 		Usage() (used, free uint64, err error)
 	}); onDisk {
-		r.Disk = new(Disk)
+		r.Disk = new(opsapi.Disk)
 		if r.Disk.UsedBytes, r.Disk.FreeBytes, err = store.Usage(); err != nil {
 			return r, fmt.Errorf("measure the disk: %w", err)
 		}

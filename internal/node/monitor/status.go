@@ -9,102 +9,68 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/plural"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-// Status is a cluster as one node finds it.
-type Status struct {
-	Cluster  string
-	Factor   int
-	Settings placement.Settings
-	// Healthy says that every seat is filled by a live node that has caught up, and that none is moving. If not, Problems say why.
-	Healthy  bool
-	Problems []string
-	Copies
-	Nodes []NodeStatus
-	Moves []Move
-	// LatencyBounds go with each node's Requests.
-	LatencyBounds []float64
-}
-
-// Copies says how well the slots are covered by live nodes.
-type Copies struct {
-	// SlotsShort lack a copy, and SlotsUnavailable a majority.
-	Slots, SlotsShort, SlotsUnavailable int
-	// CanLose is how many more nodes, whichever they are, can fail with every slot still in service.
-	CanLose int
-}
-
-// State sums a node up.
-type State string
-
-// The states, of which a node has the first that fits.
-const (
-	Down     State = "down"
-	ShutOut  State = "shut out"
-	Filling  State = "filling"
-	Behind   State = "behind"
-	CaughtUp State = "caught up"
-)
-
-// NodeStatus is one node of a Status.
-type NodeStatus struct {
-	NodeName
-	PeerAddr string
-	Zone     string `json:",omitempty"`
-	State    State
-	// Fate says why the node is losing its seats, if it is: it is leaving, replaced or dead.
-	Fate string `json:",omitempty"`
-	// Seats counts the seats that it has taken, and Homes those whose groups it leads from birth.
-	Seats, Homes int
-	Lag          Lag
-	// Figures is nil for a node that is down.
-	*Figures
-
-	id peer.NodeID
-	// doubted says that some node, if only one, holds it to be behind.
-	doubted bool
-}
-
-// Lag is how far the other nodes find a node to be behind.
-type Lag struct {
-	// Groups counts the groups in which it lacks an entry, up to raftgroup.MaxDebtsCounted.
-	Groups int
-	// Seconds is the age of the oldest entry that it lacks.
-	Seconds float64
-}
-
 // Status asks every node how it is.
-func (m *Monitor) Status(ctx context.Context) (Status, error) {
+func (m *Monitor) Status(ctx context.Context) (opsapi.Status, error) {
 	catalog, err := m.catalog()
 	if err != nil {
-		return Status{}, err
+		return opsapi.Status{}, err
 	}
 	return judge(catalog, ask(ctx, m, reportCall, catalog.NodeIDs(), struct{}{})), nil
 }
 
-func judge(c *placement.Catalog, reports map[peer.NodeID]Report) Status {
+func judge(c *placement.Catalog, reports map[peer.NodeID]Report) opsapi.Status {
 	live := func(id peer.NodeID) bool { _, answered := reports[id]; return answered }
-	s := Status{
+	s := opsapi.Status{
 		Cluster: c.Cluster.String(), Factor: c.Factor, Settings: c.Settings,
 		Problems: []string{}, Copies: CountCopies(c, live), Moves: movesOf(c), LatencyBounds: LatencyBounds[:],
 	}
 	if s.SlotsUnavailable > 0 {
 		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots %s no majority within reach", s.SlotsUnavailable, s.Slots, plural.Of(s.SlotsUnavailable, "has", "have")))
 	}
+	for _, n := range judgeNodes(c, reports) {
+		if problem := n.problem(); problem != "" {
+			s.Problems = append(s.Problems, fmt.Sprintf("node %s %s", n.NodeName, problem))
+		}
+		if reports[n.id].Catalog > c.Version {
+			s.Problems = append(s.Problems, fmt.Sprintf("node %s knows of a later change to the cluster", n.NodeName))
+		}
+		s.Nodes = append(s.Nodes, n.NodeStatus)
+	}
+	if moving := c.Moving(); moving > 0 {
+		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots %s a seat on the move", moving, s.Slots, plural.Of(moving, "has", "have")))
+	} else if c.WantsMoves(live) {
+		s.Problems = append(s.Problems, "seats are about to move")
+	}
+	slices.SortStableFunc(s.Nodes, func(a, b opsapi.NodeStatus) int { return cmp.Compare(a.Addr, b.Addr) })
+	s.Healthy = len(s.Problems) == 0
+	return s
+}
+
+type judgedNode struct {
+	opsapi.NodeStatus
+	id peer.NodeID
+	// doubted says that some node, if only one, holds it to be behind.
+	doubted bool
+}
+
+func judgeNodes(c *placement.Catalog, reports map[peer.NodeID]Report) (nodes []judgedNode) {
+	live := func(id peer.NodeID) bool { _, answered := reports[id]; return answered }
 	for _, member := range c.Nodes {
 		var claims []raftgroup.Backlog
 		for _, r := range reports {
 			claims = append(claims, r.Backlogs[member.ID])
 		}
 		backlog := corroborated(c, member.ID, claims, live)
-		n := NodeStatus{
+		n := judgedNode{NodeStatus: opsapi.NodeStatus{
 			NodeName: nameOf(c, member.ID), PeerAddr: member.PeerAddr, Zone: member.Zone,
-			Fate: fateOf(member), State: Down, Lag: Lag{backlog.Groups, backlog.Age.Seconds()},
-			id: member.ID, doubted: slices.ContainsFunc(claims, func(b raftgroup.Backlog) bool { return b.Overdue > 0 }),
-		}
+			Fate: fateOf(member), State: opsapi.Down, Lag: opsapi.Lag{Groups: backlog.Groups, Seconds: backlog.Age.Seconds()},
+		}, id: member.ID, doubted: slices.ContainsFunc(claims, func(b raftgroup.Backlog) bool { return b.Overdue > 0 })}
 		if r, answered := reports[member.ID]; answered {
 			n.State, n.Figures = stateOf(c, member.ID, backlog), &r.Figures
 		}
@@ -115,28 +81,15 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) Status {
 				}
 			}
 		}
-		if problem := n.problem(); problem != "" {
-			s.Problems = append(s.Problems, fmt.Sprintf("node %s %s", n.NodeName, problem))
-		}
-		if reports[member.ID].Catalog > c.Version {
-			s.Problems = append(s.Problems, fmt.Sprintf("node %s knows of a later change to the cluster", n.NodeName))
-		}
-		s.Nodes = append(s.Nodes, n)
+		nodes = append(nodes, n)
 	}
-	if moving := c.Moving(); moving > 0 {
-		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots %s a seat on the move", moving, s.Slots, plural.Of(moving, "has", "have")))
-	} else if c.WantsMoves(live) {
-		s.Problems = append(s.Problems, "seats are about to move")
-	}
-	slices.SortStableFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Addr, b.Addr) })
-	s.Healthy = len(s.Problems) == 0
-	return s
+	return nodes
 }
 
-func (n *NodeStatus) problem() string {
+func (n *judgedNode) problem() string {
 	switch {
 	case n.Seats == 0:
-	case n.State != CaughtUp:
+	case n.State != opsapi.CaughtUp:
 		return "is " + string(n.State)
 	case n.Fate != "":
 		return "is " + n.Fate + ", and still has seats"
@@ -170,21 +123,21 @@ func corroborated(c *placement.Catalog, of peer.NodeID, claims []raftgroup.Backl
 	}
 }
 
-func stateOf(c *placement.Catalog, id peer.NodeID, backlog raftgroup.Backlog) State {
+func stateOf(c *placement.Catalog, id peer.NodeID, backlog raftgroup.Backlog) opsapi.NodeState {
 	switch {
 	case slices.ContainsFunc(c.Slots, func(s raftgroup.Slot) bool { return slices.Contains(s.Out, id) }):
-		return ShutOut
+		return opsapi.ShutOut
 	case slices.ContainsFunc(c.Slots, func(s raftgroup.Slot) bool { return s.Awaits(id) }):
-		return Filling
+		return opsapi.Filling
 	case backlog.Overdue > 0:
-		return Behind
+		return opsapi.Behind
 	}
-	return CaughtUp
+	return opsapi.CaughtUp
 }
 
 // CountCopies judges the slots, given which nodes are live.
-func CountCopies(c *placement.Catalog, live func(peer.NodeID) bool) Copies {
-	copies := Copies{Slots: len(c.Slots), CanLose: c.Tolerance()}
+func CountCopies(c *placement.Catalog, live func(peer.NodeID) bool) opsapi.Copies {
+	copies := opsapi.Copies{Slots: len(c.Slots), CanLose: c.Tolerance()}
 	for _, slot := range c.Slots {
 		serving := 0
 		for _, id := range slot.Seats {
@@ -217,7 +170,7 @@ func (m *Monitor) CaughtUp(ctx context.Context) error {
 	}
 	self := m.host.Endpoint.ID()
 	backlog := corroborated(catalog, self, slices.Collect(maps.Values(backlogs)), live)
-	if state := stateOf(catalog, self, backlog); state != CaughtUp {
+	if state := stateOf(catalog, self, backlog); state != opsapi.CaughtUp {
 		return dberr.New(dberr.Unavailable, "this node is %s, and lacks entries of %s", state, plural.Count(backlog.Groups, "group", "groups"))
 	}
 	return nil

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
 // LatencyBounds are the upper bounds, in seconds, of the buckets that latencies are counted in.
@@ -37,19 +39,11 @@ func (t *Traffic) Count(method string, code codes.Code, elapsed time.Duration) {
 	c.elapsed.Add(int64(elapsed))
 }
 
-// Requests is what a node has answered of one method since it started.
-type Requests struct {
-	ByCode map[string]uint64
-	// ByLatency has a count for each of LatencyBounds, and then one for all that were slower.
-	ByLatency []uint64
-	Seconds   float64
-}
-
-func (t *Traffic) read() map[string]Requests {
-	all := map[string]Requests{}
+func (t *Traffic) read() map[string]opsapi.Requests {
+	all := map[string]opsapi.Requests{}
 	for method, found := range t.byMethod.Range {
 		c := found.(*methodCounters)
-		r := Requests{ByCode: map[string]uint64{}, Seconds: time.Duration(c.elapsed.Load()).Seconds()}
+		r := opsapi.Requests{ByCode: map[string]uint64{}, Seconds: time.Duration(c.elapsed.Load()).Seconds()}
 		for code := range c.byCode {
 			if n := c.byCode[code].Load(); n > 0 {
 				r.ByCode[codes.Code(code).String()] = n

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -39,11 +40,11 @@ func (s *Service) Load(ctx context.Context, batch *pb.CommitRequest) error {
 	return err
 }
 
-func (s Snapshot) name() string { return fmt.Sprintf("%s@%d", s.Cluster, s.At) }
+func restoreName(s opsapi.Snapshot) string { return fmt.Sprintf("%s@%d", s.Cluster, s.At) }
 
 // BeginRestore readies the cluster for a backup's entities. It refuses one that
 // holds any, unless they come from an unfinished restore of the same backup.
-func (s *Service) BeginRestore(ctx context.Context, of Snapshot) error {
+func (s *Service) BeginRestore(ctx context.Context, of opsapi.Snapshot) error {
 	var indexes placement.Indexes
 	if err := indexes.Declare(of.Indexes...); err != nil {
 		return err
@@ -51,17 +52,17 @@ func (s *Service) BeginRestore(ctx context.Context, of Snapshot) error {
 	if err := of.Settings.Validate(); err != nil || of.UnusedIDs >= entity.MaxCounter {
 		return dberr.Invalidf("the backup's settings or ID state are out of range")
 	}
-	now, err := s.Snapshot(ctx, Selection{})
+	now, err := s.Snapshot(ctx, opsapi.Selection{})
 	if err != nil {
 		return err
 	}
-	if s.Cluster.Catalog().Restoring != of.name() {
-		if err := s.requireEmpty(ctx, Scan{At: now.At}); err != nil {
+	if s.Cluster.Catalog().Restoring != restoreName(of) {
+		if err := s.requireEmpty(ctx, opsapi.Scan{At: now.At}); err != nil {
 			return err
 		}
 	}
 	if _, err := s.Cluster.Update(ctx, func(c *placement.Catalog) error {
-		c.Restoring = of.name()
+		c.Restoring = restoreName(of)
 		return nil
 	}); err != nil {
 		return err
@@ -69,7 +70,7 @@ func (s *Service) BeginRestore(ctx context.Context, of Snapshot) error {
 	return s.txn.RaiseIDFloor(ctx, of.UnusedIDs)
 }
 
-func (s *Service) requireEmpty(ctx context.Context, scan Scan) error {
+func (s *Service) requireEmpty(ctx context.Context, scan opsapi.Scan) error {
 	for {
 		page, err := s.Scan(ctx, scan)
 		if err == nil && len(page.Rows) > 0 {
@@ -83,12 +84,12 @@ func (s *Service) requireEmpty(ctx context.Context, scan Scan) error {
 
 // FinishRestore gives the cluster a backup's settings and indexes. They come after
 // the entities, so that one which was too large for an index is still restored.
-func (s *Service) FinishRestore(ctx context.Context, of Snapshot) error {
+func (s *Service) FinishRestore(ctx context.Context, of opsapi.Snapshot) error {
 	if err := of.Settings.Validate(); err != nil {
 		return dberr.Invalidf("%v", err)
 	}
 	catalog, err := s.Cluster.Update(ctx, func(c *placement.Catalog) error {
-		if c.Restoring != "" && c.Restoring != of.name() {
+		if c.Restoring != "" && c.Restoring != restoreName(of) {
 			return dberr.New(dberr.Precondition, "another backup was restored into the cluster at the same time; start again with a new cluster")
 		}
 		c.Restoring, c.Settings = "", of.Settings

@@ -4,17 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"slices"
-	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/hlc"
-	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
-	"github.com/kindred-db/kindred/internal/model/index"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
@@ -26,14 +24,8 @@ import (
 // pageBytes is about how much one node reads for a page.
 const pageBytes = 1 << 20
 
-// Selection names some entities. With no project it is all of them; an empty list leaves none out.
-type Selection struct {
-	Project, Database string
-	Namespaces, Kinds []string
-}
-
-// prefixes returns the starts of the selected keys, in order.
-func (sel Selection) prefixes() ([]string, error) {
+// prefixesOf returns the starts of the selected keys, in order.
+func prefixesOf(sel opsapi.Selection) ([]string, error) {
 	if sel.Project == "" {
 		return []string{""}, nil
 	}
@@ -49,49 +41,32 @@ func (sel Selection) prefixes() ([]string, error) {
 	return slices.Compact(prefixes), err
 }
 
-func (sel Selection) hasKind(kind string) bool {
+func selectsKind(sel opsapi.Selection, kind string) bool {
 	return len(sel.Kinds) == 0 || slices.Contains(sel.Kinds, kind)
 }
 
-// Snapshot is a time at which the whole cluster can be read, and what the cluster was then.
-type Snapshot struct {
-	Cluster  peer.ClusterID
-	At       hlc.Timestamp
-	Settings placement.Settings
-	Indexes  []index.Definition
-	// UnusedIDs is a counter above that of every ID allocated or imported.
-	UnusedIDs uint64
-	// Entities is about how many were selected.
-	Entities int64
-	// Nodes can all serve the snapshot's pages.
-	Nodes []placement.Node `json:",omitempty"`
-}
-
-// Time returns At as a time of day.
-func (s Snapshot) Time() time.Time { return time.UnixMicro(int64(s.At)).UTC() }
-
 // Snapshot picks a time that follows every commit acknowledged so far.
-func (s *Service) Snapshot(ctx context.Context, sel Selection) (Snapshot, error) {
-	prefixes, err := sel.prefixes()
+func (s *Service) Snapshot(ctx context.Context, sel opsapi.Selection) (opsapi.Snapshot, error) {
+	prefixes, err := prefixesOf(sel)
 	if err = cmp.Or(err, s.opened(ctx)); err != nil {
-		return Snapshot{}, err
+		return opsapi.Snapshot{}, err
 	}
 	how, err := s.txn.SnapshotAll(ctx)
 	if err != nil {
-		return Snapshot{}, err
+		return opsapi.Snapshot{}, err
 	}
 	catalog, err := s.Cluster.Latest(ctx)
 	if err != nil {
-		return Snapshot{}, err
+		return opsapi.Snapshot{}, err
 	}
-	snapshot := Snapshot{Cluster: catalog.Cluster, At: how.At, Settings: catalog.Settings, Indexes: catalog.Indexes.Declared, Nodes: catalog.Nodes}
+	snapshot := opsapi.Snapshot{Cluster: catalog.Cluster, At: how.At, Settings: catalog.Settings, Indexes: catalog.Indexes.Declared, Nodes: catalog.Nodes}
 	for _, prefix := range prefixes {
 		kinds, err := s.usage(ctx, prefix, byKind)
 		if err != nil {
-			return Snapshot{}, err
+			return opsapi.Snapshot{}, err
 		}
 		for kind, u := range kinds {
-			if sel.hasKind(kind) {
+			if selectsKind(sel, kind) {
 				snapshot.Entities += u.Entities
 			}
 		}
@@ -102,7 +77,7 @@ func (s *Service) Snapshot(ctx context.Context, sel Selection) (Snapshot, error)
 
 var errNoSnapshot = dberr.Invalidf("the time to read at is not a snapshot's")
 
-// Hold keeps a snapshot readable. Its reader calls it every txn.HoldEvery.
+// Hold keeps a snapshot readable. Its reader calls it every opsapi.HoldEvery.
 func (s *Service) Hold(ctx context.Context, at hlc.Timestamp) error {
 	if err := s.opened(ctx); err != nil {
 		return err
@@ -113,60 +88,20 @@ func (s *Service) Hold(ctx context.Context, at hlc.Timestamp) error {
 	return s.txn.Hold(ctx, at)
 }
 
-// Scan asks for a page of a snapshot.
-type Scan struct {
-	Selection
-	At hlc.Timestamp
-	// Reservations asks for reserved keys in place of entities.
-	Reservations bool
-	// From is the last page's Next, or empty.
-	From []byte
-}
-
-// Row is an entity, with its properties as they are stored.
-type Row struct {
-	Key        entity.Key
-	Properties []byte
-}
-
-// Page is some rows in key order. There may be none, though more follow.
-type Page struct {
-	Rows []Row
-	// Next is where the next page starts. It is empty after the last.
-	Next []byte
-}
-
-// AppendWire implements peer.Binary.
-func (p *Page) AppendWire(b []byte) []byte {
-	b = wire.AppendUint(wire.AppendBytes(b, p.Next), len(p.Rows))
-	for _, row := range p.Rows {
-		b = wire.AppendBytes(wire.AppendBytes(b, row.Key), row.Properties)
-	}
-	return b
-}
-
-// ReadWire implements peer.Binary.
-func (p *Page) ReadWire(r *wire.Reader) {
-	p.Next, p.Rows = r.Bytes(), nil
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		p.Rows = append(p.Rows, Row{entity.Key(r.Bytes()), r.Bytes()})
-	}
-}
-
 // scanPart asks a node for its rows of some slots in [From, End). A page with no Next reached End.
 type scanPart struct {
-	Scan
-	End   []byte
-	Slots slotSet
+	opsapi.Scan
+	End   []byte  `json:"End"`
+	Slots slotSet `json:"Slots"`
 }
 
-var scanCall = peer.Method[scanPart, Page]{Name: "replica.scan", Lane: peer.Calls}
+var scanCall = peer.Method[scanPart, opsapi.Page]{Name: "replica.scan", Lane: peer.Calls}
 
 // Scan returns a page.
-func (s *Service) Scan(ctx context.Context, scan Scan) (page Page, err error) {
+func (s *Service) Scan(ctx context.Context, scan opsapi.Scan) (page opsapi.Page, err error) {
 	// Clients' keys lie between these. The cluster's own start with a zero.
 	const firstKey, pastKeys = "\x01", "\xff"
-	prefixes, err := scan.prefixes()
+	prefixes, err := prefixesOf(scan.Selection)
 	if err = cmp.Or(err, s.opened(ctx)); err != nil {
 		return page, err
 	}
@@ -188,29 +123,32 @@ func (s *Service) Scan(ctx context.Context, scan Scan) (page Page, err error) {
 		}
 		break
 	}
+	if errors.Is(err, replica.ErrNoHistory) {
+		err = opsapi.ErrSnapshotLost
+	}
 	return page, err
 }
 
 // scanShares asks each node only as far as those before it got.
-func (s *Service) scanShares(ctx context.Context, part scanPart, shares []share) (page Page, failed peer.NodeID, err error) {
+func (s *Service) scanShares(ctx context.Context, part scanPart, shares []share) (page opsapi.Page, failed peer.NodeID, err error) {
 	for _, sh := range shares {
 		part.Slots = sh.slots
 		got, err := scanCall.Call(ctx, s.Endpoint, sh.node, part)
 		if err != nil {
-			return Page{}, sh.node, err
+			return opsapi.Page{}, sh.node, err
 		}
 		if page.Rows = append(page.Rows, got.Rows...); len(got.Next) > 0 {
 			page.Next, part.End = got.Next, got.Next
 		}
 	}
 	if len(shares) > 1 {
-		page.Rows = slices.DeleteFunc(page.Rows, func(row Row) bool { return string(row.Key) >= string(part.End) })
-		slices.SortFunc(page.Rows, func(a, b Row) int { return cmp.Compare(a.Key, b.Key) })
+		page.Rows = slices.DeleteFunc(page.Rows, func(row opsapi.Row) bool { return string(row.Key) >= string(part.End) })
+		slices.SortFunc(page.Rows, func(a, b opsapi.Row) int { return cmp.Compare(a.Key, b.Key) })
 	}
 	return page, 0, nil
 }
 
-func (s *Service) serveScan(ctx context.Context, _ peer.NodeID, part scanPart) (page Page, err error) {
+func (s *Service) serveScan(ctx context.Context, _ peer.NodeID, part scanPart) (page opsapi.Page, err error) {
 	layout, read := s.txn.Host.Layout(), 0
 	mine := func(root entity.Key) bool { return part.Slots.has(layout.Index(raftgroup.ID(root))) }
 	visit := func(key entity.Key, properties []byte) bool {
@@ -219,8 +157,8 @@ func (s *Service) serveScan(ctx context.Context, _ peer.NodeID, part scanPart) (
 			return false
 		}
 		read += len(key) + len(properties)
-		if mine(key.Root()) && part.hasKind(key.Kind()) {
-			page.Rows = append(page.Rows, Row{key, bytes.Clone(properties)})
+		if mine(key.Root()) && selectsKind(part.Selection, key.Kind()) {
+			page.Rows = append(page.Rows, opsapi.Row{Key: key, Properties: bytes.Clone(properties)})
 		}
 		return true
 	}

@@ -45,9 +45,9 @@ func isStatistic(kind string) bool {
 
 // usageQuestion asks a node what its replicas of some slots hold under a prefix.
 type usageQuestion struct {
-	Prefix []byte
-	By     grouping
-	Slots  slotSet
+	Prefix []byte   `json:"Prefix"`
+	By     grouping `json:"By"`
+	Slots  slotSet  `json:"Slots"`
 }
 
 // usages has an entry for each kind or namespace, or one named "".

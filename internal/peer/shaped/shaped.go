@@ -16,9 +16,9 @@ import (
 // Fault is what happens to frames on every lane in one direction. The zero Fault is none.
 type Fault struct {
 	// Delay is added to the link delay.
-	Delay time.Duration
+	Delay time.Duration `json:"Delay"`
 	// Loss is the chance that a frame is dropped, from 0 to 1.
-	Loss float64
+	Loss float64 `json:"Loss"`
 }
 
 // Cut is the Fault that drops every frame.

@@ -27,9 +27,9 @@ type card struct {
 	peer.Member
 	// Run tells one start of the node from another. It is the time of the start,
 	// which orders hearsay; a wrong clock is put right by the next handshake.
-	Run int64
+	Run int64 `json:"Run"`
 	// Edition counts the announcements of a run.
-	Edition int
+	Edition int `json:"Edition"`
 }
 
 func (c card) newerThan(old card) bool {
@@ -49,11 +49,11 @@ func mustJSON[T card | hello](v T) []byte {
 // hello is what each end of a connection says first, the dialler before the other.
 // An end that refuses still says its own, so that both can log the cause.
 type hello struct {
-	From card
+	From card `json:"From"`
 	// To is the node that the dialler wants, or zero for whoever is there.
-	To peer.NodeID
+	To peer.NodeID `json:"To"`
 	// Lane is what the connection will carry. With none it is only a greeting.
-	Lane *peer.Lane `json:",omitempty"`
+	Lane *peer.Lane `json:"Lane,omitempty"`
 }
 
 // preamble comes before a hello, and is the same in every version.

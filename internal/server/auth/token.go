@@ -11,6 +11,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/placement"
 )
@@ -26,14 +27,8 @@ var roles = map[string]transport.Access{"reader": transport.Read, "writer": tran
 
 var tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$`)
 
-// Grant says what a new token is called, and what it may do.
-type Grant struct {
-	Name, Role string
-	Projects   []string `json:",omitempty"`
-}
-
 // Validate returns an Invalid error for a grant that cannot be made.
-func (g Grant) Validate() error {
+func Validate(g opsapi.Grant) error {
 	switch {
 	case !tokenName.MatchString(g.Name):
 		return dberr.Invalidf("a token's name is 1 to 64 letters, digits and _ . @ -, starting with a letter or a digit")
@@ -52,7 +47,7 @@ func (g Grant) Validate() error {
 
 // Mint returns a new token, and what is to be stored of it.
 // A token is random, so a plain hash is enough to keep it secret.
-func Mint(g Grant, now time.Time) (secret string, stored placement.Token) {
+func Mint(g opsapi.Grant, now time.Time) (secret string, stored placement.Token) {
 	secret = "kindred_" + rand.Text()
 	hash := sha256.Sum256([]byte(secret))
 	return secret, placement.Token{Name: g.Name, Role: g.Role, Projects: g.Projects, Created: now.UTC().Truncate(time.Second), Hash: hash[:]}

@@ -13,7 +13,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/bulk"
 	"github.com/kindred-db/kindred/internal/bulk/exportfile"
-	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
 // transferRequest is what the requests to import and to export have in common.
@@ -75,7 +75,7 @@ func (s *Server) ExportEntities(ctx context.Context, req *adminpb.ExportEntities
 		if err != nil {
 			return work{}, err
 		}
-		x := &bulk.Export{Selection: service.Selection{Project: op.Project, Namespaces: op.Filter.Namespaces, Kinds: op.Filter.Kinds}}
+		x := &bulk.Export{Selection: opsapi.Selection{Project: op.Project, Namespaces: op.Filter.Namespaces, Kinds: op.Filter.Kinds}}
 		return work{
 			run: func(ctx context.Context) (string, error) {
 				if _, err := x.Run(ctx, s.node.Service, w.Write); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/index"
 	"github.com/kindred-db/kindred/internal/node/indexer"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
 // CreateIndex implements the RPC. The index is for every project.
@@ -68,7 +69,7 @@ func (s *Server) ListIndexes(ctx context.Context, req *adminpb.ListIndexesReques
 	if err != nil {
 		return nil, err
 	}
-	page, next, err := pageOf(req, all, func(s indexer.Status) uint64 { return s.ID })
+	page, next, err := pageOf(req, all, func(s opsapi.IndexStatus) uint64 { return s.ID })
 	if err != nil {
 		return nil, err
 	}
@@ -86,15 +87,15 @@ func (s *Server) acceptIndex(project, id string) (uint64, error) {
 	return indexer.ParseID(id)
 }
 
-func (s *Server) indexStatus(ctx context.Context, id uint64) (indexer.Status, error) {
+func (s *Server) indexStatus(ctx context.Context, id uint64) (opsapi.IndexStatus, error) {
 	all, err := s.node.Indexes.List(ctx)
 	if err != nil {
-		return indexer.Status{}, err
+		return opsapi.IndexStatus{}, err
 	}
-	if i := slices.IndexFunc(all, func(s indexer.Status) bool { return s.ID == id }); i >= 0 {
+	if i := slices.IndexFunc(all, func(s opsapi.IndexStatus) bool { return s.ID == id }); i >= 0 {
 		return all[i], nil
 	}
-	return indexer.Status{}, indexer.NotFound(id)
+	return opsapi.IndexStatus{}, indexer.NotFound(id)
 }
 
 // followBuild brings the operation that creates an index up to date.
@@ -108,8 +109,8 @@ func (s *Server) followBuild(ctx context.Context, op *operation) error {
 		op.finish(dberr.New(dberr.Canceled, "the index has been deleted"))
 	case err != nil:
 		return err
-	case status.State != indexer.Creating:
-		op.finish(indexer.Failure([]indexer.Status{status}))
+	case status.State != opsapi.IndexCreating:
+		op.finish(opsapi.IndexFailure([]opsapi.IndexStatus{status}))
 	}
 	return nil
 }
@@ -135,7 +136,7 @@ func definitionOf(sent *adminpb.Index) (index.Definition, error) {
 	return d, nil
 }
 
-func stateProto(state indexer.State) adminpb.Index_State {
+func stateProto(state opsapi.IndexState) adminpb.Index_State {
 	return adminpb.Index_State(adminpb.Index_State_value[string(state)])
 }
 

@@ -45,8 +45,8 @@ type jobs struct {
 }
 
 type jobQuestion struct {
-	Job    uint64
-	Cancel bool
+	Job    uint64 `json:"Job"`
+	Cancel bool   `json:"Cancel"`
 }
 
 // jobCall answers nil for a job that the node does not have.

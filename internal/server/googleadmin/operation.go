@@ -20,35 +20,39 @@ import (
 
 // operation is one entry of the register.
 type operation struct {
-	ID      uint64
-	Project string
-	Type    adminpb.OperationType
-	Labels  map[string]string `json:",omitempty"`
-	Start   time.Time
+	ID      uint64                `json:"ID"`
+	Project string                `json:"Project"`
+	Type    adminpb.OperationType `json:"Type"`
+	Labels  map[string]string     `json:"Labels,omitempty"`
+	Start   time.Time             `json:"Start"`
 	outcome
 
 	// Index was created or deleted by this version of the catalog.
-	Index   index.Definition `json:",omitzero"`
-	Catalog uint64           `json:",omitempty"`
+	Index   index.Definition `json:"Index,omitzero"`
+	Catalog uint64           `json:"Catalog,omitempty"`
 
 	// Node runs an import from URL, or an export to it, as its job of this number.
-	Node   peer.NodeID       `json:",omitempty"`
-	Job    uint64            `json:",omitempty"`
-	URL    string            `json:",omitempty"`
-	Filter exportfile.Filter `json:",omitzero"`
+	Node   peer.NodeID       `json:"Node,omitempty"`
+	Job    uint64            `json:"Job,omitempty"`
+	URL    string            `json:"URL,omitempty"`
+	Filter exportfile.Filter `json:"Filter,omitzero"`
 }
 
 // outcome is the part of an operation that changes.
 type outcome struct {
-	Entities, Bytes progress
+	Entities progress `json:"Entities"`
+	Bytes    progress `json:"Bytes"`
 	// End is zero until the operation is over.
-	End     time.Time    `json:",omitzero"`
-	Failure *dberr.Error `json:",omitempty"`
+	End     time.Time    `json:"End,omitzero"`
+	Failure *dberr.Error `json:"Failure,omitempty"`
 	// Output is an export's overall metadata file.
-	Output string `json:",omitempty"`
+	Output string `json:"Output,omitempty"`
 }
 
-type progress struct{ Done, Estimated int64 }
+type progress struct {
+	Done      int64 `json:"Done"`
+	Estimated int64 `json:"Estimated"`
+}
 
 func (p progress) proto() *adminpb.Progress {
 	return &adminpb.Progress{WorkCompleted: p.Done, WorkEstimated: p.Estimated}

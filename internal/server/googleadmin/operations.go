@@ -21,9 +21,9 @@ const maxOperations, maxLedgerBytes = 500, 512 << 10
 
 // ledger is the register's value.
 type ledger struct {
-	LastID uint64
+	LastID uint64 `json:"LastID"`
 	// Operations are in order of ID.
-	Operations []*operation
+	Operations []*operation `json:"Operations"`
 }
 
 func (s *Server) loadLedger(ctx context.Context) (l ledger, version int64, err error) {

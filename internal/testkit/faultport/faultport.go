@@ -24,9 +24,9 @@ const AddrVariable = "KINDRED_FAULTS_LISTEN"
 
 // Orders say what is to be wrong with a node.
 type Orders struct {
-	ClockOffset time.Duration
+	ClockOffset time.Duration `json:"ClockOffset"`
 	// Links sets the fault on frames sent to each node named. Other links stay as they are.
-	Links map[peer.NodeID]shaped.Fault
+	Links map[peer.NodeID]shaped.Fault `json:"Links"`
 }
 
 type skewedClock struct {

@@ -10,17 +10,16 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/client/dial"
-	"github.com/kindred-db/kindred/internal/node/monitor"
-	"github.com/kindred-db/kindred/internal/server"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
 // awaitNoLocks waits until a healed cluster has recovered every transaction. Asking prompts nothing.
 func awaitNoLocks(ctx context.Context, addr string) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	locked := func(n monitor.NodeStatus) bool { return n.Figures != nil && n.Locks > 0 }
+	locked := func(n opsapi.NodeStatus) bool { return n.Figures != nil && n.Locks > 0 }
 	for {
-		status, err := dial.Call[monitor.Status](ctx, dial.Target{Addr: addr}, http.MethodGet, server.StatusPath, struct{}{})
+		status, err := dial.Call[opsapi.Status](ctx, dial.Target{Addr: addr}, http.MethodGet, opsapi.StatusPath, struct{}{})
 		if err == nil && status.SlotsUnavailable == 0 && !slices.ContainsFunc(status.Nodes, locked) {
 			return nil
 		}

@@ -1,0 +1,38 @@
+package opsapi
+
+import "github.com/kindred-db/kindred/placement"
+
+// SettingsChange names the settings to change, and leaves the rest.
+type SettingsChange struct {
+	Mode           *placement.Mode `json:"Mode,omitempty"`
+	CommitRate     *float64        `json:"CommitRate,omitempty"`
+	CommitBurst    *int            `json:"CommitBurst,omitempty"`
+	RequireIndexes *bool           `json:"RequireIndexes,omitempty"`
+}
+
+// LeaveRequest names a node, by an address or the start of its ID, and how it is to leave.
+type LeaveRequest struct {
+	Node   string              `json:"Node"`
+	How    placement.Departure `json:"How,omitempty"`
+	DryRun bool                `json:"DryRun,omitempty"`
+}
+
+// LeaveProgress is how far a node has come in leaving.
+type LeaveProgress struct {
+	// Leaving is false if that was called off. Seats counts those that have yet to move.
+	Leaving bool `json:"Leaving"`
+	Seats   int  `json:"Seats"`
+}
+
+// NewToken is the one answer that holds a token.
+type NewToken struct {
+	Name  string `json:"Name"`
+	Token string `json:"Token"`
+}
+
+// Grant says what a new token is called, and what it may do.
+type Grant struct {
+	Name     string   `json:"Name"`
+	Role     string   `json:"Role"`
+	Projects []string `json:"Projects,omitempty"`
+}

@@ -1,0 +1,127 @@
+package opsapi
+
+import (
+	"cmp"
+
+	"github.com/kindred-db/kindred/placement"
+)
+
+// Status is a cluster as one node finds it.
+type Status struct {
+	Cluster  string             `json:"Cluster"`
+	Factor   int                `json:"Factor"`
+	Settings placement.Settings `json:"Settings"`
+	// Healthy says that every seat is filled by a live node that has caught up, and that none is moving. If not, Problems say why.
+	Healthy  bool     `json:"Healthy"`
+	Problems []string `json:"Problems"`
+	Copies
+	Nodes []NodeStatus `json:"Nodes"`
+	Moves []Move       `json:"Moves"`
+	// LatencyBounds go with each node's Requests.
+	LatencyBounds []float64 `json:"LatencyBounds"`
+}
+
+// Copies says how well the slots are covered by live nodes.
+type Copies struct {
+	// SlotsShort lack a copy, and SlotsUnavailable a majority.
+	Slots            int `json:"Slots"`
+	SlotsShort       int `json:"SlotsShort"`
+	SlotsUnavailable int `json:"SlotsUnavailable"`
+	// CanLose is how many more nodes, whichever they are, can fail with every slot still in service.
+	CanLose int `json:"CanLose"`
+}
+
+// NodeState sums a node up.
+type NodeState string
+
+// The states, of which a node has the first that fits.
+const (
+	Down     NodeState = "down"
+	ShutOut  NodeState = "shut out"
+	Filling  NodeState = "filling"
+	Behind   NodeState = "behind"
+	CaughtUp NodeState = "caught up"
+)
+
+// NodeStatus is one node of a Status.
+type NodeStatus struct {
+	NodeName
+	PeerAddr string    `json:"PeerAddr"`
+	Zone     string    `json:"Zone,omitempty"`
+	State    NodeState `json:"State"`
+	// Fate says why the node is losing its seats, if it is: it is leaving, replaced or dead.
+	Fate string `json:"Fate,omitempty"`
+	// Seats counts the seats that it has taken, and Homes those whose groups it leads from birth.
+	Seats int `json:"Seats"`
+	Homes int `json:"Homes"`
+	Lag   Lag `json:"Lag"`
+	// Figures is nil for a node that is down.
+	*Figures
+}
+
+// Lag is how far the other nodes find a node to be behind.
+type Lag struct {
+	// Groups counts the groups in which it lacks an entry, up to raftgroup.MaxDebtsCounted.
+	Groups int `json:"Groups"`
+	// Seconds is the age of the oldest entry that it lacks.
+	Seconds float64 `json:"Seconds"`
+}
+
+// NodeName identifies a node for people. The ID is text, since JSON's numbers are too short for it.
+type NodeName struct {
+	ID   string `json:"ID"`
+	Addr string `json:"Addr"`
+}
+
+func (n NodeName) String() string { return cmp.Or(n.Addr, n.ID) }
+
+// Move counts the seats on their way from one node to another.
+type Move struct {
+	// From is empty for seats that are being rebuilt from the other seats.
+	From NodeName `json:"From"`
+	To   NodeName `json:"To"`
+	// Copying seats still belong to their old holder. Those TakingOver have changed hands.
+	Copying    int `json:"Copying"`
+	TakingOver int `json:"TakingOver"`
+}
+
+// Figures are what a node knows of itself. Counts run from its start.
+type Figures struct {
+	Version       string  `json:"Version"`
+	UptimeSeconds float64 `json:"UptimeSeconds"`
+	AwakeGroups   int64   `json:"AwakeGroups"`
+	// Locks counts the parts of transactions that are prepared here, and not yet resolved.
+	Locks int `json:"Locks"`
+
+	Wakes              int64 `json:"Wakes"`
+	Elections          int64 `json:"Elections"`
+	Syncs              int64 `json:"Syncs"`
+	SnapshotsInstalled int64 `json:"SnapshotsInstalled"`
+	CommitsDelayed     int64 `json:"CommitsDelayed"`
+	CommitsRefused     int64 `json:"CommitsRefused"`
+	Conflicts          int64 `json:"Conflicts"`
+
+	// Disk is nil for a node that keeps its data in memory.
+	Disk     *Disk               `json:"Disk"`
+	Requests map[string]Requests `json:"Requests"`
+}
+
+// Disk is the space that a node's store takes, and what is left beside it.
+type Disk struct {
+	UsedBytes uint64 `json:"UsedBytes"`
+	FreeBytes uint64 `json:"FreeBytes"`
+}
+
+// Requests is what a node has answered of one method since it started.
+type Requests struct {
+	ByCode map[string]uint64 `json:"ByCode"`
+	// ByLatency has a count for each of LatencyBounds, and then one for all that were slower.
+	ByLatency []uint64 `json:"ByLatency"`
+	Seconds   float64  `json:"Seconds"`
+}
+
+// Database is a database of a project. The default one has an empty name.
+type Database struct {
+	Project  string `json:"Project"`
+	Database string `json:"Database"`
+}
