@@ -16,7 +16,7 @@ import (
 // before it has erased too: a seat that remembers never hears from one that has forgotten.
 
 // ErrErased ends the work that an erasure found in progress.
-var ErrErased = dberr.New(dberr.Aborted, "the data was reset")
+var ErrErased = dberr.Sentinel(dberr.Aborted, "raftgroup.erased", "the data was reset")
 
 var erasedKey = kv.Meta.Key("erased")
 

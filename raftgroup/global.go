@@ -18,9 +18,9 @@ import (
 
 var (
 	// ErrLayoutChanged means that two nodes were under different layouts. It passes quickly.
-	ErrLayoutChanged = dberr.New(dberr.Unavailable, "the cluster's layout is changing")
+	ErrLayoutChanged = dberr.Sentinel(dberr.Unavailable, "raftgroup.layout_changed", "the cluster's layout is changing")
 	// ErrBehind means that this node has too much to catch up on to serve a snapshot of everything.
-	ErrBehind = dberr.New(dberr.Unavailable, "this node's replica is catching up")
+	ErrBehind = dberr.Sentinel(dberr.Unavailable, "raftgroup.behind", "this node's replica is catching up")
 
 	censusCall = peer.Method[censusRequest, census]{Name: "group.census", Lane: peer.Replication}
 )

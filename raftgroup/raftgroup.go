@@ -39,13 +39,13 @@ func (p Position) Before(q Position) bool {
 
 var (
 	// ErrUnreachable means that a majority of the group's seats is out of reach.
-	ErrUnreachable = dberr.New(dberr.Unavailable, "this node cannot reach a majority of the replicas; try another node")
+	ErrUnreachable = dberr.Sentinel(dberr.Unavailable, "raftgroup.unreachable", "this node cannot reach a majority of the replicas; try another node")
 	// ErrStopped means that the host is stopping.
-	ErrStopped = dberr.New(dberr.Unavailable, "this node is stopping; try another node")
+	ErrStopped = dberr.Sentinel(dberr.Unavailable, "raftgroup.stopped", "this node is stopping; try another node")
 	// ErrNotHeld means that this node has no seat in the group's slot.
-	ErrNotHeld = dberr.New(dberr.Unavailable, "this node holds no replica of the entity group")
+	ErrNotHeld = dberr.Sentinel(dberr.Unavailable, "raftgroup.not_held", "this node holds no replica of the entity group")
 	// ErrNoTurn means that the leader's Gate kept a proposal waiting past its patience.
-	ErrNoTurn = dberr.New(dberr.Aborted, "the group's commit rate left no turn")
+	ErrNoTurn = dberr.Sentinel(dberr.Aborted, "raftgroup.no_turn", "the group's commit rate left no turn")
 )
 
 // StateMachine is what the groups replicate. Apply and Import run on the loop,

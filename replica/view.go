@@ -13,9 +13,9 @@ import (
 
 var (
 	// ErrNoHistory means that this replica cannot tell the past of a group, though another may.
-	ErrNoHistory = dberr.New(dberr.Precondition, "The requested 'read_time' is too old.")
+	ErrNoHistory = dberr.Sentinel(dberr.Precondition, "replica.no_history", "The requested 'read_time' is too old.")
 	// ErrInstalling means that a snapshot is replacing the group's rows.
-	ErrInstalling = dberr.New(dberr.Unavailable, "this replica of the entity group is being replaced")
+	ErrInstalling = dberr.Sentinel(dberr.Unavailable, "replica.installing", "this replica of the entity group is being replaced")
 )
 
 // View is the replica at one instant, as it is or as it was at an earlier time.

@@ -13,8 +13,8 @@ import (
 	"github.com/kindred-db/kindred/internal/base/wire"
 )
 
-// ErrDown means that the node called is out of reach. It may have run the call.
-var ErrDown = dberr.New(dberr.Unavailable, "the node is out of reach")
+// ErrDown means that the node called is out of reach, never one that it called in turn. It may have run the call.
+var ErrDown = dberr.Sentinel(dberr.Unavailable, "peer.down", "the node is out of reach")
 
 // firstResend is how long a call waits, beyond the round trip, before it presumes a lost frame.
 const firstResend = 250 * time.Millisecond
@@ -65,6 +65,10 @@ func (m Method[Request, Reply]) Serve(e *Endpoint, serve func(ctx context.Contex
 			return nil, fmt.Errorf("call %s from node %s: %w", m.Name, from, err)
 		}
 		reply, err := serve(ctx, from, req)
+		if errors.Is(err, ErrDown) {
+			// Our caller would take it to mean that we are down.
+			return nil, dberr.New(dberr.Unavailable, "node %s needed another, which is out of reach", e.id)
+		}
 		if err != nil {
 			return nil, err
 		}

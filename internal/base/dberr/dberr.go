@@ -48,10 +48,16 @@ const (
 	Internal = Kind(codes.Internal)
 )
 
+// Code tells a sentinel from all others, as "package.name". Nodes send it to each
+// other, so it must never change. The message may.
+type Code string
+
 // Error is an error with a kind.
 type Error struct {
 	Kind    Kind   `json:"Kind"`
 	Message string `json:"Message"`
+	// Code names the sentinel that the error is, or is a copy of. Clients do not see it.
+	Code Code `json:"Code,omitempty"`
 	// Reason and Details, when set, reach the client as a google.rpc.ErrorInfo.
 	Reason  string            `json:"Reason,omitempty"`
 	Details map[string]string `json:"Details,omitempty"`
@@ -62,15 +68,27 @@ func New(kind Kind, format string, args ...any) *Error {
 	return &Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
 }
 
+// Sentinel returns an error that errors.Is finds in its copies too, such as one from another node.
+func Sentinel(kind Kind, code Code, message string) *Error {
+	return &Error{Kind: kind, Code: code, Message: message}
+}
+
+// WithDetails returns a copy of the error that has these details.
+func (e *Error) WithDetails(details map[string]string) *Error {
+	detailed := *e
+	detailed.Details = details
+	return &detailed
+}
+
 // Invalidf returns an Invalid error.
 func Invalidf(format string, args ...any) error { return New(Invalid, format, args...) }
 
 func (e *Error) Error() string { return e.Message }
 
-// Is makes errors.Is find a sentinel in its copy from another node.
+// Is makes errors.Is find a sentinel in a copy, by its code.
 func (e *Error) Is(target error) bool {
 	other, ok := target.(*Error)
-	return ok && other.Kind == e.Kind && other.Message == e.Message
+	return ok && e.Code != "" && e.Code == other.Code
 }
 
 // GRPCStatus is how gRPC learns the code.

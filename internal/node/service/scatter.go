@@ -45,7 +45,7 @@ func (slots slotSet) check(view *replica.View) error {
 	if lacking == nil {
 		return nil
 	}
-	return &dberr.Error{Kind: refusal.Kind, Message: refusal.Message, Details: map[string]string{lackingDetail: hex.EncodeToString(lacking)}}
+	return refusal.WithDetails(map[string]string{lackingDetail: hex.EncodeToString(lacking)})
 }
 
 func (slots slotSet) has(slot int) bool { return len(slots) == 0 || slots[slot] != 0 }
