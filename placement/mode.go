@@ -1,6 +1,10 @@
 package placement
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/kindred-db/kindred/internal/base/dberr"
+)
 
 // Mode says which of Google's services a cluster behaves as.
 type Mode uint8
@@ -27,6 +31,23 @@ func (m *Mode) UnmarshalText(text []byte) error {
 		}
 	}
 	return fmt.Errorf("the mode %q is neither classic nor firestore", text)
+}
+
+// Explain says, in a line for the log, what the mode means to an application.
+func (m Mode) Explain() string {
+	if m == Firestore {
+		return "this cluster is in firestore mode: every query is strong, and entity groups have no limits"
+	}
+	return "this cluster is in classic mode: a query with no ancestor may be stale, and an entity group takes a limited rate of commits; " +
+		"for strong queries and no such limit, run `kindred config --mode firestore`"
+}
+
+// ClassicHint is the detail "hint" of a refusal that only classic mode makes. The messages themselves are Google's.
+const ClassicHint = "this is a rule of classic mode; Firestore mode has none such: kindred config --mode firestore"
+
+// ClassicRefusal is the error for a request that only classic mode forbids.
+func ClassicRefusal(message string) *dberr.Error {
+	return &dberr.Error{Kind: dberr.Invalid, Message: message, Reason: "CLASSIC_MODE", Details: map[string]string{"hint": ClassicHint}}
 }
 
 // Rules are all that a mode means. The engine beneath is the same.

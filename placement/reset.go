@@ -12,6 +12,9 @@ type Reset struct {
 // so every node must have adopted the one before. That limits it to clusters in one process.
 func (c *Catalog) Erase(project string) {
 	c.Reset = &Reset{c.Version, project}
+	if project == "" {
+		c.Restoring = ""
+	}
 	for i := range c.Slots {
 		if i != raftgroup.SystemSlot {
 			c.Slots[i].Epoch = c.Version

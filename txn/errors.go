@@ -19,7 +19,7 @@ const (
 var (
 	errExpired       = dberr.New(dberr.Invalid, expired)
 	errBadHandle     = dberr.New(dberr.Invalid, "Invalid transaction.")
-	errTooManyGroups = dberr.New(dberr.Invalid, "operating on too many entity groups in a single transaction.")
+	errTooManyGroups = placement.ClassicRefusal("operating on too many entity groups in a single transaction.")
 	errReadOnly      = dberr.New(dberr.Invalid, "Cannot modify entities in a read-only transaction.")
 	errSnapshotLost  = dberr.New(dberr.Aborted, "the transaction's snapshot was lost as its data moved between nodes; try the transaction again")
 	errForgotten     = dberr.New(dberr.Unknown, "the commit is too old for its outcome to be known")
@@ -34,7 +34,7 @@ func errConflict(group entity.Key) error {
 
 func errCeiling(group entity.Key, s placement.Settings) error {
 	return &dberr.Error{Kind: dberr.Aborted, Message: contention, Reason: "GROUP_COMMIT_RATE", Details: map[string]string{
-		"group": group.String(), "commits_per_second": fmt.Sprint(s.CommitRate), "burst": fmt.Sprint(s.CommitBurst),
+		"group": group.String(), "commits_per_second": fmt.Sprint(s.CommitRate), "burst": fmt.Sprint(s.CommitBurst), "hint": placement.ClassicHint,
 	}}
 }
 

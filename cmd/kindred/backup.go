@@ -3,12 +3,14 @@ package main
 import (
 	"fmt"
 	"io"
+	"net/http"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/bulk"
 	"github.com/kindred-db/kindred/internal/bulk/backup"
+	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
 func backupCommand() *cobra.Command {
@@ -66,15 +68,29 @@ const tokensNote = "Tokens are not part of a backup: this cluster keeps its own,
 
 func restoreCommand() *cobra.Command {
 	var client clientFlags
+	var abandon bool
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Restore a backup into a cluster that holds no data",
 		Long: "Restore a backup into an empty cluster of any size, and give it the backup's settings and indexes.\n" +
 			"FILE is checked first; - reads standard input, which is checked as it goes.\n" +
-			"A restore that was interrupted can be run again.\n\n" + tokensNote,
-		Example: "  kindred restore monday.backup",
-		Args:    cobra.ExactArgs(1),
+			"Until the restore has finished, the cluster refuses data calls. One that was interrupted can be run again.\n\n" + tokensNote,
+		Example:     "  kindred restore monday.backup",
+		Annotations: map[string]string{flagsOnly: "abandon"},
+		Args: func(cmd *cobra.Command, args []string) error {
+			if !abandon {
+				return cobra.ExactArgs(1)(cmd, args)
+			}
+			if len(args) > 0 {
+				return usagef("--abandon takes no FILE")
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if abandon {
+				_, err := askAndPrint(cmd, &client, http.MethodPost, opsapi.Base+opsapi.AbandonRestorePath, printAbandoned)
+				return err
+			}
 			target, err := client.target()
 			if err != nil {
 				return err
@@ -94,7 +110,14 @@ func restoreCommand() *cobra.Command {
 		},
 	}
 	client.add(cmd.Flags())
+	cmd.Flags().BoolVar(&abandon, "abandon", false, "give up an unfinished restore, and open the cluster with the part that was written")
 	return cmd
+}
+
+func printAbandoned(out io.Writer, _ struct{}) error {
+	_, err := fmt.Fprintln(out, "The restore is abandoned. The cluster keeps the entities that were written, and has none of the backup's settings or indexes.\n"+
+		"To restore another backup, start a new cluster on empty directories.")
+	return err
 }
 
 func tracked(title string, work func(*backup.Progress) (backup.Summary, error)) (backup.Summary, error) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
@@ -29,6 +30,7 @@ type serveFlags struct {
 	zone             string
 	cacheMiB         int64
 	deadAfter        time.Duration
+	given            []string
 }
 
 func serveCommand() *cobra.Command {
@@ -38,10 +40,13 @@ func serveCommand() *cobra.Command {
 		Short: "Run one node of a cluster",
 		Long: "Run one node of a cluster. The same command line restarts it.\n\n" +
 			"Settings that change answers seed a new cluster. After that the cluster's own stand.",
-		Example: "  kindred serve --data-dir n1 --listen 127.0.0.1:8081 --peer-listen 127.0.0.1:7081 \\\n" +
+		Example: "  kindred serve --mode classic --data-dir n1 --listen 127.0.0.1:8081 --peer-listen 127.0.0.1:7081 \\\n" +
 			"    --join 127.0.0.1:7081,127.0.0.1:7082,127.0.0.1:7083 --bootstrap-expect 3",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return f.serve(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cmd.Flags().Visit(func(given *pflag.Flag) { f.given = append(f.given, "--"+given.Name) })
+			return f.serve(cmd.Context())
+		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.dataDir, "data-dir", "", "the `directory` that holds this node's data, and is its identity")
@@ -125,6 +130,7 @@ func (f *serveFlags) run(ctx context.Context, founders int) (err error) {
 	var scheduler sched.Scheduler = sched.Real{}
 	config.Node.Engine, config.Node.Sched, config.Node.Network = engine, scheduler, shaped.Wrap(network, scheduler, f.linkDelay)
 	config.Node.Remember = network.Remember
+	config.Node.GivenFlags = f.given
 	config.Node.Self = peer.Member{PeerAddr: network.Addr(), Zone: f.zone, Founders: founders, Factor: factor}
 	config.Node.DeadAfter, config.Node.Listen = f.deadAfter, tcpnet.GreetingTime
 	if err := admitFaults(&config.Node); err != nil {

@@ -27,8 +27,9 @@ func statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show the nodes, their seats and their lag",
 		Long: "Show the nodes, their seats and their lag, and how many more of them can be lost.\n\n" +
-			"With --wait, exit with status 0 as soon as every seat is filled by a live node that has\n" +
-			"caught up and no seat is moving, or with 1 if that time passes first.",
+			"With --wait, exit with status 0 as soon as the cluster is healthy, or with 1 if that time passes first.\n" +
+			"Healthy means that no node refuses commits or strong reads, that every seat is filled by a live\n" +
+			"node that has caught up, and that no seat is moving.",
 		Example: "  kindred status\n  kindred status --addr 127.0.0.1:8082 --wait 30s",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

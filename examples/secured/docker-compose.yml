@@ -13,6 +13,8 @@ x-node: &node
 x-settings: &settings
   KINDRED_JOIN: n1:7081,n2:7081,n3:7081
   KINDRED_BOOTSTRAP_EXPECT: "3"
+  # Or firestore, for strong queries and no limits on entity groups.
+  KINDRED_MODE: classic
   KINDRED_CERTS_DIR: /certs
   # For the health check.
   KINDRED_CA: /certs/ca.crt

@@ -13,9 +13,14 @@ import (
 	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
+// Destination takes batches of entities.
+type Destination interface {
+	Load(ctx context.Context, batch *pb.CommitRequest) error
+}
+
 // Cluster is met by a *service.Service, which says what the methods mean, and by a *Remote.
 type Cluster interface {
-	Load(ctx context.Context, batch *pb.CommitRequest) error
+	Destination
 	Snapshot(ctx context.Context, sel opsapi.Selection) (opsapi.Snapshot, error)
 	Hold(ctx context.Context, at hlc.Timestamp) error
 	Scan(ctx context.Context, scan opsapi.Scan) (opsapi.Page, error)

@@ -31,7 +31,7 @@ type lane struct {
 }
 
 // StartLoader returns a loader that adds to written as it commits. The caller must call Finish.
-func StartLoader(ctx context.Context, to Cluster, written *atomic.Int64) *Loader {
+func StartLoader(ctx context.Context, to Destination, written *atomic.Int64) *Loader {
 	l := &Loader{seed: maphash.MakeSeed()}
 	l.workers, l.ctx = errgroup.WithContext(ctx)
 	for i := range l.lanes {

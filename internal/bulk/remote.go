@@ -13,7 +13,6 @@ import (
 	"time"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
@@ -117,21 +116,16 @@ func (r *Remote) Load(ctx context.Context, batch *pb.CommitRequest) error {
 			resend = refusedForLoad // Each arrival would make a new entity.
 		}
 	}
+	return r.postProto(ctx, within(batch.GetProjectId(), opsapi.LoadPath), batch, resend)
+}
+
+func (r *Remote) postProto(ctx context.Context, path string, batch proto.Message, resend func(error) bool) error {
 	body, err := proto.Marshal(batch)
 	if err != nil {
 		return dberr.Invalidf("a batch cannot be sent: %v", err)
 	}
 	// Were the type to say protobuf, so would a refusal be.
-	_, err = r.post(ctx, within(batch.GetProjectId(), opsapi.LoadPath), "application/octet-stream", body, resend)
-	return err
-}
-
-// Reserve makes the RPC ReserveIds.
-func (r *Remote) Reserve(ctx context.Context, req *pb.ReserveIdsRequest) error {
-	body, err := protojson.Marshal(req)
-	if err == nil {
-		_, err = postJSON(ctx, r, "/v1/projects/"+url.PathEscape(req.GetProjectId())+":reserveIds", json.RawMessage(body))
-	}
+	_, err = r.post(ctx, path, "application/octet-stream", body, resend)
 	return err
 }
 
@@ -172,16 +166,4 @@ func (r *Remote) Scan(ctx context.Context, scan opsapi.Scan) (page opsapi.Page, 
 		return page, fmt.Errorf("a page of the snapshot: %w", in.Done())
 	}
 	return page, nil
-}
-
-// BeginRestore is service.Service's.
-func (r *Remote) BeginRestore(ctx context.Context, of opsapi.Snapshot) error {
-	_, err := postJSON(ctx, r, opsapi.Base+opsapi.BeginRestorePath, of)
-	return err
-}
-
-// FinishRestore is service.Service's.
-func (r *Remote) FinishRestore(ctx context.Context, of opsapi.Snapshot) error {
-	_, err := postJSON(ctx, r, opsapi.Base+opsapi.FinishRestorePath, of)
-	return err
 }

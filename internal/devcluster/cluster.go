@@ -179,9 +179,6 @@ func (c *Cluster) launch(i int) error {
 	config.Node.Log = config.Node.Log.With("at", config.Node.Self.PeerAddr)
 	// Each node appends to these.
 	config.API.HTTP, config.API.Interceptors = slices.Clip(config.API.HTTP), slices.Clip(config.API.Interceptors)
-	if _, stored, _ := placement.Identity(m.engine, sched.Real{}); stored != nil { // The node reports an error.
-		config.Node.Settings = stored.Settings // Or it would log that they stand, which here they do not.
-	}
 	config.Node.Withheld = c.hazards.withheld
 	config.Controls = func(s *server.Server, port *transport.Config) {
 		port.Datastore = &front{DatastoreServer: port.Datastore, cluster: c, node: s.Node}

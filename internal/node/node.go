@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
-	"github.com/kindred-db/kindred/internal/base/plural"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node/indexer"
@@ -37,13 +36,17 @@ type Config struct {
 	Self peer.Member
 	// Settings seed a cluster that this node founds.
 	Settings placement.Settings
-	Indexes  indexer.Options
+	// GivenFlags names the flags that the operator set, such as "--mode". Only those are worth a warning if the cluster differs.
+	GivenFlags []string
+	Indexes    indexer.Options
 	// AnyReplica and ScatterRoots are as in service.Config and txn.Config.
 	AnyReplica, ScatterRoots bool
 	// DeadAfter and Listen are as in placement.Config. DeadAfter may be left zero.
 	DeadAfter, Listen time.Duration
 	// Room is as in txn.Config.
 	Room func(adds bool) error
+	// ShortOfSpace, if set, returns the node for whose sake Room refuses, or zero.
+	ShortOfSpace func() peer.NodeID
 	// Remember, if set, tells the network where the catalog says that a node was.
 	Remember func(id peer.NodeID, addr string)
 	// Fail is told of an error after which the node cannot go on. It must not call Stop.
@@ -104,6 +107,7 @@ func Start(c Config) (*Node, error) {
 	n.Indexes = indexer.New(indexer.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})
 	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
 	n.Monitor = monitor.New(n.Cluster, n.Replica)
+	n.Monitor.ShortOfSpace = c.ShortOfSpace
 	if err = n.Endpoint.Start(); err == nil {
 		err = n.Cluster.Start(stored)
 	}
@@ -121,6 +125,9 @@ func (n *Node) adopt(ctx context.Context, catalog *placement.Catalog) error {
 	}
 	if n.Host == nil {
 		return n.open(catalog)
+	}
+	if mode := catalog.Settings.Mode; mode != n.Cluster.Catalog().Settings.Mode {
+		n.config.Log.Info(mode.Explain())
 	}
 	return n.Host.SetLayout(ctx, catalog.Slots, n.erasure(catalog))
 }
@@ -158,13 +165,7 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 	n.Indexes.Start(n.Host)
 	n.Monitor.Open(n.Host)
 
-	c.Log.Info(fmt.Sprintf("this cluster keeps %s of everything, and can lose %s", plural.Count(first.Factor, "copy", "copies"), plural.Count(first.Tolerance(), "node", "nodes")),
-		"cluster", first.Cluster, "node", n.Endpoint.ID(), "nodes", len(first.Nodes))
-	for i, inForce := range first.Settings.Flags() {
-		if given := c.Settings.Flags()[i]; given != inForce {
-			c.Log.Warn("a flag differs from the cluster's setting, which stands", "flag", given.Name, "given", given.Value, "cluster", inForce.Value)
-		}
-	}
+	c.announce(first)
 	return nil
 }
 

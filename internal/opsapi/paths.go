@@ -37,11 +37,15 @@ const ControlsPath = "/kindred/v1/test/"
 
 // The routes of imports, exports and backups are POSTs below Base. Those for entities are also below Base/projects/P, for a token that is limited to projects.
 const (
-	Base              = "/kindred/v1"
-	LoadPath          = "/load"
-	SnapshotPath      = "/snapshot"
-	HoldPath          = "/snapshot/hold"
-	ScanPath          = "/snapshot/scan"
-	BeginRestorePath  = "/restore/begin"
-	FinishRestorePath = "/restore/finish"
+	Base               = "/kindred/v1"
+	LoadPath           = "/load"
+	SnapshotPath       = "/snapshot"
+	HoldPath           = "/snapshot/hold"
+	ScanPath           = "/snapshot/scan"
+	BeginRestorePath   = "/restore/begin"
+	FinishRestorePath  = "/restore/finish"
+	AbandonRestorePath = "/restore/abandon"
+	// RestoreLoadPath and RestoreReservePath take the parameter backup, a Snapshot's Name.
+	RestoreLoadPath    = "/restore/load"
+	RestoreReservePath = "/restore/reserve"
 )

@@ -1,6 +1,7 @@
 package opsapi
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
@@ -33,6 +34,9 @@ type Snapshot struct {
 	// Nodes can all serve the snapshot's pages.
 	Nodes []placement.Node `json:"Nodes,omitempty"`
 }
+
+// Name tells a backup from all others.
+func (s Snapshot) Name() string { return fmt.Sprintf("%s@%d", s.Cluster, s.At) }
 
 // Time returns At as a time of day.
 func (s Snapshot) Time() time.Time { return time.UnixMicro(int64(s.At)).UTC() }

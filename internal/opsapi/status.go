@@ -11,7 +11,8 @@ type Status struct {
 	Cluster  string             `json:"Cluster"`
 	Factor   int                `json:"Factor"`
 	Settings placement.Settings `json:"Settings"`
-	// Healthy says that every seat is filled by a live node that has caught up, and that none is moving. If not, Problems say why.
+	// Healthy says that no node refuses commits or strong reads, that every seat is filled by a
+	// live node that has caught up, and that none is moving. If not, Problems say why.
 	Healthy  bool     `json:"Healthy"`
 	Problems []string `json:"Problems"`
 	Copies

@@ -50,7 +50,7 @@ var rules = map[rule]string{
 		GetSettings Status Group Top Metrics Databases GetLeaveProgress Test.nodes`,
 	{transport.Admin, wholeCluster}: `DatastoreAdmin.CreateIndex DatastoreAdmin.DeleteIndex DatastoreAdmin.ExportEntities
 		DatastoreAdmin.ImportEntities DeclareIndexes DropIndex ChangeSettings Check Profile Leave
-		BeginRestore FinishRestore SnapshotCluster HoldCluster ScanCluster
+		BeginRestore RestoreLoad RestoreReserve FinishRestore AbandonRestore SnapshotCluster HoldCluster ScanCluster
 		RefuseControl Emulator/reset Emulator/shutdown Emulator/_ah/admin/quit Emulator/persist
 		Test.reset Test.hold Test.release Test.catch-up Test.hold-indexes Test.release-indexes Test.fail-commits
 		Test.lose-replies Test.apply-in-part Test.ceiling Test.stop Test.restart Test.partition Test.heal Test.delay Test.query`,

@@ -26,6 +26,9 @@ func (s *Server) bulkRoutes() []transport.HTTPRoute {
 		{Route: admin("Load"), Pattern: "POST " + opsapi.Base + "/projects/{project}" + opsapi.LoadPath, Handle: s.load},
 		transport.JSONRoute(admin("BeginRestore"), "POST "+opsapi.Base+opsapi.BeginRestorePath, acts(data.BeginRestore)),
 		transport.JSONRoute(admin("FinishRestore"), "POST "+opsapi.Base+opsapi.FinishRestorePath, acts(data.FinishRestore)),
+		answer("AbandonRestore", transport.Admin, "POST "+opsapi.Base+opsapi.AbandonRestorePath, func(ctx context.Context) (struct{}, error) { return struct{}{}, data.AbandonRestore(ctx) }),
+		{Route: admin("RestoreLoad"), Pattern: "POST " + opsapi.Base + opsapi.RestoreLoadPath, Handle: s.withinRestore(s.load)},
+		{Route: admin("RestoreReserve"), Pattern: "POST " + opsapi.Base + opsapi.RestoreReservePath, Handle: s.withinRestore(s.reserve)},
 	}
 	for _, scope := range []struct{ name, base string }{{"Cluster", opsapi.Base}, {"Project", opsapi.Base + "/projects/{project}"}} {
 		base := "POST " + scope.base
@@ -57,17 +60,45 @@ func withinCallTime(route transport.HTTPRoute) transport.HTTPRoute {
 	return route
 }
 
-func (s *Server) load(w http.ResponseWriter, r *http.Request) error {
-	batch := new(pb.CommitRequest)
+func readProto(w http.ResponseWriter, r *http.Request, into proto.Message) error {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, transport.MaxRequest))
 	if err == nil {
-		err = proto.Unmarshal(body, batch)
+		err = proto.Unmarshal(body, into)
 	}
 	if err != nil {
-		return dberr.Invalidf("the batch of entities: %v", err)
+		return dberr.Invalidf("the batch: %v", err)
 	}
-	batch.ProjectId = r.PathValue("project")
+	return nil
+}
+
+func (s *Server) load(w http.ResponseWriter, r *http.Request) error {
+	batch := new(pb.CommitRequest)
+	if err := readProto(w, r, batch); err != nil {
+		return err
+	}
+	batch.ProjectId = cmp.Or(r.PathValue("project"), batch.GetProjectId())
 	return s.Node.Service.Load(r.Context(), batch)
+}
+
+func (s *Server) reserve(w http.ResponseWriter, r *http.Request) error {
+	batch := new(pb.ReserveIdsRequest)
+	if err := readProto(w, r, batch); err != nil {
+		return err
+	}
+	_, err := s.Node.Service.ReserveIds(r.Context(), batch)
+	return err
+}
+
+type handler = func(http.ResponseWriter, *http.Request) error
+
+func (s *Server) withinRestore(handle handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		ctx, err := s.Node.Service.WithinRestore(r.Context(), r.URL.Query().Get("backup"))
+		if err != nil {
+			return err
+		}
+		return handle(w, r.WithContext(ctx))
+	}
 }
 
 func (s *Server) snapshot(r *http.Request, sel opsapi.Selection) (opsapi.Snapshot, error) {

@@ -74,7 +74,7 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 		}
 	}
 	var space spaceWatch
-	c.Node.Room = space.room
+	c.Node.Room, c.Node.ShortOfSpace = space.room, space.shortOfSpace
 	var err error
 	if s.Node, err = node.Start(c.Node); err != nil {
 		return nil, errors.Join(err, listener.Close())

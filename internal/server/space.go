@@ -10,6 +10,7 @@ import (
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/placement"
 )
 
 const (
@@ -35,7 +36,7 @@ type spaceWatch struct{ worst atomic.Pointer[shortage] }
 
 type shortage struct {
 	space peer.Space
-	node  string
+	node  placement.Node
 }
 
 // room is node.Config.Room.
@@ -44,7 +45,15 @@ func (w *spaceWatch) room(adds bool) error {
 	if worst == nil || (worst.space == peer.SpaceLow && !adds) {
 		return nil
 	}
-	return dberr.New(dberr.Exhausted, "the node at %s is short of disk space, so nothing was written; commits resume when it has more, or is stopped", worst.node)
+	return dberr.New(dberr.Exhausted, "the node at %s is short of disk space, so nothing was written; commits resume when it has more, or is stopped", worst.node.PeerAddr)
+}
+
+// shortOfSpace is node.Config.ShortOfSpace.
+func (w *spaceWatch) shortOfSpace() peer.NodeID {
+	if worst := w.worst.Load(); worst != nil {
+		return worst.node.ID
+	}
+	return 0
 }
 
 func (w *spaceWatch) run(ctx context.Context, n *node.Node, disk *kv.Pebble, log *slog.Logger) {
@@ -71,7 +80,7 @@ func worstShortage(n *node.Node) (worst *shortage) {
 	for _, member := range catalog.Nodes {
 		space := n.Endpoint.Vitals(member.ID).Space
 		if space != peer.SpaceAmple && n.Endpoint.Up(member.ID) && (worst == nil || space > worst.space) {
-			worst = &shortage{space, member.PeerAddr}
+			worst = &shortage{space, member}
 		}
 	}
 	return worst

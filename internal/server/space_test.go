@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -81,12 +82,22 @@ func TestCommitsStopWhileAnyLiveNodeIsShortOfSpace(t *testing.T) {
 	must(0, refused(failure(client.RunInTransaction(ctx, func(tx *datastore.Transaction) error { return failure(tx.Put(unwritten, &note{})) }))))
 	must(0, errors.Join(client.Get(ctx, kept, &note{}), client.Delete(ctx, spare)))
 
+	if s := must(cluster.Node(1).Monitor.Status(ctx)); s.Healthy || !slices.Contains(s.Problems, "node "+cluster.Addr(2)+" is short of disk space, so commits are refused") {
+		t.Errorf("while commits are refused, the problems are %q", s.Problems)
+	}
+
 	disk.freeMiB.Store(100)
 	eventually(t, "deletes are refused", func() error { return refused(client.Delete(ctx, spare)) })
 	must(client.RunInTransaction(ctx, func(tx *datastore.Transaction) error { return tx.Get(kept, &note{}) }))
 
 	disk.freeMiB.Store(900)
-	eventually(t, "puts resume", put)
+	eventually(t, "the cluster is healthy", func() error {
+		if s := must(cluster.Node(1).Monitor.Status(ctx)); !s.Healthy {
+			return fmt.Errorf("%q", s.Problems)
+		}
+		return nil
+	})
+	must(0, put())
 	if err := client.Get(ctx, unwritten, &note{}); !errors.Is(err, datastore.ErrNoSuchEntity) {
 		t.Errorf("reading a refused write gave %v", err)
 	}

@@ -38,7 +38,7 @@ func (s *script) expectAllowance(via int, g group, least, most int) {
 func TestEightWritersMeetTheCeiling(t *testing.T) {
 	play(t, capped, func(s *script) {
 		hot, end := s.newGroup(), s.World.Now()+10*time.Second
-		detail := map[string]string{"group": entity.Key(hot.id).String(), "commits_per_second": "1", "burst": "10"}
+		detail := map[string]string{"group": entity.Key(hot.id).String(), "commits_per_second": "1", "burst": "10", "hint": placement.ClassicHint}
 		var inTime, committed, refused int64
 		s.together(9, func(writer int) {
 			for s.World.Now() < end {

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -171,14 +172,21 @@ func TestTransactionLimits(t *testing.T) {
 			writes = append(writes, set(keys[i], 1))
 		}
 		const tooMany = "operating on too many entity groups in a single transaction."
+		namesTheOtherMode := func(err error) {
+			if details := dberr.From(err).Details; !strings.Contains(details["hint"], "--mode firestore") {
+				s.failf("%v has the details %v", err, details)
+			}
+		}
 		h := s.begin(0)
 		s.read(1, h.reading(), keys[:25]...)
 		_, err := s.tryRead(2, h.reading(), keys[25])
 		s.refused(err, dberr.Invalid, tooMany)
+		namesTheOtherMode(err)
 		_, err = s.trySum(2, h.reading(), keys[25])
 		s.refused(err, dberr.Invalid, tooMany)
 		_, err = s.trySum(2, h.reading(), nil)
 		s.refused(err, dberr.Invalid, "Only ancestor queries are allowed inside transactions.")
+		namesTheOtherMode(err)
 		s.refused(s.commit(1, h, writes[25]), dberr.Invalid, tooMany)
 		s.must(s.rollback(2, h))
 		s.refused(s.commit(0, s.begin(0), writes...), dberr.Invalid, tooMany)

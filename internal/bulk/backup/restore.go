@@ -13,13 +13,14 @@ import (
 
 // Restore loads a backup into a cluster that holds no data, or finishes an earlier
 // restore of it. Damage is found only when it is reached, so Verify should come first.
-func Restore(ctx context.Context, to *bulk.Remote, name string, in io.Reader, progress *Progress) (Summary, error) {
+func Restore(ctx context.Context, cluster *bulk.Remote, name string, in io.Reader, progress *Progress) (Summary, error) {
 	r, err := newReader(name, in)
 	if err != nil {
 		return Summary{}, err
 	}
 	progress.Expected.Store(r.header.Entities)
-	if err := to.BeginRestore(ctx, r.header); err != nil {
+	to, err := cluster.BeginRestore(ctx, r.header)
+	if err != nil {
 		return Summary{}, err
 	}
 	loader := bulk.StartLoader(ctx, to, &progress.Done)
@@ -37,15 +38,15 @@ func Restore(ctx context.Context, to *bulk.Remote, name string, in io.Reader, pr
 		return nil
 	}))
 	if err == nil {
-		err = to.FinishRestore(ctx, r.header)
+		err = to.Finish(ctx)
 	}
 	if err != nil {
-		return Summary{}, fmt.Errorf("%w\nThe restore is incomplete. Run it again with the same backup, before anything uses the cluster", err)
+		return Summary{}, fmt.Errorf("%w\nThe restore is incomplete, and the cluster refuses data calls. Run it again with the same backup, or with --abandon", err)
 	}
 	return r.summary, nil
 }
 
-func reserve(ctx context.Context, to *bulk.Remote, rows []opsapi.Row) error {
+func reserve(ctx context.Context, to *bulk.Restore, rows []opsapi.Row) error {
 	const atOnce = 500
 	for len(rows) > 0 {
 		first := rows[0].Key.Partition()

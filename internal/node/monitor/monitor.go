@@ -26,6 +26,8 @@ const askTime = 3 * time.Second
 type Monitor struct {
 	// Traffic is for whoever serves the node's clients to fill in.
 	Traffic Traffic
+	// ShortOfSpace, if set before Open, returns the node for whose lack of disk this one refuses commits, or zero.
+	ShortOfSpace func() peer.NodeID
 
 	cluster *placement.Cluster
 	replica *replica.Replica

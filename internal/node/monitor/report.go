@@ -17,6 +17,10 @@ type Report struct {
 	Backlogs map[peer.NodeID]raftgroup.Backlog `json:"Backlogs"`
 	// Catalog is the version in force.
 	Catalog uint64 `json:"Catalog"`
+	// ShortOfSpace is the node for whose lack of disk this one refuses commits.
+	ShortOfSpace peer.NodeID `json:"ShortOfSpace,omitempty"`
+	// CutOff says that some slot has no majority within this node's reach.
+	CutOff bool `json:"CutOff,omitempty"`
 }
 
 var (
@@ -47,6 +51,10 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 		CommitsDelayed: trouble[hotspot.Delayed], CommitsRefused: trouble[hotspot.Refused], Conflicts: trouble[hotspot.Conflicted],
 		Requests: m.Traffic.read(),
 	}}
+	r.CutOff = !catalog.Slots.HasMajorities(m.host.Endpoint.Up)
+	if m.ShortOfSpace != nil {
+		r.ShortOfSpace = m.ShortOfSpace()
+	}
 	if store, onDisk := m.host.Engine.(interface {
 		Usage() (used, free uint64, err error)
 	}); onDisk {

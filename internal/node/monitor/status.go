@@ -9,6 +9,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/plural"
+	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
@@ -42,6 +43,7 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) opsapi.Status {
 		}
 		s.Nodes = append(s.Nodes, n.NodeStatus)
 	}
+	s.Problems = append(s.Problems, refusals(c, reports)...)
 	if moving := c.Moving(); moving > 0 {
 		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots %s a seat on the move", moving, s.Slots, plural.Of(moving, "has", "have")))
 	} else if c.WantsMoves(live) {
@@ -50,6 +52,25 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) opsapi.Status {
 	slices.SortStableFunc(s.Nodes, func(a, b opsapi.NodeStatus) int { return cmp.Compare(a.Addr, b.Addr) })
 	s.Healthy = len(s.Problems) == 0
 	return s
+}
+
+// refusals says why commits or strong reads would fail, at some node that answers. It goes by
+// what each node says that it does, so that a call made just after a healthy status is not refused.
+func refusals(c *placement.Catalog, reports map[peer.NodeID]Report) (problems []string) {
+	if c.Restoring != "" {
+		problems = append(problems, service.ErrRestoring.Error())
+	}
+	for _, id := range c.NodeIDs() {
+		if short := reports[id].ShortOfSpace; short != 0 {
+			if problem := fmt.Sprintf("node %s is short of disk space, so commits are refused", nameOf(c, short)); !slices.Contains(problems, problem) {
+				problems = append(problems, problem)
+			}
+		}
+		if reports[id].CutOff {
+			problems = append(problems, fmt.Sprintf("node %s does not reach a majority of every slot", nameOf(c, id)))
+		}
+	}
+	return problems
 }
 
 type judgedNode struct {

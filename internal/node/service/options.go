@@ -69,7 +69,7 @@ func (s *Service) reach(ctx context.Context, r *reading, groups []entity.Key) (e
 func (s *Service) reachAll(ctx context.Context, r *reading) (err error) {
 	switch {
 	case r.in != nil && !r.rules.PerEntity:
-		err = dberr.Invalidf("Only ancestor queries are allowed inside transactions.")
+		err = placement.ClassicRefusal("Only ancestor queries are allowed inside transactions.")
 	case r.in != nil:
 		r.how, err = s.txn.ReadIn(ctx, r.in, nil)
 	case r.latest() && r.rules.Snapshots:

@@ -70,8 +70,16 @@ func (s *Service) accept(ctx context.Context, project, database string, id *pb.P
 	return partition, s.opened(ctx)
 }
 
-// opened gives a node that has only just started a moment to find its cluster.
+// opened returns nil if the cluster takes data calls.
 func (s *Service) opened(ctx context.Context) error {
+	if err := s.awaitCluster(ctx); err != nil {
+		return err
+	}
+	return s.checkRestore(ctx)
+}
+
+// awaitCluster gives a node that has only just started a moment to find its cluster.
+func (s *Service) awaitCluster(ctx context.Context) error {
 	if s.Cluster.Catalog() != nil {
 		return nil
 	}

@@ -1,0 +1,27 @@
+package node
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kindred-db/kindred/internal/base/plural"
+	"github.com/kindred-db/kindred/placement"
+)
+
+// announce logs what sort of cluster the node is in, and which of its flags did not count.
+func (c Config) announce(catalog *placement.Catalog) {
+	c.Log.Info(fmt.Sprintf("this cluster keeps %s of everything, and can lose %s", plural.Count(catalog.Factor, "copy", "copies"), plural.Count(catalog.Tolerance(), "node", "nodes")),
+		"cluster", catalog.Cluster, "node", c.Self.ID, "nodes", len(catalog.Nodes))
+	c.Log.Info(catalog.Settings.Mode.Explain())
+
+	warn := func(given placement.Flag, inForce, remedy string) {
+		if given.Value != inForce && slices.Contains(c.GivenFlags, given.Name) {
+			c.Log.Warn("a flag differs from the cluster's setting, which stands; to change that, "+remedy, "flag", given.Name, "given", given.Value, "cluster", inForce)
+		}
+	}
+	inForce := catalog.Settings.Flags()
+	for i, given := range c.Settings.Flags() {
+		warn(given, inForce[i].Value, fmt.Sprintf("run `kindred config %s=%s`", given.Name, given.Value))
+	}
+	warn(placement.Flag{Name: "--replication-factor", Value: fmt.Sprint(c.Self.Factor)}, fmt.Sprint(catalog.Factor), "restore a `kindred backup` into a new cluster")
+}
