@@ -52,6 +52,10 @@ func (fs *carefulFS) ReuseForWrite(oldName, newName string, category vfs.DiskWri
 	return &carefulFile{File: file, fs: fs}, nil
 }
 
+func (fs *carefulFS) makeDir(dir string) error {
+	return (&carefulFile{fs: fs}).persist(func() error { return fs.MkdirAll(dir, 0o700) })
+}
+
 func (fs *carefulFS) Unwrap() vfs.FS { return fs.FS }
 
 type carefulFile struct {

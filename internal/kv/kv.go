@@ -6,6 +6,11 @@ package kv
 type Reader interface {
 	// Get returns a row's value, which the caller may keep but not change.
 	Get(key []byte) (value []byte, found bool, err error)
+	Walker
+}
+
+// Walker reads rows in order.
+type Walker interface {
 	// Iter returns an unpositioned iterator over [lower, upper). The caller
 	// must not change the bounds until it closes the iterator.
 	Iter(lower, upper []byte) Iterator
@@ -41,6 +46,7 @@ type Writer interface {
 }
 
 // Batch is a set of changes that take effect together. No Reader sees them before Commit.
+// A batch of a store on disk may be larger than memory.
 type Batch interface {
 	Writer
 	// Size is roughly the bytes staged, and zero only for an empty batch.
@@ -75,7 +81,7 @@ func PrefixEnd(prefix []byte) []byte {
 
 // Scan visits the rows that start with prefix, in order, until visit fails.
 // The slices are valid only during the call.
-func Scan(r Reader, prefix []byte, visit func(key, value []byte) error) error {
+func Scan(r Walker, prefix []byte, visit func(key, value []byte) error) error {
 	it := r.Iter(prefix, PrefixEnd(prefix))
 	for ok := it.First(); ok; ok = it.Next() {
 		if err := visit(it.Key(), it.Value()); err != nil {

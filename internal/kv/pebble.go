@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -33,6 +34,8 @@ type PebbleOptions struct {
 	FS        vfs.FS
 	CacheSize int64
 	Logger    *slog.Logger
+	// BatchMemory is the size past which a batch moves to disk. Tests shrink it.
+	BatchMemory int
 }
 
 // Pebble is an Engine on disk.
@@ -43,6 +46,10 @@ type Pebble struct {
 	lock *pebble.Lock
 	fs   *carefulFS
 	dir  string
+
+	options     *pebble.Options
+	batchMemory int
+	spills      spills
 
 	records recordFilter
 	latest  latestSnapshot
@@ -98,6 +105,10 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 	options.EventListener = &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
 		options.Logger.Fatalf("%v", errDamaged(dir, info.Details))
 	}}
+	options.EnsureDefaults()
+	if err := fs.RemoveAll(fs.PathJoin(dir, spillDir)); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
 	db, err := pebble.Open(dir, options)
 	if pebble.IsCorruptionError(err) {
 		err = errDamaged(dir, err)
@@ -107,6 +118,7 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 	}
 	return &Pebble{
 		pebbleReader: pebbleReader{db}, rows: newRowCache(rowCacheSize), db: db, lock: lock, fs: fs, dir: dir,
+		options: options, batchMemory: cmp.Or(o.BatchMemory, defaultBatchMemory),
 		records: recordFilter{seed: maphash.MakeSeed()},
 	}, nil
 }
@@ -169,7 +181,7 @@ func (p *Pebble) Close() error {
 	p.records.closing.Store(true)
 	p.records.building.Wait()
 	p.latest.drop()
-	return errors.Join(p.db.Close(), p.lock.Close())
+	return errors.Join(p.spills.close(), p.db.Close(), p.lock.Close())
 }
 
 type pebbleReader struct{ from pebble.Reader }

@@ -3,6 +3,9 @@ package kv
 import (
 	"bytes"
 	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -16,6 +19,9 @@ type pebbleBatch struct {
 	// staged are the changes since the last range deletion, which nothing may be sorted past. data holds their bytes.
 	staged []stagedRow
 	data   []byte
+	// spill, if set, holds the changes that came before all those above. failure is why it could not.
+	spill   *spill
+	failure error
 }
 
 type stagedRow struct {
@@ -27,6 +33,21 @@ func (b *pebbleBatch) stage(key, value []byte, deletes bool) {
 	start := len(b.data)
 	b.data = append(append(b.data, key...), value...)
 	b.staged = append(b.staged, stagedRow{uint32(start), uint32(start + len(key)), uint32(len(b.data)), deletes})
+	if b.inMemory() > b.store.batchMemory {
+		b.spillOver()
+	}
+}
+
+// spillOver moves what is in memory to disk.
+func (b *pebbleBatch) spillOver() {
+	b.handOver()
+	defer b.batch.Reset()
+	if b.spill == nil && b.failure == nil {
+		b.spill, b.failure = b.store.newSpill()
+	}
+	if b.failure == nil {
+		b.failure = b.spill.add(b.batch)
+	}
 }
 
 func (b *pebbleBatch) Set(key, value []byte) { b.stage(key, value, false) }
@@ -62,6 +83,16 @@ func (b *pebbleBatch) handOver() {
 }
 
 func (b *pebbleBatch) Size() int {
+	switch {
+	case b.failure != nil:
+		return b.store.batchMemory // It must not pass for empty, or the failure would go unreported.
+	case b.spill != nil:
+		return b.spill.size + b.inMemory()
+	}
+	return b.inMemory()
+}
+
+func (b *pebbleBatch) inMemory() int {
 	if b.batch.Empty() {
 		return len(b.data)
 	}
@@ -69,6 +100,9 @@ func (b *pebbleBatch) Size() int {
 }
 
 func (b *pebbleBatch) Commit() error {
+	if b.spill != nil || b.failure != nil {
+		return b.commitSpilled()
+	}
 	b.handOver()
 	defer b.batch.Reset()
 	rows := b.store.rows
@@ -94,5 +128,48 @@ func (b *pebbleBatch) Commit() error {
 	}
 	rows.committed.Store(commit)
 	b.store.latest.drop()
+	return nil
+}
+
+func (b *pebbleBatch) commitSpilled() error {
+	b.spillOver()
+	s, err := b.spill, b.failure
+	b.spill, b.failure = nil, nil
+	if err == nil {
+		err = b.store.ingest(s)
+	}
+	if s != nil {
+		err = errors.Join(err, s.close())
+	}
+	if err != nil {
+		return fmt.Errorf("commit a batch that is larger than memory: %w", err)
+	}
+	return nil
+}
+
+func (p *Pebble) ingest(s *spill) error {
+	tables, err := s.writeTables()
+	if err != nil {
+		return err
+	}
+	p.rows.commitMu.Lock()
+	defer p.rows.commitMu.Unlock()
+	// Tables are durable as they go in, and a crash must keep every batch before them.
+	if err := p.Sync(); err != nil {
+		return err
+	}
+	if err := Scan(pebbleReader{s.scratch}, Records.Key(""), func(key, _ []byte) error {
+		p.records.add(key)
+		return nil
+	}); err != nil {
+		return err
+	}
+	commit := p.rows.committed.Load() + 1
+	p.rows.clear(commit)
+	if err := p.db.Ingest(context.Background(), tables); err != nil {
+		return err
+	}
+	p.rows.committed.Store(commit)
+	p.latest.drop()
 	return nil
 }
