@@ -140,10 +140,8 @@ func (a *application) resolve(lock *Lock) ([]byte, error) {
 }
 
 func (a *application) commit(c *Command, res *Result, writes []write, at, resolved hlc.Timestamp) ([]byte, error) {
-	for i := range writes {
-		if err := a.write(&writes[i], at); err != nil {
-			return nil, err
-		}
+	if err := a.eachWrite(c, writes, func(w *write) error { return a.write(w, at) }); err != nil {
+		return nil, err
 	}
 	if a.charged = len(c.Mutations) > 0; a.charged {
 		a.state.charge(c.Rate, at)

@@ -213,8 +213,11 @@ func (r *Replica) walkKind(w kv.Writer, b *Build, budget int) (left int, err err
 				return 0, err
 			}
 			r.noteExplosions(w, key)
-			r.usage.add(key, b.ID, tallyOf(r.indexer.Growth()[0]))
-			b.Walked, budget, more = b.Walked+1, budget-rows-sizeOf(stored)/bytesPerRow, it.Next()
+			growth := r.indexer.Growth()[0]
+			r.usage.add(key, b.ID, tallyOf(growth))
+			b.Walked++
+			budget -= rows + (sizeOf(stored)+int(growth.Bytes))/bytesPerRow
+			more = it.Next()
 		case bytes.Compare(row, wanted) < 0:
 			more = it.SeekGE(wanted)
 		default:

@@ -9,12 +9,40 @@ import (
 	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
+// maxRetained bounds the bytes of entities that a command holds between judging its
+// mutations and writing them. A short command can name gigabytes of stored entities.
+const maxRetained = 16 << 20
+
 // write is the net change that a commit makes to one entity. Either version
 // may be nil. In after, a zero time stands for the commit's.
 type write struct {
-	key               entity.Key
+	key entity.Key
+	// first and repeats are the positions of the entity's mutations in the command.
+	first   int
+	repeats []int
+
 	before, after     *entity.Stored
 	changed, conflict bool
+	// evicted says that the versions were let go, and must be worked out again.
+	evicted bool
+}
+
+// writesOf returns one write, not yet evaluated, for each entity, in order of first mention.
+func writesOf(mutations []entity.Mutation) []write {
+	if len(mutations) == 1 {
+		return []write{{key: mutations[0].Key}}
+	}
+	writes, byKey := make([]write, 0, len(mutations)), make(map[entity.Key]int, len(mutations))
+	for i := range mutations {
+		key := mutations[i].Key
+		if at, seen := byKey[key]; seen {
+			writes[at].repeats = append(writes[at].repeats, i)
+		} else {
+			byKey[key] = len(writes)
+			writes = append(writes, write{key: key, first: i})
+		}
+	}
+	return writes
 }
 
 func versionOf(stored *entity.Stored) int64 {
@@ -31,37 +59,89 @@ func (a *application) current(key entity.Key) (*entity.Stored, error) {
 	return readEntity(a.engine, key)
 }
 
+// refusal is why a command cannot commit, and the position of the mutation that says so.
+type refusal struct {
+	Result
+	position int
+}
+
 // evaluate works out what a command's mutations do, and stages nothing.
-// A refusal comes back as the result's status.
+// The earliest refusal comes back as the result's status.
 func (a *application) evaluate(c *Command, checkIDs bool) (res Result, writes []write, err error) {
 	res = Result{Mutations: make([]MutationResult, len(c.Mutations)), Note: c.Note}
-	writes = make([]write, 0, len(c.Mutations))
-	var byKey map[entity.Key]*write
-	if len(c.Mutations) > 1 {
-		byKey = make(map[entity.Key]*write, len(c.Mutations))
+	writes = writesOf(c.Mutations)
+	var earliest *refusal
+	retained := 0
+	for i := range writes {
+		w := &writes[i]
+		if earliest != nil && earliest.position < w.first {
+			break
+		}
+		refused, err := a.evaluateEntity(c, w, res.Mutations, checkIDs)
+		if err != nil {
+			return res, nil, err
+		}
+		if refused != nil && (earliest == nil || refused.position < earliest.position) {
+			earliest = refused
+		}
+		retained += sizeOf(w.before) + sizeOf(w.after)
+		if retained > maxRetained {
+			w.before, w.after, w.evicted = nil, nil, true
+		}
 	}
-	for i, m := range c.Mutations {
-		w := byKey[m.Key]
-		if w == nil {
-			before, err := a.current(m.Key)
-			if err != nil {
-				return res, nil, err
-			}
-			writes = append(writes, write{key: m.Key, before: before, after: before})
-			if w = &writes[len(writes)-1]; byKey != nil {
-				byKey[m.Key] = w
-			}
-		}
-		if checkIDs && m.Allocated() {
-			if taken, err := idTaken(a.engine, &a.state, m.Key, w.after); taken || err != nil {
-				return Result{Status: Collided}, nil, err
-			}
-		}
-		if res.Mutations[i], err = w.apply(m, c.RequestTime); err != nil {
-			return Result{Status: Failed, Failure: dberr.From(err)}, nil, nil
-		}
+	if earliest != nil {
+		return earliest.Result, nil, nil
 	}
 	return res, writes, nil
+}
+
+// evaluateEntity runs one entity's mutations over its stored version, and fills in their results.
+func (a *application) evaluateEntity(c *Command, w *write, results []MutationResult, checkIDs bool) (*refusal, error) {
+	stored, err := a.current(w.key)
+	if err != nil {
+		return nil, err
+	}
+	w.before, w.after = stored, stored
+	for position, later := w.first, w.repeats; ; position, later = later[0], later[1:] {
+		m := c.Mutations[position]
+		if checkIDs && m.Allocated() {
+			if taken, err := idTaken(a.engine, &a.state, m.Key, w.after); taken || err != nil {
+				return &refusal{Result{Status: Collided}, position}, err
+			}
+		}
+		results[position], err = w.apply(m, c.RequestTime)
+		switch {
+		case dberr.Is(err, dberr.Internal):
+			// The fault is this replica's. To record a refusal would be to differ from the others.
+			return nil, fmt.Errorf("entity %s: %w", w.key, err)
+		case err != nil:
+			return &refusal{Result{Status: Failed, Failure: dberr.From(err)}, position}, nil
+		case len(later) == 0:
+			return nil, nil
+		}
+	}
+}
+
+// eachWrite visits the writes that evaluate returned. The store does not show
+// what a command has staged, so an evicted one comes out as it did the first time.
+func (a *application) eachWrite(c *Command, writes []write, visit func(*write) error) error {
+	var results []MutationResult
+	for i := range writes {
+		w := &writes[i]
+		if w.evicted {
+			if results == nil {
+				results = make([]MutationResult, len(c.Mutations))
+			}
+			w = &write{key: w.key, first: w.first, repeats: w.repeats}
+			if _, err := a.evaluateEntity(c, w, results, false); err != nil {
+				return err
+			}
+		}
+		if err := visit(w); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func idTaken(from kv.Reader, state *State, key entity.Key, stored *entity.Stored) (bool, error) {
@@ -121,14 +201,11 @@ func (a *application) write(w *write, at hlc.Timestamp) error {
 
 // countIndexUpdates lets a prepare report what its resolve will do.
 func (a *application) countIndexUpdates(writes []write) error {
-	for _, w := range writes {
+	return a.eachWrite(&a.Command, writes, func(w *write) error {
 		rows, err := a.indexer.Update(discard{}, w.key, w.before, w.after, a.composites)
-		if err != nil {
-			return err
-		}
 		a.indexUpdates += rows
-	}
-	return nil
+		return err
+	})
 }
 
 type discard struct{}

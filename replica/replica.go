@@ -87,6 +87,9 @@ func (r *Replica) putEntity(w kv.Writer, key entity.Key, before, after *entity.S
 		r.noteExplosions(w, key)
 		r.count(key, before, after)
 	}
+	if len(r.usage.staged) > maxUsageRow {
+		r.Flushing(w)
+	}
 	return indexRows, err
 }
 

@@ -54,6 +54,9 @@ func appendCounterPrefix(b []byte, indexID uint64, prefix string) []byte {
 	return append(entity.AppendInt(append(b, byte(kv.Usage)), int64(indexID)), prefix...)
 }
 
+// maxUsageRow is the size past which a batch starts another row of the log.
+const maxUsageRow = 1 << 20
+
 func usageLogKey(n uint64) []byte { return binary.BigEndian.AppendUint64(kv.UsageLog.Key(""), n) }
 
 type usageLog struct {

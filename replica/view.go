@@ -126,8 +126,32 @@ func (g *Group) Rows(scope Scope) (Rows, error) {
 
 func (v *View) latestRows() Rows { return Rows{Reader: v.rows, Composites: v.composites} }
 
-// maxUndone bounds the bytes of entities whose index rows a query undoes in memory.
-const maxUndone = 4 << 20
+// A query undoes changes in memory up to so many bytes of entities, and so many of their rows.
+const maxUndone, maxUndoneRows = 4 << 20, 32 << 20
+
+// boundedWriter passes rows on until they have used up its room, and then drops them.
+type boundedWriter struct {
+	kv.Writer
+	room int
+}
+
+func (w *boundedWriter) fits(size int) bool {
+	const overhead = 48
+	w.room -= size + overhead
+	return w.room >= 0
+}
+
+func (w *boundedWriter) Set(key, value []byte) {
+	if w.fits(len(key) + len(value)) {
+		w.Writer.Set(key, value)
+	}
+}
+
+func (w *boundedWriter) Delete(key []byte) {
+	if w.fits(len(key)) {
+		w.Writer.Delete(key)
+	}
+}
 
 // Rows returns the rows for a query across groups. Outside the scope they may be of another time.
 func (v *View) Rows(scope Scope) (Rows, error) {
@@ -157,6 +181,7 @@ func (v *View) pastRows(scope Scope) (Rows, error) {
 		return rows, nil
 	}
 	overlay, size := kv.NewOverlay(v.rows), 0
+	undone := &boundedWriter{overlay, maxUndoneRows}
 	undoer := Replica{composites: rows.Composites}
 	for _, c := range changed {
 		var before *entity.Stored
@@ -170,8 +195,11 @@ func (v *View) pastRows(scope Scope) (Rows, error) {
 		if size += sizeOf(now) + sizeOf(before); size > maxUndone {
 			return Rows{Reader: then, EntitiesOnly: true}, nil
 		}
-		if _, err := undoer.stageRows(overlay, c.key, now, before); err != nil {
+		if _, err := undoer.stageRows(undone, c.key, now, before); err != nil {
 			return rows, err
+		}
+		if undone.room < 0 {
+			return Rows{Reader: then, EntitiesOnly: true}, nil
 		}
 		if len(undoer.indexer.Exploded()) > 0 {
 			rows.Composites = nil // A version from before an index was declared need not fit it.
