@@ -46,6 +46,8 @@ type Mutation struct {
 	properties []byte
 	// edits is the wire form of a pb.Mutation with only a mask and transforms. It is empty for a plain write.
 	edits []byte
+	// indexed comes from validation, and is not in the log.
+	indexed indexedValues
 }
 
 // NewUpsert returns a write that is not validated. With a base version, zero
@@ -87,6 +89,11 @@ func (m Mutation) Deletes() bool { return m.op == opDelete }
 
 // Properties returns the properties that were sent, before any mask or transform.
 func (m Mutation) Properties() []byte { return m.properties }
+
+// IndexBytes is the size of the built-in index entries of the properties that were sent. Each repeats the key.
+func (m Mutation) IndexBytes() int {
+	return (1+m.indexed.count)*(len(m.Key)+IndexEntryOverhead) + m.indexed.bytes
+}
 
 // Append appends m to a log entry.
 func (m Mutation) Append(b []byte) []byte {
@@ -181,6 +188,6 @@ func (m Mutation) edit(old []byte, requestTime int64) (properties []byte, result
 	if results, err = applyTransforms(e, edits.PropertyTransforms, requestTime); err != nil {
 		return nil, nil, err
 	}
-	properties, err = m.Key.Partition().encodeEntity(keySize(m.Key.Proto()), e.Properties)
+	properties, _, err = m.Key.Partition().encodeEntity(keySize(m.Key.Proto()), e.Properties)
 	return properties, results, err
 }

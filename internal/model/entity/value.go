@@ -46,8 +46,14 @@ const (
 type checker struct {
 	partition Partition
 	size      int // as Google counts it
-	indexed   int
+	indexed   indexedValues
 }
+
+// indexedValues counts an entity's indexed values, and their bytes with those of their names.
+type indexedValues struct{ count, bytes int }
+
+// IndexEntryOverhead is what each index entry counts for beside its key, name and value.
+const IndexEntryOverhead = 32
 
 // place says where in an entity a value stands.
 type place struct {
@@ -59,25 +65,25 @@ type place struct {
 }
 
 // encodeEntity validates the properties of an entity whose key has the given size, and encodes them.
-func (p Partition) encodeEntity(keyBytes int, properties map[string]*pb.Value) ([]byte, error) {
+func (p Partition) encodeEntity(keyBytes int, properties map[string]*pb.Value) ([]byte, indexedValues, error) {
 	c := checker{partition: p, size: keyBytes + 32}
 	if err := c.properties(properties, place{nameLen: -1}); err != nil {
-		return nil, err
+		return nil, c.indexed, err
 	}
 	if c.size > maxEntityBytes {
-		return nil, dberr.Invalidf("entity is too big: it has %d bytes, and the limit is %d", c.size, maxEntityBytes)
+		return nil, c.indexed, dberr.Invalidf("entity is too big: it has %d bytes, and the limit is %d", c.size, maxEntityBytes)
 	}
-	if c.indexed > MaxIndexEntries {
-		return nil, dberr.Invalidf("Too many indexed properties: the entity has %d values to index, and the limit is %d", c.indexed, MaxIndexEntries)
+	if c.indexed.count > MaxIndexEntries {
+		return nil, c.indexed, dberr.Invalidf("Too many indexed properties: the entity has %d values to index, and the limit is %d", c.indexed.count, MaxIndexEntries)
 	}
 	encoded, err := EncodeProperties(properties)
 	if err != nil {
-		return nil, dberr.Invalidf("The entity cannot be encoded: %v", err)
+		return nil, c.indexed, dberr.Invalidf("The entity cannot be encoded: %v", err)
 	}
 	if len(encoded) > maxWireBytes {
-		return nil, dberr.Invalidf("entity is too big: it takes %d bytes to send, and the limit is %d", len(encoded), maxWireBytes)
+		return nil, c.indexed, dberr.Invalidf("entity is too big: it takes %d bytes to send, and the limit is %d", len(encoded), maxWireBytes)
 	}
-	return encoded, nil
+	return encoded, c.indexed, nil
 }
 
 // CheckOperand validates a single value that a filter compares with a property,
@@ -158,13 +164,14 @@ func (c *checker) content(v *pb.Value, at place) (err error) {
 		}
 	}
 	c.size += size
-	c.countIndexed(at)
+	c.countIndexed(at, size)
 	return err
 }
 
-func (c *checker) countIndexed(at place) {
+func (c *checker) countIndexed(at place, size int) {
 	if !at.excluded {
-		c.indexed++
+		c.indexed.count++
+		c.indexed.bytes += at.nameLen + size
 	}
 }
 
@@ -191,7 +198,7 @@ func (c *checker) array(v *pb.Value, at place) error {
 	case v.Meaning != 0:
 		return dberr.Invalidf("A meaning cannot be set on a list value: property %q", at.name)
 	case len(elements) == 0:
-		c.countIndexed(at)
+		c.countIndexed(at, 1)
 	}
 	at.inArray = true
 	for _, element := range elements {
@@ -214,7 +221,7 @@ func (c *checker) embedded(v *pb.Value, at place) error {
 		c.size += keySize(e.Key)
 	}
 	if e.GetKey() != nil || v.Meaning == MeaningUser {
-		c.countIndexed(at)
+		c.countIndexed(at, keySize(e.GetKey()))
 	}
 	return c.properties(e.GetProperties(), at)
 }

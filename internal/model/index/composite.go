@@ -109,18 +109,19 @@ func nextAncestor(path string, end int) int {
 
 var scratch = sync.Pool{New: func() any { return new(version) }}
 
-// CheckLimits refuses an entity whose index rows would be too many or too large. It makes none of them.
-func CheckLimits(key entity.Key, properties []byte, composites []Definition) error {
+// CompositeBytes returns the size of an entity's composite index entries, without making
+// them. It refuses an entity that would have too many entries, or too large.
+func CompositeBytes(key entity.Key, properties []byte, composites []Definition) (int, error) {
 	kind := key.Kind()
 	if !slices.ContainsFunc(composites, func(d Definition) bool { return d.Kind == kind }) {
-		return nil // Validation has counted the indexed values.
+		return 0, nil // Validation has counted the indexed values.
 	}
 	v := scratch.Get().(*version)
 	defer scratch.Put(v)
 	if err := v.values.Load(properties); err != nil {
-		return fmt.Errorf("index %s: %w", key, err)
+		return 0, fmt.Errorf("index %s: %w", key, err)
 	}
-	_, path := key.Split()
+	partition, path := key.Split()
 	entries, bytes := float64(v.values.Len()), 0.0
 	for _, d := range composites {
 		if d.Kind != kind {
@@ -128,11 +129,11 @@ func CheckLimits(key entity.Key, properties []byte, composites []Definition) err
 		}
 		count, size := v.rows.measure(&v.values, path, d)
 		if entries += count; entries > entity.MaxIndexEntries {
-			return dberr.Invalidf("Too many indexed properties: %s passes the limit of %d index entries with this index:\n%s", key, entity.MaxIndexEntries, d.YAML())
+			return 0, dberr.Invalidf("Too many indexed properties: %s passes the limit of %d index entries with this index:\n%s", key, entity.MaxIndexEntries, d.YAML())
 		}
 		if bytes += size; bytes > maxCompositeBytes {
-			return dberr.Invalidf("Index entries are too large: %s passes the limit of %d bytes with this index:\n%s", key, maxCompositeBytes, d.YAML())
+			return 0, dberr.Invalidf("Index entries are too large: %s passes the limit of %d bytes with this index:\n%s", key, maxCompositeBytes, d.YAML())
 		}
 	}
-	return nil
+	return int(bytes) + (int(entries)-v.values.Len())*(len(partition)+entity.IndexEntryOverhead), nil
 }

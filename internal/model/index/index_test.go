@@ -108,11 +108,11 @@ func TestExplodingIndexes(t *testing.T) {
 		}
 		return storedProps(qt.Props{"a": values, "b": values, "e.x": 1})
 	}
-	if err := CheckLimits(child, square(140, 0).Properties, composites); err != nil {
+	if _, err := CompositeBytes(child, square(140, 0).Properties, composites); err != nil {
 		t.Errorf("19,883 entries give %v", err)
 	}
 	for want, s := range map[string]*entity.Stored{"Too many indexed properties": square(9000, 0), "too large": square(40, 1000)} {
-		if err := CheckLimits(child, s.Properties, composites); !dberr.Is(err, dberr.Invalid) || !strings.Contains(err.Error(), want) {
+		if _, err := CompositeBytes(child, s.Properties, composites); !dberr.Is(err, dberr.Invalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		var x Writer

@@ -8,7 +8,6 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/entity"
-	"github.com/kindred-db/kindred/internal/model/index"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/txn"
 )
@@ -72,13 +71,10 @@ func checkMode(req *pb.CommitRequest) error {
 
 func (s *Service) checkMutations(p entity.Partition, sent []*pb.Mutation, transactional bool) ([]entity.Mutation, error) {
 	mutations, err := p.Mutations(sent, transactional)
-	declared := s.Cluster.Catalog().Indexes.Declared
-	for i := 0; err == nil && i < len(mutations); i++ {
-		if m := &mutations[i]; !m.Deletes() {
-			err = index.CheckLimits(m.Key, m.Properties(), declared)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return mutations, err
+	return mutations, checkIndexBound(mutations, s.Cluster.Catalog().Indexes.Declared)
 }
 
 func commitResponse(mutations []entity.Mutation, out txn.Outcome) *pb.CommitResponse {

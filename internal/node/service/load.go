@@ -16,7 +16,11 @@ func (s *Service) Load(ctx context.Context, batch *pb.CommitRequest) error {
 	if err != nil {
 		return err
 	}
-	mutations, err := s.checkMutations(partition, batch.GetMutations(), true)
+	var commits [][]entity.Mutation
+	mutations, err := partition.Mutations(batch.GetMutations(), true)
+	if err == nil {
+		commits, err = splitAtIndexBound(mutations, s.Cluster.Catalog().Indexes.Declared)
+	}
 	if err != nil {
 		// Among millions, the reader needs to be told which.
 		for _, m := range batch.GetMutations() {
@@ -33,6 +37,10 @@ func (s *Service) Load(ctx context.Context, batch *pb.CommitRequest) error {
 	if err := s.txn.ReserveImported(ctx, keys); err != nil {
 		return err
 	}
-	_, err = s.txn.CommitFreely(ctx, mutations)
-	return err
+	for _, commit := range commits {
+		if _, err := s.txn.CommitFreely(ctx, commit); err != nil {
+			return err
+		}
+	}
+	return nil
 }
