@@ -19,13 +19,27 @@ var groupLimit = budget.Limit{Size: 2048, Queue: 256, Patience: 20 * time.Second
 // admit refuses a new commit for which there is no room on disk or in memory. What
 // it holds goes back to c.writing. A resent commit never comes here, so it gets its first outcome.
 func (c *Coordinator) admit(ctx context.Context, mutations []entity.Mutation) (held int, err error) {
-	if err := c.checkRoom(mutations); err != nil || len(mutations) <= fewGroups {
-		return 0, err
+	if len(mutations) == 0 {
+		return 0, nil
 	}
-	if groups := groupsAtMost(mutations); groups > fewGroups {
-		return c.writing.Take(ctx, groups)
+	groups := len(mutations)
+	if groups > fewGroups {
+		groups = groupsAtMost(mutations)
 	}
-	return 0, nil
+	return c.admitWrite(ctx, groups, slices.ContainsFunc(mutations, func(m entity.Mutation) bool { return !m.Deletes() }))
+}
+
+// admitWrite is the gate for whatever a client stores. adds is false for a write that only deletes.
+func (c *Coordinator) admitWrite(ctx context.Context, groups int, adds bool) (held int, err error) {
+	if c.Room != nil {
+		if err := c.Room(adds); err != nil {
+			return 0, err
+		}
+	}
+	if groups <= fewGroups {
+		return 0, nil
+	}
+	return c.writing.Take(ctx, groups)
 }
 
 // groupsAtMost counts a group again each time that the mutations return to it.
@@ -37,11 +51,4 @@ func groupsAtMost(mutations []entity.Mutation) (groups int) {
 		}
 	}
 	return groups
-}
-
-func (c *Coordinator) checkRoom(mutations []entity.Mutation) error {
-	if c.Room == nil || len(mutations) == 0 {
-		return nil
-	}
-	return c.Room(slices.ContainsFunc(mutations, func(m entity.Mutation) bool { return !m.Deletes() }))
 }

@@ -26,9 +26,11 @@ func (c *Coordinator) Commit(ctx context.Context, mutations []entity.Mutation) (
 
 // CommitFreely is Commit with no ceiling, for imports, which pace themselves.
 func (c *Coordinator) CommitFreely(ctx context.Context, mutations []entity.Mutation) (Outcome, error) {
-	if err := c.checkRoom(mutations); err != nil {
+	held, err := c.admit(ctx, mutations)
+	if err != nil {
 		return Outcome{}, err
 	}
+	defer c.writing.Give(held)
 	return c.commitOwn(ctx, mutations)
 }
 

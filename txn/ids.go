@@ -155,6 +155,17 @@ func (c *Coordinator) Reserve(ctx context.Context, keys []entity.Key) error {
 			p.command.Op, p.command.Keys = replica.OpReserve, append(p.command.Keys, key)
 		}
 	}
-	c.propose(ctx, m.parts)
-	return firstError(m.parts)
+	// Reservations need not be made together, so a call of any width keeps within the budget.
+	for parts := range slices.Chunk(m.parts, groupLimit.Size/4) {
+		held, err := c.admitWrite(ctx, len(parts), true)
+		if err != nil {
+			return err
+		}
+		c.propose(ctx, parts)
+		c.writing.Give(held)
+		if err := firstError(parts); err != nil {
+			return err
+		}
+	}
+	return nil
 }

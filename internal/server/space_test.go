@@ -19,6 +19,7 @@ import (
 	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/devcluster"
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // smallDisk is a disk of 1,000 MiB that can lose power.
@@ -80,6 +81,7 @@ func TestCommitsStopWhileAnyLiveNodeIsShortOfSpace(t *testing.T) {
 	disk.freeMiB.Store(200)
 	eventually(t, "puts are refused", func() error { return refused(put()) })
 	must(0, refused(failure(client.RunInTransaction(ctx, func(tx *datastore.Transaction) error { return failure(tx.Put(unwritten, &note{})) }))))
+	must(0, refused(client.ReserveIDs(ctx, []*datastore.Key{datastore.IDKey("K", entity.ScatteredID(7), nil)})))
 	must(0, errors.Join(client.Get(ctx, kept, &note{}), client.Delete(ctx, spare)))
 
 	if s := must(cluster.Node(1).Monitor.Status(ctx)); s.Healthy || !slices.Contains(s.Problems, "node "+cluster.Addr(2)+" is short of disk space, so commits are refused") {
