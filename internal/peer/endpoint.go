@@ -94,7 +94,7 @@ func (e *Endpoint) Enter(cluster ClusterID) {
 	e.net.Announce(self)
 }
 
-// OnGroups names who gets the frames sent with SendGroups. It must not block.
+// OnGroups names who gets the frames sent with SendGroups. It is bound as a Receiver is.
 func (e *Endpoint) OnGroups(receive func(from NodeID, payload []byte)) { e.groups.Store(&receive) }
 
 // NewFrame returns an empty frame with room for size bytes to be appended.

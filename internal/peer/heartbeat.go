@@ -221,7 +221,7 @@ func (e *Endpoint) sendHeartbeat(l *link) {
 	b = wire.AppendUint(b, uint64(vitals.Space))
 	b = wire.AppendUint(b, e.syncs.Load())
 	b = wire.AppendUint(b, l.syncs.Load())
-	e.send(l.id, Replication, topicHeartbeat, b)
+	e.send(l.id, Heartbeats, topicHeartbeat, b)
 }
 
 func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {

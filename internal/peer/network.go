@@ -20,13 +20,17 @@ type Lane uint8
 
 // The lanes.
 const (
-	// Replication carries Raft messages, probes and heartbeats. A link delay slows it.
+	// Replication carries Raft messages and probes. A link delay slows it.
 	Replication Lane = iota
 	// Calls carries work forwarded for clients. A link delay does not slow it.
 	Calls
 	// Bulk carries snapshots and other copies. A link delay slows it.
 	Bulk
-	laneCount
+	// Heartbeats has a lane to itself, since a frame on any other may be large, or start
+	// a long apply on the goroutine that reads it. A link delay slows it.
+	Heartbeats
+	// LaneCount is the number of lanes.
+	LaneCount
 )
 
 // MaxFrame is the size of the largest frame that a Network must carry.
@@ -45,8 +49,8 @@ type Member struct {
 	Factor   int `json:"Factor"`
 }
 
-// Receiver takes a frame, and may keep it but not change it. It may do a little
-// work, but must not wait for other frames.
+// Receiver takes a frame, and may keep it but not change it. It holds up the
+// frames behind it on the same lane from the same node, and must not wait for any other.
 type Receiver func(from NodeID, lane Lane, frame []byte)
 
 // Network finds other nodes and carries frames to them. It may lose, repeat or

@@ -62,7 +62,7 @@ type Network struct {
 	isClosed bool
 }
 
-// Wrap delays what inner sends on the Replication and Bulk lanes by linkDelay.
+// Wrap delays what inner sends on every lane but Calls by linkDelay.
 func Wrap(inner peer.Network, s sched.Scheduler, linkDelay time.Duration) *Network {
 	n := &Network{Network: inner, sched: s, lines: map[route]*line{}, drained: s.NewSignal()}
 	n.closing, n.close = context.WithCancel(context.Background())

@@ -15,11 +15,11 @@ import (
 // versionRange is the versions of the peer protocol that a node can speak.
 type versionRange struct{ Min, Max uint16 }
 
-var spokenVersions = versionRange{Min: 1, Max: 1}
+var spokenVersions = versionRange{Min: 2, Max: 2}
 
 const (
 	maxCard   = memberlist.MetaMaxSize
-	laneCount = int(peer.Bulk) + 1
+	laneCount = int(peer.LaneCount)
 )
 
 // card is one statement that a node made of itself.
