@@ -8,27 +8,36 @@ import (
 )
 
 // Format is the version of everything that a node stores. Raising it needs a tested migration.
-const Format = 1
+//
+// Format 2 adds rows and fields to format 1, and each reads sensibly when absent. So the
+// migration only raises the number, which keeps the older version from misreading the additions.
+const Format = 2
+
+const oldestFormat = 1
 
 var formatKey = kv.Meta.Key("format")
 
-// checkFormat marks a new store, and refuses one that this version cannot read.
-func checkFormat(engine kv.Engine) error {
-	if found, err := readFormat(engine); found || err != nil {
+// migrate brings a new or older store to the present format, and refuses one that this version cannot read.
+func migrate(engine kv.Engine) error {
+	stored, err := readFormat(engine)
+	if err != nil || stored == Format {
 		return err
 	}
+	// A crash keeps a prefix of the batches, so nothing in the new format outlives the number.
 	batch := engine.NewBatch()
 	batch.Set(formatKey, wire.AppendUint(nil, Format))
-	return batch.Commit() // The node's identity is synced next, and this with it.
+	return batch.Commit()
 }
 
-func readFormat(from kv.Reader) (found bool, err error) {
+// readFormat returns zero for a new store.
+func readFormat(from kv.Reader) (uint64, error) {
 	value, found, err := from.Get(formatKey)
 	if err != nil {
-		return false, fmt.Errorf("read the data's format: %w", err)
+		return 0, fmt.Errorf("read the data's format: %w", err)
 	}
-	if stored := wire.NewReader(value).Uint(); found && stored != Format {
-		return true, fmt.Errorf("the data is in format %d, and this version of Kindred reads format %d; run the newer version that wrote it", stored, Format)
+	stored := wire.NewReader(value).Uint()
+	if found && (stored < oldestFormat || stored > Format) {
+		return 0, fmt.Errorf("the data is in format %d, and this version of Kindred reads formats %d to %d; run the newer version that wrote it", stored, oldestFormat, Format)
 	}
-	return found, nil
+	return stored, nil
 }

@@ -84,7 +84,7 @@ func Start(c Config) (*Node, error) {
 	if c.Limits == (raftgroup.Limits{}) {
 		c.Limits = raftgroup.DefaultLimits()
 	}
-	if err := checkFormat(c.Engine); err != nil {
+	if err := migrate(c.Engine); err != nil {
 		return nil, err
 	}
 	id, stored, err := placement.Identity(c.Engine, c.Sched)

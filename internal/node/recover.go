@@ -37,7 +37,7 @@ type Recovered struct {
 // Recover makes a new cluster from a wreck, in empty stores, one for each copy that the cluster keeps.
 func Recover(wreck *placement.Wreck, stores []kv.Engine, s sched.Scheduler) (found Recovered, err error) {
 	first, clock := stores[0], hlc.New(s)
-	if err := checkFormat(first); err != nil {
+	if err := migrate(first); err != nil {
 		return found, err
 	}
 	machine, err := replica.Open(first, s, clock)

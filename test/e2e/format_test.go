@@ -98,6 +98,20 @@ func TestDataOfEveryFormatOpensWhole(t *testing.T) {
 	}
 }
 
+// Format 1 stored these with its third node down. One transaction had prepared both its groups, and another only one.
+func TestUnfinishedTransactionsOfFormat1AreFinished(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "data")
+	check(t, os.CopyFS(dir, os.DirFS("testdata/unfinished-1")))
+	c := kindredtest.New(t, kindredtest.Dir(dir))
+	for name, want := range map[string]error{"prepared-a": nil, "prepared-b": nil, "half-a": datastore.ErrNoSuchEntity, "half-b": datastore.ErrNoSuchEntity} {
+		if err := c.Client.Get(deadline(t), datastore.NameKey("Task", name, nil), &storedTask{}); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", name, err, want)
+		}
+	}
+	c.CatchUp()
+	expectCount(t, c.ClientOf(2), datastore.NewQuery("Task").FilterField("Rank", "=", 7), 2)
+}
+
 func expectStored(t *testing.T, client *datastore.Client) {
 	var samples []datastore.PropertyList
 	keys, err := client.GetAll(t.Context(), datastore.NewQuery("Sample").Namespace("ns").FilterField("entity.inner", "=", "x"), &samples)
