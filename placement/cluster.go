@@ -66,6 +66,8 @@ type Cluster struct {
 	began    time.Duration
 	// surveyed is the members' health as this node last found it.
 	surveyed atomic.Pointer[survey]
+	// obstacle is what last kept this node from founding or joining a cluster.
+	obstacle atomic.Pointer[error]
 
 	mu sync.Mutex
 	// offered is the newest catalog heard of. Only the watcher adopts it.
@@ -126,6 +128,11 @@ func (cl *Cluster) Start(stored *Catalog) error {
 		if err := cl.checkStanding(stored); err != nil {
 			return err
 		}
+	}
+	if err := cl.beginRun(); err != nil {
+		return err
+	}
+	if stored != nil {
 		if err := cl.adopt(context.Background(), stored); err != nil {
 			return err
 		}
@@ -133,7 +140,8 @@ func (cl *Cluster) Start(stored *Catalog) error {
 	cl.tasks.Go(cl.watch)
 	cl.tasks.Go(cl.seek)
 	cl.tasks.Every(stewardInterval, cl.steward())
-	cl.tasks.Every(time.Second, cl.keepSyncs())
+	cl.tasks.Every(time.Second, cl.keepLineages())
+	cl.tasks.Every(time.Second, cl.watchCompany())
 	cl.tasks.Every(time.Second, cl.askAround)
 	return nil
 }
@@ -254,6 +262,7 @@ func (cl *Cluster) newest() *Catalog {
 // heartbeat, or was left in the register by a node that died before telling anyone.
 func (cl *Cluster) watch(ctx context.Context) {
 	var seen int64
+	keepFork := cl.keepFork()
 	for ctx.Err() == nil {
 		if next := cl.newest(); next != cl.Catalog() {
 			err := putDurably(cl.Engine, catalogKey, next.encode())
@@ -266,7 +275,7 @@ func (cl *Cluster) watch(ctx context.Context) {
 			}
 			continue
 		}
-		if err := cl.lostStanding(); err != nil {
+		if err := errors.Join(keepFork(), cl.lostStanding()); err != nil {
 			cl.Fail(err)
 			return
 		}

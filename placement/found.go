@@ -9,6 +9,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
 )
 
 // A cluster is made once. The founder with the lowest ID asks each of the others
@@ -40,6 +41,7 @@ func (cl *Cluster) seek(ctx context.Context) {
 			cl.Fail(err)
 			return
 		}
+		cl.obstacle.Store(&err)
 		if err != nil && cl.Sched.Now() >= reportAt {
 			cl.Log.Info("no cluster yet: " + err.Error())
 			reportAt = cl.Sched.Now() + reportEvery
@@ -54,6 +56,14 @@ func (cl *Cluster) seek(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// Obstacle says what last kept a node that has no cluster from founding or joining one, or returns nil.
+func (cl *Cluster) Obstacle() error {
+	if err := cl.obstacle.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // checkCompany refuses a node that is alone among several of another cluster: it has the wrong directory.
@@ -155,10 +165,26 @@ func (cl *Cluster) founded(_ context.Context, _ peer.NodeID, c *Catalog) (struct
 	return struct{}{}, nil
 }
 
+// checkOpenToJoin says why the catalog will never change again. The joiner keeps asking, and so stays up to say why.
+func (cl *Cluster) checkOpenToJoin() error {
+	if err := cl.Halted(); err != nil {
+		return dberr.New(dberr.Unavailable, "%v", err)
+	}
+	if c := cl.Catalog(); c != nil {
+		if gone := c.supplanted(cl.Endpoint.Members(), cl.Endpoint.Up); gone.wreck(c.Slots[raftgroup.SystemSlot]) {
+			return dberr.New(dberr.Unavailable, "%s", gone.wayOut())
+		}
+	}
+	return nil
+}
+
 // admit makes a node a member, with no seats. The steward plans its share.
 func (cl *Cluster) admit(ctx context.Context, from peer.NodeID, m peer.Member) (*Catalog, error) {
 	if current := cl.Catalog(); current != nil && current.Node(from) != nil {
 		return current, nil
+	}
+	if err := cl.checkOpenToJoin(); err != nil {
+		return nil, err
 	}
 	m.ID = from
 	return cl.Update(ctx, func(c *Catalog) error {

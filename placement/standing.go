@@ -2,10 +2,7 @@ package placement
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/kindred-db/kindred/internal/kv"
@@ -19,11 +16,10 @@ var (
 	// ErrOldCopy means that the node's disk has gone back in time.
 	ErrOldCopy = errors.New("the data directory is an old copy: a peer remembers writes that it lacks, so it must not vote again")
 
-	syncsHeardKey = kv.Meta.Key("syncs-heard")
-	oldCopyKey    = kv.Meta.Key("old-copy")
+	oldCopyKey = kv.Meta.Key("old-copy")
 )
 
-// checkStanding refuses a directory that is known to have lost its standing, and recalls what it knew of its peers'.
+// checkStanding refuses a directory that is known to have lost its standing.
 func (cl *Cluster) checkStanding(stored *Catalog) error {
 	if stored.Node(cl.Endpoint.ID()) == nil {
 		return ErrRemoved
@@ -34,21 +30,12 @@ func (cl *Cluster) checkStanding(stored *Catalog) error {
 	case marked:
 		return ErrOldCopy
 	}
-	data, found, err := cl.Engine.Get(syncsHeardKey)
-	if err != nil || !found {
-		return err
-	}
-	var heard map[peer.NodeID]uint64
-	if err := json.Unmarshal(data, &heard); err != nil {
-		return fmt.Errorf("read the peers' sync counts: %w", err)
-	}
-	cl.Endpoint.RecallSyncs(heard)
 	return nil
 }
 
 // lostStanding says why this node must stop, or returns nil.
 func (cl *Cluster) lostStanding() error {
-	if witness := cl.Endpoint.Denouncer(); witness != 0 {
+	if witness := cl.Endpoint.Witness.Denouncer(); witness != 0 {
 		// The mark keeps it from trying its luck with peers that remember less.
 		return errors.Join(ErrOldCopy, putDurably(cl.Engine, oldCopyKey, []byte(witness.String())))
 	}
@@ -56,26 +43,6 @@ func (cl *Cluster) lostStanding() error {
 		return ErrRemoved
 	}
 	return nil
-}
-
-// keepSyncs returns the upkeep that stores the peers' sync counts. The node's own next sync makes them durable.
-func (cl *Cluster) keepSyncs() func(context.Context) {
-	var stored map[peer.NodeID]uint64
-	return func(context.Context) {
-		heard := cl.Endpoint.SyncsHeard()
-		if maps.Equal(heard, stored) {
-			return
-		}
-		data, err := json.Marshal(heard)
-		if err == nil {
-			batch := cl.Engine.NewBatch()
-			batch.Set(syncsHeardKey, data)
-			err = batch.Commit()
-		}
-		if stored = heard; err != nil {
-			cl.Fail(fmt.Errorf("store the peers' sync counts: %w", err))
-		}
-	}
 }
 
 // askAround fetches the catalog from a node that is running and yet does not answer heartbeats.

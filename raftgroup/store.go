@@ -71,7 +71,12 @@ func (h *Host) openStore() {
 		batch: h.Engine.NewBatch(), flushes: 1, syncWanted: h.Sched.NewSignal(),
 		stagedBound: bound, durableBound: bound, keptBytes: kept, storedKeptBytes: kept, syncs: h.readCounter(syncsKey),
 	}
-	h.Endpoint.SetSyncs(h.store.syncs)
+}
+
+// ReadSyncs returns how many syncs that backed a promise a store has made.
+func ReadSyncs(store kv.Reader) (uint64, error) {
+	value, _, err := store.Get(syncsKey)
+	return wire.NewReader(value).Uint(), err
 }
 
 // afterSync returns the generation that will be released once everything staged so far is durable.
@@ -162,7 +167,7 @@ func (h *Host) synced() {
 	h.store.syncing, h.store.durableBound = nil, gen.bound
 	h.Counters.Syncs.Add(1)
 	if gen.syncs != 0 {
-		h.Endpoint.SetSyncs(gen.syncs)
+		h.Endpoint.Witness.Synced(gen.syncs)
 	}
 	for _, g := range gen.groups {
 		g.syncing = false

@@ -107,6 +107,9 @@ func printStatus(out io.Writer, s opsapi.Status) error {
 	if !s.Healthy {
 		verdict = "Not healthy: " + strings.Join(s.Problems, "; ") + "."
 	}
+	for _, warning := range s.Warnings {
+		verdict += "\nWarning: " + warning + "."
+	}
 	_, err := fmt.Fprintf(out, "\n%s\nSlots short of a copy: %d of %d. Nodes that can still be lost: %d.\n", verdict, s.SlotsShort, s.Slots, s.CanLose)
 	return err
 }

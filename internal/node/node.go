@@ -172,10 +172,11 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 // Ready says why the node should not be sent work, or returns nil. It needs a
 // catalog on disk and a majority of every slot within reach, never every peer.
 func (n *Node) Ready() error {
-	catalog := n.Cluster.Catalog()
-	switch {
-	case catalog == nil:
+	switch halted := n.Cluster.Halted(); {
+	case n.Cluster.Catalog() == nil:
 		return service.ErrNoCluster
+	case halted != nil:
+		return halted
 	case !n.Host.Layout().HasMajorities(n.Endpoint.Up):
 		return raftgroup.ErrUnreachable
 	}

@@ -15,6 +15,8 @@ type Status struct {
 	// live node that has caught up, and that none is moving. If not, Problems say why.
 	Healthy  bool     `json:"Healthy"`
 	Problems []string `json:"Problems"`
+	// Warnings are worth a look, and do not count against health.
+	Warnings []string `json:"Warnings,omitempty"`
 	Copies
 	Nodes []NodeStatus `json:"Nodes"`
 	Moves []Move       `json:"Moves"`
@@ -37,11 +39,13 @@ type NodeState string
 
 // The states, of which a node has the first that fits.
 const (
-	Down     NodeState = "down"
-	ShutOut  NodeState = "shut out"
-	Filling  NodeState = "filling"
-	Behind   NodeState = "behind"
-	CaughtUp NodeState = "caught up"
+	RolledBack NodeState = "rolled back"
+	Down       NodeState = "down"
+	Halted     NodeState = "halted"
+	ShutOut    NodeState = "shut out"
+	Filling    NodeState = "filling"
+	Behind     NodeState = "behind"
+	CaughtUp   NodeState = "caught up"
 )
 
 // NodeStatus is one node of a Status.

@@ -26,6 +26,8 @@ const headerSize = 1 + 8 + 8
 // Endpoint is one node's end of the network. It keeps other clusters out, lets
 // every frame raise the clock, knows which peers are up, and carries calls.
 type Endpoint struct {
+	Witness *Witness
+
 	id      NodeID
 	net     Network
 	sched   sched.Scheduler
@@ -44,6 +46,7 @@ type Endpoint struct {
 // NewEndpoint returns an endpoint that is silent until Start.
 func NewEndpoint(self Member, net Network, s sched.Scheduler, clock *hlc.Clock) *Endpoint {
 	e := &Endpoint{id: self.ID, self: self, net: net, sched: s, clock: clock, tasks: sched.NewTasks(s)}
+	e.Witness = &Witness{self: self.ID, lineages: map[NodeID]Lineage{}}
 	e.cluster.Store(uint64(self.Cluster))
 	e.incarnation = s.Random()
 	e.links.Store(&linkTable{})
@@ -102,7 +105,9 @@ func NewFrame(size int) []byte { return make([]byte, headerSize, headerSize+size
 
 // SendGroups sends a frame, begun by NewFrame, to a peer's Raft groups.
 func (e *Endpoint) SendGroups(to NodeID, lane Lane, frame []byte) {
-	e.send(to, lane, topicGroups, frame)
+	if !e.Witness.objects() {
+		e.send(to, lane, topicGroups, frame)
+	}
 }
 
 func (e *Endpoint) send(to NodeID, lane Lane, t topic, frame []byte) {
@@ -125,10 +130,10 @@ func (e *Endpoint) receive(from NodeID, lane Lane, frame []byte) {
 		e.clock.Observe(hlc.Timestamp(binary.BigEndian.Uint64(frame[9:])))
 		e.heard(from)
 	}
-	payload := frame[headerSize:]
+	payload, trusted := frame[headerSize:], member && !e.Witness.objects()
 	switch topic(frame[0]) {
 	case topicGroups:
-		if receive := e.groups.Load(); member && receive != nil {
+		if receive := e.groups.Load(); trusted && receive != nil {
 			(*receive)(from, payload)
 		}
 	case topicHeartbeat:
@@ -136,7 +141,7 @@ func (e *Endpoint) receive(from NodeID, lane Lane, frame []byte) {
 			e.onHeartbeat(from, payload)
 		}
 	case topicRequest:
-		e.onRequest(from, lane, member, payload)
+		e.onRequest(from, lane, trusted, payload)
 	case topicReply:
 		e.onReply(payload)
 	case topicCancel:

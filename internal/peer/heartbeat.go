@@ -48,8 +48,6 @@ type liveness struct {
 	vitalsMu sync.Mutex
 	vitals   Vitals
 	onChange func()
-
-	witness
 }
 
 // linkTable is never changed once published.
@@ -67,9 +65,7 @@ type link struct {
 	hearsUs     atomic.Bool
 	incarnation atomic.Uint64
 	catalog     atomic.Uint64
-	// syncs is the highest sync count ever heard from the peer.
-	syncs   atomic.Uint64
-	vouches atomic.Bool
+	vouches     atomic.Bool
 
 	mu         sync.Mutex
 	vitals     Vitals
@@ -93,10 +89,10 @@ func (e *Endpoint) SetPeers(ids []NodeID) {
 		if l == nil {
 			l = &link{id: id}
 			l.silence.Store(missedBeats + 1)
-			l.syncs.Store(e.recalled[id])
 		}
 		table.byID[id], table.ordered = l, append(table.ordered, l)
 	}
+	e.Witness.watch(ids)
 	e.links.Store(table)
 	for _, l := range table.ordered {
 		e.sendHeartbeat(l)
@@ -111,6 +107,18 @@ func (e *Endpoint) Up(id NodeID) bool {
 	}
 	l := e.links.Load().byID[id]
 	return l != nil && l.up()
+}
+
+// Audible reports whether a peer's heartbeats arrive, as they do even between nodes that have halted.
+func (e *Endpoint) Audible(id NodeID) bool {
+	l := e.links.Load().byID[id]
+	return id == e.id || l != nil && l.audible()
+}
+
+// Vouches reports whether a peer has said, since this node started, that it remembers no other state of its disk.
+func (e *Endpoint) Vouches(id NodeID) bool {
+	l := e.links.Load().byID[id]
+	return l != nil && l.vouches.Load()
 }
 
 // Answers reports whether a node is up and also returns heartbeats. One that has
@@ -163,7 +171,7 @@ func (e *Endpoint) UpdateVitals(update func(*Vitals)) {
 	update(&e.vitals)
 }
 
-// OnChange names, before Start, who is told when a peer comes up or learns a newer catalog.
+// OnChange names, before Start, who is told when a peer comes up or learns a newer catalog, or the witness objects.
 func (e *Endpoint) OnChange(notify func()) { e.onChange = notify }
 
 func (e *Endpoint) heard(from NodeID) {
@@ -209,7 +217,7 @@ func (e *Endpoint) sendHeartbeat(l *link) {
 	l.mu.Lock()
 	echo := l.theirSent + now - l.receivedAt
 	l.mu.Unlock()
-	b := wire.AppendUint(NewFrame(80), e.incarnation)
+	b := wire.AppendUint(NewFrame(256), e.incarnation)
 	b = wire.AppendUint(b, now)
 	b = wire.AppendUint(b, hlc.FromTime(e.sched.Wall()))
 	b = wire.AppendBool(b, l.audible())
@@ -219,9 +227,24 @@ func (e *Endpoint) sendHeartbeat(l *link) {
 	b = wire.AppendUint(b, vitals.Settled)
 	b = wire.AppendUint(b, vitals.SettledUnder)
 	b = wire.AppendUint(b, uint64(vitals.Space))
-	b = wire.AppendUint(b, e.syncs.Load())
-	b = wire.AppendUint(b, l.syncs.Load())
-	e.send(l.id, Heartbeats, topicHeartbeat, b)
+	about := []NodeID{e.id}
+	for _, other := range e.links.Load().ordered {
+		if other == l || !other.up() {
+			about = append(about, other.id)
+		}
+	}
+	e.send(l.id, Heartbeats, topicHeartbeat, e.Witness.appendTestimony(b, about))
+}
+
+// withdraw takes every peer for down, and tells each why.
+func (e *Endpoint) withdraw() {
+	for _, l := range e.links.Load().ordered {
+		l.hearsUs.Store(false)
+		e.sendHeartbeat(l)
+	}
+	if e.onChange != nil {
+		e.onChange()
+	}
 }
 
 func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
@@ -229,10 +252,21 @@ func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 	incarnation, sent, wall := r.Uint(), time.Duration(r.Int()), hlc.Timestamp(r.Int())
 	audible, ourIncarnation, echo := r.Bool(), r.Uint(), time.Duration(r.Int())
 	vitals := Vitals{Catalog: r.Uint(), Settled: hlc.Timestamp(r.Int()), SettledUnder: r.Uint(), Space: Space(r.Uint())}
-	theirSyncs, ourSyncs := r.Uint(), r.Uint()
+	testimony := readTestimony(r)
 	l := e.links.Load().byID[from]
-	if r.Err() != nil || l == nil || !e.compareSyncs(l, theirSyncs, ourSyncs, ourIncarnation == e.incarnation) {
+	if r.Err() != nil || l == nil {
 		return
+	}
+	if e.Witness.weigh(from, testimony) {
+		e.withdraw()
+	}
+	if e.Witness.objects() {
+		l.hearsUs.Store(false)
+		l.silence.Store(0)
+		return
+	}
+	if ourIncarnation == e.incarnation {
+		l.vouches.Store(true)
 	}
 	hearsUs, now := audible && ourIncarnation == e.incarnation, e.sched.Now()
 	restarted := l.incarnation.Swap(incarnation) != incarnation

@@ -20,9 +20,35 @@ import (
 func (m *Monitor) Status(ctx context.Context) (opsapi.Status, error) {
 	catalog, err := m.catalog()
 	if err != nil {
+		if obstacle := m.cluster.Obstacle(); obstacle != nil {
+			err = dberr.New(dberr.Unavailable, "this node has not found or joined a cluster yet: %v", obstacle)
+		}
 		return opsapi.Status{}, err
 	}
-	return judge(catalog, ask(ctx, m, reportCall, catalog.NodeIDs(), struct{}{})), nil
+	s := judge(catalog, ask(ctx, m, reportCall, catalog.NodeIDs(), struct{}{}))
+	company := m.cluster.Company()
+	s.Problems, s.Warnings = append(s.Problems, company.Problems...), company.Warnings
+	if fork := m.host.Endpoint.Witness.Fork(); fork != nil {
+		m.blame(&s, catalog, fork.Node)
+	}
+	s.Healthy = len(s.Problems) == 0
+	return s, nil
+}
+
+// blame rewrites the status of a cluster that has halted. Its nodes do not talk, so lags and silences would mislead.
+func (m *Monitor) blame(s *opsapi.Status, c *placement.Catalog, culprit peer.NodeID) {
+	states := map[string]opsapi.NodeState{}
+	for _, id := range c.NodeIDs() {
+		if m.host.Endpoint.Audible(id) {
+			states[id.String()] = opsapi.Halted
+		}
+	}
+	states[culprit.String()] = opsapi.RolledBack
+	for i := range s.Nodes {
+		n := &s.Nodes[i]
+		n.State, n.Lag = cmp.Or(states[n.ID], opsapi.Down), opsapi.Lag{}
+	}
+	s.Problems = []string{fmt.Sprintf("node %s is %s", nameOf(c, culprit), opsapi.RolledBack), m.cluster.Halted().Error()}
 }
 
 func judge(c *placement.Catalog, reports map[peer.NodeID]Report) opsapi.Status {
@@ -50,7 +76,6 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) opsapi.Status {
 		s.Problems = append(s.Problems, "seats are about to move")
 	}
 	slices.SortStableFunc(s.Nodes, func(a, b opsapi.NodeStatus) int { return cmp.Compare(a.Addr, b.Addr) })
-	s.Healthy = len(s.Problems) == 0
 	return s
 }
 

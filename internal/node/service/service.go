@@ -78,10 +78,10 @@ func (s *Service) opened(ctx context.Context) error {
 	return s.checkRestore(ctx)
 }
 
-// awaitCluster gives a node that has only just started a moment to find its cluster.
+// awaitCluster gives a node that has only just started a moment to find its cluster, and refuses for one that has halted.
 func (s *Service) awaitCluster(ctx context.Context) error {
 	if s.Cluster.Catalog() != nil {
-		return nil
+		return s.Cluster.Halted()
 	}
 	ctx, cancel := s.Sched.WithTimeout(ctx, 2*time.Second)
 	defer cancel()

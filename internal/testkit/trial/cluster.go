@@ -57,6 +57,8 @@ type Machine struct {
 	Left     bool
 	Renewals int
 
+	// restored says that the disk may be an old copy. To call any other one that is a fault.
+	restored bool
 	// broken are told when the process dies.
 	broken map[int]func()
 	calls  int

@@ -16,7 +16,8 @@ import (
 // stopped does what `kindred serve` does when its node cannot go on.
 func (c *Cluster) stopped(i int, p *sim.Process, err error) {
 	removed := errors.Is(err, placement.ErrRemoved)
-	if !removed && !errors.Is(err, placement.ErrOldCopy) {
+	oldCopy := errors.Is(err, placement.ErrOldCopy) && c.Machines[i].restored
+	if !removed && !oldCopy {
 		c.World.Fail(fmt.Errorf("node %d stopped: %w", i, err))
 		return
 	}
@@ -41,14 +42,17 @@ func (c *Cluster) Add() int {
 }
 
 // Wipe stops a machine and gives it an empty disk.
-func (c *Cluster) Wipe(i int) { c.Restore(i, c.World.NewDisk()) }
+func (c *Cluster) Wipe(i int) {
+	c.Restore(i, c.World.NewDisk())
+	c.Machines[i].restored = false
+}
 
 // Restore stops a machine and gives it another disk.
 func (c *Cluster) Restore(i int, disk *sim.Disk) {
 	c.Crash(i)
 	m := c.Machines[i]
 	disk.SyncTime = m.Disk.SyncTime
-	m.Disk, m.Left = disk, false
+	m.Disk, m.Left, m.restored = disk, false, true
 }
 
 // Members returns the machines whose nodes have not left.

@@ -5,7 +5,7 @@ import { badge, card, count, duration, empty, errorBox, fill, h, plural, poll, t
 import { latency, throughput } from './traffic.js';
 
 const mono = (text) => h('span.mono', { title: text }, text);
-const stateTones = { 'caught up': 'good', down: 'bad' };
+const stateTones = { 'caught up': 'good', down: 'bad', halted: 'bad', 'rolled back': 'bad' };
 const indexTones = { READY: 'good', ERROR: 'bad' };
 
 function bytes(n) {
@@ -20,6 +20,7 @@ function headline(status) {
     h('div.row', {}, h('h1', {}, 'Cluster'), status.Healthy ? badge('Healthy', 'good') : badge('Not healthy', status.SlotsUnavailable ? 'bad' : 'warn'), h('span.grow'),
       h('span.muted', {}, `Can lose ${plural(status.CanLose, 'more node')} · replication factor ${status.Factor} · ${Mode} mode · ${ceiling}`)),
     !status.Healthy && h('p.notice.warn', {}, status.Problems.join('\n')),
+    status.Warnings?.length > 0 && h('p.notice.warn', {}, status.Warnings.join('\n')),
   ];
 }
 
