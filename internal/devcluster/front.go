@@ -22,6 +22,9 @@ type front struct {
 
 // Commit implements the RPC.
 func (f *front) Commit(ctx context.Context, req *pb.CommitRequest) (*pb.CommitResponse, error) {
+	if f.cluster.hazards.takesResends(req.GetProjectId()) {
+		ctx = transport.AsFirstAttempt(ctx)
+	}
 	failure, fails := f.cluster.hazards.takeFailure(func(failure Failure) bool {
 		if failure.Effect == SomeGroups && (req.GetMode() != pb.CommitRequest_NON_TRANSACTIONAL || len(firstGroups(req, failure.Groups)) == len(req.GetMutations())) {
 			return false

@@ -22,6 +22,8 @@ type hazards struct {
 
 	mu       sync.Mutex
 	failures []Failure
+	// resending has the projects in which a test has made clients resend a commit.
+	resending map[string]bool
 	// indexTimes say when the indexes that eventual queries use were held.
 	indexTimes map[string]hlc.Timestamp
 }
@@ -73,6 +75,7 @@ func (h *hazards) clear(project string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.failures = slices.DeleteFunc(h.failures, func(f Failure) bool { return covers(project, f.Project) })
+	maps.DeleteFunc(h.resending, func(scope string, _ bool) bool { return covers(project, scope) })
 }
 
 // Effect is how much of a commit applies before it fails.
@@ -121,7 +124,21 @@ func (c *Cluster) Fail(f Failure) error {
 		return dberr.New(dberr.Exhausted, "%d failures are queued already; a reset clears them", maxQueued)
 	}
 	h.failures = append(h.failures, f)
+	if f.Kind == dberr.Unavailable {
+		if h.resending == nil {
+			h.resending = map[string]bool{}
+		}
+		h.resending[f.Project] = true
+	}
 	return nil
+}
+
+// takesResends reports whether every resent commit of a project is to be applied, as Google
+// applies it. A test that provokes one is looking for the harm that it would do there.
+func (h *hazards) takesResends(project string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.resending[project] || h.resending[""]
 }
 
 // takeFailure uses up one of the earliest failure that fits.

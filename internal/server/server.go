@@ -82,7 +82,7 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 	if disk, ok := c.Node.Engine.(*kv.Pebble); ok {
 		s.watches.Go(func(ctx context.Context) { space.run(ctx, s.Node, disk, c.Node.Log) })
 	}
-	c.API.Datastore, c.API.Ready, c.API.Logger = s.Node.Service, s.Node.Ready, c.Node.Log
+	c.API.Datastore, c.API.Ready, c.API.Logger = transport.AtMostOnce(s.Node.Service), s.Node.Ready, c.Node.Log
 	s.admin = googleadmin.New(s.Node, c.Files)
 	c.API.Admin, c.API.Operations = s.admin, s.admin
 	// The count is outermost, so that it includes what the other interceptors refuse.
@@ -139,7 +139,7 @@ func answerInTime(ctx context.Context, call transport.Call, next func(context.Co
 	allowed := maxCallTime
 	if deadline, set := ctx.Deadline(); set {
 		left := time.Until(deadline)
-		allowed = min(allowed, left-min(left/10, 100*time.Millisecond))
+		allowed = left - min(left/10, 100*time.Millisecond)
 	}
 	ctx, cancel := context.WithTimeout(ctx, allowed)
 	defer cancel()
