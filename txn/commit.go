@@ -21,7 +21,7 @@ func (c *Coordinator) Commit(ctx context.Context, mutations []entity.Mutation) (
 		return Outcome{}, err
 	}
 	defer c.writing.Give(held)
-	return c.commitApart(ctx, c.newCommit(c.newOwner(), mutations))
+	return c.commitApart(ctx, c.newCommit(c.newOwner(ctx), mutations))
 }
 
 // CommitFreely is Commit with no ceiling, for imports, which pace themselves.
@@ -39,7 +39,7 @@ func (c *Coordinator) commitOwn(ctx context.Context, mutations []entity.Mutation
 	if err := c.awaitClock(ctx); err != nil {
 		return Outcome{}, err
 	}
-	m := c.newCommit(c.newOwner(), mutations)
+	m := c.newCommit(c.newOwner(ctx), mutations)
 	m.settings.CommitRate = 0
 	return c.commitApart(ctx, m)
 }
@@ -121,7 +121,7 @@ func (c *Coordinator) renew(ctx context.Context, m *commit, p *part) error {
 		mutations[i] = m.mutations[at]
 	}
 	*p = part{group: mutations[0].Key.Root(), indexes: p.indexes, command: replica.Command{
-		Op: replica.OpCommit, Owner: replica.Owner{ID: c.newOwner().ID}, Mutations: mutations, RequestTime: m.owner.Age, Rate: rateOf(m.settings),
+		Op: replica.OpCommit, Owner: replica.Owner{ID: c.newOwner(ctx).ID}, Mutations: mutations, RequestTime: m.owner.Age, Rate: rateOf(m.settings),
 		PerEntity: m.rules.PerEntity,
 	}}
 	return nil

@@ -48,25 +48,31 @@ type Coordinator struct {
 	ids     allocator
 	open    transactions
 	census  censuses
+	// started is later than the beginning of any transaction in an earlier run of the node.
+	started hlc.Timestamp
 	// settled is the cluster's latest known replica.Command.Settled.
 	settled atomic.Int64
 }
 
 // Start returns a coordinator whose upkeep is running.
 func Start(config Config) *Coordinator {
-	c := &Coordinator{Config: config, tasks: sched.NewTasks(config.Sched)}
+	c := &Coordinator{Config: config, tasks: sched.NewTasks(config.Sched), started: config.Clock.Now()}
 	c.writing = budget.New(c.Sched, "entity groups being written by batches", groupLimit)
 	c.open.byName, c.open.committing = map[name]*Transaction{}, map[replica.CommitID]struct{}{}
 	workingCall.Serve(c.Endpoint, c.serveWorking)
 	abortedCall.Serve(c.Endpoint, c.serveAborted)
+	noteAbortsCall.Serve(c.Endpoint, c.serveNoteAborts)
 	loadCall.Serve(c.Endpoint, c.serveLoad)
 	settleCall.Serve(c.Endpoint, c.serveSettle)
 	c.startUpkeep()
 	return c
 }
 
-// Stop waits for the coordinator's background work to end.
-func (c *Coordinator) Stop() { c.tasks.Stop() }
+// Stop aborts the open transactions, and waits for the coordinator's background work to end.
+func (c *Coordinator) Stop() {
+	c.handOverAborts()
+	c.tasks.Stop()
+}
 
 // awaitClock returns once the clock is fit to date a commit or judge a time.
 func (c *Coordinator) awaitClock(ctx context.Context) (err error) {

@@ -23,9 +23,10 @@ var (
 	errReadOnly      = dberr.New(dberr.Invalid, "Cannot modify entities in a read-only transaction.")
 	errSnapshotLost  = dberr.New(dberr.Aborted, "the transaction's snapshot was lost as its data moved between nodes; try the transaction again")
 	errForgotten     = dberr.New(dberr.Unknown, "the commit is too old for its outcome to be known")
+	errNoRollback    = dberr.New(dberr.Unknown, "the transaction cannot be rolled back: it has committed, or may have; if a Commit was sent, resend it to learn the outcome")
 
-	// ErrOwnerGone is the answer to a read in a transaction whose node is out of reach.
-	ErrOwnerGone = dberr.New(dberr.Aborted, expired+" The node that began it is out of reach.")
+	// ErrOwnerGone is the answer to a read in a transaction whose node has stopped, or is out of reach.
+	ErrOwnerGone = dberr.Sentinel(dberr.Aborted, "txn.owner_gone", expired+" The node that began it has stopped, or is out of reach.")
 )
 
 func errConflict(group entity.Key) error {

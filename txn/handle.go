@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 
+	"github.com/kindred-db/kindred/internal/base/escort"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/model/entity"
@@ -24,6 +25,10 @@ type Handle struct {
 	age hlc.Timestamp
 	// rootID is the ID for the first mutation if that is of a new root.
 	rootID int64
+	// hasDeferred says that the lookup which began the transaction deferred some keys.
+	hasDeferred bool
+	// mark is what a proxy put on this copy of the handle.
+	mark escort.Mark
 }
 
 const handleVersion = 1
@@ -32,6 +37,9 @@ const handleVersion = 1
 func (h Handle) Encode() []byte {
 	b := h.ID.Append(wire.AppendUint(append(make([]byte, 0, 64), handleVersion), h.Node))
 	b = wire.AppendUint(wire.AppendUint(wire.AppendBool(b, h.ReadOnly), h.age), h.rootID)
+	if h.hasDeferred {
+		b = wire.AppendBool(b, true)
+	}
 	return binary.BigEndian.AppendUint32(b, checksum(b, h.project))
 }
 
@@ -43,12 +51,13 @@ func checksum(body []byte, project string) uint32 {
 
 // ParseHandle reads what Encode wrote, in a request for a project.
 func ParseHandle(data []byte, project string) (Handle, error) {
+	mark, data := escort.Split(data)
 	end := len(data) - crc32.Size
 	if end < 1 || data[0] != handleVersion || binary.BigEndian.Uint32(data[end:]) != checksum(data[:end], project) {
 		return Handle{}, errBadHandle
 	}
 	r := wire.NewReader(data[1:end])
-	h := Handle{peer.NodeID(r.Uint()), replica.ReadCommitID(r), r.Bool(), project, hlc.Timestamp(r.Int()), r.Int()}
+	h := Handle{peer.NodeID(r.Uint()), replica.ReadCommitID(r), r.Bool(), project, hlc.Timestamp(r.Int()), r.Int(), r.More() && r.Bool(), mark}
 	if r.Done() != nil || (!h.ReadOnly && !entity.IsScattered(h.rootID)) {
 		return Handle{}, errBadHandle
 	}
@@ -58,6 +67,14 @@ func ParseHandle(data []byte, project string) (Handle, error) {
 func (h Handle) name() name { return name{h.project, h.ID} }
 
 func (h Handle) owner() replica.Owner { return replica.Owner{ID: h.ID, Age: h.age} }
+
+// begunAt is the time by its node's clock at which the transaction began.
+func (h Handle) begunAt() hlc.Timestamp { return h.ID.Expires.Add(-lifetime - resendTime) }
+
+// consentGroup must be prepared too, by a Commit whose handle has a mark. See package escort.
+func (h Handle) consentGroup() entity.Key {
+	return decisionGroupIn(entity.Partition{Project: h.project}, h.ID)
+}
 
 // nameAnchor makes the first mutation's group known. That group is the anchor,
 // so any node can find it from the handle and the mutations alone.

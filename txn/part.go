@@ -30,6 +30,8 @@ type commit struct {
 	byGroup   map[entity.Key]*part
 	// recognisable says that the client has a handle, so that resending is safe.
 	recognisable bool
+	// consent, if set, is a group that takes part though it is neither read nor written.
+	consent entity.Key
 }
 
 // part is what one group has to do with a commit.
@@ -53,9 +55,12 @@ func (c *Coordinator) newCommit(owner replica.Owner, mutations []entity.Mutation
 }
 
 // newOwner names a commit that has no handle.
-func (c *Coordinator) newOwner() replica.Owner {
+func (c *Coordinator) newOwner(ctx context.Context) replica.Owner {
 	// Only our own retries can repeat it, and they end with the call.
-	const remembered = 2 * time.Minute
+	remembered := 2 * time.Minute
+	if deadline, set := ctx.Deadline(); set {
+		remembered = min(max(remembered, deadline.Sub(c.Sched.Wall())+time.Minute), time.Hour)
+	}
 	now := c.Clock.Now()
 	return replica.Owner{ID: replica.CommitID{Expires: now.Add(remembered), Nonce: c.Sched.Random()}, Age: now}
 }

@@ -36,6 +36,7 @@ type readSet struct {
 	entities []replica.Read
 	seen     map[entity.Key]struct{}
 	queries  []Recheck
+	deferred deferredReads
 	bytes    int64
 }
 
@@ -61,11 +62,16 @@ func (t *Transaction) note(bytes int, add func(*readSet)) error {
 	if !t.rules.PerEntity || t.ReadOnly {
 		return nil
 	}
+	return t.remember(bytes, add)
+}
+
+// remember adds to the read set, within its bounds.
+func (t *Transaction) remember(bytes int, add func(*readSet)) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
 	case t.phase != phaseOpen:
-		return errExpired // A commit has gone ahead without this read.
+		return t.errNotOpenLocked() // A commit has gone ahead without this read.
 	case len(t.reads.entities) >= maxReads || len(t.reads.queries) >= maxReads:
 		return errTooManyReads
 	case t.nodeReadBytes.Load()+int64(bytes) > maxReadBytes:
@@ -84,13 +90,16 @@ func (t *Transaction) dropReadsLocked() {
 	t.reads = readSet{}
 }
 
-// SawEntities records the versions that a lookup is about to return.
-func (t *Transaction) SawEntities(reads []replica.Read) error {
-	bytes := 0
+func sizeOf(reads []replica.Read) (bytes int) {
 	for _, read := range reads {
 		bytes += len(read.Key) + entityOverhead
 	}
-	return t.note(bytes, func(r *readSet) {
+	return bytes
+}
+
+// SawEntities records the versions that a lookup has read.
+func (t *Transaction) SawEntities(reads []replica.Read) error {
+	return t.note(sizeOf(reads), func(r *readSet) {
 		if r.seen == nil {
 			r.seen = map[entity.Key]struct{}{}
 		}
@@ -114,6 +123,9 @@ const decisionGroups = 1024
 // prepares it last, once they have been checked at the commit time; until then
 // recovery, or an older rival, can still abort the transaction there.
 func (m *commit) decisionGroup() entity.Key {
-	id := &pb.Key_PathElement_Id{Id: 1 + int64(m.owner.ID.Nonce%decisionGroups)}
-	return m.parts[0].group.Partition().Key(&pb.Key_PathElement{Kind: "__decision__", IdType: id})
+	return decisionGroupIn(m.parts[0].group.Partition(), m.owner.ID)
+}
+
+func decisionGroupIn(p entity.Partition, id replica.CommitID) entity.Key {
+	return p.Key(&pb.Key_PathElement{Kind: "__decision__", IdType: &pb.Key_PathElement_Id{Id: 1 + int64(id.Nonce%decisionGroups)}})
 }

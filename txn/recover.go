@@ -82,6 +82,9 @@ func (c *Coordinator) finishFor(ctx context.Context, owner replica.Owner, groups
 // or this is a resend. Without the read set it cannot be committed now, so the
 // groups either report the first outcome or refuse it for good.
 func (c *Coordinator) Replay(ctx context.Context, h Handle, mutations []entity.Mutation) (Outcome, error) {
+	if len(mutations) == 0 && h.hasDeferred {
+		return Outcome{}, errDeferredChanged // Nobody has their versions now.
+	}
 	if len(mutations) == 0 {
 		return Outcome{At: c.Clock.Now()}, nil
 	}

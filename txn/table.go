@@ -1,11 +1,14 @@
 package txn
 
 import (
+	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )
 
@@ -31,6 +34,8 @@ type transactions struct {
 	// committing are the commits whose locks this node will resolve itself.
 	committing map[replica.CommitID]struct{}
 	readBytes  atomic.Int64
+	// closed is set once the node is stopping.
+	closed bool
 }
 
 func (all *transactions) find(id name) *Transaction {
@@ -42,6 +47,9 @@ func (all *transactions) find(id name) *Transaction {
 func (all *transactions) add(t *Transaction) error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
+	if all.closed {
+		return raftgroup.ErrStopped
+	}
 	if len(all.byName) >= maxTransactions {
 		return dberr.New(dberr.Exhausted, "this node has %d open transactions; commit or roll back the ones that are done", maxTransactions)
 	}
@@ -63,6 +71,25 @@ func (all *transactions) remove(t *Transaction) {
 // noteAbort remembers that a transaction, perhaps another node's, was refused for good.
 func (all *transactions) noteAbort(h Handle, failure error, now time.Duration) {
 	_ = all.add(&Transaction{Handle: h, phase: phaseAborted, failure: failure, usedAt: now}) // Unremembered, its Rollback fails, which is safe.
+}
+
+// close aborts the open transactions and refuses new ones. It returns all the aborted ones that might have written.
+func (all *transactions) close(now time.Duration) (aborted []name) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.closed = true
+	for id, t := range all.byName {
+		t.mu.Lock()
+		if t.phase == phaseOpen {
+			t.abortLocked(ErrOwnerGone, now)
+		}
+		if t.phase == phaseAborted && !t.ReadOnly {
+			aborted = append(aborted, id)
+		}
+		t.mu.Unlock()
+	}
+	slices.SortFunc(aborted, func(a, b name) int { return cmp.Compare(a.ID.Nonce, b.ID.Nonce) })
+	return aborted
 }
 
 // expire aborts abandoned transactions, and forgets old aborts.

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/escort"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/model/entity"
-	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/replica"
 )
@@ -50,7 +50,7 @@ type Transaction struct {
 	// at is the snapshot's time, which the first read picks.
 	at    hlc.Timestamp
 	reads readSet
-	// failure is the answer to any Commit of an aborted transaction.
+	// failure is the answer to any Commit of an aborted transaction. ErrOwnerGone leaves that to its groups.
 	failure error
 	waiters []sched.Signal
 }
@@ -98,6 +98,9 @@ func (c *Coordinator) Begin(ctx context.Context, o Options) (*Transaction, error
 func (c *Coordinator) Resume(h Handle) (*Transaction, error) {
 	if t := c.open.find(h.name()); t != nil {
 		return t, nil
+	}
+	if h.begunAt() < c.started {
+		return nil, ErrOwnerGone // Clients run a transaction again only if it is aborted.
 	}
 	return nil, errExpired
 }
@@ -159,12 +162,20 @@ func (t *Transaction) touch(groups []entity.Key, now time.Duration) (hlc.Timesta
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.expireLocked(now); t.phase != phaseOpen {
-		return 0, errExpired
+		return 0, t.errNotOpenLocked()
 	}
 	if t.usedAt = now; t.rules.PerEntity {
 		return t.at, nil
 	}
 	return t.at, t.reads.addGroups(groups, t.rules.MaxGroups)
+}
+
+// errNotOpenLocked is the answer to a read that comes after the transaction's end.
+func (t *Transaction) errNotOpenLocked() error {
+	if errors.Is(t.failure, ErrOwnerGone) {
+		return ErrOwnerGone
+	}
+	return errExpired
 }
 
 // leaveOpen waits for any commit in progress. If the transaction is then open it
@@ -203,9 +214,9 @@ func (c *Coordinator) CommitTransaction(ctx context.Context, h Handle, mutations
 	switch found, err := c.leaveOpen(ctx, t, phaseCommitting); {
 	case err != nil:
 		return Outcome{}, err
-	case found == phaseAborted:
+	case found == phaseAborted && !errors.Is(t.failure, ErrOwnerGone):
 		return Outcome{}, t.failure
-	case found == phaseGone:
+	case found != phaseOpen:
 		return c.Replay(ctx, h, mutations)
 	}
 
@@ -219,12 +230,16 @@ func (c *Coordinator) CommitTransaction(ctx context.Context, h Handle, mutations
 		if out.At = at; at == 0 {
 			out.At = c.Clock.Now()
 		}
+		err = read.deferred.check(ctx)
 	case t.ReadOnly:
 		err = errReadOnly
 	default:
 		t.nameAnchor(mutations)
 		m := c.newCommit(t.owner(), mutations)
 		m.recognisable, m.rules = true, t.rules
+		if h.mark != escort.None {
+			m.consent = h.consentGroup()
+		}
 		out, err = c.commitReads(ctx, m, at, read)
 	}
 	c.end(t, err)
@@ -239,7 +254,7 @@ func (c *Coordinator) CommitOnce(ctx context.Context, mutations []entity.Mutatio
 	if len(mutations) == 0 {
 		return Outcome{At: c.Clock.Now()}, nil
 	}
-	return c.commitReads(ctx, c.newCommit(c.newOwner(), mutations), 0, readSet{})
+	return c.commitReads(ctx, c.newCommit(c.newOwner(ctx), mutations), 0, readSet{})
 }
 
 // commitReads commits if what was read at a time has not changed since.
@@ -263,6 +278,9 @@ func (c *Coordinator) commitReads(ctx context.Context, m *commit, at hlc.Timesta
 	}
 	if m.queries = read.queries; m.rules.MaxGroups > 0 && len(m.parts) > m.rules.MaxGroups {
 		return Outcome{}, errTooManyGroups
+	}
+	if m.consent != "" {
+		m.part(m.consent)
 	}
 	if m.recognisable {
 		m.parts[0].command.Note = noteOf(m.mutations)
@@ -298,40 +316,4 @@ func (c *Coordinator) Fail(h Handle) {
 	if t := c.open.find(h.name()); t != nil {
 		t.abandon(c.Sched.Now())
 	}
-}
-
-// Rollback succeeds only for a transaction that has not committed and never can.
-// It is for the node that began it or, if that is out of reach, for any other.
-func (c *Coordinator) Rollback(ctx context.Context, h Handle) error {
-	if t := c.open.find(h.name()); t != nil {
-		found, err := c.leaveOpen(ctx, t, phaseAborted)
-		if err != nil || found != phaseGone {
-			return err
-		}
-	}
-	if h.ReadOnly && h.Node != c.Endpoint.ID() {
-		return nil
-	}
-	// Another node may have forced the abort, for a Commit that was resent to it.
-	for _, member := range c.Endpoint.Members() {
-		if aborted, _ := abortedCall.Call(ctx, c.Endpoint, member.ID, h.name()); aborted {
-			return nil
-		}
-	}
-	if h.Node == c.Endpoint.ID() {
-		return errExpired
-	}
-	return dberr.New(dberr.Unknown, "the node that began the transaction is out of reach, so it is not known whether the transaction committed")
-}
-
-var abortedCall = peer.Method[name, bool]{Name: "txn.aborted", Lane: peer.Calls}
-
-func (c *Coordinator) serveAborted(_ context.Context, _ peer.NodeID, id name) (bool, error) {
-	t := c.open.find(id)
-	if t == nil {
-		return false, nil
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.phase == phaseAborted, nil
 }

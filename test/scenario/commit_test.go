@@ -252,7 +252,7 @@ func TestTransactionWhoseNodeIsGone(t *testing.T) {
 		s.Isolate(coordinator)
 		_, err := s.tryRead(0, h.reading(), b.Key)
 		s.refused(err, dberr.Aborted, "out of reach")
-		s.refused(s.rollback(0, h), dberr.Unknown, "not known whether")
+		s.refused(s.rollback(0, h), dberr.Unknown, mayHaveCommitted)
 		s.refused(s.commit(0, h, set(a.Key, 1), set(b.Key, 1)), dberr.Aborted, "Nothing was written")
 		s.must(s.rollback(1, h))
 		// The node was only cut off, and a copy of the Commit reaches it late.

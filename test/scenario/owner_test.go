@@ -2,8 +2,10 @@ package scenario
 
 import (
 	"testing"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/escort"
 	"github.com/kindred-db/kindred/internal/testkit/trial"
 )
 
@@ -20,4 +22,84 @@ func TestThirdNodesFailureIsNotBlamedOnTheOwner(t *testing.T) {
 		s.expect(via, h.reading(), 0, far.Key)
 		s.must(s.commit(via, h, set(far.Key, 1)))
 	})
+}
+
+const mayHaveCommitted = "has committed, or may have"
+
+func TestRollbackOfACommittedTransactionSaysSo(t *testing.T) {
+	play(t, three, func(s *script) {
+		a, b, h := s.twoGroups()
+		s.must(s.commit(coordinator, h, set(a.Key, 1), set(b.Key, 1)))
+		for via := range s.Machines {
+			s.refused(s.rollback(via, h), dberr.Unknown, mayHaveCommitted)
+		}
+		s.CutPower(coordinator)
+		s.heal()
+		s.refused(s.rollback(coordinator, h), dberr.Unknown, mayHaveCommitted)
+	})
+}
+
+// stop ends a node in good order, and then its machine.
+func (s *script) stop(i int) {
+	stopped := false
+	s.Machines[i].Process.Go(func() {
+		s.must(s.node(i).Stop())
+		stopped = true
+	})
+	s.until(10*time.Second, "the node has stopped", func() bool { return stopped })
+	s.CutPower(i)
+}
+
+func TestStoppingNodeLeavesItsTransactionsFitToRollBack(t *testing.T) {
+	play(t, three, func(s *script) {
+		a, b, open := s.twoGroups()
+		committed, failed, onlyRead := s.begin(coordinator), s.begin(coordinator), s.begin(coordinator)
+		s.must(s.commit(0, committed, set(a.Key, 1)))
+		s.refused(s.commit(0, failed, insert(a.Key, 2)), dberr.Exists, "")
+		s.expect(0, onlyRead.reading(), 1, a.Key)
+		s.stop(coordinator)
+		check := func(via int) {
+			_, err := s.tryRead(via, open.reading(), b.Key)
+			s.refused(err, dberr.Aborted, "out of reach")
+			s.must(s.rollback(via, open))
+			s.must(s.rollback(via, failed))
+			s.refused(s.rollback(via, committed), dberr.Unknown, mayHaveCommitted)
+		}
+		check(0)
+		s.refused(s.commit(0, failed, insert(a.Key, 2)), dberr.Exists, "")
+		s.must(s.commit(0, onlyRead))
+
+		// What a node was told outlives a restart of every node in turn.
+		s.heal()
+		for i := range s.Machines {
+			s.stop(i)
+			s.heal()
+		}
+		check(coordinator)
+		s.refused(s.commit(1, open, set(b.Key, 1)), dberr.Aborted, "")
+		s.expect(0, strong, 0, b.Key)
+	})
+}
+
+// The proxy that began a transaction vouches that it sent no Commit. Another proxy may have, or may yet.
+func TestVouchedRollbackAndAnotherProxysCommitExcludeEachOther(t *testing.T) {
+	for name, shape := range map[string]trial.Shape{"classic": three, "firestore": firestore} {
+		t.Run(name, func(t *testing.T) {
+			play(t, shape, func(s *script) {
+				a, b, committed := s.twoGroups()
+				rolledBack := s.begin(coordinator)
+				s.expectSum(0, committed.reading(), a.Key, 0)
+				s.must(s.commit(0, escort.Escorted.On(committed), set(a.Key, 1)))
+				s.Isolate(coordinator)
+				s.refused(s.rollback(0, escort.Vouched.On(committed)), dberr.Unknown, mayHaveCommitted)
+				s.must(s.commit(0, escort.Escorted.On(committed), set(a.Key, 1)))
+
+				s.refused(s.rollback(0, escort.Escorted.On(rolledBack)), dberr.Unknown, mayHaveCommitted)
+				s.must(s.rollback(0, escort.Vouched.On(rolledBack)))
+				s.heal() // Its node was only cut off, and still has it open.
+				s.refused(s.commit(1, escort.Escorted.On(rolledBack), set(b.Key, 1)), dberr.Aborted, "")
+				s.expect(0, strong, 0, b.Key)
+			})
+		})
+	}
 }

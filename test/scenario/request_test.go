@@ -65,7 +65,9 @@ func try[Req, Resp proto.Message](m *monkey, rpc func(context.Context, Req) (Res
 	m.fill(req, 0)
 	resp, err := call(m.script, rpc, req.Interface().(Req))
 	if err != nil {
-		if !slices.Contains([]dberr.Kind{dberr.Invalid, dberr.NotFound, dberr.Exists, dberr.Precondition, dberr.Aborted, dberr.Unsupported}, dberr.From(err).Kind) {
+		if _, rollback := any(none).(*pb.RollbackRequest); rollback && dberr.Is(err, dberr.Unknown) {
+			m.refused(err, dberr.Unknown, mayHaveCommitted) // Some handles have been committed.
+		} else if !slices.Contains([]dberr.Kind{dberr.Invalid, dberr.NotFound, dberr.Exists, dberr.Precondition, dberr.Aborted, dberr.Unsupported}, dberr.From(err).Kind) {
 			m.failf("a healthy cluster answered %#v to %T{%.2000v}", err, none, req.Interface())
 		}
 		return

@@ -108,7 +108,7 @@ func (u *upstream) attempt(ctx context.Context, s *state, method string, request
 	// gRPC fills in the node once the call has a stream, and the trailer once the node has ended it.
 	var node peer.Peer
 	var trailer metadata.MD
-	// The reply to a large commit can be larger than gRPC's default allows.
+	// Whether a reply is too large is for the client to say.
 	err := u.conn.Invoke(ctx, method, request, response, grpc.Peer(&node), grpc.Trailer(&trailer), grpc.MaxCallRecvMsgSize(8*transport.MaxRequest))
 	switch {
 	case err == nil:

@@ -24,10 +24,11 @@ type Config struct {
 
 // Proxy is a running proxy.
 type Proxy struct {
-	nodes  []*upstream
-	turn   atomic.Uint32
-	port   *transport.Server
-	probes *sched.Tasks
+	nodes       []*upstream
+	turn        atomic.Uint32
+	uncommitted uncommitted
+	port        *transport.Server
+	probes      *sched.Tasks
 }
 
 // Start serves listener, which it takes over. It does not wait for any node.
@@ -44,7 +45,7 @@ func Start(listener net.Listener, c Config) (*Proxy, error) {
 		p.probes.Go(func(ctx context.Context) { u.watch(ctx, log) })
 	}
 	s := services{p}
-	c.API.Datastore, c.API.Admin, c.API.Operations, c.API.Ready = s, s, s, p.ready
+	c.API.Datastore, c.API.Admin, c.API.Operations, c.API.Ready = transport.AtMostOnce(s), s, s, p.ready
 	p.port = transport.Serve(listener, c.API)
 	return p, nil
 }

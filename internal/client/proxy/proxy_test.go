@@ -21,6 +21,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/escort"
 	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/transport"
@@ -255,5 +256,36 @@ func TestHTTPIsServedButNotToWebPages(t *testing.T) {
 	}
 	if f.attempts.Load() != 1 {
 		t.Errorf("%d calls reached a node", f.attempts.Load())
+	}
+}
+
+func TestProxyVouchesOnlyForHandlesThatItHasNotCommitted(t *testing.T) {
+	var sent atomic.Value
+	f := start(t, func(_ context.Context, _ *mockNode, call transport.Call, attempt int32) error {
+		sent.Store(call.Request.(interface{ GetTransaction() []byte }).GetTransaction())
+		return map[bool]error{true: dberr.New(dberr.Internal, "once")}[attempt == 1]
+	})
+	rolledBack, committed, foreign := f.uncommitted.add([]byte("a")), f.uncommitted.add([]byte("b")), escort.Escorted.On([]byte("c"))
+	for i, step := range []struct {
+		method string
+		handle []byte
+		want   escort.Mark
+	}{
+		{"Rollback", rolledBack, escort.Vouched}, // This one fails.
+		{"Rollback", rolledBack, escort.Vouched},
+		{"Commit", rolledBack, escort.Escorted},
+		{"Commit", committed, escort.None},
+		{"Rollback", committed, escort.Escorted},
+		{"Rollback", foreign, escort.Escorted},
+		{"Commit", foreign, escort.Escorted},
+	} {
+		var request proto.Message = &pb.RollbackRequest{Transaction: step.handle}
+		if step.method == "Commit" {
+			request = &pb.CommitRequest{TransactionSelector: &pb.CommitRequest_Transaction{Transaction: step.handle}}
+		}
+		err := f.invoke(t.Context(), data+step.method, request)
+		if got, _ := escort.Split(sent.Load().([]byte)); got != step.want || (err != nil) != (i == 0) {
+			t.Errorf("step %d, a %s, had the mark %#x and gave %v", i, step.method, got, err)
+		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	lro "cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/kindred-db/kindred/internal/base/escort"
 )
 
 const (
@@ -22,28 +24,55 @@ func (s services) Commit(ctx context.Context, r *pb.CommitRequest) (*pb.CommitRe
 	policy := never
 	if len(r.GetTransaction()) > 0 {
 		policy = recognised
+		if plain, ours := s.p.uncommitted.take(r.GetTransaction()); ours {
+			r.TransactionSelector = &pb.CommitRequest_Transaction{Transaction: plain}
+		}
 	}
 	return forward[pb.CommitResponse](ctx, s.p, data+"Commit", r, policy)
 }
 
 func (s services) Lookup(ctx context.Context, r *pb.LookupRequest) (*pb.LookupResponse, error) {
-	return forward[pb.LookupResponse](ctx, s.p, data+"Lookup", r, harmless)
+	resp, err := forward[pb.LookupResponse](ctx, s.p, data+"Lookup", r, harmless)
+	if err == nil {
+		resp.Transaction = s.p.uncommitted.add(resp.GetTransaction())
+	}
+	return resp, err
 }
 
 func (s services) RunQuery(ctx context.Context, r *pb.RunQueryRequest) (*pb.RunQueryResponse, error) {
-	return forward[pb.RunQueryResponse](ctx, s.p, data+"RunQuery", r, harmless)
+	resp, err := forward[pb.RunQueryResponse](ctx, s.p, data+"RunQuery", r, harmless)
+	if err == nil {
+		resp.Transaction = s.p.uncommitted.add(resp.GetTransaction())
+	}
+	return resp, err
 }
 
 func (s services) RunAggregationQuery(ctx context.Context, r *pb.RunAggregationQueryRequest) (*pb.RunAggregationQueryResponse, error) {
-	return forward[pb.RunAggregationQueryResponse](ctx, s.p, data+"RunAggregationQuery", r, harmless)
+	resp, err := forward[pb.RunAggregationQueryResponse](ctx, s.p, data+"RunAggregationQuery", r, harmless)
+	if err == nil {
+		resp.Transaction = s.p.uncommitted.add(resp.GetTransaction())
+	}
+	return resp, err
 }
 
 func (s services) BeginTransaction(ctx context.Context, r *pb.BeginTransactionRequest) (*pb.BeginTransactionResponse, error) {
-	return forward[pb.BeginTransactionResponse](ctx, s.p, data+"BeginTransaction", r, harmless)
+	resp, err := forward[pb.BeginTransactionResponse](ctx, s.p, data+"BeginTransaction", r, harmless)
+	if err == nil {
+		resp.Transaction = s.p.uncommitted.add(resp.GetTransaction())
+	}
+	return resp, err
 }
 
 func (s services) Rollback(ctx context.Context, r *pb.RollbackRequest) (*pb.RollbackResponse, error) {
-	return forward[pb.RollbackResponse](ctx, s.p, data+"Rollback", r, harmless)
+	plain, ours := s.p.uncommitted.take(r.GetTransaction())
+	if ours {
+		r.Transaction = escort.Vouched.On(plain)
+	}
+	resp, err := forward[pb.RollbackResponse](ctx, s.p, data+"Rollback", r, harmless)
+	if ours && err != nil {
+		s.p.uncommitted.add(plain) // The client may try again.
+	}
+	return resp, err
 }
 
 func (s services) AllocateIds(ctx context.Context, r *pb.AllocateIdsRequest) (*pb.AllocateIdsResponse, error) { //nolint:revive // The API fixes the name.

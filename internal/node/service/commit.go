@@ -74,6 +74,9 @@ func (s *Service) checkMutations(p entity.Partition, sent []*pb.Mutation, transa
 	if err != nil {
 		return nil, err
 	}
+	if err := checkReplyFits(sent, mutations); err != nil {
+		return nil, err
+	}
 	return mutations, checkIndexBound(mutations, s.Cluster.Catalog().Indexes.Declared)
 }
 

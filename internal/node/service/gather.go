@@ -21,6 +21,8 @@ type lookup struct {
 	keys []entity.Key
 	// vacancy asks only whether each key's ID is free, which a reserved one is not.
 	vacancy bool
+	// versionsOnly leaves out the entities' properties, so that every key is answered.
+	versionsOnly bool
 	// how is set when the lookup travels.
 	how txn.Consistency
 }
@@ -32,6 +34,8 @@ const (
 	unread answerState = iota
 	missing
 	found
+	// withheld means that the entity exists, and that its properties are not in the reply.
+	withheld
 )
 
 // answer is what was read for one key. For a missing one, Version is that of the state read.
@@ -46,7 +50,7 @@ var lookupCall = peer.Method[lookup, answers]{Name: "replica.lookup", Lane: peer
 
 // AppendWire implements peer.Binary.
 func (q *lookup) AppendWire(b []byte) []byte {
-	b = wire.AppendBool(appendConsistency(b, q.how), q.vacancy)
+	b = wire.AppendBool(wire.AppendBool(appendConsistency(b, q.how), q.vacancy), q.versionsOnly)
 	for _, key := range q.keys {
 		b = wire.AppendBytes(b, key)
 	}
@@ -55,7 +59,8 @@ func (q *lookup) AppendWire(b []byte) []byte {
 
 // ReadWire implements peer.Binary.
 func (q *lookup) ReadWire(r *wire.Reader) {
-	for q.how, q.vacancy = readConsistency(r), r.Bool(); r.More(); {
+	q.how, q.vacancy, q.versionsOnly = readConsistency(r), r.Bool(), r.Bool()
+	for r.More() {
 		q.keys = append(q.keys, entity.Key(r.Bytes()))
 	}
 }
@@ -97,7 +102,7 @@ func (s *Service) gather(ctx context.Context, how txn.Consistency, q lookup) (an
 			place = placeOf(s.txn.Holders(key.Root()))
 		}
 		if byPlace[place] == nil {
-			byPlace[place] = &share{lookup: lookup{vacancy: q.vacancy, how: how}}
+			byPlace[place] = &share{lookup: lookup{vacancy: q.vacancy, versionsOnly: q.versionsOnly, how: how}}
 			shares = append(shares, byPlace[place])
 		}
 		sh := byPlace[place]
@@ -178,6 +183,9 @@ func (s *Service) readHere(ctx context.Context, q lookup) (answers, error) {
 			}
 			if err != nil {
 				return err
+			}
+			if q.versionsOnly && all[i].state == found {
+				all[i].state, all[i].Properties = withheld, nil
 			}
 			size += len(all[i].Properties)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/kindred-db/kindred/txn"
 )
 
+// maxAllocateKeys also keeps the reply within maxReply, since a key takes under 7.2 kB on the wire.
 const maxAllocateKeys = 500
 
 func checkKeys(sent []*pb.Key, check func(*pb.Key) (entity.Key, error)) ([]entity.Key, error) {

@@ -12,11 +12,7 @@ import (
 	"github.com/kindred-db/kindred/txn"
 )
 
-const (
-	maxLookupKeys = 1000
-	// maxReply is what clients will receive, less room for a response's other fields.
-	maxReply = 4<<20 - 4<<10
-)
+const maxLookupKeys = 1000
 
 // Lookup implements the RPC.
 func (s *Service) Lookup(ctx context.Context, req *pb.LookupRequest) (resp *pb.LookupResponse, err error) {
@@ -58,6 +54,11 @@ func (s *Service) lookUp(ctx context.Context, r *reading, keys []entity.Key, mas
 	if err != nil {
 		return nil, err
 	}
+	if r.begun {
+		if err := s.readRemainingVersions(ctx, r.how, keys, answers); err != nil {
+			return nil, err
+		}
+	}
 	if r.in != nil && r.rules.PerEntity {
 		if err := s.noteLookup(r.in, keys, answers); err != nil {
 			return nil, err
@@ -70,11 +71,18 @@ func (s *Service) lookUp(ctx context.Context, r *reading, keys []entity.Key, mas
 	if err != nil {
 		return nil, err
 	}
+	if r.begun {
+		if err := r.in.Defer(readsIn(withheld, keys, answers), s.unchanged); err != nil {
+			return nil, err
+		}
+	} else if r.in != nil {
+		r.in.Fetched(readsIn(found, keys, answers))
+	}
 	resp.ReadTime = entity.Timestamp(int64(s.readTimeOf(r.how)))
 	return resp, nil
 }
 
-// noteLookup adds what a lookup is about to return to a read set whose conflicts are per entity.
+// noteLookup adds what a lookup has read to a read set whose conflicts are per entity.
 func (s *Service) noteLookup(t *txn.Transaction, keys []entity.Key, answers []answer) error {
 	var reads []replica.Read
 	for i, key := range keys {
@@ -101,7 +109,7 @@ func (s *Service) recheckKey(key entity.Key, version int64) txn.Recheck {
 
 // storedVersion is zero for a missing entity.
 func (a *answer) storedVersion() int64 {
-	if a.state != found {
+	if a.state == missing {
 		return 0
 	}
 	return a.Version
@@ -129,7 +137,7 @@ func rootsOf(keys []entity.Key) []entity.Key {
 	return distinct(roots)
 }
 
-// lookupResponse defers what does not fit a reply, but always answers one key.
+// lookupResponse defers what does not fit a reply, but always answers one key. It marks such entities as withheld.
 func lookupResponse(keys []entity.Key, answers []answer, mask *entity.Mask) (*pb.LookupResponse, error) {
 	// Every key comes back in one list or another. This bounds what else a result adds.
 	const framing = 64
@@ -154,6 +162,9 @@ func lookupResponse(keys []entity.Key, answers []answer, mask *entity.Mask) (*pb
 			resp.Missing = append(resp.Missing, result)
 		case a.state == found && (len(a.Properties) <= room || len(resp.GetFound()) == 0):
 			resp.Found, room = append(resp.Found, result), room-len(a.Properties)
+		case a.state == found:
+			answers[i].state = withheld
+			fallthrough
 		default:
 			resp.Deferred = append(resp.Deferred, result.GetEntity().GetKey())
 		}
