@@ -12,7 +12,7 @@ import (
 // MissingIndexes returns the composite indexes that Google's service would want for the query, beyond those
 // declared. Its rules are stricter than the planner's: it reads no index backwards, and sorts nothing.
 func (q *Query) MissingIndexes(declared []index.Definition) []index.Definition {
-	if q.kind == "" || entity.Reserved(q.kind) || q.plainlyBuiltIn() {
+	if q.kind == "" || entity.ReservedInKey(q.kind) || q.plainlyBuiltIn() {
 		return nil
 	}
 	var missing []index.Definition

@@ -6,20 +6,25 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/bulk"
 	"github.com/kindred-db/kindred/internal/bulk/exportfile"
+	"github.com/kindred-db/kindred/internal/client/dial"
 )
 
 type exportRun struct {
 	clientFlags
-	job    bulk.Export
-	format string
+	job        bulk.Export
+	format     string
+	allowEmpty bool
+	node       dial.Target
 }
 
 func exportCommand() *cobra.Command {
@@ -39,6 +44,7 @@ func exportCommand() *cobra.Command {
 	cmd.Flags().StringVar(&r.job.Database, "database", "", "the `database` to export, if not the default one")
 	cmd.Flags().StringVar(&r.format, "format", "", "the `format`: managed or jsonl (default: jsonl for - and for a PATH that ends in .jsonl)")
 	addFilterFlags(cmd.Flags(), &r.job.Kinds, &r.job.Namespaces)
+	addAllowEmptyFlag(cmd.Flags(), &r.allowEmpty)
 	return cmd
 }
 
@@ -59,6 +65,7 @@ func (r *exportRun) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	r.node = target
 	done, err := withProgress("Exporting", false, func() (int64, int64) { return r.job.Read.Load(), r.job.Expected.Load() }, func() (bulk.Exported, error) {
 		return write(cmd.Context(), bulk.NewRemote(target), path, cmd.OutOrStdout())
 	})
@@ -72,25 +79,48 @@ func (r *exportRun) run(cmd *cobra.Command, args []string) error {
 	}
 }
 
+func (r *exportRun) filter() exportfile.Filter {
+	return exportfile.Filter{Kinds: r.job.Kinds, Namespaces: r.job.Namespaces}
+}
+
+// read gives each entity to write, and fails at the end if a name has matched nothing.
+func (r *exportRun) read(ctx context.Context, from bulk.Cluster, write func(*pb.Entity) error) (bulk.Exported, error) {
+	sieve := exportfile.NewSieve(r.filter())
+	done, err := r.job.Run(ctx, from, func(e *pb.Entity) error {
+		sieve.Pass(e.GetKey())
+		return write(e)
+	})
+	if err == nil && !r.allowEmpty && !sieve.Satisfied() {
+		err = unmatchedExport(ctx, r.node, r.job.Selection, sieve)
+	}
+	return done, err
+}
+
 func (r *exportRun) writeManaged(ctx context.Context, from bulk.Cluster, dir string, _ io.Writer) (done bulk.Exported, err error) {
 	// A cluster that cannot be read should leave no folder behind.
 	if err := r.job.Begin(ctx, from); err != nil {
 		return done, err
 	}
-	w, err := exportfile.Create(filepath.Clean(dir), exportfile.Filter{Kinds: r.job.Kinds, Namespaces: r.job.Namespaces})
+	_, absent := os.Lstat(dir)
+	w, err := exportfile.Create(filepath.Clean(dir), r.filter())
 	if err != nil {
 		return done, err
 	}
-	if done, err = r.job.Run(ctx, from, w.Write); err == nil {
-		_, err = w.Finish()
+	if done, err = r.read(ctx, from, w.Write); err != nil {
+		left := w.Discard()
+		if left == nil && absent != nil {
+			left = os.Remove(dir)
+		}
+		return done, errors.Join(err, left)
 	}
+	_, err = w.Finish()
 	return done, errors.Join(err, w.Close())
 }
 
 func (r *exportRun) writeLines(ctx context.Context, from bulk.Cluster, path string, stdout io.Writer) (done bulk.Exported, err error) {
 	err = writeWhole(path, stdout, func(out io.Writer) error {
 		w := exportfile.NewJSONLinesWriter(out)
-		done, err = r.job.Run(ctx, from, w.Write)
+		done, err = r.read(ctx, from, w.Write)
 		return cmp.Or(err, w.Flush())
 	})
 	return done, err

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"iter"
@@ -30,8 +32,9 @@ const filterFlags = "kind namespace"
 
 type importRun struct {
 	clientFlags
-	job    bulk.Import
-	filter exportfile.Filter
+	job        bulk.Import
+	filter     exportfile.Filter
+	allowEmpty bool
 }
 
 // importReport leaves out what a token that is limited to projects may not ask.
@@ -59,6 +62,7 @@ func importCommand() *cobra.Command {
 	cmd.Flags().StringVar(&r.job.Project, "project", "", "move the keys into this `project` (default $DATASTORE_PROJECT_ID, or else the one that each names)")
 	cmd.Flags().StringVar(&r.job.Database, "database", "", "move the keys into this `database`")
 	addFilterFlags(cmd.Flags(), &r.filter.Kinds, &r.filter.Namespaces)
+	addAllowEmptyFlag(cmd.Flags(), &r.allowEmpty)
 	return cmd
 }
 
@@ -70,7 +74,8 @@ func (r *importRun) run(cmd *cobra.Command, args []string) error {
 	r.job.Project = orUsualProject(r.job.Project)
 	if isPipe(args[0]) {
 		return readStream(cmd, args[0], func(name string, in io.Reader) error {
-			return r.load(cmd, target, r.filter.Apply(exportfile.ReadJSONLines(name, in)), false, func() (int64, int64) { return r.job.Written.Load(), 0 })
+			sieve := exportfile.NewSieve(r.filter)
+			return r.load(cmd, target, sieve, sieve.Apply(exportfile.ReadJSONLines(name, in)), false, func() (int64, int64) { return r.job.Written.Load(), 0 })
 		})
 	}
 	source, err := exportfile.Open(args[0])
@@ -78,12 +83,28 @@ func (r *importRun) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer func() { _ = source.Close() }() // It was only read.
-	source.Select(r.filter)
-	return r.load(cmd, target, source.Entities(), true, func() (int64, int64) { return source.BytesRead(), source.Size() })
+	sieve := source.Select(r.filter)
+	if err := r.lookAhead(cmd.Context(), source, sieve); err != nil {
+		return err
+	}
+	return r.load(cmd, target, sieve, source.Entities(), true, func() (int64, int64) { return source.BytesRead(), source.Size() })
+}
+
+// lookAhead reads a file until each name has matched, so that a mistyped one fails with nothing written.
+func (r *importRun) lookAhead(ctx context.Context, source *exportfile.Source, sieve *exportfile.Sieve) error {
+	if r.allowEmpty {
+		return nil
+	}
+	for _, err := range source.Entities() {
+		if err = cmp.Or(err, ctx.Err()); err != nil || sieve.Satisfied() {
+			return err
+		}
+	}
+	return unmatchedImport(sieve)
 }
 
 // load imports the entities and prints the report. inBytes and measure are withProgress's.
-func (r *importRun) load(cmd *cobra.Command, target dial.Target, entities iter.Seq2[*pb.Entity, error], inBytes bool, measure func() (int64, int64)) (err error) {
+func (r *importRun) load(cmd *cobra.Command, target dial.Target, sieve *exportfile.Sieve, entities iter.Seq2[*pb.Entity, error], inBytes bool, measure func() (int64, int64)) (err error) {
 	var report importReport
 	if err := report.describeCluster(cmd, target); err != nil && !dberr.Is(err, dberr.Denied) {
 		return err
@@ -94,6 +115,8 @@ func (r *importRun) load(cmd *cobra.Command, target dial.Target, entities iter.S
 	switch {
 	case err != nil:
 		return err
+	case !r.allowEmpty && !sieve.Satisfied(): // A pipe cannot be read ahead.
+		return fmt.Errorf("%w\n%s imported", unmatchedImport(sieve), plural.Count(report.Kinds.Total(), "entity was", "entities were"))
 	case r.json:
 		return printJSON(cmd.OutOrStdout(), report)
 	}

@@ -147,3 +147,38 @@ func TestIndexesCommands(t *testing.T) {
 	p.fails("kindred indexes delete 1", "no index 1")
 	p.prints("kindred indexes list --json", "[]")
 }
+
+func TestANameThatMatchesNothingFails(t *testing.T) {
+	p := newTypist(t)
+	const lines = `{"key":{"path":[{"kind":"Order","name":"x"}]}}` + "\n" + `{"key":{"partitionId":{"namespaceId":"eu"},"path":[{"kind":"Item","id":"1"}]}}`
+	p.stdin = lines
+	p.prints("kindred import --project shop -", "Imported 2 entities")
+	p.prints("kindred status --wait 30s", "Healthy")
+
+	for flags, want := range map[string]string{
+		"--project shpo":                             `project "shpo" has no entities; you can see the projects "shop"`,
+		"--project shop --database x":                `database "x" of project "shop" has no entities; you can see the databases ""`,
+		"--project shop --kind Order --kind Itme":    `nothing matches the kind "Itme"; you can see the kinds "Item", "Order" and the namespaces "", "eu"`,
+		"--project shop --namespace us":              `nothing matches the namespace "us"`,
+		"--project shop --namespace eu --kind Order": `nothing matches the kind "Order" or the namespace "eu"`,
+	} {
+		for _, path := range []string{"-", "out.jsonl", "out"} {
+			p.fails("kindred export "+flags+" "+path, want)
+		}
+	}
+	if left, err := os.ReadDir("."); err != nil || len(left) != 0 {
+		t.Errorf("failed exports left files behind: %v, %v", left, err)
+	}
+	p.prints("kindred export --project shpo --allow-empty empty", "Exported 0 entities")
+	p.fails("kindred import --project copy empty", "--allow-empty")
+	p.prints("kindred import --project copy --allow-empty empty", "Imported 0 entities")
+
+	p.prints("kindred export --project shop --kind Order --kind Item by-kind", "Exported 2 entities")
+	p.prints("kindred export --project shop all.jsonl", "Exported 2 entities")
+	for _, path := range []string{"by-kind", "all.jsonl"} {
+		p.fails("kindred import --project copy --kind Order --kind Itme "+path, `nothing matches the kind "Itme"; the input has the kinds "Item", "Order"`)
+	}
+	p.fails("kindred export --project copy -", "has no entities")
+	p.fails("kindred import --project copy --kind Order --kind Itme -", "1 entity was imported")
+	p.prints("kindred import --project copy --kind Order --kind Itme --allow-empty by-kind", "Imported 1 entity")
+}

@@ -193,3 +193,25 @@ func TestExportIsOneSnapshotThroughWritesAndADeath(t *testing.T) {
 		})
 	}
 }
+
+func TestKeysThatAreNotUTF8(t *testing.T) {
+	const escaped = "__bytes/w==__"
+	c, ctx := ct.Start(t, devcluster.Config{Nodes: 1}), t.Context()
+	old := []*pb.Entity{
+		qt.Entity(qt.Key(ct.Project, "A", escaped), qt.Props{"a": 1}),
+		qt.Entity(qt.Key(ct.Project, "A", escaped, "Child", 1), qt.Props{"a": 2}),
+		qt.Entity(qt.Key(ct.Project, escaped, 1), qt.Props{"a": 3}),
+	}
+	_, err := new(bulk.Import).Run(ctx, remote(c, 0), stream(old...))
+	ct.Check(t, err)
+	_, err = bulk.Seed(ctx, remote(c, 0), writeAs(t, "managed", remote(c, 0)), ct.Project)
+	ct.Check(t, err)
+	wantEntities(t, exported(t, remote(c, 0), opsapi.Selection{Project: ct.Project}), old)
+
+	// What was imported is the application's to find and to change.
+	keys, err := c.Client(0).GetAll(ctx, datastore.NewQuery(escaped).KeysOnly(), nil)
+	if err != nil || len(keys) != 1 {
+		t.Fatalf("the query of the kind gave %v, %v", keys, err)
+	}
+	ct.Check(t, c.Client(0).DeleteMulti(ctx, append(keys, datastore.NameKey("A", escaped, nil))))
+}

@@ -53,7 +53,7 @@ func (m *Import) Run(ctx context.Context, to Cluster, entities iter.Seq2[*pb.Ent
 				return err
 			}
 			kind := e.GetKey().GetPath()[len(e.GetKey().GetPath())-1].GetKind()
-			if entity.Reserved(kind) {
+			if entity.ReservedInKey(kind) {
 				done.Skipped[kind]++
 				continue
 			}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -75,7 +74,7 @@ func (f *carefulFile) Write(b []byte) (written int, err error) {
 
 func (f *carefulFile) persist(write func() error) error {
 	err := write()
-	if !errors.Is(err, syscall.ENOSPC) {
+	if !vfs.IsNoSpaceError(err) {
 		return err
 	}
 	if f.expendable {
@@ -85,7 +84,7 @@ func (f *carefulFile) persist(write func() error) error {
 	f.fs.log.Error("the disk is full; writing waits until space is freed", "cause", err)
 	f.fs.waiting.Add(1)
 	defer f.fs.waiting.Add(-1)
-	for errors.Is(err, syscall.ENOSPC) {
+	for vfs.IsNoSpaceError(err) {
 		time.Sleep(fullDiskPause)
 		err = write()
 	}

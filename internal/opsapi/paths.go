@@ -49,3 +49,6 @@ const (
 	RestoreLoadPath    = "/restore/load"
 	RestoreReservePath = "/restore/reserve"
 )
+
+// ProjectDatabasesPath is DatabasesPath for one project, which a token that is limited to projects may ask.
+func ProjectDatabasesPath(project string) string { return Base + "/projects/" + project + "/databases" }

@@ -42,7 +42,7 @@ var rules = map[rule]string{
 	{transport.Read, noData}:   `ServerReflection.ServerReflectionInfo`,
 
 	{transport.Read, oneProject}: `Datastore.Lookup Datastore.RunQuery Datastore.RunAggregationQuery Datastore.BeginTransaction
-		Datastore.Rollback Operations.ListOperations Operations.GetOperation Operations.WaitOperation`,
+		Datastore.Rollback Operations.ListOperations Operations.GetOperation Operations.WaitOperation DatabasesOfProject`,
 	{transport.Write, oneProject}: `Datastore.Commit Datastore.AllocateIds Datastore.ReserveIds`,
 	{transport.Admin, oneProject}: `Operations.CancelOperation Operations.DeleteOperation Load SnapshotProject HoldProject ScanProject`,
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -30,6 +31,7 @@ func (s *Server) monitorRoutes() []transport.HTTPRoute {
 		answer("Status", transport.Read, "GET "+opsapi.StatusPath, m.Status),
 		answer("CaughtUp", transport.Public, "GET "+opsapi.CaughtUpPath, func(ctx context.Context) (struct{}, error) { return struct{}{}, m.CaughtUp(ctx) }),
 		answer("Databases", transport.Read, "GET "+opsapi.DatabasesPath, m.Databases),
+		transport.JSONRoute(transport.Route{Name: "DatabasesOfProject", Access: transport.Read}, "GET "+opsapi.ProjectDatabasesPath("{project}"), s.databasesOfProject),
 		answer("Check", transport.Admin, "POST "+opsapi.CheckPath, m.Check),
 		transport.JSONRoute(transport.Route{Name: "Group", Access: transport.Read}, "GET "+opsapi.GroupPath, s.group),
 		transport.JSONRoute(transport.Route{Name: "Top", Access: transport.Read}, "GET "+opsapi.TopPath, s.top),
@@ -70,6 +72,11 @@ func (s *Server) group(r *http.Request, _ struct{}) (opsapi.Group, error) {
 		return opsapi.Group{}, err
 	}
 	return s.Node.Monitor.Group(r.Context(), key)
+}
+
+func (s *Server) databasesOfProject(r *http.Request, _ struct{}) ([]opsapi.Database, error) {
+	all, err := s.Node.Monitor.Databases(r.Context())
+	return slices.DeleteFunc(all, func(d opsapi.Database) bool { return d.Project != r.PathValue("project") }), err
 }
 
 func (s *Server) top(r *http.Request, _ struct{}) ([]opsapi.HotGroup, error) {

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/kindred-db/kindred/internal/base/dberr"
 )
 
@@ -25,12 +27,11 @@ func Create(path string, write func(io.Writer) error) error {
 	if err := vacant(); err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
+	dir := filepath.Dir(path)
+	if _, err := os.Stat(dir); err != nil {
 		return err
 	}
-	defer dir.Close()
-	f, err := os.CreateTemp(dir.Name(), filepath.Base(path)+".*.unfinished")
+	f, err := os.CreateTemp(dir, filepath.Base(path)+".*.unfinished")
 	if err != nil {
 		return fmt.Errorf("create %s: %w", path, err)
 	}
@@ -40,7 +41,16 @@ func Create(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(f.Name()))
 	}
-	return dir.Sync()
+	return SyncDir(dir)
+}
+
+// SyncDir makes the names in a directory durable. Unlike os.File's Sync, it also works on Windows.
+func SyncDir(path string) error {
+	dir, err := vfs.Default.OpenDir(path)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(dir.Sync(), dir.Close())
 }
 
 // Replace puts content at path in one step, in place of any file that is there.

@@ -12,8 +12,6 @@ package exportfile
 
 import (
 	"fmt"
-	"iter"
-	"slices"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
@@ -24,38 +22,6 @@ import (
 // maxRecordBytes bounds a record or a line. It is far above the API's limit on
 // an entity because both forms can take many times the room.
 const maxRecordBytes = 64 << 20
-
-// Filter selects entities. An empty list selects all; "" is the default namespace.
-type Filter struct {
-	Kinds      []string `json:"Kinds"`
-	Namespaces []string `json:"Namespaces"`
-}
-
-// Matches reports whether the filter selects the entity with this key.
-func (f Filter) Matches(key *pb.Key) bool {
-	return selects(f.Kinds, kindOf(key)) && selects(f.Namespaces, key.GetPartitionId().GetNamespaceId())
-}
-
-// Apply yields the entities that the filter matches, and any error.
-func (f Filter) Apply(entities iter.Seq2[*pb.Entity, error]) iter.Seq2[*pb.Entity, error] {
-	return func(yield func(*pb.Entity, error) bool) {
-		for e, err := range entities {
-			if (err != nil || f.Matches(e.GetKey())) && !yield(e, err) {
-				return
-			}
-		}
-	}
-}
-
-func selects(list []string, name string) bool { return len(list) == 0 || slices.Contains(list, name) }
-
-func kindOf(key *pb.Key) string {
-	path := key.GetPath()
-	if len(path) == 0 {
-		return ""
-	}
-	return path[len(path)-1].GetKind()
-}
 
 // damaged is the error for a file that is wrong at a known place.
 func damaged(file string, offset int64, format string, args ...any) error {

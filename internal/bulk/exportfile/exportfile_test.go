@@ -131,7 +131,7 @@ func TestUnfinishedExportIsRefused(t *testing.T) {
 	checkError(t, err, dberr.Invalid, "it has no value")
 
 	_, err = OpenFS(parent.FS(), ".")
-	checkError(t, err, dberr.Invalid, "2024-05-31T13:45:00_12000: this export was never finished")
+	checkError(t, err, dberr.Invalid, "2024-05-31T13-45-00_12000: this export was never finished")
 	_, err = CreateIn(parent, name, Filter{})
 	checkError(t, err, dberr.Exists, "is not empty")
 	if _, err := CreateIn(parent, "../outside", Filter{}); err == nil {

@@ -73,6 +73,9 @@ func (g generator) value(depth int) *pb.Value {
 		v.ValueType = &pb.Value_BooleanValue{BooleanValue: g.IntN(2) == 0}
 	case 2:
 		v.Meaning, v.ValueType = pick[int32](g, 0, 13, -1), &pb.Value_IntegerValue{IntegerValue: int64(g.Uint64()) >> g.IntN(64)}
+		if v.Meaning == 13 { // A rating.
+			v.ValueType = &pb.Value_IntegerValue{IntegerValue: g.Int64N(101)}
+		}
 	case 3:
 		v.Meaning, v.ValueType = 7, &pb.Value_IntegerValue{IntegerValue: pick[int64](g, math.MinInt64, 253402300800_000000)}
 	case 4:
@@ -85,7 +88,7 @@ func (g generator) value(depth int) *pb.Value {
 	case 7:
 		v.Meaning, v.ValueType = pick[int32](g, 0, 22), &pb.Value_BlobValue{BlobValue: []byte(pick(g, "", "\xff", g.text()))}
 	case 8:
-		v.Meaning, v.ValueType = pick[int32](g, 15, 16), &pb.Value_BlobValue{BlobValue: bytes.Repeat([]byte{0xff}, pick(g, 1, 2, 3, 4, 70_000))}
+		v.Meaning, v.ValueType = pick[int32](g, 0, 16), &pb.Value_BlobValue{BlobValue: bytes.Repeat([]byte{0xff}, pick(g, 1, 2, 3, 4, 70_000))}
 		v.ExcludeFromIndexes = true
 	case 9:
 		point := &latlng.LatLng{Latitude: g.Float64() * 90, Longitude: g.Float64() * -180}

@@ -23,7 +23,7 @@ type Source struct {
 	root      *os.Root // Set if the Source opened it.
 	jsonLines bool
 	sets      []set
-	filter    Filter
+	sieve     Sieve
 	bytesRead atomic.Int64
 }
 
@@ -98,9 +98,30 @@ func (s *Source) Close() error {
 
 // Select narrows the Source to what filter matches, without reading sets that
 // hold none of it. Call it at most once, before the other methods.
-func (s *Source) Select(filter Filter) {
-	s.filter = filter
-	s.sets = slices.DeleteFunc(s.sets, func(set set) bool { return !set.overlaps(filter) })
+// The sieve that it returns is the one through which Entities goes.
+func (s *Source) Select(filter Filter) *Sieve {
+	s.sieve.filter = filter
+	s.sets = slices.DeleteFunc(s.sets, s.sieve.skips)
+	return &s.sieve
+}
+
+// CheckWithin refuses a filter that names what the export's own filter left out. Call it before Select.
+func (s *Source) CheckWithin(filter Filter) error {
+	outside := func(one Filter) bool {
+		return len(s.sets) > 0 && !slices.ContainsFunc(s.sets, func(set set) bool { return set.overlaps(one) })
+	}
+	const format = "the export's own filter left out the %s %q"
+	for _, kind := range filter.Kinds {
+		if outside(Filter{Kinds: []string{kind}}) {
+			return dberr.New(dberr.Precondition, format, "kind", kind)
+		}
+	}
+	for _, namespace := range filter.Namespaces {
+		if outside(Filter{Namespaces: []string{namespace}}) {
+			return dberr.New(dberr.Precondition, format, "namespace", namespace)
+		}
+	}
+	return nil
 }
 
 // Size returns how many bytes Entities will read.
@@ -127,7 +148,7 @@ func (s *Source) Count() (total int64) {
 // error ends the sequence, and may come after the last entity: the data is
 // whole only if the sequence ends without one.
 func (s *Source) Entities() iter.Seq2[*pb.Entity, error] {
-	return s.filter.Apply(sequence(func(visit visitor) error {
+	return s.sieve.Apply(sequence(func(visit visitor) error {
 		s.bytesRead.Store(0)
 		for _, set := range s.sets {
 			if err := s.readSet(set, visit); err != nil {

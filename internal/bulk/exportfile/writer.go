@@ -15,6 +15,7 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
+	"github.com/kindred-db/kindred/internal/base/atomicfile"
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/appengine"
 )
@@ -25,9 +26,9 @@ const (
 	fileMode, folderMode = 0o600, 0o700
 )
 
-// Name returns the name that Google gives an export that starts at t.
+// Name returns the name of an export that starts at t. It is Google's but for the colons, which Windows forbids.
 func Name(t time.Time) string {
-	return fmt.Sprintf("%s_%05d", t.UTC().Format("2006-01-02T15:04:05"), t.Nanosecond()/10_000)
+	return fmt.Sprintf("%s_%05d", t.UTC().Format("2006-01-02T15-04-05"), t.Nanosecond()/10_000)
 }
 
 // Writer writes a managed export. Until Finish succeeds, Open refuses the folder.
@@ -114,7 +115,7 @@ func (w *Writer) write(entity *pb.Entity) (err error) {
 	if len(w.record) > maxRecordBytes {
 		return unwritable(key, errTooLong)
 	}
-	set, err := w.setFor(key)
+	set, err := w.setFor(kindOf(key), key.GetPartitionId().GetNamespaceId())
 	if err != nil {
 		return err
 	}
@@ -125,18 +126,18 @@ func (w *Writer) write(entity *pb.Entity) (err error) {
 	return err
 }
 
-func (w *Writer) setFor(key *pb.Key) (*setWriter, error) {
+func (w *Writer) setFor(kind, namespace string) (*setWriter, error) {
 	var s scope
 	if len(w.filter.Kinds) > 0 {
-		s.byKind, s.kind = true, kindOf(key)
+		s.byKind, s.kind = true, kind
 	}
 	if len(w.filter.Namespaces) > 0 {
-		s.byNamespace, s.namespace = true, key.GetPartitionId().GetNamespaceId()
+		s.byNamespace, s.namespace = true, namespace
 	}
 	if set, ok := w.byScope[s]; ok {
 		return set, nil
 	}
-	namespace, kind := s.folders()
+	namespace, kind = s.folders()
 	dir := path.Join(namespace, kind)
 	if err := w.root.MkdirAll(dir, folderMode); err != nil {
 		return nil, err
@@ -192,7 +193,31 @@ func (w *Writer) Finish() (string, error) {
 	return overall, nil
 }
 
+// addEmptySets completes the sets that the filter names, since they are the export's only record of it.
+func (w *Writer) addEmptySets() error {
+	if w.filter.Empty() {
+		return nil
+	}
+	orAny := func(names []string) []string {
+		if len(names) == 0 {
+			return []string{""}
+		}
+		return names
+	}
+	for _, namespace := range orAny(w.filter.Namespaces) {
+		for _, kind := range orAny(w.filter.Kinds) {
+			if _, err := w.setFor(kind, namespace); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (w *Writer) finish(overall string) error {
+	if err := w.addEmptySets(); err != nil {
+		return err
+	}
 	var summaries []summary
 	end := time.Now()
 	for _, set := range w.sets {
@@ -223,6 +248,21 @@ func (w *Writer) Close() error {
 	return err
 }
 
+// Discard is Close for an export that has failed. It removes what was written, and leaves the folder.
+func (w *Writer) Discard() (err error) {
+	for _, set := range w.sets {
+		err = errors.Join(err, set.file.Close())
+	}
+	for _, set := range w.sets {
+		namespace, _ := set.folders()
+		err = errors.Join(err, w.root.RemoveAll(namespace))
+	}
+	if err == nil { // Or what is left must still be known for unfinished.
+		err = w.root.Remove(unfinishedName)
+	}
+	return errors.Join(err, w.root.Close())
+}
+
 func (w *Writer) writeFile(name string, flag int, content []byte) error {
 	f, err := w.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|flag, fileMode)
 	if err != nil {
@@ -233,9 +273,5 @@ func (w *Writer) writeFile(name string, flag int, content []byte) error {
 }
 
 func (w *Writer) syncFolder(name string) error {
-	f, err := w.root.Open(name)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(f.Sync(), f.Close())
+	return atomicfile.SyncDir(filepath.Join(w.root.Name(), filepath.FromSlash(name)))
 }

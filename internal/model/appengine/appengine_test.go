@@ -91,18 +91,31 @@ func TestTypeOutranksMeaning(t *testing.T) {
 }
 
 func TestOldData(t *testing.T) {
-	const unknownField = "\x20\x01"
-	got, err := Unmarshal([]byte(unknownField + indexed("", "\x1a\x01\xff")))
-	if !proto.Equal(got, holding(t, `blob_value:"\xff"`)) {
-		t.Errorf("a string that is not UTF-8: got %v, %v", got, err)
+	const unknownField, one, two = "\x20\x01", "\x08\x01", "\x08\x02"
+	element := func(value string) string { return sized("\x72", stored("", "\x01", value)) }
+	for _, c := range []struct{ what, wire, want string }{
+		{"a string that is not UTF-8", unknownField + indexed("", "\x1a\x01\xff"), `blob_value:"\xff"`},
+		{"text that is not UTF-8", unindexed("\x08\x0f", "\x1a\x01\xff"), `blob_value:"\xff" exclude_from_indexes:true`},
+		{"an email address that is not UTF-8", indexed("\x08\x08", "\x1a\x01\xff"), `blob_value:"\xff"`},
+		{"null text", unindexed("\x08\x0f", ""), "null_value:NULL_VALUE exclude_from_indexes:true"},
+		{"a null time", indexed("\x08\x07", ""), "null_value:NULL_VALUE"},
+		{"a null blob", indexed("\x08\x0e", ""), "null_value:NULL_VALUE"},
+		{"a number that is called text", indexed("\x08\x0f", one), "integer_value:1"},
+		{"a string that is called a time", indexed("\x08\x07", "\x1a\x01s"), `string_value:"s"`},
+		{"a value after a value", indexed("", one) + indexed("", two), "integer_value:2"},
+		{"a value after an array", element(one) + indexed("", two), "integer_value:2"},
+		{"an array after a value", indexed("", one) + element(two) + element(one), "array_value{values{integer_value:2} values{integer_value:1}}"},
+	} {
+		if got, err := Unmarshal([]byte(c.wire)); !proto.Equal(got, holding(t, c.want)) {
+			t.Errorf("%s: got %v, %v", c.what, got, err)
+		}
 	}
 }
 
 func TestRefusals(t *testing.T) {
 	for wire, want := range map[string]string{
-		indexed("", "") + indexed("", ""): `"v": it is repeated but is not an array`,
-		"\x72\x03\x1a\x01\xff":            "not UTF-8",
-		indexed("", "\x2b"):               "unexpected EOF",
+		"\x72\x03\x1a\x01\xff": "not UTF-8",
+		indexed("", "\x2b"):    "unexpected EOF",
 	} {
 		if _, err := Unmarshal([]byte(wire)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%x: got %v, want %q", wire, err, want)

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pf "github.com/kindred-db/kindred/internal/base/protofield"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 var errTooDeep = fmt.Errorf("entities are nested more than %d deep", maxDepth)
@@ -83,11 +84,9 @@ func (p *property) addTo(entity *pb.Entity, depth int) error {
 	if err != nil {
 		return err
 	}
-	if earlier, ok := entity.Properties[string(p.name)]; ok {
-		array := earlier.GetArrayValue()
-		if !p.multiple || len(array.GetValues()) == 0 || earlier.Meaning == meaningVector {
-			return errors.New("it is repeated but is not an array")
-		}
+	// A repeated name adds an element to an array. Otherwise the last wins.
+	earlier := entity.Properties[string(p.name)]
+	if array := earlier.GetArrayValue(); p.multiple && array != nil && earlier.Meaning != meaningVector {
 		array.Values = append(array.Values, value)
 		return nil
 	}
@@ -130,10 +129,11 @@ func (p *property) decodeValue(depth int) (*pb.Value, error) {
 	}
 	switch {
 	case v.ValueType != nil:
+		entity.DropUnfitMeaning(v)
 	case p.meaning == meaningEmptyArray:
 		v = &pb.Value{ValueType: &pb.Value_ArrayValue{ArrayValue: &pb.ArrayValue{}}}
 	default:
-		v.ValueType = &pb.Value_NullValue{}
+		v.Meaning, v.ValueType = 0, &pb.Value_NullValue{}
 	}
 	return v, s.Err()
 }
@@ -153,9 +153,12 @@ func setBytes(v *pb.Value, data []byte, zlib bool) {
 		v.Meaning = meaningZlib
 	case v.Meaning == meaningBlob, v.Meaning == meaningByteString && !v.ExcludeFromIndexes:
 		v.Meaning = 0
-	case v.Meaning != meaningByteString && utf8.Valid(data):
+	case v.Meaning == meaningByteString:
+	case utf8.Valid(data):
 		v.ValueType = &pb.Value_StringValue{StringValue: string(data)}
 		return
+	default: // App Engine let text hold any bytes.
+		v.Meaning = 0
 	}
 	v.ValueType = &pb.Value_BlobValue{BlobValue: bytes.Clone(data)}
 }

@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -91,11 +90,9 @@ func appendProperty(b []byte, name string, v *pb.Value, multiple bool, depth int
 func storedMeaning(v *pb.Value) int32 {
 	meaning := v.GetMeaning()
 	selectsType := meaning == meaningBlob || meaning == meaningByteString || meaning == meaningEntity
-	switch t := v.GetValueType().(type) {
+	switch v.GetValueType().(type) {
 	case *pb.Value_NullValue:
-		if meaning == meaningEmptyArray {
-			return 0
-		}
+		return 0
 	case *pb.Value_TimestampValue:
 		return meaningTimestamp
 	case *pb.Value_StringValue:
@@ -106,8 +103,6 @@ func storedMeaning(v *pb.Value) int32 {
 		switch {
 		case meaning == meaningZlib:
 			return meaningBlob
-		case meaning != 0 && !selectsType && !utf8.Valid(t.BlobValue):
-			return meaning
 		case meaning == meaningByteString || !v.ExcludeFromIndexes:
 			return meaningByteString
 		}

@@ -9,6 +9,7 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	pf "github.com/kindred-db/kindred/internal/base/protofield"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // UnmarshalKey decodes a Reference, the message inside App Engine's encoded keys.
@@ -99,22 +100,19 @@ func (t elementTags) append(b []byte, path []*pb.Key_PathElement) []byte {
 	return b
 }
 
-// The API shows an old kind or name that is not UTF-8 as base64 between these.
-const bytesPrefix, bytesSuffix = "__bytes", "__"
-
 func escapeBytes(name []byte) string {
 	if utf8.Valid(name) {
 		return string(name)
 	}
-	return bytesPrefix + base64.StdEncoding.EncodeToString(name) + bytesSuffix
+	return entity.BytesPrefix + base64.StdEncoding.EncodeToString(name) + entity.BytesSuffix
 }
 
 func unescapeBytes(name string) string {
-	encoded, ok := strings.CutPrefix(name, bytesPrefix)
+	encoded, ok := strings.CutPrefix(name, entity.BytesPrefix)
 	if !ok {
 		return name
 	}
-	raw, err := base64.StdEncoding.DecodeString(strings.TrimSuffix(encoded, bytesSuffix))
+	raw, err := base64.StdEncoding.DecodeString(strings.TrimSuffix(encoded, entity.BytesSuffix))
 	if err != nil || escapeBytes(raw) != name {
 		return name
 	}

@@ -83,6 +83,16 @@ func Reserved(name string) bool {
 	return len(name) >= 4 && strings.HasPrefix(name, "__") && strings.HasSuffix(name, "__")
 }
 
+// The API shows an old kind or key name that is not UTF-8 as base64 between these.
+const BytesPrefix, BytesSuffix = "__bytes", "__"
+
+// ReservedInKey is Reserved for a kind or a key's name. An old one that only looks reserved is the application's.
+func ReservedInKey(name string) bool { return Reserved(name) && !standsForBytes(name) }
+
+func standsForBytes(name string) bool {
+	return len(name) > len(BytesPrefix)+len(BytesSuffix) && strings.HasPrefix(name, BytesPrefix) && strings.HasSuffix(name, BytesSuffix)
+}
+
 // keyRules says what a key may be in one place.
 type keyRules uint8
 
@@ -144,7 +154,7 @@ func checkPath(k *pb.Key, rules keyRules) error {
 }
 
 func checkElement(e *pb.Key_PathElement, rules keyRules) error {
-	if err := CheckName("kind", e.GetKind(), rules&mayBeReserved != 0); err != nil {
+	if err := CheckName("kind", e.GetKind(), rules&mayBeReserved != 0 || standsForBytes(e.GetKind())); err != nil {
 		return err
 	}
 	switch id := e.GetIdType().(type) {
@@ -153,7 +163,7 @@ func checkElement(e *pb.Key_PathElement, rules keyRules) error {
 			return dberr.Invalidf("Key path id is invalid. Must not be zero.")
 		}
 	case *pb.Key_PathElement_Name:
-		return CheckName("key path element name", id.Name, rules&mayBeReserved != 0)
+		return CheckName("key path element name", id.Name, rules&mayBeReserved != 0 || standsForBytes(id.Name))
 	}
 	return nil
 }

@@ -278,6 +278,14 @@ func checkMeaning(v *pb.Value, at place) error {
 	return nil
 }
 
+// DropUnfitMeaning removes a legacy tag that does not suit its value, as old data may have.
+// One that only forbids an index stays, and so does the mark of a projected value or a vector.
+func DropUnfitMeaning(v *pb.Value) {
+	if v.Meaning != 0 && v.Meaning != MeaningProjected && v.Meaning != MeaningVector && checkMeaning(v, place{excluded: true}) != nil {
+		v.Meaning = 0
+	}
+}
+
 func isUser(e *pb.Entity) bool {
 	for name, v := range e.GetProperties() {
 		s, isString := v.GetValueType().(*pb.Value_StringValue)

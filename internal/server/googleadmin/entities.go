@@ -2,6 +2,7 @@ package googleadmin
 
 import (
 	"context"
+	"errors"
 	"path"
 	"strings"
 	"time"
@@ -47,6 +48,9 @@ func (s *Server) ImportEntities(ctx context.Context, req *adminpb.ImportEntities
 		source, release, err := s.files.open(op.URL)
 		if err != nil {
 			return work{}, err
+		}
+		if err := source.CheckWithin(op.Filter); err != nil {
+			return work{}, errors.Join(err, release())
 		}
 		source.Select(op.Filter)
 		m := &bulk.Import{Project: op.Project}

@@ -2,6 +2,7 @@ package googleadmin_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -189,5 +190,44 @@ func TestImportThatDoesNotFinish(t *testing.T) {
 		ct.Check(t, err)
 		ct.Check(t, test.interfere(op.Name()))
 		wantError(t, status.ErrorProto(await(t, c, 2, op.Name()).GetError()), test.code, test.text)
+	}
+}
+
+func TestAnImportsFilterMustLieWithinTheExports(t *testing.T) {
+	c, ctx := start(t, 1, googleadmin.Files{Dir: t.TempDir(), Wait: true}), t.Context()
+	c.Put(qt.Entity(qt.Key("from", "A", 1), nil))
+	export := func(project string, filter *adminpb.EntityFilter) string {
+		op, err := c.Admin(0).ExportEntities(ctx, &adminpb.ExportEntitiesRequest{ProjectId: project, OutputUrlPrefix: t.Name() + project + fmt.Sprint(len(filter.GetKinds())), EntityFilter: filter})
+		ct.Check(t, err)
+		exported, err := op.Wait(ctx)
+		ct.Check(t, err)
+		if strings.ContainsAny(exported.GetOutputUrl(), `<>:"|?*`) {
+			t.Errorf("Windows cannot have a file named %s", exported.GetOutputUrl())
+		}
+		return exported.GetOutputUrl()
+	}
+	own := &adminpb.EntityFilter{Kinds: []string{"A", "Empty"}, NamespaceIds: []string{""}}
+	some, all, noneOfSome, noneOfAll := export("from", own), export("from", nil), export("vacant", own), export("vacant", nil)
+	for _, test := range []struct {
+		url     string
+		filter  *adminpb.EntityFilter
+		outside string
+	}{
+		{some, nil, ""},
+		{some, own, ""},
+		{noneOfSome, own, ""},
+		{noneOfAll, own, ""},
+		{all, &adminpb.EntityFilter{Kinds: []string{"B"}}, ""},
+		{some, &adminpb.EntityFilter{Kinds: []string{"A", "B"}}, `"B"`},
+		{noneOfSome, &adminpb.EntityFilter{Kinds: []string{"B"}}, `"B"`},
+		{some, &adminpb.EntityFilter{NamespaceIds: []string{"n"}}, `"n"`},
+	} {
+		op, err := c.Admin(0).ImportEntities(ctx, &adminpb.ImportEntitiesRequest{ProjectId: ct.Project, InputUrl: test.url, EntityFilter: test.filter})
+		if test.outside != "" {
+			wantError(t, err, codes.FailedPrecondition, test.outside)
+			continue
+		}
+		ct.Check(t, err)
+		ct.Check(t, op.Wait(ctx))
 	}
 }
