@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
@@ -63,9 +64,10 @@ type Lock struct {
 	// evaluating it again at the resolve gives the same writes.
 	command Command
 	// result is the prepare's.
-	result   []byte
-	released bool
-	waiters  []sched.Signal
+	result []byte
+
+	released  atomic.Bool
+	onRelease sched.Cond
 }
 
 func lockRow(stamp hlc.Timestamp, result, command []byte) []byte {
@@ -142,10 +144,9 @@ func (t *lockTable) publishReleases() {
 		if t.byGroup[l.Group] = held; len(held) == 0 {
 			delete(t.byGroup, l.Group)
 		}
-		l.released, t.releasing[i] = true, nil
-		for _, waiter := range l.waiters {
-			waiter.Notify()
-		}
+		t.releasing[i] = nil
+		l.released.Store(true)
+		l.onRelease.Broadcast()
 	}
 	t.releasing = t.releasing[:0]
 }
@@ -183,19 +184,5 @@ func (l *Lock) Hides(at hlc.Timestamp, scope Scope) bool {
 // AwaitRelease returns once the lock is resolved here and its writes, if any,
 // are visible. It fails with sched.ErrTimeout after timeout.
 func (r *Replica) AwaitRelease(ctx context.Context, l *Lock, timeout time.Duration) error {
-	signal := r.sched.NewSignal()
-	r.locks.mu.Lock()
-	released := l.released
-	l.waiters = append(l.waiters, signal)
-	r.locks.mu.Unlock()
-	if released {
-		return nil
-	}
-	err := signal.Wait(ctx, timeout)
-	if err != nil {
-		r.locks.mu.Lock()
-		l.waiters = slices.DeleteFunc(l.waiters, func(s sched.Signal) bool { return s == signal })
-		r.locks.mu.Unlock()
-	}
-	return err
+	return l.onRelease.Wait(ctx, r.sched, timeout, l.released.Load)
 }
