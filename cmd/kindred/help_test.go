@@ -1,9 +1,28 @@
 package main
 
 import (
+	"bytes"
+	"context"
 	"strings"
 	"testing"
 )
+
+// execute runs a command in this process, and returns what it printed.
+func execute(ctx context.Context, args ...string) (string, error) {
+	root, _ := newRoot()
+	var out bytes.Buffer
+	root.SetArgs(args)
+	root.SetOut(&out)
+	err := root.ExecuteContext(ctx)
+	return out.String(), err
+}
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
 
 func TestEveryCommandGivesHelp(t *testing.T) {
 	root, _ := newRoot()

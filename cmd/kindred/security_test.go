@@ -24,23 +24,6 @@ import (
 	"github.com/kindred-db/kindred/internal/testkit/procs"
 )
 
-// execute runs a command in this process, and returns what it printed.
-func execute(ctx context.Context, args ...string) (string, error) {
-	root, _ := newRoot()
-	var out bytes.Buffer
-	root.SetArgs(args)
-	root.SetOut(&out)
-	err := root.ExecuteContext(ctx)
-	return out.String(), err
-}
-
-func noError(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestListeningBeyondLoopbackNeedsProtectionOrConsent(t *testing.T) {
 	for addr, loopback := range map[string]bool{
 		"127.0.0.1:1": true, "127.8.9.1:1": true, "[::1]:1": true, "localhost:1": true,

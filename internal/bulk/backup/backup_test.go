@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -196,5 +197,24 @@ func TestAnyDamageIsFound(t *testing.T) {
 	}
 	if _, err := backup.Verify("file", io.MultiReader(bytes.NewReader(file[:40]), iotest.ErrReader(io.ErrClosedPipe)), new(backup.Progress)); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("a failed read gave %v", err)
+	}
+}
+
+func TestABackupOfFormat1Restores(t *testing.T) {
+	file, err := os.ReadFile("testdata/format1.backup")
+	ct.Check(t, err)
+	c := ct.Start(t, devcluster.Config{Nodes: 1})
+	ct.Check(t, restore(t, c, file))
+
+	got, err := verify(save(t, c))
+	ct.Check(t, err)
+	settings := placement.Settings{Mode: placement.Firestore, CommitRate: 1, CommitBurst: 10, RequireIndexes: true}
+	if got.Projects["shop"] != 2 || got.Reservations != 1 || got.Indexes != 2 || got.Settings != settings {
+		t.Errorf("restored %+v", got)
+	}
+	catalog := c.Node(0).Cluster.Catalog()
+	_, declared := catalog.Indexes.Find(index.Definition{Kind: "Task", Ancestor: true, Properties: []index.Property{{Name: "owner"}, {Name: "due", Descending: true}}})
+	if !declared || catalog.IDFloor < 12582913 {
+		t.Errorf("restored the indexes %v and the ID floor %d", catalog.Indexes.Declared, catalog.IDFloor)
 	}
 }

@@ -244,6 +244,13 @@ func TestJSONLines(t *testing.T) {
 		"[":                 "column 1: unexpected token [",
 		sampleLine[:30]:     "unexpected EOF",
 		`{"properties":{}}`: "the entity has no key",
+
+		"[" + sampleLine + "]": "jq -c '.[]'",
+		"{":                    "jq -c .",
+		`{"properties":{"v":{"doubleValue":NaN}}}`:                           "go in quotes",
+		`{"properties":{"v":{"timestampValue":"2024-05-31 13:45:00Z"}}}`:     "needs a T and a zone",
+		`{"properties":{"v":{"timestampValue":"2024-05-31T13:45:00"}}}`:      "needs a T and a zone",
+		`{"properties":{"v":{"timestampValue":"2024-05-31T13:45:00+0100"}}}`: "needs a T and a zone",
 	} {
 		_, err := read(sampleLine + "\n\n" + line + "\n")
 		checkError(t, err, dberr.Invalid, "f:3: ")

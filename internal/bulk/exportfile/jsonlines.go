@@ -42,8 +42,8 @@ func readJSONLines(name string, in io.Reader, visit visitor) error {
 			if lines.Err() != nil {
 				break // The line was cut short by the failure to read it.
 			}
-			return dberr.Invalidf("%s:%d: expected one entity on the line, in the API's JSON form: %.200s",
-				name, number, describeJSONError(err))
+			return dberr.Invalidf("%s:%d: expected one entity on the line, in the API's JSON form: %.200s%s",
+				name, number, describeJSONError(err), remedy(lines.Bytes()))
 		}
 		if len(entity.GetKey().GetPath()) == 0 {
 			return dberr.Invalidf("%s:%d: the entity has no key", name, number)
@@ -70,6 +70,26 @@ func describeJSONError(err error) string {
 		return "column " + prefix[1] + ": " + message
 	}
 	return message
+}
+
+// usualMistakes are what common tools write in place of the API's JSON.
+var usualMistakes = []struct {
+	pattern *regexp.Regexp
+	remedy  string
+}{
+	{regexp.MustCompile(`^\s*\[`), "to turn a JSON array into lines, use jq -c '.[]'"},
+	{regexp.MustCompile(`^\s*\{\s*$`), "to put each entity on one line, use jq -c ."},
+	{regexp.MustCompile(`"double_?[vV]alue"\s*:\s*(NaN|-?Infinity)`), `NaN and Infinity go in quotes`},
+	{regexp.MustCompile(`"timestamp_?[vV]alue"\s*:\s*"([\d-]+( [^"]*)?|[\d-]+T[\d:.]+([+-]\d{2,4})?)"`), "a time needs a T and a zone, as in 2024-05-31T13:45:00Z or 2024-05-31T15:45:00+02:00"},
+}
+
+func remedy(line []byte) string {
+	for _, mistake := range usualMistakes {
+		if mistake.pattern.Match(line) {
+			return "; " + mistake.remedy
+		}
+	}
+	return ""
 }
 
 // JSONLinesWriter writes one entity to a line. Equal entities give equal lines.
