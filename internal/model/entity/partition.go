@@ -84,7 +84,10 @@ func Reserved(name string) bool {
 }
 
 // The API shows an old kind or key name that is not UTF-8 as base64 between these.
-const BytesPrefix, BytesSuffix = "__bytes", "__"
+const (
+	BytesPrefix = "__bytes"
+	BytesSuffix = "__"
+)
 
 // ReservedInKey is Reserved for a kind or a key's name. An old one that only looks reserved is the application's.
 func ReservedInKey(name string) bool { return Reserved(name) && !standsForBytes(name) }

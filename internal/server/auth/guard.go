@@ -99,7 +99,7 @@ func (b bearer) Permit(call transport.Call) error {
 	case call.Project == "" || spansProjects(call):
 		return dberr.New(dberr.Denied, "the token %q is limited to projects, and this call of %s is about the whole cluster", b.Name, call.Name)
 	case !slices.Contains(b.Projects, call.Project):
-		return dberr.New(dberr.Denied, "the token %q does not reach the project %q", b.Name, call.Project)
+		return dberr.New(dberr.Denied, "the token %q does not reach the project %q, only %q", b.Name, call.Project, b.Projects)
 	}
 	return nil
 }
