@@ -37,6 +37,7 @@ func proxyCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.addrs, "addr", nil, "the nodes' client `addresses`, as host:port")
+	flags.StringVar(&f.config.Cluster, "cluster", "", "the `ID` of the cluster to serve, as status shows it (default: the one that all the nodes name)")
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `host:port` for programs, over gRPC and HTTP")
 	flags.BoolVar(&f.insecure, "insecure", false, "listen beyond loopback, lending the token to all who connect")
 	addWebFlags(flags, &f.config.API.AllowHosts, &f.config.API.AllowOrigins)

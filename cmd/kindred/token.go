@@ -86,7 +86,7 @@ func (f *tokenFlags) createCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&grant.Role, "role", "", "the token's `role`: reader, writer or admin")
+	cmd.Flags().StringVar(&grant.Role, "role", "", "the token's `role`: monitor, reader, writer or admin")
 	// Not a StringSlice, which reads an empty value as no limit at all.
 	cmd.Flags().StringArrayVar(&grant.Projects, "project", nil, "limit the token to this `project`; repeat it for more (default: the whole cluster)")
 	return cmd

@@ -2,6 +2,12 @@ package opsapi
 
 import "github.com/kindred-db/kindred/placement"
 
+// Cluster says which cluster a node belongs to, and where clients find its nodes.
+type Cluster struct {
+	ID    string     `json:"ID"`
+	Nodes []NodeName `json:"Nodes"`
+}
+
 // SettingsChange names the settings to change, and leaves the rest.
 type SettingsChange struct {
 	Mode           *placement.Mode `json:"Mode,omitempty"`

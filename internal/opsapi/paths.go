@@ -4,7 +4,9 @@ package opsapi
 
 // The operator's questions. Check is a POST, since it is heavy; the rest are GETs.
 const (
-	StatusPath = "/kindred/v1/status"
+	// ClusterPath is open to any token.
+	ClusterPath = "/kindred/v1/cluster"
+	StatusPath  = "/kindred/v1/status"
 	// CaughtUpPath answers 200 if this node's replicas are fit for eventual reads, and otherwise 503.
 	CaughtUpPath = "/kindred/v1/caught-up"
 	// GroupPath takes the parameter key, a GQL literal that names its project.

@@ -41,13 +41,16 @@ var rules = map[rule]string{
 	{transport.Public, noData}: `root healthz readyz CaughtUp Health.Check Health.List Health.Watch Console ConsoleFile`,
 	{transport.Read, noData}:   `ServerReflection.ServerReflectionInfo`,
 
+	{transport.AnyToken, noData}:      `Cluster`,
+	{transport.Monitor, wholeCluster}: `Status Metrics`,
+
 	{transport.Read, oneProject}: `Datastore.Lookup Datastore.RunQuery Datastore.RunAggregationQuery Datastore.BeginTransaction
 		Datastore.Rollback Operations.ListOperations Operations.GetOperation Operations.WaitOperation DatabasesOfProject`,
 	{transport.Write, oneProject}: `Datastore.Commit Datastore.AllocateIds Datastore.ReserveIds`,
 	{transport.Admin, oneProject}: `Operations.CancelOperation Operations.DeleteOperation Load SnapshotProject HoldProject ScanProject`,
 
 	{transport.Read, wholeCluster}: `DatastoreAdmin.GetIndex DatastoreAdmin.ListIndexes GetIndexes SuggestIndexes
-		GetSettings Status Group Top Metrics Databases GetLeaveProgress Test.nodes`,
+		GetSettings Group Top Databases GetLeaveProgress Test.nodes`,
 	{transport.Admin, wholeCluster}: `DatastoreAdmin.CreateIndex DatastoreAdmin.DeleteIndex DatastoreAdmin.ExportEntities
 		DatastoreAdmin.ImportEntities DeclareIndexes DropIndex ChangeSettings Check Profile Leave
 		BeginRestore RestoreLoad RestoreReserve FinishRestore AbandonRestore SnapshotCluster HoldCluster ScanCluster
@@ -137,6 +140,7 @@ func callersOf(s *secured) map[string]caller {
 		"a made-up token": {token: "kindred_made_up"},
 		"a revoked admin": {token: s.mint("gone", "admin")},
 		"the cluster key": {token: s.keyholder(), keyholder: true},
+		"a monitor":       {token: s.mint("monitor", "monitor"), access: transport.Monitor},
 	}
 	s.revoke("gone")
 	for role, access := range map[string]transport.Access{"reader": transport.Read, "writer": transport.Write, "admin": transport.Admin} {

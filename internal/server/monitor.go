@@ -16,6 +16,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/query/gql"
@@ -28,14 +29,15 @@ func (s *Server) monitorRoutes() []transport.HTTPRoute {
 	metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 
 	return []transport.HTTPRoute{
-		answer("Status", transport.Read, "GET "+opsapi.StatusPath, m.Status),
+		answer("Cluster", transport.AnyToken, "GET "+opsapi.ClusterPath, s.cluster),
+		answer("Status", transport.Monitor, "GET "+opsapi.StatusPath, m.Status),
 		answer("CaughtUp", transport.Public, "GET "+opsapi.CaughtUpPath, func(ctx context.Context) (struct{}, error) { return struct{}{}, m.CaughtUp(ctx) }),
 		answer("Databases", transport.Read, "GET "+opsapi.DatabasesPath, m.Databases),
 		transport.JSONRoute(transport.Route{Name: "DatabasesOfProject", Access: transport.Read}, "GET "+opsapi.ProjectDatabasesPath("{project}"), s.databasesOfProject),
 		answer("Check", transport.Admin, "POST "+opsapi.CheckPath, m.Check),
 		transport.JSONRoute(transport.Route{Name: "Group", Access: transport.Read}, "GET "+opsapi.GroupPath, s.group),
 		transport.JSONRoute(transport.Route{Name: "Top", Access: transport.Read}, "GET "+opsapi.TopPath, s.top),
-		{Route: transport.Route{Name: "Metrics", Access: transport.Read}, Pattern: "GET /metrics", Handle: func(w http.ResponseWriter, r *http.Request) error {
+		{Route: transport.Route{Name: "Metrics", Access: transport.Monitor}, Pattern: "GET /metrics", Handle: func(w http.ResponseWriter, r *http.Request) error {
 			metrics.ServeHTTP(w, r)
 			return nil
 		}},
@@ -55,6 +57,18 @@ func (s *Server) countRequest(ctx context.Context, call transport.Call, next fun
 	err := next(ctx)
 	s.Node.Monitor.Traffic.Count(call.Name, status.Code(err), time.Since(began))
 	return err
+}
+
+func (s *Server) cluster(context.Context) (opsapi.Cluster, error) {
+	catalog := s.Node.Cluster.Catalog()
+	if catalog == nil {
+		return opsapi.Cluster{}, service.ErrNoCluster
+	}
+	cluster := opsapi.Cluster{ID: catalog.Cluster.String()}
+	for _, node := range catalog.Nodes {
+		cluster.Nodes = append(cluster.Nodes, opsapi.NodeName{ID: node.ID.String(), Addr: node.ClientAddr})
+	}
+	return cluster, nil
 }
 
 func (s *Server) group(r *http.Request, _ struct{}) (opsapi.Group, error) {

@@ -61,6 +61,9 @@ func (p *Proxy) call(ctx context.Context, method string, request, response proto
 	for giveUp := time.Now().Add(patience); ctx.Err() == nil; {
 		u, s := p.pick(failed)
 		if u == nil {
+			if err := p.ready(); err != nil && !dberr.Is(err, dberr.Unavailable) && !inDoubt {
+				return err
+			}
 			if failed = failed[:0]; time.Now().After(giveUp) || sched.Sleep(ctx, sched.Real{}, roundPause) != nil {
 				break
 			}
@@ -76,7 +79,7 @@ func (p *Proxy) call(ctx context.Context, method string, request, response proto
 			return errInDoubt(ctx, err)
 		case got == lost || (policy != never && dberr.Is(err, dberr.Unavailable)):
 			inDoubt = policy == recognised
-		case inDoubt && dberr.Is(err, dberr.Exhausted):
+		case inDoubt && (dberr.Is(err, dberr.Exhausted) || dberr.Is(err, dberr.Unauthenticated)):
 			// The refusal is of this attempt, and says nothing of the one before.
 		default:
 			return err

@@ -18,6 +18,8 @@ import (
 // Config describes a proxy.
 type Config struct {
 	Nodes []dial.Target
+	// Cluster is the ID of the cluster to serve. If it is empty, the nodes must agree on one.
+	Cluster string
 	// API's services and readiness come from the proxy.
 	API transport.Config
 }
@@ -27,22 +29,28 @@ type Proxy struct {
 	nodes       []*upstream
 	turn        atomic.Uint32
 	uncommitted uncommitted
-	port        *transport.Server
-	probes      *sched.Tasks
+	// choice is nil until it is made.
+	choice atomic.Pointer[choice]
+	log    *slog.Logger
+	port   *transport.Server
+	probes *sched.Tasks
 }
 
 // Start serves listener, which it takes over. It does not wait for any node.
 func Start(listener net.Listener, c Config) (*Proxy, error) {
-	p := &Proxy{probes: sched.NewTasks(sched.Real{})}
-	log := cmp.Or(c.API.Logger, slog.New(slog.DiscardHandler))
+	p := &Proxy{probes: sched.NewTasks(sched.Real{}), log: cmp.Or(c.API.Logger, slog.New(slog.DiscardHandler))}
+	if c.Cluster != "" {
+		p.choice.Store(&choice{cluster: c.Cluster})
+	}
 	for _, target := range c.Nodes {
 		conn, err := target.Conn()
 		if err != nil {
 			return nil, errors.Join(err, listener.Close(), p.disconnect())
 		}
-		u := &upstream{target: target, conn: conn}
-		p.nodes = append(p.nodes, u)
-		p.probes.Go(func(ctx context.Context) { u.watch(ctx, log) })
+		p.nodes = append(p.nodes, &upstream{target: target, conn: conn})
+	}
+	for _, u := range p.nodes {
+		p.probes.Go(func(ctx context.Context) { p.watch(ctx, u) })
 	}
 	s := services{p}
 	c.API.Datastore, c.API.Admin, c.API.Operations, c.API.Ready = transport.AtMostOnce(s), s, s, p.ready

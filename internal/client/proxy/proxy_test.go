@@ -25,6 +25,7 @@ import (
 	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/transport"
+	"github.com/kindred-db/kindred/internal/testkit/clustertest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -41,6 +42,8 @@ type mockNode struct {
 	net.Listener
 	unready, behind atomic.Bool
 	calls           atomic.Int32
+	// foreign puts the node in another cluster, and revoked makes it refuse the token.
+	foreign, revoked atomic.Bool
 
 	mu    sync.Mutex
 	conns []net.Conn
@@ -77,7 +80,18 @@ type fixture struct {
 // behaviour answers an RPC's nth attempt, counted from 1. Nil is an empty response.
 type behaviour func(ctx context.Context, n *mockNode, call transport.Call, attempt int32) error
 
+func (n *mockNode) cluster(*http.Request, struct{}) (opsapi.Cluster, error) {
+	if n.revoked.Load() {
+		return opsapi.Cluster{}, dberr.New(dberr.Unauthenticated, "revoked")
+	}
+	return opsapi.Cluster{ID: map[bool]string{false: "ours", true: "theirs"}[n.foreign.Load()]}, nil
+}
+
 func start(t *testing.T, behave behaviour) *fixture {
+	return startWith(t, behave, func(*fixture, *Config) {})
+}
+
+func startWith(t *testing.T, behave behaviour, adjust func(*fixture, *Config)) *fixture {
 	f, notNow := new(fixture), errors.New("not now")
 	failIf := func(flag *atomic.Bool) error { return map[bool]error{true: notNow}[flag.Load()] }
 	var config Config
@@ -86,7 +100,8 @@ func start(t *testing.T, behave behaviour) *fixture {
 		port := transport.Serve(n, transport.Config{
 			Datastore: pb.UnimplementedDatastoreServer{}, Ready: func() error { return failIf(&n.unready) },
 			HTTP: []transport.HTTPRoute{transport.JSONRoute(transport.Route{Name: "CaughtUp", Access: transport.Public}, opsapi.CaughtUpPath,
-				func(*http.Request, struct{}) (struct{}, error) { return struct{}{}, failIf(&n.behind) })},
+				func(*http.Request, struct{}) (struct{}, error) { return struct{}{}, failIf(&n.behind) }),
+				transport.JSONRoute(transport.Route{Name: "Cluster", Access: transport.AnyToken}, opsapi.ClusterPath, n.cluster)},
 			Interceptors: []transport.Interceptor{func(ctx context.Context, call transport.Call, next func(context.Context) error) error {
 				if call.Request == nil {
 					return next(ctx)
@@ -98,6 +113,7 @@ func start(t *testing.T, behave behaviour) *fixture {
 		t.Cleanup(func() { port.Close() })
 		f.mocks, config.Nodes = append(f.mocks, n), append(config.Nodes, dial.Target{Addr: n.Addr().String()})
 	}
+	adjust(f, &config)
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	f.Proxy, f.addr = must(Start(listener, config)), listener.Addr().String()
 	f.conn = must(dial.Conn(f.addr))
@@ -288,4 +304,62 @@ func TestProxyVouchesOnlyForHandlesThatItHasNotCommitted(t *testing.T) {
 			t.Errorf("step %d, a %s, had the mark %#x and gave %v", i, step.method, got, err)
 		}
 	}
+}
+
+// expectCalls makes six commits, which must end with a code and be spread over the nodes as given. The proxy is ready if they succeed.
+func (f *fixture) expectCalls(t *testing.T, code codes.Code, calls ...int32) {
+	t.Helper()
+	for range 6 {
+		if err := f.invoke(t.Context(), data+"Commit", plainCommit); status.Code(err) != code {
+			t.Fatalf("got %v, want %v", err, code)
+		}
+	}
+	for i, n := range f.mocks {
+		if got := n.calls.Swap(0); got != calls[i] {
+			t.Errorf("node %d got %d calls, want %d", i, got, calls[i])
+		}
+	}
+	if err := dial.Ready(t.Context(), f.addr); (err == nil) != (code == codes.OK) {
+		t.Errorf("while calls get %v, /readyz gives %v", code, err)
+	}
+}
+
+func TestProxyServesOneCluster(t *testing.T) {
+	t.Parallel()
+	mixed := func(cluster string) *fixture {
+		return startWith(t, succeed, func(f *fixture, c *Config) {
+			c.Cluster = cluster
+			f.mocks[2].foreign.Store(true)
+		})
+	}
+	mixed("ours").expectCalls(t, codes.OK, 3, 3, 0)
+	mixed("neither").expectCalls(t, codes.FailedPrecondition, 0, 0, 0)
+
+	// The loss of one of two clusters does not choose the other.
+	f := mixed("")
+	f.expectCalls(t, codes.FailedPrecondition, 0, 0, 0)
+	f.mocks[2].Close()
+	f.await(t, caughtUp, caughtUp, unready)
+	f.expectCalls(t, codes.FailedPrecondition, 0, 0, 0)
+}
+
+func TestNodeThatTurnsOutForeignGetsNoCalls(t *testing.T) {
+	t.Parallel()
+	f := start(t, succeed)
+	f.expectCalls(t, codes.OK, 2, 2, 2)
+	f.mocks[0].foreign.Store(true)
+	clustertest.Eventually(t, func() error {
+		return map[bool]error{false: errors.New("no probe has noticed")}[f.nodes[0].state.Load().cluster == "theirs"]
+	})
+	f.expectCalls(t, codes.OK, 0, 3, 3)
+}
+
+func TestProxyWithARevokedTokenIsNotReady(t *testing.T) {
+	t.Parallel()
+	f := start(t, succeed)
+	for _, n := range f.mocks {
+		n.revoked.Store(true)
+	}
+	f.await(t, unready, unready, unready)
+	f.expectCalls(t, codes.Unauthenticated, 0, 0, 0)
 }

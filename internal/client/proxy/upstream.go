@@ -2,7 +2,7 @@ package proxy
 
 import (
 	"context"
-	"log/slog"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -43,51 +43,66 @@ type upstream struct {
 
 type state struct {
 	fitness fitness
+	// cluster is the ID that the node gave, if it did.
+	cluster string
 	// why is the reason that the node is not caught up.
 	why error
 	// ready ends when the node is found not to be. A frozen node would otherwise keep its calls.
 	ready context.Context
 }
 
-func (u *upstream) watch(ctx context.Context, log *slog.Logger) {
+func (p *Proxy) watch(ctx context.Context, u *upstream) {
 	for ctx.Err() == nil {
-		u.watchWhileReady(ctx, log)
+		p.watchWhileReady(ctx, u)
 		_ = sched.Sleep(ctx, sched.Real{}, probeEvery)
 	}
 }
 
-func (u *upstream) watchWhileReady(ctx context.Context, log *slog.Logger) {
+func (p *Proxy) watchWhileReady(ctx context.Context, u *upstream) {
 	ready, end := context.WithCancel(ctx)
 	defer end()
 	for {
-		fit, why := u.probe(ctx)
-		if ctx.Err() != nil {
+		s := u.probe(ctx)
+		if s.ready = ready; ctx.Err() != nil {
 			return
 		}
-		switch old := u.state.Swap(&state{fit, why, ready}); {
-		case old != nil && old.fitness == fit:
-		case why != nil:
-			log.Warn("a node is "+fit.String(), "node", u.target.Addr, "cause", why)
+		old := u.state.Swap(s)
+		switch {
+		case old != nil && old.fitness == s.fitness:
+		case s.why != nil:
+			p.log.Warn("a node is "+s.fitness.String(), "node", u.target.Addr, "cause", s.why)
 		default:
-			log.Info("a node is "+fit.String(), "node", u.target.Addr)
+			p.log.Info("a node is "+s.fitness.String(), "node", u.target.Addr, "cluster", s.cluster)
 		}
-		if fit == unready {
+		if old == nil || old.cluster != s.cluster {
+			p.review()
+		}
+		if s.fitness == unready {
 			return
 		}
 		_ = sched.Sleep(ctx, sched.Real{}, probeEvery)
 	}
 }
 
-func (u *upstream) probe(ctx context.Context) (fitness, error) {
-	if err := u.target.Ready(ctx); err != nil {
-		return unready, err
+// probe asks first for the cluster, which also tries the token.
+func (u *upstream) probe(ctx context.Context) *state {
+	cluster, err := ask[opsapi.Cluster](ctx, u.target, opsapi.ClusterPath)
+	if err != nil {
+		return &state{fitness: unready, why: fmt.Errorf("ask %s for its cluster: %w", u.target.Addr, err)}
 	}
+	if err := u.target.Ready(ctx); err != nil {
+		return &state{fitness: unready, cluster: cluster.ID, why: err}
+	}
+	if _, err := ask[struct{}](ctx, u.target, opsapi.CaughtUpPath); err != nil {
+		return &state{fitness: behind, cluster: cluster.ID, why: err}
+	}
+	return &state{fitness: caughtUp, cluster: cluster.ID}
+}
+
+func ask[Reply any](ctx context.Context, node dial.Target, path string) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTime)
 	defer cancel()
-	if _, err := dial.Call[struct{}](ctx, u.target, http.MethodGet, opsapi.CaughtUpPath, struct{}{}); err != nil {
-		return behind, err
-	}
-	return caughtUp, nil
+	return dial.Call[Reply](ctx, node, http.MethodGet, path, struct{}{})
 }
 
 // pick takes turns among the fittest of the nodes that have not failed a call. It returns nil if none is ready.
@@ -96,10 +111,14 @@ func (p *Proxy) pick(failed []*upstream) (*upstream, *state) {
 		node  *upstream
 		state *state
 	}
+	c := p.choice.Load()
+	if c == nil {
+		return nil, nil
+	}
 	best, fittest := behind, make([]candidate, 0, 8)
 	for _, u := range p.nodes {
 		s := u.state.Load()
-		if s == nil || s.fitness < best || slices.Contains(failed, u) {
+		if s == nil || s.fitness < best || c.excludes(s) || slices.Contains(failed, u) {
 			continue
 		}
 		if s.fitness > best {
@@ -114,18 +133,30 @@ func (p *Proxy) pick(failed []*upstream) (*upstream, *state) {
 	return chosen.node, chosen.state
 }
 
-// ready says why no node can be used, or returns nil.
+// ready says why no node can be used, or returns nil. The error is Unavailable only if waiting may help.
 func (p *Proxy) ready() error {
+	c := p.choice.Load()
+	if c != nil && c.refusal != nil {
+		return c.refusal
+	}
 	var reasons []string
+	kind, foreign := dberr.Unavailable, 0
 	for _, u := range p.nodes {
-		switch s := u.state.Load(); {
-		case s == nil:
-			reasons = append(reasons, u.target.Addr+" has yet to answer")
-		case s.fitness == unready:
-			reasons = append(reasons, s.why.Error())
-		default:
+		s := u.state.Load()
+		why := c.unfit(u, s)
+		if why == nil {
 			return nil
 		}
+		reasons = append(reasons, why.Error())
+		if dberr.Is(why, dberr.Unauthenticated) {
+			kind = dberr.Unauthenticated
+		}
+		if s != nil && c.excludes(s) {
+			foreign++
+		}
 	}
-	return dberr.New(dberr.Unavailable, "the proxy has no ready node: %s", strings.Join(reasons, "; "))
+	if foreign == len(p.nodes) {
+		kind = dberr.Precondition
+	}
+	return dberr.New(kind, "the proxy has no ready node: %s", strings.Join(reasons, "; "))
 }

@@ -94,7 +94,7 @@ func (b bearer) Permit(call transport.Call) error {
 	switch {
 	case roles[b.Role] < accessFor(call):
 		return dberr.New(dberr.Denied, "the token %q has the role %s, which is not enough for %s", b.Name, b.Role, call.Name)
-	case len(b.Projects) == 0 || call.Route == transport.ReflectionRoute:
+	case len(b.Projects) == 0 || call.Access == transport.AnyToken || call.Route == transport.ReflectionRoute:
 		return nil
 	case call.Project == "" || spansProjects(call):
 		return dberr.New(dberr.Denied, "the token %q is limited to projects, and this call of %s is about the whole cluster", b.Name, call.Name)

@@ -23,7 +23,7 @@ const (
 )
 
 // roles gives each role its access. A role that this version does not know has none.
-var roles = map[string]transport.Access{"reader": transport.Read, "writer": transport.Write, "admin": transport.Admin}
+var roles = map[string]transport.Access{"monitor": transport.Monitor, "reader": transport.Read, "writer": transport.Write, "admin": transport.Admin}
 
 var tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$`)
 
@@ -33,7 +33,9 @@ func Validate(g opsapi.Grant) error {
 	case !tokenName.MatchString(g.Name):
 		return dberr.Invalidf("a token's name is 1 to 64 letters, digits and _ . @ -, starting with a letter or a digit")
 	case roles[g.Role] == 0:
-		return dberr.Invalidf("the role is %q; give reader, writer or admin", g.Role)
+		return dberr.Invalidf("the role is %q; give monitor, reader, writer or admin", g.Role)
+	case roles[g.Role] == transport.Monitor && len(g.Projects) > 0:
+		return dberr.Invalidf("a monitor token cannot be limited to projects, since status and metrics are about the whole cluster")
 	case len(g.Projects) > maxProjects:
 		return dberr.Invalidf("a token may be limited to at most %d projects", maxProjects)
 	}

@@ -21,6 +21,9 @@ type Access uint8
 // so that a route cannot become public by omission.
 const (
 	Public Access = iota + 1
+	// AnyToken is for what every caller with a valid token may learn, whatever its role and projects.
+	AnyToken
+	Monitor
 	Read
 	Write
 	Admin
