@@ -44,6 +44,8 @@ type Catalog struct {
 type Pin struct {
 	At      hlc.Timestamp `json:"At"`
 	Renewed hlc.Timestamp `json:"Renewed"`
+	// Project is the only one whose versions are kept, or empty for all.
+	Project string `json:"Project,omitempty"`
 }
 
 // Node is a member of the cluster.

@@ -51,7 +51,7 @@ func (r *Replica) loadCollected() error {
 		return err
 	}
 	imported, _, err := r.engine.Get(importedKey)
-	r.collected.Store(wire.NewReader(collected).Int())
+	r.collected.Store(decodeHorizon(collected))
 	r.imported.Store(wire.NewReader(imported).Int())
 	return err
 }
@@ -61,23 +61,6 @@ func (r *Replica) noteImport(w kv.Writer) {
 	now := r.clock.Now()
 	r.imported.Store(int64(now))
 	w.Set(importedKey, wire.AppendUint(nil, now))
-}
-
-// Collect drops the versions that no read at or after a time can need.
-func (r *Replica) Collect(before hlc.Timestamp) error {
-	first, end := periodPrefix(0), periodPrefix(periodOf(before))
-	it := r.engine.Iter(first, end)
-	found := it.First()
-	if err := it.Close(); err != nil || !found {
-		return err
-	}
-	// The horizon moves first, so that a view which lacks the rows is sure to see it.
-	horizon := max(r.collected.Load(), int64(before))
-	r.collected.Store(horizon)
-	batch := r.engine.NewBatch()
-	batch.Set(collectedKey, wire.AppendUint(nil, horizon))
-	batch.DeleteRange(first, end)
-	return batch.Commit()
 }
 
 // past reads the entity rows as they were at a time. It offers no other rows, and only forwards.

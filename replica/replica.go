@@ -28,8 +28,8 @@ type Replica struct {
 	changes changeLog
 	builds  builds
 	usage   usageLog
-	// collected is the time below which replaced versions may be gone.
-	collected atomic.Int64
+	// collected says which replaced versions may be gone.
+	collected atomic.Pointer[Horizon]
 	// imported is when rows last came from another node, without their history.
 	imported atomic.Int64
 

@@ -58,7 +58,7 @@ func (v *View) Group(root entity.Key) (Group, error) {
 	}
 	state, err := DecodeState(record.State)
 	g := Group{state, v}
-	if err == nil && g.rewritten() && v.At < max(record.HistoryFrom, hlc.Timestamp(v.replica.collected.Load())) {
+	if err == nil && g.rewritten() && v.At < max(record.HistoryFrom, v.replica.collected.Load().Of(string(root))) {
 		err = ErrNoHistory
 	}
 	return g, err
@@ -166,7 +166,7 @@ func (v *View) Rows(scope Scope) (Rows, error) {
 
 // hasHistory reports whether the replica can tell the past of every group at the view's time.
 func (v *View) hasHistory() bool {
-	return int64(v.At) >= max(v.replica.collected.Load(), v.replica.imported.Load())
+	return v.At >= max(v.replica.collected.Load().All, hlc.Timestamp(v.replica.imported.Load()))
 }
 
 // pastRows undoes, in memory, the few entities that have changed since the view's

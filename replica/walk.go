@@ -13,7 +13,7 @@ type Visitor func(key entity.Key, properties []byte) bool
 // Entities visits, in order, the entities with keys in [from, end) as they were at the
 // view's time, which must be set. It vouches only for the groups that matter, and only if it returns nil.
 func (v *View) Entities(from, end string, matters func(root entity.Key) bool, visit Visitor) error {
-	if int64(v.At) < v.replica.collected.Load() {
+	if v.At < v.replica.collected.Load().between(from, end) {
 		return ErrNoHistory
 	}
 	var err error

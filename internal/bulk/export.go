@@ -19,9 +19,10 @@ import (
 func Pages(ctx context.Context, from Cluster, scan opsapi.Scan, visit func([]opsapi.Row) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var tasks errgroup.Group
+	project, at := scan.Project, scan.At
 	pages := make(chan []opsapi.Row, 1)
 	tasks.Go(func() error {
-		hold(ctx, from, scan.At)
+		hold(ctx, from, project, at)
 		return nil
 	})
 	tasks.Go(func() error {
@@ -51,13 +52,13 @@ func Pages(ctx context.Context, from Cluster, scan opsapi.Scan, visit func([]ops
 	return cmp.Or(err, tasks.Wait())
 }
 
-func hold(ctx context.Context, from Cluster, at hlc.Timestamp) {
+func hold(ctx context.Context, from Cluster, project string, at hlc.Timestamp) {
 	ticker := time.NewTicker(opsapi.HoldEvery)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			_ = from.Hold(ctx, at) // One success in half an hour is enough; with none, a later page fails.
+			_ = from.Hold(ctx, project, at) // One success in half an hour is enough; with none, a later page fails.
 		case <-ctx.Done():
 			return
 		}

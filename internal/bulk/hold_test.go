@@ -1,12 +1,16 @@
 package bulk_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	ct "github.com/kindred-db/kindred/internal/testkit/clustertest"
@@ -18,7 +22,12 @@ import (
 
 // The simulator lets hours pass. One node holds the snapshot, and another is read.
 func TestHeldSnapshotOutlivesHistory(t *testing.T) {
-	w, ctx := sim.NewWorld(1), context.Background()
+	t.Run("cluster", func(t *testing.T) { holdForHours(t, "") })
+	t.Run("project", func(t *testing.T) { holdForHours(t, "b") })
+}
+
+func holdForHours(t *testing.T, held string) {
+	w, ctx, projects := sim.NewWorld(1), context.Background(), []string{"a", "b", "c"}
 	c := trial.NewCluster(w, trial.Shape{Nodes: 3})
 	holder := func() *service.Service { return c.Machines[0].Node.Service }
 	var at opsapi.Snapshot
@@ -27,10 +36,11 @@ func TestHeldSnapshotOutlivesHistory(t *testing.T) {
 		const leap = 10 * opsapi.HoldEvery
 		for ; d > 0; d -= leap {
 			for _, m := range c.Machines {
-				m.Process.Skew += leap
+				m.Skew += leap
+				m.Process.Skew = m.Skew
 			}
 			if w.Sleep(time.Second); holding {
-				if err := holder().Hold(ctx, at.At); err != nil {
+				if err := holder().Hold(ctx, held, at.At); err != nil {
 					return err
 				}
 			}
@@ -38,33 +48,54 @@ func TestHeldSnapshotOutlivesHistory(t *testing.T) {
 		w.Sleep(time.Minute)
 		return nil
 	}
-	read := func() (opsapi.Page, error) { return c.Machines[1].Node.Service.Scan(ctx, opsapi.Scan{At: at.At}) }
+	write := func(properties qt.Props) (err error) {
+		for _, project := range projects {
+			_, failure := c.Client(0).Commit(ctx, ct.Upserts(qt.Entity(qt.Key(project, "A", 1), properties)))
+			err = errors.Join(err, failure)
+		}
+		return err
+	}
+	// expect requires that just the projects named can still be read, and have a replaced version on disk.
+	expect := func(kept ...string) error {
+		for _, project := range append([]string{""}, projects...) {
+			page, err := c.Machines[1].Node.Service.Scan(ctx, opsapi.Scan{Selection: opsapi.Selection{Project: project}, At: at.At})
+			if slices.Contains(kept, project) || len(kept) == len(projects) {
+				if err != nil || len(page.Rows) == 0 || len(page.Rows[0].Properties) != 0 {
+					return fmt.Errorf("the snapshot of %q has %v, %w", project, page.Rows, err)
+				}
+			} else if !errors.Is(err, opsapi.ErrSnapshotLost) {
+				return fmt.Errorf("the snapshot of %q is not held, and still has %v, %w", project, page.Rows, err)
+			}
+		}
+		versions := 0
+		err := kv.Scan(c.Machines[1].Disk, kv.History.Key(""), func(key, _ []byte) error {
+			if slices.ContainsFunc(projects, func(project string) bool { return bytes.HasPrefix(key[5:], []byte(entity.ProjectPrefix(project))) }) {
+				versions++
+			}
+			return nil
+		})
+		if versions != len(kept) {
+			return fmt.Errorf("%d replaced versions are on disk, want those of %v", versions, kept)
+		}
+		return err
+	}
 
 	ct.Check(t, w.Run(time.Hour, func(*sim.Process) (err error) {
-		if err := c.Heal(); err != nil {
+		if err := errors.Join(c.Heal(), write(nil)); err != nil {
 			return err
 		}
-		key := qt.Key(ct.Project, "A", 1)
-		if _, err := c.Client(0).Commit(ctx, ct.Upserts(qt.Entity(key, nil))); err != nil {
+		if at, err = holder().Snapshot(ctx, opsapi.Selection{Project: held}); err != nil {
 			return err
 		}
-		if at, err = holder().Snapshot(ctx, opsapi.Selection{}); err != nil {
+		kept := projects
+		if held != "" {
+			kept = []string{held}
+		}
+		if err := errors.Join(write(qt.Props{"changed": true}), pass(3*time.Hour, true), expect(kept...)); err != nil {
 			return err
 		}
-		_, err = c.Client(0).Commit(ctx, ct.Upserts(qt.Entity(key, qt.Props{"changed": true})))
-		if err := errors.Join(err, pass(3*time.Hour, true)); err != nil {
-			return err
-		}
-		if page, err := read(); err != nil || len(page.Rows) != 1 || len(page.Rows[0].Properties) != 0 {
-			return fmt.Errorf("after three hours the snapshot has %v, %w", page.Rows, err)
-		}
-		if err := pass(2*time.Hour, false); err != nil {
-			return err
-		}
-		if page, err := read(); !errors.Is(err, opsapi.ErrSnapshotLost) {
-			return fmt.Errorf("an abandoned snapshot still has %v, %w", page.Rows, err)
-		}
-		return nil
+		c.CutPower(1)
+		return errors.Join(c.Heal(), expect(kept...), pass(2*time.Hour, false), expect())
 	}))
 }
 

@@ -35,8 +35,6 @@ type Remote struct {
 	// addrs starts with the node to try next.
 	addrs    []string
 	answered bool
-	// project is that of the last snapshot.
-	project string
 }
 
 // NewRemote returns a Remote that starts with one node, and learns of the others from a snapshot.
@@ -137,7 +135,6 @@ func (r *Remote) Snapshot(ctx context.Context, sel opsapi.Selection) (snapshot o
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.project = sel.Project
 	for _, node := range snapshot.Nodes {
 		if !slices.Contains(r.addrs, node.ClientAddr) {
 			r.addrs = append(r.addrs, node.ClientAddr)
@@ -147,10 +144,7 @@ func (r *Remote) Snapshot(ctx context.Context, sel opsapi.Selection) (snapshot o
 }
 
 // Hold implements Cluster.
-func (r *Remote) Hold(ctx context.Context, at hlc.Timestamp) error {
-	r.mu.Lock()
-	project := r.project
-	r.mu.Unlock()
+func (r *Remote) Hold(ctx context.Context, project string, at hlc.Timestamp) error {
 	_, err := postJSON(ctx, r, within(project, opsapi.HoldPath), at)
 	return err
 }

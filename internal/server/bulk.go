@@ -14,6 +14,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/transport"
+	"github.com/kindred-db/kindred/placement"
 )
 
 // These are the routes that a bulk.Remote calls. A project in the path overrides
@@ -34,7 +35,7 @@ func (s *Server) bulkRoutes() []transport.HTTPRoute {
 		base := "POST " + scope.base
 		routes = append(routes,
 			transport.JSONRoute(admin("Snapshot"+scope.name), base+opsapi.SnapshotPath, s.snapshot),
-			transport.JSONRoute(admin("Hold"+scope.name), base+opsapi.HoldPath, acts[hlc.Timestamp](data.Hold)),
+			transport.JSONRoute(admin("Hold"+scope.name), base+opsapi.HoldPath, s.hold),
 			transport.HTTPRoute{Route: admin("Scan" + scope.name), Pattern: base + opsapi.ScanPath, Handle: s.scan})
 	}
 	for i, route := range routes {
@@ -104,10 +105,19 @@ func (s *Server) withinRestore(handle handler) handler {
 func (s *Server) snapshot(r *http.Request, sel opsapi.Selection) (opsapi.Snapshot, error) {
 	sel.Project = cmp.Or(r.PathValue("project"), sel.Project)
 	snapshot, err := s.Node.Service.Snapshot(r.Context(), sel)
-	if r.PathValue("project") != "" {
-		snapshot.Indexes = nil // They name other projects' kinds and properties, and only a backup needs them.
+	if r.PathValue("project") == "" {
+		return snapshot, err
 	}
-	return snapshot, err
+	// The rest is about the whole cluster, and only a backup needs it.
+	ofProject := opsapi.Snapshot{Cluster: snapshot.Cluster, At: snapshot.At, Entities: snapshot.Entities}
+	for _, node := range snapshot.Nodes {
+		ofProject.Nodes = append(ofProject.Nodes, placement.Node{ID: node.ID, ClientAddr: node.ClientAddr})
+	}
+	return ofProject, err
+}
+
+func (s *Server) hold(r *http.Request, at hlc.Timestamp) (struct{}, error) {
+	return struct{}{}, s.Node.Service.Hold(r.Context(), r.PathValue("project"), at)
 }
 
 func (s *Server) scan(w http.ResponseWriter, r *http.Request) error {

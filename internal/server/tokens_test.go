@@ -8,8 +8,10 @@ import (
 	"hash/crc32"
 	"net/http"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
+	"time"
 
 	"cloud.google.com/go/datastore"
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
@@ -97,6 +99,7 @@ func TestTokensAreCheckedAndStoredHashed(t *testing.T) {
 		{opsapi.Grant{Name: "taken", Role: "reader"}, dberr.Exists},
 		{opsapi.Grant{Name: "a/b", Role: "reader"}, dberr.Invalid},
 		{opsapi.Grant{Name: "n", Role: "root"}, dberr.Invalid},
+		{opsapi.Grant{Name: "n", Role: "monitor", Projects: []string{"shop"}}, dberr.Invalid},
 		{opsapi.Grant{Name: "n", Role: "reader", Projects: []string{""}}, dberr.Invalid},
 	} {
 		if _, err := dial.Call[opsapi.NewToken](t.Context(), s.as(string(secret), 0), http.MethodPost, opsapi.TokensPath, c.grant); !dberr.Is(err, c.want) {
@@ -174,5 +177,32 @@ func TestAHandleIsOfNoUseInAnotherProject(t *testing.T) {
 	must(owner.Commit(ctx, &pb.CommitRequest{ProjectId: "theirs", Mutations: upsertIn("theirs"), TransactionSelector: &pb.CommitRequest_Transaction{Transaction: handle}}))
 	if _, err := owner.Rollback(ctx, &pb.RollbackRequest{ProjectId: "theirs", Transaction: handle}); err == nil {
 		t.Error("a committed transaction was rolled back, on the strength of another project's abort")
+	}
+}
+
+func TestProjectsAdminLearnsAndHoldsNothingOfTheWholeCluster(t *testing.T) {
+	s, ctx := newSecured(t).serve(), t.Context()
+	tenant, root, base := s.as(s.mint("tenant", "admin", "a"), 0), s.as(s.mint("root", "admin"), 0), opsapi.Base+"/projects/a"
+	catalog := s.servers[0].Node.Cluster.Catalog()
+	got := must(dial.Call[opsapi.Snapshot](ctx, tenant, http.MethodPost, base+opsapi.SnapshotPath, opsapi.Selection{}))
+	want := opsapi.Snapshot{Cluster: catalog.Cluster, At: got.At, Nodes: []placement.Node{{ID: catalog.Nodes[0].ID, ClientAddr: tenant.Addr}}}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("the snapshot is %+v, want %+v", got, want)
+	}
+
+	hold := func(as dial.Target, base string, age time.Duration) error {
+		_, err := dial.Call[struct{}](ctx, as, http.MethodPost, base+opsapi.HoldPath, got.At.Add(-age))
+		return err
+	}
+	if err := hold(tenant, base, 2*time.Hour); !dberr.Is(err, dberr.Precondition) {
+		t.Errorf("holding a time whose history is gone gave %v", err)
+	}
+	for i := range 100 {
+		if err := hold(tenant, base, 30*time.Minute+time.Duration(i)*time.Second); dberr.Is(err, dberr.Exhausted) != (i >= 10) {
+			t.Fatalf("hold %d gave %v", i, err)
+		}
+	}
+	if err := errors.Join(hold(root, opsapi.Base, 25*time.Minute), hold(root, opsapi.Base+"/projects/b", 25*time.Minute)); err != nil {
+		t.Errorf("after a tenant's holds, those of a backup and of another project gave %v", err)
 	}
 }

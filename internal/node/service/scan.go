@@ -77,15 +77,19 @@ func (s *Service) Snapshot(ctx context.Context, sel opsapi.Selection) (opsapi.Sn
 
 var errNoSnapshot = dberr.Invalidf("the time to read at is not a snapshot's")
 
-// Hold keeps a snapshot readable. Its reader calls it every opsapi.HoldEvery.
-func (s *Service) Hold(ctx context.Context, at hlc.Timestamp) error {
-	if err := s.opened(ctx); err != nil {
+// Hold keeps a snapshot of one project or, for "", of all readable. Its reader calls it every opsapi.HoldEvery.
+func (s *Service) Hold(ctx context.Context, project string, at hlc.Timestamp) error {
+	_, err := prefixesOf(opsapi.Selection{Project: project})
+	if err = cmp.Or(err, s.opened(ctx)); err != nil {
 		return err
 	}
 	if at <= 0 {
 		return errNoSnapshot
 	}
-	return s.txn.Hold(ctx, at)
+	if err = s.txn.Hold(ctx, project, at); errors.Is(err, replica.ErrNoHistory) {
+		return opsapi.ErrSnapshotLost
+	}
+	return err
 }
 
 // scanPart asks a node for its rows of some slots in [From, End). A page with no Next reached End.

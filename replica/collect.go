@@ -1,0 +1,108 @@
+package replica
+
+import (
+	"bytes"
+	"encoding/binary"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/kv"
+)
+
+// Horizon is the earliest time at which each entity can be read.
+type Horizon struct {
+	All hlc.Timestamp
+	// Spared gives earlier times for the keys under some prefixes, of which none starts another.
+	Spared map[string]hlc.Timestamp
+}
+
+// Of returns the horizon of the keys that start with a prefix.
+func (h *Horizon) Of(prefix string) hlc.Timestamp {
+	for spared, at := range h.Spared {
+		if strings.HasPrefix(prefix, spared) {
+			return at
+		}
+	}
+	return h.All
+}
+
+// between returns the horizon of the keys in [from, end).
+func (h *Horizon) between(from, end string) hlc.Timestamp {
+	for spared, at := range h.Spared {
+		if from >= spared && end <= string(kv.PrefixEnd([]byte(spared))) {
+			return at
+		}
+	}
+	return h.All
+}
+
+// advance returns the later of two horizons for each key, since nothing collected comes back.
+func (h *Horizon) advance(to Horizon) *Horizon {
+	next := &Horizon{All: max(h.All, to.All), Spared: map[string]hlc.Timestamp{}}
+	for prefix, at := range to.Spared {
+		next.Spared[prefix] = max(h.Of(prefix), at)
+	}
+	return next
+}
+
+func (h *Horizon) encode() []byte {
+	b := wire.AppendUint(nil, h.All)
+	for _, prefix := range slices.Sorted(maps.Keys(h.Spared)) {
+		b = wire.AppendUint(wire.AppendBytes(b, prefix), h.Spared[prefix])
+	}
+	return b
+}
+
+func decodeHorizon(row []byte) *Horizon {
+	r := wire.NewReader(row)
+	h := &Horizon{All: hlc.Timestamp(r.Int()), Spared: map[string]hlc.Timestamp{}}
+	for r.More() {
+		prefix := r.Text()
+		h.Spared[prefix] = hlc.Timestamp(r.Int())
+	}
+	return h
+}
+
+type keyRange struct{ from, end []byte }
+
+// unspared returns the ranges of a period's history rows that lie outside the prefixes which still need it.
+func (h *Horizon) unspared(p uint32) (ranges []keyRange) {
+	from := periodPrefix(p)
+	for _, prefix := range slices.Sorted(maps.Keys(h.Spared)) {
+		if periodOf(h.Spared[prefix]) <= p {
+			kept := append(periodPrefix(p), prefix...)
+			ranges, from = append(ranges, keyRange{from, kept}), kv.PrefixEnd(kept)
+		}
+	}
+	return append(ranges, keyRange{from, periodPrefix(p + 1)})
+}
+
+// Collect drops the versions that no read at or after a horizon can need.
+func (r *Replica) Collect(horizon Horizon) error {
+	var stale []keyRange
+	it := r.engine.Iter(periodPrefix(0), periodPrefix(periodOf(horizon.All)))
+	for ok := it.First(); ok; {
+		p := binary.BigEndian.Uint32(it.Key()[1:])
+		for _, rows := range horizon.unspared(p) {
+			if it.SeekGE(rows.from) && bytes.Compare(it.Key(), rows.end) < 0 {
+				stale = append(stale, rows)
+			}
+		}
+		ok = it.SeekGE(periodPrefix(p + 1))
+	}
+	if err := it.Close(); err != nil || len(stale) == 0 {
+		return err
+	}
+	// The horizon moves first, so that a view which lacks the rows is sure to see it.
+	collected := r.collected.Load().advance(horizon)
+	r.collected.Store(collected)
+	batch := r.engine.NewBatch()
+	batch.Set(collectedKey, collected.encode())
+	for _, rows := range stale {
+		batch.DeleteRange(rows.from, rows.end)
+	}
+	return batch.Commit()
+}
