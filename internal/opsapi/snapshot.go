@@ -90,4 +90,4 @@ const (
 )
 
 // ErrSnapshotLost is the answer to a Scan that comes too late.
-var ErrSnapshotLost = dberr.New(dberr.Precondition, "for some entity groups, no live replica has history that far back; start again")
+var ErrSnapshotLost = dberr.Sentinel(dberr.Precondition, "opsapi.snapshot_lost", "for some entity groups, no live replica has history that far back; start again")

@@ -22,7 +22,7 @@ func TestCommitWhoseReplyCannotFitWritesNothing(t *testing.T) {
 		return err
 	}
 	expectError(t, put(1370), codes.InvalidArgument, "reply")
-	if n, err := c.Client.Count(ctx, datastore.NewQuery("K")); n != 0 || err != nil { //nolint:staticcheck // It is the shortest way to count.
+	if n, err := c.Client.Count(ctx, datastore.NewQuery("K")); n != 0 || err != nil {
 		t.Errorf("the refused commit left %d entities: %v", n, err)
 	}
 	check(t, put(1350))
