@@ -33,7 +33,7 @@ type Catalog struct {
 	Tokens   []Token          `json:"Tokens,omitempty"`
 	// Moves are planned, and their seats have not yet changed hands.
 	Moves []Move `json:"Moves,omitempty"`
-	// IDFloor is the least counter from which an ID may be allocated. Imports raise it.
+	// IDFloor is the least counter from which an ID may be allocated. Imports and recoveries raise it.
 	IDFloor uint64 `json:"IDFloor,omitempty"`
 	Pins    []Pin  `json:"Pins,omitempty"`
 	// Restoring names a backup whose restore has begun and not finished.

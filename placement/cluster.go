@@ -66,6 +66,7 @@ type Cluster struct {
 	began    time.Duration
 	// surveyed is the members' health as this node last found it.
 	surveyed atomic.Pointer[survey]
+	newcomer atomic.Bool
 	// obstacle is what last kept this node from founding or joining a cluster.
 	obstacle atomic.Pointer[error]
 
@@ -129,7 +130,7 @@ func (cl *Cluster) Start(stored *Catalog) error {
 			return err
 		}
 	}
-	if err := cl.beginRun(); err != nil {
+	if err := errors.Join(cl.beginRun(), cl.recallArrival()); err != nil {
 		return err
 	}
 	if stored != nil {
@@ -139,6 +140,7 @@ func (cl *Cluster) Start(stored *Catalog) error {
 	}
 	cl.tasks.Go(cl.watch)
 	cl.tasks.Go(cl.seek)
+	cl.tasks.Go(cl.settleIn)
 	cl.tasks.Every(stewardInterval, cl.steward())
 	cl.tasks.Every(time.Second, cl.keepLineages())
 	cl.tasks.Every(time.Second, cl.watchCompany())
@@ -265,7 +267,7 @@ func (cl *Cluster) watch(ctx context.Context) {
 	keepFork := cl.keepFork()
 	for ctx.Err() == nil {
 		if next := cl.newest(); next != cl.Catalog() {
-			err := putDurably(cl.Engine, catalogKey, next.encode())
+			err := cl.store(next)
 			if err == nil {
 				err = cl.adopt(ctx, next)
 			}
@@ -291,6 +293,15 @@ func (cl *Cluster) watch(ctx context.Context) {
 		}
 		_ = cl.wake.Wait(ctx, time.Second) // However it ends, the next step is to look.
 	}
+}
+
+func (cl *Cluster) store(next *Catalog) error {
+	if cl.Catalog() == nil {
+		if err := cl.noteArrival(next); err != nil {
+			return err
+		}
+	}
+	return putDurably(cl.Engine, catalogKey, next.encode())
 }
 
 func (cl *Cluster) fetchNewer(ctx context.Context, current *Catalog) {

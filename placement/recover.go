@@ -26,7 +26,7 @@ type Wreck struct {
 	Loss    Loss
 }
 
-// Loss says what a recovery may lack. The slots do not count the system's.
+// Loss says what a recovery may lack. The counts of slots leave out the system's.
 type Loss struct {
 	// Missing are the nodes with seats whose directories are not among the survivors.
 	Missing []Node `json:"Missing"`
@@ -36,39 +36,71 @@ type Loss struct {
 	Doubtful int `json:"Doubtful"`
 	// Lost slots have none. Of their groups there are at best older copies.
 	Lost int `json:"Lost"`
+	// System is what is left of the system's slot, which has the catalog and the ID counter.
+	System Survival `json:"System"`
+	// Fork is set if the cluster had halted. No slot is then whole.
+	Fork *peer.Fork `json:"Fork,omitempty"`
+}
+
+// Survival is how much is left of a slot.
+type Survival string
+
+// The degrees are as in Loss.
+const (
+	Whole    Survival = "whole"
+	Doubtful Survival = "doubtful"
+	Lost     Survival = "lost"
+)
+
+func (l *Loss) count(index int, slot raftgroup.Slot, currentSeats int) {
+	survival, tally := Lost, &l.Lost
+	switch {
+	case currentSeats >= slot.Majority() && l.Fork == nil:
+		survival, tally = Whole, &l.Whole
+	case currentSeats > 0:
+		survival, tally = Doubtful, &l.Doubtful
+	}
+	if index == raftgroup.SystemSlot {
+		l.System = survival
+	} else {
+		*tally++
+	}
 }
 
 // Examine works out what some survivors of one cluster amount to. It changes nothing.
+// It passes over a store that was never part of a cluster, such as the one that follows an old copy.
 func Examine(survivors []Survivor) (*Wreck, error) {
-	w, ids := &Wreck{}, make([]peer.NodeID, len(survivors))
-	for i, s := range survivors {
+	w := &Wreck{}
+	var members []Survivor
+	var ids []peer.NodeID
+	for _, s := range survivors {
 		id, catalog, err := readIdentity(s.Store)
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("%s: %w", s.Name, err)
 		case catalog == nil:
-			return nil, fmt.Errorf("%s was never part of a cluster; leave it out", s.Name)
+			continue
 		case w.Catalog != nil && catalog.Cluster != w.Catalog.Cluster:
-			return nil, fmt.Errorf("%s belongs to cluster %s, and %s to cluster %s; give directories of one cluster", s.Name, catalog.Cluster, survivors[0].Name, w.Catalog.Cluster)
+			return nil, fmt.Errorf("%s belongs to cluster %s, and %s to cluster %s; give directories of one cluster", s.Name, catalog.Cluster, members[0].Name, w.Catalog.Cluster)
 		case w.Catalog == nil || catalog.Version > w.Catalog.Version:
 			w.Catalog = catalog
 		}
-		ids[i] = id
+		members, ids = append(members, s), append(ids, id)
 	}
 	if w.Catalog == nil {
-		return nil, errors.New("there is no directory to recover from")
+		return nil, errors.New("none of these directories was ever part of a cluster")
 	}
 
 	slots := w.Catalog.Slots
 	current := make([][]peer.NodeID, len(slots))
-	for i, s := range survivors {
+	for i, s := range members {
 		id := ids[i]
 		taken, err := raftgroup.SeatsTaken(s.Store, len(slots))
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Name, err)
 		}
 		_, old, err := s.Store.Get(oldCopyKey)
-		if err != nil {
+		if err := errors.Join(err, readJSON(s.Store, forkKey, &w.Loss.Fork)); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Name, err)
 		}
 		for j, slot := range slots {
@@ -81,15 +113,8 @@ func Examine(survivors []Survivor) (*Wreck, error) {
 			return absence != nil && absence.Closed && slices.Contains(slots[slot].Out, id)
 		}})
 	}
-	for j := raftgroup.SystemSlot + 1; j < len(slots); j++ {
-		switch n := len(current[j]); {
-		case n >= slots[j].Majority():
-			w.Loss.Whole++
-		case n > 0:
-			w.Loss.Doubtful++
-		default:
-			w.Loss.Lost++
-		}
+	for j, slot := range slots {
+		w.Loss.count(j, slot, len(current[j]))
 	}
 	w.Loss.Missing = slices.DeleteFunc(slices.Clone(w.Catalog.Nodes), func(n Node) bool { return slices.Contains(ids, n.ID) || w.Catalog.SeatsOf(n.ID) == 0 })
 	return w, nil
@@ -97,10 +122,11 @@ func Examine(survivors []Survivor) (*Wreck, error) {
 
 // Refound makes stores that hold the same groups the founders of a new cluster,
 // with the old one's settings. There must be one for each seat of a slot.
-func (w *Wreck) Refound(stores []kv.Engine, s sched.Scheduler) error {
+func (w *Wreck) Refound(stores []kv.Engine, idFloor uint64, s sched.Scheduler) error {
 	c := w.Catalog.clone()
 	c.Cluster, c.Version, c.Nodes, c.Absences, c.Moves = peer.ClusterID(s.Random()|1), 1, nil, nil, nil
 	c.Reset, c.Pins = nil, nil // The one is done, and the history that the others keep is gone.
+	c.IDFloor = idFloor
 	for range stores {
 		c.Nodes = append(c.Nodes, Node{ID: peer.NodeID(s.Random() | 1)}) // Each gives its addresses when it starts.
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/placement"
 )
@@ -11,10 +12,11 @@ import (
 // Google scatters its counters just as we do, so imported IDs are the very ones that
 // the allocator would try first. Raising a floor under it reserves them all with one write.
 
+// No allocator made an ID past highestFloor, and a floor that high would leave too few.
+const highestFloor = entity.MaxCounter / 2
+
 // ReserveImported keeps every ID in the keys' paths from being allocated.
 func (c *Coordinator) ReserveImported(ctx context.Context, keys []entity.Key) error {
-	// No allocator made an ID past this one, and a floor that high would leave too few.
-	const highestFloor = entity.MaxCounter / 2
 	// The floor goes somewhat further than it must, so that a long import seldom moves it.
 	const largestMargin = 1 << 32
 	var floor uint64
@@ -37,6 +39,23 @@ func (c *Coordinator) ReserveImported(ctx context.Context, keys []entity.Key) er
 		return nil
 	}
 	return c.Reserve(ctx, singly)
+}
+
+// FloorAfterRecovery returns a floor for the cluster that is made from a salvaged store, given the old one's. The register
+// may be lost or stale, and the IDs of lost entities, or of none, leave no trace. So it goes far past every ID that does.
+func FloorAfterRecovery(salvaged kv.Reader, floor uint64) (uint64, error) {
+	// This is a quarter of a million leases, and a two-thousandth of all the counters.
+	const margin = leaseSize << 18
+	prefix := kv.Entities.Key("")
+	err := kv.Scan(salvaged, prefix, func(row, _ []byte) error {
+		for ancestor := range entity.Key(row[len(prefix):]).Lineage() {
+			if counter, scattered := entity.CounterOf(ancestor.ID()); scattered && counter < highestFloor {
+				floor = max(floor, counter)
+			}
+		}
+		return nil
+	})
+	return floor + margin, err
 }
 
 // RaiseIDFloor returns once no live node will hand out a counter below floor.

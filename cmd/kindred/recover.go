@@ -7,7 +7,9 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/base/plural"
@@ -28,6 +30,7 @@ type recoverFlags struct {
 type recovery struct {
 	placement.Loss
 	node.Recovered
+	OldCopies   []string `json:"OldCopies,omitempty"`
 	Directories []string `json:"Directories,omitempty"`
 }
 
@@ -38,6 +41,7 @@ func recoverCommand() *cobra.Command {
 		Short: "Make a new cluster from the directories of one that has lost a majority",
 		Long: "Make a new cluster from the directories of one that has lost a majority.\n\n" +
 			"Stop every node, and give all the data directories that survive. Their data is not changed.\n" +
+			"Old copies that are set aside in them are read too.\n" +
 			"This first says what may be missing. It then takes each entity group's most advanced copy, and\n" +
 			"writes one data directory for each copy that the cluster kept. Start a node on each; more can join.",
 		Example: "  kindred recover n1 n2 n5 --dry-run\n  kindred recover n1 n2 n5 --into recovered",
@@ -72,14 +76,44 @@ func (all *stores) close() (err error) {
 	return err
 }
 
+// findStores returns the old copies that are set aside in some data directories, and all the stores, each once.
+func findStores(dirs []string) (copies, all []string, err error) {
+	var seen []os.FileInfo
+	for _, dir := range dirs {
+		aside, err := server.OldCopies(vfs.Default, dir)
+		if err != nil {
+			return nil, nil, err
+		}
+		found := slices.DeleteFunc(append([]string{dir}, aside...), func(dir string) bool { return !kv.HasPebble(dir) })
+		if len(found) == 0 {
+			return nil, nil, fmt.Errorf("%s is not a node's data directory", dir)
+		}
+		for _, store := range found {
+			info, err := os.Stat(store)
+			if err != nil {
+				return nil, nil, err
+			}
+			if slices.ContainsFunc(seen, func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
+				continue
+			}
+			seen, all = append(seen, info), append(all, store)
+			if store != dir {
+				copies = append(copies, store)
+			}
+		}
+	}
+	return copies, all, nil
+}
+
 func (f *recoverFlags) run(dirs []string, out io.Writer) (err error) {
+	copies, dirs, err := findStores(dirs)
+	if err != nil {
+		return err
+	}
 	var old stores
 	defer func() { err = errors.Join(err, old.close()) }()
 	var survivors []placement.Survivor
 	for i, dir := range dirs {
-		if !kv.HasPebble(dir) {
-			return fmt.Errorf("%s is not a node's data directory", dir)
-		}
 		if err := old.open(dir, f.logger()); err != nil {
 			return err
 		}
@@ -89,9 +123,12 @@ func (f *recoverFlags) run(dirs []string, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	text, result := out, recovery{Loss: wreck.Loss}
+	text, result := out, recovery{Loss: wreck.Loss, OldCopies: copies}
 	if f.json {
 		text = io.Discard
+	}
+	for _, dir := range copies {
+		fmt.Fprintf(text, "Reading the old copy %s too.\n", dir)
 	}
 	printLoss(text, wreck)
 	if !f.dryRun {
@@ -122,6 +159,12 @@ func printLoss(out io.Writer, wreck *placement.Wreck) {
 	fmt.Fprintf(out, "%4d %s may be missing commits that only lost nodes had.\n", loss.Doubtful, plural.Of(loss.Doubtful, "slot", "slots"))
 	fmt.Fprintf(out, "%4d %s no current copy: %s entity groups are missing or out of date.\n",
 		loss.Lost, plural.Of(loss.Lost, "slot has", "slots have"), plural.Of(loss.Lost, "its", "their"))
+	if loss.System != placement.Whole {
+		fmt.Fprintf(out, "The cluster's own slot is %s: the latest changes to settings, indexes and tokens may be missing. New IDs will start far past the old ones.\n", loss.System)
+	}
+	if loss.Fork != nil {
+		fmt.Fprintf(out, "Node %s ran from an old copy of its disk. Of a group that was written in both histories, only the longer one given is kept.\n", loss.Fork.Node)
+	}
 	if loss.Doubtful+loss.Lost > 0 {
 		fmt.Fprintln(out, "Where a commit is missing, a transaction over several groups may survive in part.")
 	}

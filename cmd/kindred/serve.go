@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -83,7 +84,7 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	if !errors.Is(err, placement.ErrOldCopy) {
 		return err
 	}
-	aside, failure := server.SetAside(f.dataDir, time.Now())
+	aside, failure := server.SetAside(vfs.Default, f.dataDir, time.Now())
 	if failure != nil {
 		return errors.Join(err, failure)
 	}

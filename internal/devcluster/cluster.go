@@ -188,7 +188,7 @@ func (c *Cluster) launch(i int) error {
 			if !c.started.Load() {
 				return errStarting
 			}
-			return s.Node.Ready()
+			return s.Node.InService() // A node here may be kept behind on purpose.
 		}
 	}
 	if c.config.Adjust != nil {

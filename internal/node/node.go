@@ -73,6 +73,8 @@ type Node struct {
 	Coordinator *txn.Coordinator
 
 	config Config
+	tasks  *sched.Tasks
+	warmUp warmUp
 	stop   sync.Once
 }
 
@@ -94,7 +96,7 @@ func Start(c Config) (*Node, error) {
 	if c.Self.ID = id; stored != nil {
 		c.Self.Cluster = stored.Cluster
 	}
-	n := &Node{config: c, Clock: hlc.New(c.Sched)}
+	n := &Node{config: c, Clock: hlc.New(c.Sched), tasks: sched.NewTasks(c.Sched)}
 	if n.Replica, err = replica.Open(c.Engine, c.Sched, n.Clock); err != nil {
 		return nil, err
 	}
@@ -114,6 +116,11 @@ func Start(c Config) (*Node, error) {
 	if err != nil {
 		return nil, errors.Join(err, n.Stop())
 	}
+	n.tasks.Go(func(ctx context.Context) {
+		if n.Cluster.Await(ctx, 1) == nil {
+			n.warmUp.run(ctx, c.Sched, n.Monitor.CaughtUp)
+		}
+	})
 	return n, nil
 }
 
@@ -169,23 +176,10 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 	return nil
 }
 
-// Ready says why the node should not be sent work, or returns nil. It needs a
-// catalog on disk and a majority of every slot within reach, never every peer.
-func (n *Node) Ready() error {
-	switch halted := n.Cluster.Halted(); {
-	case n.Cluster.Catalog() == nil:
-		return service.ErrNoCluster
-	case halted != nil:
-		return halted
-	case !n.Host.Layout().HasMajorities(n.Endpoint.Up):
-		return raftgroup.ErrUnreachable
-	}
-	return n.Indexes.Ready()
-}
-
 // Stop fails the work in progress, and returns once nothing but clients' calls uses the engine.
 func (n *Node) Stop() (err error) {
 	n.stop.Do(func() {
+		n.tasks.Stop()
 		n.Cluster.Stop()
 		n.Indexes.Stop()
 		if n.Host != nil {

@@ -52,12 +52,16 @@ func Recover(wreck *placement.Wreck, stores []kv.Engine, s sched.Scheduler) (fou
 		return found, err
 	}
 	found.Locks = machine.LockCount()
+	idFloor, err := txn.FloorAfterRecovery(first, wreck.Catalog.IDFloor)
+	if err != nil {
+		return found, err
+	}
 	for _, store := range stores[1:] {
 		if err := copyRows(first, store); err != nil {
 			return found, err
 		}
 	}
-	return found, wreck.Refound(stores, s)
+	return found, wreck.Refound(stores, idFloor, s)
 }
 
 func copyRows(from kv.Reader, to kv.Engine) error {

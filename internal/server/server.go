@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
@@ -53,6 +55,9 @@ func OpenDir(dir string, log *slog.Logger) (*kv.Pebble, error) {
 
 // OpenDirWithCache is OpenDir with a cache of some other size, in bytes.
 func OpenDirWithCache(dir string, cacheSize int64, log *slog.Logger) (*kv.Pebble, error) {
+	if err := finishSettingAside(vfs.Default, dir); err != nil {
+		return nil, fmt.Errorf("open the data directory %s: %w", dir, err)
+	}
 	engine, err := kv.OpenPebble(dir, kv.PebbleOptions{CacheSize: cacheSize, Logger: log})
 	if errors.Is(err, kv.ErrLocked) {
 		return nil, fmt.Errorf("the data directory %s is in use by another process; stop that one, or give another --data-dir", dir)

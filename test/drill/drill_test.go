@@ -141,9 +141,15 @@ func (d drill) verify(n *procs.Node) {
 // await asks a node for the status until it is healthy and passes a test.
 func (d drill) await(n *procs.Node, what string, passes func(opsapi.Status) bool) {
 	d.Helper()
+	d.awaitStatus(n, what, func(s opsapi.Status) bool { return s.Healthy && passes(s) })
+}
+
+// awaitStatus is await for a cluster that need not be healthy.
+func (d drill) awaitStatus(n *procs.Node, what string, passes func(opsapi.Status) bool) {
+	d.Helper()
 	for {
 		status, err := dial.Call[opsapi.Status](d.ctx, dial.Target{Addr: n.Addr}, http.MethodGet, opsapi.StatusPath, struct{}{})
-		if err == nil && status.Healthy && passes(status) {
+		if err == nil && passes(status) {
 			return
 		}
 		if sched.Sleep(d.ctx, sched.Real{}, 100*time.Millisecond) != nil {
@@ -251,30 +257,28 @@ func TestRollingRestartUnderLoad(t *testing.T) {
 	d.verify(d.Node(0))
 }
 
-func TestOldCopyOfADirectoryIsSetAside(t *testing.T) {
-	d := begin(t, 3)
-	n, backup := d.Node(2), filepath.Join(t.TempDir(), "backup")
+// snapshot copies a node's directory, and returns the function that puts the copy back and waits until it is set aside.
+func (d drill) snapshot(n *procs.Node) (putBack func() (aside string)) {
+	backup := filepath.Join(d.TempDir(), "backup")
 	d.must(errors.Join(n.Stop(d.ctx), os.CopyFS(backup, os.DirFS(n.DataDir)), n.Start(), n.WaitHealthy(d.ctx)))
-	d.store()
-	d.verify(n)
-	d.must(errors.Join(n.Wipe(), os.Rename(backup, n.DataDir), n.Start()))
-	d.await(n, "the copy is set aside", func(s opsapi.Status) bool {
-		aside, _ := filepath.Glob(filepath.Join(n.DataDir, "old-copy-*"))
-		return len(aside) == 1 && len(s.Nodes) == 3
-	})
-	d.verify(n)
+	return func() string {
+		d.must(errors.Join(n.Wipe(), os.Rename(backup, n.DataDir), n.Start()))
+		for {
+			if aside, _ := filepath.Glob(filepath.Join(n.DataDir, "old-copy-*")); len(aside) == 1 {
+				return aside[0]
+			}
+			d.must(sched.Sleep(d.ctx, sched.Real{}, 10*time.Millisecond))
+		}
+	}
 }
 
-func TestTwoOfFiveDisksAreDestroyed(t *testing.T) {
-	d := begin(t, 5)
+// recoverFrom replaces the cluster with one made from some directories, and returns what the command printed.
+func (d drill) recoverFrom(dirs ...string) string {
 	d.KillAll()
-	into, args := filepath.Join(t.TempDir(), "new"), []string{"recover"}
-	for _, n := range d.Nodes()[2:] {
-		args = append(args, n.DataDir)
-	}
-	out, err := exec.CommandContext(d.ctx, binary, append(args, "--into", into)...).CombinedOutput()
-	if text := string(out); err != nil || strings.Count(text, "directory of node") != 2 || !strings.Contains(text, " 0 slots have no current copy") {
-		t.Fatalf("%v: %s", err, out)
+	into := filepath.Join(d.TempDir(), "new")
+	out, err := exec.CommandContext(d.ctx, binary, append([]string{"recover", "--into", into}, dirs...)...).CombinedOutput()
+	if err != nil {
+		d.Fatalf("%v: %s", err, out)
 	}
 	for i, n := range d.Nodes() {
 		if d.must(n.Wipe()); i < 3 {
@@ -282,6 +286,44 @@ func TestTwoOfFiveDisksAreDestroyed(t *testing.T) {
 		}
 	}
 	d.must(d.StartAll(d.ctx))
+	return string(out)
+}
+
+func TestOldCopyOfADirectoryIsSetAside(t *testing.T) {
+	d := begin(t, 3)
+	n := d.Node(2)
+	putBack := d.snapshot(n)
+	d.store()
+	d.verify(n)
+	putBack()
+	d.await(n, "the old node is forgotten", func(s opsapi.Status) bool { return len(s.Nodes) == 3 })
+	d.verify(n)
+}
+
+func TestRecoveryFindsTheCopiesThatWereSetAside(t *testing.T) {
+	d := begin(t, 3)
+	first, second := d.snapshot(d.Node(0)), d.snapshot(d.Node(1))
+	d.store()
+	d.verify(d.Node(2))
+	d.Node(1).Kill()
+	copies := []string{first(), second()}
+	d.awaitStatus(d.Node(2), "the status names the way out", func(s opsapi.Status) bool {
+		return strings.Contains(strings.Join(s.Problems, ""), "kindred recover")
+	})
+	// A copy may also be named, as well as found.
+	out := d.recoverFrom(d.Node(0).DataDir, d.Node(1).DataDir, d.Node(2).DataDir, copies[0])
+	if !strings.Contains(out, copies[0]) || !strings.Contains(out, copies[1]) || strings.Contains(out, "directory of node") {
+		t.Errorf("the recovery did not use both copies: %s", out)
+	}
+	d.verify(d.Node(0))
+}
+
+func TestTwoOfFiveDisksAreDestroyed(t *testing.T) {
+	d := begin(t, 5)
+	out := d.recoverFrom(d.Node(2).DataDir, d.Node(3).DataDir, d.Node(4).DataDir)
+	if strings.Count(out, "directory of node") != 2 || !strings.Contains(out, " 0 slots have no current copy") {
+		t.Fatal(out)
+	}
 	d.awaitEven(d.Node(0), 5)
 	d.verify(d.Node(4))
 }

@@ -202,11 +202,14 @@ func CountCopies(c *placement.Catalog, live func(peer.NodeID) bool) opsapi.Copie
 	return copies
 }
 
-// CaughtUp returns nil if this node's replicas are fit for eventual reads: a
-// majority of every slot answers, and it is not overdue in any group.
+// CaughtUp returns nil if this node's replicas are fit for eventual reads: it has the seats
+// that it is to inherit, a majority of every slot answers, and it is not overdue in any group.
 func (m *Monitor) CaughtUp(ctx context.Context) error {
 	catalog, err := m.catalog()
 	if err != nil {
+		return err
+	}
+	if err := m.cluster.Inheriting(); err != nil {
 		return err
 	}
 	backlogs := ask(ctx, m, backlogCall, catalog.NodeIDs(), struct{}{})

@@ -146,7 +146,7 @@ func (c *Cluster) Isolate(i int) {
 	}
 }
 
-// Heal mends the network, starts every machine, and waits until all are ready.
+// Heal mends the network, starts every machine, and waits until all are in service.
 func (c *Cluster) Heal() error {
 	c.Network.Heal()
 	c.Network.Weather = sim.Weather{Delay: min(c.Network.Weather.Delay, 5*time.Millisecond)}
@@ -162,8 +162,8 @@ func (c *Cluster) Heal() error {
 			if m.Node == nil {
 				return fmt.Errorf("node %d has not started", i)
 			}
-			if err := m.Node.Ready(); err != nil {
-				return fmt.Errorf("node %d is not ready: %w", i, err)
+			if err := m.Node.InService(); err != nil {
+				return fmt.Errorf("node %d is not in service: %w", i, err)
 			}
 		}
 		return nil
