@@ -35,6 +35,9 @@ func (c *Cluster) atRest() error {
 		if m.Node == nil {
 			continue
 		}
+		if err := m.Node.Ready(); err != nil {
+			return fmt.Errorf("node %d is not ready: %w", i, err)
+		}
 		for _, u := range unfinished {
 			if err := kv.Scan(m.Disk, u.space.Key(""), func(key, _ []byte) error {
 				return fmt.Errorf("node %d still has the %s row %q", i, u.name, key)
