@@ -105,7 +105,7 @@ func (a *application) attempt(command []byte) ([]byte, error) {
 		return nil, err
 	}
 	result := res.encode()
-	row := lockRow(res.At, result, command)
+	row := lockRow{res.At, result, command}.encode()
 	a.w.Set(commitKey(kv.Locks, a.group, a.ID), row)
 	return result, a.takeLock(a.group, row)
 }

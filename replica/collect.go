@@ -51,7 +51,8 @@ func (h *Horizon) advance(to Horizon) *Horizon {
 func (h *Horizon) encode() []byte {
 	b := wire.AppendUint(nil, h.All)
 	for _, prefix := range slices.Sorted(maps.Keys(h.Spared)) {
-		b = wire.AppendUint(wire.AppendBytes(b, prefix), h.Spared[prefix])
+		b = wire.AppendBytes(b, prefix)
+		b = wire.AppendUint(b, h.Spared[prefix])
 	}
 	return b
 }

@@ -19,11 +19,18 @@ type CommitID struct {
 
 // Append appends the ID to a record.
 func (id CommitID) Append(b []byte) []byte {
-	return wire.AppendUint(wire.AppendUint(b, id.Expires), id.Nonce)
+	b = wire.AppendUint(b, id.Expires)
+	b = wire.AppendUint(b, id.Nonce)
+	return b
 }
 
 // ReadCommitID reads what Append wrote.
-func ReadCommitID(r *wire.Reader) CommitID { return CommitID{hlc.Timestamp(r.Int()), r.Uint()} }
+func ReadCommitID(r *wire.Reader) CommitID {
+	return CommitID{
+		Expires: hlc.Timestamp(r.Int()),
+		Nonce:   r.Uint(),
+	}
+}
 
 // Op is what a command does. Its values are part of the stored format.
 type Op uint8
@@ -73,12 +80,21 @@ func (o Owner) OlderThan(other Owner) bool {
 
 // Append appends the owner to a record.
 func (o Owner) Append(b []byte) []byte {
-	return wire.AppendUint(wire.AppendBytes(wire.AppendUint(o.ID.Append(b), o.Age), o.Anchor), o.Coordinator)
+	b = o.ID.Append(b)
+	b = wire.AppendUint(b, o.Age)
+	b = wire.AppendBytes(b, o.Anchor)
+	b = wire.AppendUint(b, o.Coordinator)
+	return b
 }
 
 // ReadOwner reads what Append wrote.
 func ReadOwner(r *wire.Reader) Owner {
-	return Owner{ReadCommitID(r), hlc.Timestamp(r.Int()), entity.Key(r.Bytes()), peer.NodeID(r.Uint())}
+	return Owner{
+		ID:          ReadCommitID(r),
+		Age:         hlc.Timestamp(r.Int()),
+		Anchor:      entity.Key(r.Bytes()),
+		Coordinator: peer.NodeID(r.Uint()),
+	}
 }
 
 // Command is an entry's content. It carries every setting that applying it needs.
@@ -103,7 +119,22 @@ type Command struct {
 	Keys []entity.Key
 	// Note is kept with the outcome, for whoever asks after it.
 	Note []byte
+
+	// version1 marks a command that the first release logged. Its refusal is stored as text.
+	version1 bool
 }
+
+// A command's first byte has its Op in the low bits, and its version above them.
+//
+// Replicas apply one entry at different times, and so with different releases. They
+// stay equal only if a command does for ever what it first did, so any change to
+// its effect, or to the bytes of its outcome, is a new version.
+const (
+	opMask = 0x0f
+
+	commandVersion1 = 0x00
+	commandVersion2 = 0x10
+)
 
 // Encode returns the command as it stands in the log.
 func (c *Command) Encode() []byte {
@@ -111,49 +142,67 @@ func (c *Command) Encode() []byte {
 	for i := range c.Mutations {
 		size += len(c.Mutations[i].Key) + len(c.Mutations[i].Properties()) + 16
 	}
+	version := Op(commandVersion2)
+	if c.version1 {
+		version = commandVersion1
+	}
 	owner := c.Owner
-	b := owner.Append(append(make([]byte, 0, size), byte(c.Op)))
-	b = wire.AppendUint(wire.AppendUint(wire.AppendUint(b, c.Settled), c.At), c.RequestTime)
-	b = wire.AppendUint(wire.AppendBool(c.Rate.append(b), c.PerEntity), c.ReadAt)
+	b := make([]byte, 0, size)
+	b = wire.AppendUint(b, version|c.Op)
+	b = owner.Append(b)
+	b = wire.AppendUint(b, c.Settled)
+	b = wire.AppendUint(b, c.At)
+	b = wire.AppendUint(b, c.RequestTime)
+	b = wire.AppendUint(b, c.Rate.Interval)
+	b = wire.AppendUint(b, c.Rate.Burst)
+	b = wire.AppendBool(b, c.PerEntity)
+	b = wire.AppendUint(b, c.ReadAt)
 	b = wire.AppendUint(b, len(c.Mutations))
 	for i := range c.Mutations {
 		b = c.Mutations[i].Append(b)
 	}
 	b = wire.AppendUint(b, len(c.Reads))
 	for _, read := range c.Reads {
-		b = wire.AppendUint(wire.AppendBytes(b, read.Key), read.Version)
+		b = wire.AppendBytes(b, read.Key)
+		b = wire.AppendUint(b, read.Version)
 	}
-	return wire.AppendBytes(appendKeys(b, c.Keys), c.Note)
+	b = appendKeys(b, c.Keys)
+	b = wire.AppendBytes(b, c.Note)
+	return b
 }
 
 func decodeCommand(data []byte) (Command, error) {
 	r := wire.NewReader(data)
-	c := Command{Op: Op(r.Uint())}
-	if c.Op < OpCommit || c.Op > OpReserve {
-		return c, fmt.Errorf("command %d is unknown to this version of Kindred; upgrade this node", c.Op)
+	first := r.Uint()
+	version := first &^ opMask
+	c := Command{Op: Op(first & opMask), version1: version == commandVersion1}
+	if c.Op < OpCommit || c.Op > OpReserve || version > commandVersion2 {
+		return c, fmt.Errorf("command %#x is unknown to this version of Kindred; upgrade this node", first)
 	}
-	c.Owner, c.Settled, c.At, c.RequestTime = ReadOwner(r), hlc.Timestamp(r.Int()), hlc.Timestamp(r.Int()), hlc.Timestamp(r.Int())
-	c.Rate, c.PerEntity, c.ReadAt = readRate(r), r.Bool(), hlc.Timestamp(r.Int())
+	c.Owner = ReadOwner(r)
+	c.Settled = hlc.Timestamp(r.Int())
+	c.At = hlc.Timestamp(r.Int())
+	c.RequestTime = hlc.Timestamp(r.Int())
+	c.Rate.Interval = time.Duration(r.Int())
+	c.Rate.Burst = int(r.Uint())
+	c.PerEntity = r.Bool()
+	c.ReadAt = hlc.Timestamp(r.Int())
 	c.Mutations = make([]entity.Mutation, r.Count())
 	for i := range c.Mutations {
 		c.Mutations[i] = entity.ReadMutation(r)
 	}
 	c.Reads = make([]Read, r.Count())
 	for i := range c.Reads {
-		c.Reads[i] = Read{entity.Key(r.Bytes()), r.Int()}
+		c.Reads[i].Key = entity.Key(r.Bytes())
+		c.Reads[i].Version = r.Int()
 	}
-	c.Keys, c.Note = readKeys(r), r.Bytes()
+	c.Keys = readKeys(r)
+	c.Note = r.Bytes()
 	if err := r.Done(); err != nil {
-		return c, fmt.Errorf("command %d is damaged, or from a newer version of Kindred: %w", c.Op, err)
+		return c, fmt.Errorf("command %#x is damaged, or from a newer version of Kindred: %w", first, err)
 	}
 	return c, nil
 }
-
-func (rate Rate) append(b []byte) []byte {
-	return wire.AppendUint(wire.AppendUint(b, rate.Interval), rate.Burst)
-}
-
-func readRate(r *wire.Reader) Rate { return Rate{time.Duration(r.Int()), int(r.Uint())} }
 
 func appendKeys(b []byte, keys []entity.Key) []byte {
 	b = wire.AppendUint(b, len(keys))

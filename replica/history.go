@@ -36,8 +36,12 @@ const (
 )
 
 func appendHistoryKey[K ~string | ~[]byte](b []byte, p uint32, key K, replaced hlc.Timestamp) []byte {
-	b = append(binary.BigEndian.AppendUint32(append(b, byte(kv.History)), p), key...)
-	return binary.BigEndian.AppendUint64(append(b, 0), uint64(replaced))
+	b = append(b, byte(kv.History))
+	b = binary.BigEndian.AppendUint32(b, p)
+	b = append(b, key...)
+	b = append(b, 0)
+	b = binary.BigEndian.AppendUint64(b, uint64(replaced))
+	return b
 }
 
 func (r *Replica) keepReplaced(w kv.Writer, key entity.Key, replaced *entity.Stored, at hlc.Timestamp) {

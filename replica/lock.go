@@ -70,16 +70,37 @@ type Lock struct {
 	onRelease sched.Cond
 }
 
-func lockRow(stamp hlc.Timestamp, result, command []byte) []byte {
-	return append(wire.AppendBytes(wire.AppendUint(make([]byte, 0, 16+len(result)+len(command)), stamp), result), command...)
+// lockRow is a lock as it is stored: its stamp, and the prepare's result and command.
+type lockRow struct {
+	stamp           hlc.Timestamp
+	result, command []byte
 }
 
-// takeLock enters a stored lock in the table, which keeps row.
-func (r *Replica) takeLock(group entity.Key, row []byte) error {
-	in := wire.NewReader(row)
-	l := &Lock{Group: group, Stamp: hlc.Timestamp(in.Int()), result: in.Bytes(), Since: r.sched.Now()}
-	var err error
-	if l.command, err = decodeCommand(in.Rest()); err != nil {
+func (row lockRow) encode() []byte {
+	b := make([]byte, 0, 16+len(row.result)+len(row.command))
+	b = wire.AppendUint(b, row.stamp)
+	b = wire.AppendBytes(b, row.result)
+	return append(b, row.command...)
+}
+
+func decodeLockRow(value []byte) (lockRow, error) {
+	r := wire.NewReader(value)
+	row := lockRow{
+		stamp:   hlc.Timestamp(r.Int()),
+		result:  r.Bytes(),
+		command: r.Rest(),
+	}
+	return row, r.Err()
+}
+
+// takeLock enters a stored lock in the table, which keeps value.
+func (r *Replica) takeLock(group entity.Key, value []byte) error {
+	row, err := decodeLockRow(value)
+	l := &Lock{Group: group, Stamp: row.stamp, result: row.result, Since: r.sched.Now()}
+	if err == nil {
+		l.command, err = decodeCommand(row.command)
+	}
+	if err != nil {
 		return fmt.Errorf("a lock on %s: %w", group, err)
 	}
 	l.Owner, l.footprint = l.command.Owner, l.command.footprint()

@@ -59,8 +59,8 @@ func (a *application) current(key entity.Key) (*entity.Stored, error) {
 	return readEntity(a.engine, key)
 }
 
-// refusal is why a command cannot commit, and the position of the mutation that says so.
-type refusal struct {
+// refusedAt is the result of a command that cannot commit, and the position of the mutation that says so.
+type refusedAt struct {
 	Result
 	position int
 }
@@ -70,7 +70,7 @@ type refusal struct {
 func (a *application) evaluate(c *Command, checkIDs bool) (res Result, writes []write, err error) {
 	res = Result{Mutations: make([]MutationResult, len(c.Mutations)), Note: c.Note}
 	writes = writesOf(c.Mutations)
-	var earliest *refusal
+	var earliest *refusedAt
 	retained := 0
 	for i := range writes {
 		w := &writes[i]
@@ -96,7 +96,7 @@ func (a *application) evaluate(c *Command, checkIDs bool) (res Result, writes []
 }
 
 // evaluateEntity runs one entity's mutations over its stored version, and fills in their results.
-func (a *application) evaluateEntity(c *Command, w *write, results []MutationResult, checkIDs bool) (*refusal, error) {
+func (a *application) evaluateEntity(c *Command, w *write, results []MutationResult, checkIDs bool) (*refusedAt, error) {
 	stored, err := a.current(w.key)
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (a *application) evaluateEntity(c *Command, w *write, results []MutationRes
 		m := c.Mutations[position]
 		if checkIDs && m.Allocated() {
 			if taken, err := idTaken(a.engine, &a.state, m.Key, w.after); taken || err != nil {
-				return &refusal{Result{Status: Collided}, position}, err
+				return &refusedAt{Result{Status: Collided}, position}, err
 			}
 		}
 		results[position], err = w.apply(m, c.RequestTime)
@@ -115,11 +115,19 @@ func (a *application) evaluateEntity(c *Command, w *write, results []MutationRes
 			// The fault is this replica's. To record a refusal would be to differ from the others.
 			return nil, fmt.Errorf("entity %s: %w", w.key, err)
 		case err != nil:
-			return &refusal{Result{Status: Failed, Failure: dberr.From(err)}, position}, nil
+			return &refusedAt{c.failure(m, err), position}, nil
 		case len(later) == 0:
 			return nil, nil
 		}
 	}
+}
+
+// failure returns the result of a command that has a mutation which cannot be applied.
+func (c *Command) failure(m entity.Mutation, err error) Result {
+	if c.version1 {
+		return Result{Status: Failed, Failure: dberr.From(err)}
+	}
+	return Result{Status: Failed, refusal: new(m.RefusalOf(err))}
 }
 
 // eachWrite visits the writes that evaluate returned. The store does not show

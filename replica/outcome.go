@@ -30,11 +30,17 @@ type outcome struct {
 }
 
 func (o outcome) append(b []byte) []byte {
-	return wire.AppendBytes(wire.AppendUint(b, o.resolved), o.result)
+	b = wire.AppendUint(b, o.resolved)
+	b = wire.AppendBytes(b, o.result)
+	return b
 }
 
 func readOutcome(id CommitID, r *wire.Reader) outcome {
-	return outcome{id, hlc.Timestamp(r.Int()), r.Bytes()}
+	return outcome{
+		id:       id,
+		resolved: hlc.Timestamp(r.Int()),
+		result:   r.Bytes(),
+	}
 }
 
 func (o outcome) droppable(stamp, settled hlc.Timestamp) bool {
@@ -45,13 +51,20 @@ const commitIDSize = 16
 
 // commitKey sorts a group's rows by when they expire. No root key is a prefix of another.
 func commitKey(space kv.Space, group entity.Key, id CommitID) []byte {
-	key := append(append(make([]byte, 0, 1+len(group)+commitIDSize), byte(space)), group...)
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, uint64(id.Expires)), id.Nonce)
+	key := make([]byte, 0, 1+len(group)+commitIDSize)
+	key = append(key, byte(space))
+	key = append(key, group...)
+	key = binary.BigEndian.AppendUint64(key, uint64(id.Expires))
+	key = binary.BigEndian.AppendUint64(key, id.Nonce)
+	return key
 }
 
 func splitCommitKey(key []byte) (entity.Key, CommitID) {
 	group, id := key[1:len(key)-commitIDSize], key[len(key)-commitIDSize:]
-	return entity.Key(group), CommitID{hlc.Timestamp(binary.BigEndian.Uint64(id)), binary.BigEndian.Uint64(id[8:])}
+	return entity.Key(group), CommitID{
+		Expires: hlc.Timestamp(binary.BigEndian.Uint64(id)),
+		Nonce:   binary.BigEndian.Uint64(id[8:]),
+	}
 }
 
 // recall returns the remembered result of the command's commit, or nil.

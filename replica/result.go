@@ -40,11 +40,16 @@ type Result struct {
 	Mutations []MutationResult
 	Note      []byte
 	// Others are the transaction's other groups, from a prepared anchor.
-	Others  []entity.Key
+	Others []entity.Key
+	// Failure is the client's error, if the status is Failed.
 	Failure *dberr.Error
-	Holder  Owner
+	// Holder owns the lock, if the status is Blocked.
+	Holder Owner
 	// IndexUpdates is this replica's count. It is not remembered.
 	IndexUpdates int
+
+	// refusal is stored in place of Failure. Only a command of version 1 has none.
+	refusal *entity.Refusal
 }
 
 // MutationResult is what a mutation did. A zero time stands for the commit's,
@@ -70,8 +75,10 @@ func (m *MutationResult) append(b []byte) []byte {
 			flags |= 1 << i
 		}
 	}
-	if b = append(b, flags); flags&flagTimes != 0 {
-		b = wire.AppendUint(wire.AppendUint(b, m.Version), m.Created)
+	b = wire.AppendUint(b, flags)
+	if flags&flagTimes != 0 {
+		b = wire.AppendUint(b, m.Version)
+		b = wire.AppendUint(b, m.Created)
 	}
 	if flags&flagTransforms != 0 {
 		// Results of transforms are numbers, times and nulls, which always marshal.
@@ -85,7 +92,8 @@ func readMutationResult(r *wire.Reader) MutationResult {
 	flags := r.Uint()
 	m := MutationResult{Exists: flags&flagExists != 0, Conflict: flags&flagConflict != 0}
 	if flags&flagTimes != 0 {
-		m.Version, m.Created = r.Int(), r.Int()
+		m.Version = r.Int()
+		m.Created = r.Int()
 	}
 	if flags&flagTransforms != 0 {
 		var values pb.ArrayValue
@@ -99,16 +107,19 @@ func readMutationResult(r *wire.Reader) MutationResult {
 
 // encode returns the part of a result that is the same on every replica.
 func (res *Result) encode() []byte {
-	b := append(make([]byte, 0, 24+len(res.Mutations)), byte(res.Status))
+	b := make([]byte, 0, 24+len(res.Mutations))
+	b = wire.AppendUint(b, res.Status)
 	switch res.Status {
 	case Committed, Prepared:
-		b = wire.AppendUint(wire.AppendUint(b, res.At), len(res.Mutations))
+		b = wire.AppendUint(b, res.At)
+		b = wire.AppendUint(b, len(res.Mutations))
 		for i := range res.Mutations {
 			b = res.Mutations[i].append(b)
 		}
-		b = appendKeys(wire.AppendBytes(b, res.Note), res.Others)
+		b = wire.AppendBytes(b, res.Note)
+		b = appendKeys(b, res.Others)
 	case Failed:
-		b = wire.AppendBytes(wire.AppendUint(b, res.Failure.Kind), res.Failure.Message)
+		b = res.appendFailure(b)
 	case Blocked:
 		b = res.Holder.Append(b)
 	default:
@@ -122,13 +133,15 @@ func DecodeResult(data []byte) (Result, error) {
 	res := Result{Status: Status(r.Uint())}
 	switch res.Status {
 	case Committed, Prepared:
-		res.At, res.Mutations = hlc.Timestamp(r.Int()), make([]MutationResult, r.Count())
+		res.At = hlc.Timestamp(r.Int())
+		res.Mutations = make([]MutationResult, r.Count())
 		for i := range res.Mutations {
 			res.Mutations[i] = readMutationResult(r)
 		}
-		res.Note, res.Others = r.Bytes(), readKeys(r)
+		res.Note = r.Bytes()
+		res.Others = readKeys(r)
 	case Failed:
-		res.Failure = &dberr.Error{Kind: dberr.Kind(r.Uint()), Message: r.Text()}
+		res.readFailure(r)
 	case Blocked:
 		res.Holder = ReadOwner(r)
 	default:
@@ -137,4 +150,26 @@ func DecodeResult(data []byte) (Result, error) {
 		res.IndexUpdates = int(r.Uint())
 	}
 	return res, r.Done()
+}
+
+// codedFailure stands where a failure in text has its kind, which is never zero.
+const codedFailure dberr.Kind = 0
+
+func (res *Result) appendFailure(b []byte) []byte {
+	if res.refusal != nil {
+		b = wire.AppendUint(b, codedFailure)
+		return res.refusal.Append(b)
+	}
+	b = wire.AppendUint(b, res.Failure.Kind)
+	return wire.AppendBytes(b, res.Failure.Message)
+}
+
+func (res *Result) readFailure(r *wire.Reader) {
+	kind := dberr.Kind(r.Uint())
+	if kind == codedFailure {
+		res.refusal = new(entity.ReadRefusal(r))
+		res.Failure = dberr.From(*res.refusal)
+		return
+	}
+	res.Failure = &dberr.Error{Kind: kind, Message: r.Text()}
 }

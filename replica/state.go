@@ -28,9 +28,14 @@ func DecodeState(data []byte) (State, error) {
 		return State{}, nil
 	}
 	r := wire.NewReader(data)
-	s := State{Written: hlc.Timestamp(r.Int()), paidUntil: hlc.Timestamp(r.Int()), reserves: r.Bool()}
-	s.firstRow, s.lastRow = hlc.Timestamp(r.Int()), hlc.Timestamp(r.Int())
-	s.recent = make([]outcome, r.Count())
+	s := State{
+		Written:   hlc.Timestamp(r.Int()),
+		paidUntil: hlc.Timestamp(r.Int()),
+		reserves:  r.Bool(),
+		firstRow:  hlc.Timestamp(r.Int()),
+		lastRow:   hlc.Timestamp(r.Int()),
+		recent:    make([]outcome, r.Count()),
+	}
 	for i := range s.recent {
 		s.recent[i] = readOutcome(ReadCommitID(r), r)
 	}
@@ -41,11 +46,16 @@ func DecodeState(data []byte) (State, error) {
 }
 
 func (s *State) encode() []byte {
-	b := wire.AppendUint(wire.AppendUint(make([]byte, 0, 64+recentBytes), s.Written), s.paidUntil)
-	b = wire.AppendUint(wire.AppendUint(wire.AppendBool(b, s.reserves), s.firstRow), s.lastRow)
+	b := make([]byte, 0, 64+recentBytes)
+	b = wire.AppendUint(b, s.Written)
+	b = wire.AppendUint(b, s.paidUntil)
+	b = wire.AppendBool(b, s.reserves)
+	b = wire.AppendUint(b, s.firstRow)
+	b = wire.AppendUint(b, s.lastRow)
 	b = wire.AppendUint(b, len(s.recent))
 	for _, o := range s.recent {
-		b = o.append(o.id.Append(b))
+		b = o.id.Append(b)
+		b = o.append(b)
 	}
 	return b
 }

@@ -33,60 +33,91 @@ func walk(from kv.Reader, group raftgroup.ID, start []byte, visit func(key, valu
 	return nil
 }
 
-// Export implements raftgroup.StateMachine. A chunk is a range of keys and every row in it.
-func (r *Replica) Export(from kv.Reader, group raftgroup.ID, cursor []byte, limit int) (chunk, next []byte, err error) {
+// chunk is a range of a group's keys, and every row in it. An empty bound is no bound.
+type chunk struct {
+	start, end []byte
+	rows       []row
+}
+
+type row struct{ key, value []byte }
+
+func appendRow(rows, key, value []byte) []byte {
+	rows = wire.AppendBytes(rows, key)
+	rows = wire.AppendBytes(rows, value)
+	return rows
+}
+
+// encodeChunk takes the rows as appendRow left them, since an iterator's do not last.
+func encodeChunk(start, end, rows []byte) []byte {
+	b := wire.AppendBytes(nil, start)
+	b = wire.AppendBytes(b, end)
+	return append(b, rows...)
+}
+
+// decodeChunk reads nil as the whole group, with no rows.
+func decodeChunk(data []byte) (chunk, error) {
+	if data == nil {
+		return chunk{}, nil
+	}
+	r := wire.NewReader(data)
+	c := chunk{
+		start: r.Bytes(),
+		end:   r.Bytes(),
+	}
+	for r.More() {
+		c.rows = append(c.rows, row{
+			key:   r.Bytes(),
+			value: r.Bytes(),
+		})
+	}
+	return c, r.Err()
+}
+
+// Export implements raftgroup.StateMachine.
+func (r *Replica) Export(from kv.Reader, group raftgroup.ID, cursor []byte, limit int) (data, next []byte, err error) {
 	var rows []byte
 	err = walk(from, group, cursor, func(key, value []byte) bool {
 		if len(rows) >= limit {
 			next = bytes.Clone(key)
 			return false
 		}
-		rows = wire.AppendBytes(wire.AppendBytes(rows, key), value)
+		rows = appendRow(rows, key, value)
 		return true
 	})
-	return append(wire.AppendBytes(wire.AppendBytes(nil, cursor), next), rows...), next, err
+	return encodeChunk(cursor, next, rows), next, err
 }
 
 // importBytes bounds the surplus rows that one call of Import removes.
 const importBytes = 1 << 20
 
 // Import implements raftgroup.StateMachine.
-func (r *Replica) Import(w kv.Writer, group raftgroup.ID, chunk []byte) (done bool, err error) {
+func (r *Replica) Import(w kv.Writer, group raftgroup.ID, data []byte) (done bool, err error) {
 	if group[0] != 0 { // No client reads the cluster's own groups.
 		r.noteImport(w)
 	}
-	return r.Replace(w, r.engine, group, chunk)
+	return r.Replace(w, r.engine, group, data)
 }
 
 // Salvaged implements raftgroup.StateMachine.
 func (r *Replica) Salvaged(w kv.Writer) { r.noteImport(w) }
 
 // Replace implements raftgroup.StateMachine.
-func (r *Replica) Replace(w kv.Writer, held kv.Reader, group raftgroup.ID, chunk []byte) (done bool, err error) {
-	in := wire.NewReader(chunk)
-	var start, end []byte
-	if chunk != nil {
-		start, end = in.Bytes(), in.Bytes()
-	}
-	type row struct{ key, value []byte }
-	var rows []row
-	for in.More() {
-		rows = append(rows, row{in.Bytes(), in.Bytes()})
-	}
-	if err := in.Err(); err != nil {
+func (r *Replica) Replace(w kv.Writer, held kv.Reader, group raftgroup.ID, data []byte) (done bool, err error) {
+	wanted, err := decodeChunk(data)
+	if err != nil {
 		return false, fmt.Errorf("a chunk of a snapshot: %w", err)
 	}
 
 	// Merge the rows held with the rows wanted, both in key order.
 	var failure error
-	removed := 0
+	rows, removed := wanted.rows, 0
 	put := func(key, before, after []byte) {
 		if failure == nil {
 			failure = r.replaceRow(w, key, before, after)
 		}
 	}
-	err = walk(held, group, start, func(key, value []byte) bool {
-		if len(end) > 0 && bytes.Compare(key, end) >= 0 {
+	err = walk(held, group, wanted.start, func(key, value []byte) bool {
+		if len(wanted.end) > 0 && bytes.Compare(key, wanted.end) >= 0 {
 			return false
 		}
 		for ; len(rows) > 0 && bytes.Compare(rows[0].key, key) < 0; rows = rows[1:] {

@@ -29,18 +29,20 @@ import (
 type tally struct{ entities, entityBytes, rows, rowBytes int64 }
 
 func (t tally) append(b []byte) []byte {
-	for _, n := range [...]int64{t.entities, t.entityBytes, t.rows, t.rowBytes} {
-		b = wire.AppendUint(b, uint64(n<<1^n>>63)) // Zigzag keeps a small decrease short.
-	}
+	b = wire.AppendSigned(b, t.entities)
+	b = wire.AppendSigned(b, t.entityBytes)
+	b = wire.AppendSigned(b, t.rows)
+	b = wire.AppendSigned(b, t.rowBytes)
 	return b
 }
 
 func readTally(r *wire.Reader) tally {
-	next := func() int64 {
-		n := r.Uint()
-		return int64(n>>1) ^ -int64(n&1)
+	return tally{
+		entities:    r.Signed(),
+		entityBytes: r.Signed(),
+		rows:        r.Signed(),
+		rowBytes:    r.Signed(),
 	}
-	return tally{next(), next(), next(), next()}
 }
 
 func (t tally) plus(u tally, sign int64) tally {

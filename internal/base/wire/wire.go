@@ -16,6 +16,9 @@ func AppendUint[T ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~int | ~int64](b []byte
 	return binary.AppendUvarint(b, uint64(v))
 }
 
+// AppendSigned appends a varint that is short for a small negative number too.
+func AppendSigned(b []byte, v int64) []byte { return binary.AppendVarint(b, v) }
+
 // AppendBool appends one byte.
 func AppendBool(b []byte, v bool) []byte {
 	if v {
@@ -55,6 +58,12 @@ func (r *Reader) Uint() uint64 {
 
 // Int reads a varint that was written from a signed value.
 func (r *Reader) Int() int64 { return int64(r.Uint()) }
+
+// Signed reads what AppendSigned wrote.
+func (r *Reader) Signed() int64 {
+	v := r.Uint()
+	return int64(v>>1) ^ -int64(v&1)
+}
 
 // Bool reads what AppendBool wrote.
 func (r *Reader) Bool() bool { return r.Uint() != 0 }

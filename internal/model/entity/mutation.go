@@ -7,7 +7,6 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/wire"
 )
 
@@ -98,13 +97,24 @@ func (m Mutation) IndexBytes() int {
 // Append appends m to a log entry.
 func (m Mutation) Append(b []byte) []byte {
 	b = wire.AppendBytes(b, m.Key)
-	b = wire.AppendUint(wire.AppendUint(wire.AppendUint(b, m.op), m.flags), m.base)
-	return wire.AppendBytes(wire.AppendBytes(b, m.properties), m.edits)
+	b = wire.AppendUint(b, m.op)
+	b = wire.AppendUint(b, m.flags)
+	b = wire.AppendUint(b, m.base)
+	b = wire.AppendBytes(b, m.properties)
+	b = wire.AppendBytes(b, m.edits)
+	return b
 }
 
 // ReadMutation reads what Append wrote. The result points into r's input.
 func ReadMutation(r *wire.Reader) Mutation {
-	m := Mutation{Key: Key(r.Text()), op: operation(r.Uint()), flags: flags(r.Uint()), base: r.Int(), properties: r.Bytes(), edits: r.Bytes()}
+	m := Mutation{
+		Key:        Key(r.Text()),
+		op:         operation(r.Uint()),
+		flags:      flags(r.Uint()),
+		base:       r.Int(),
+		properties: r.Bytes(),
+		edits:      r.Bytes(),
+	}
 	if m.op > opDelete {
 		r.Fail()
 	}
@@ -136,11 +146,11 @@ func (m Mutation) Apply(old *Stored, requestTime int64) (Effect, error) {
 	case m.op == opDelete:
 		return Effect{Changed: old != nil}, nil
 	case old != nil && m.Allocated():
-		return Effect{}, dberr.New(dberr.Exists, "the id allocated for a new entity was already in use: %s", m.Key)
+		return Effect{}, Refusal{reason: allocatedIDInUse, subject: string(m.Key)}
 	case old != nil && m.op == opInsert:
-		return Effect{}, dberr.New(dberr.Exists, "entity already exists: %s", m.Key)
+		return Effect{}, Refusal{reason: alreadyExists, subject: string(m.Key)}
 	case old == nil && m.op == opUpdate:
-		return Effect{}, dberr.New(dberr.NotFound, "no entity to update: %s", m.Key)
+		return Effect{}, Refusal{reason: nothingToUpdate, subject: string(m.Key)}
 	}
 	effect := Effect{Properties: m.properties, Exists: true}
 	if len(m.edits) > 0 {
@@ -157,9 +167,9 @@ func (m Mutation) Apply(old *Stored, requestTime int64) (Effect, error) {
 func (m Mutation) conflict(exists bool, stored int64) error {
 	switch {
 	case m.flags&byVersion != 0 && exists && m.base > stored:
-		return dberr.Invalidf("Invalid base version, it is greater than the stored version")
+		return Refusal{reason: baseVersionAhead}
 	case m.flags&failOnConflict != 0:
-		return dberr.New(dberr.Precondition, "the stored version (%d) does not match the required base version (%d)", stored, m.base)
+		return Refusal{reason: baseVersionDiffers, found: stored, wanted: m.base}
 	}
 	return nil
 }

@@ -20,15 +20,18 @@ type Stored struct {
 
 // Append appends the value of the entity's row.
 func (s Stored) Append(b []byte) []byte {
-	// The age is shorter than a second time, and for most entities it is zero.
-	return append(wire.AppendUint(wire.AppendUint(b, s.Version), s.Version-s.Created), s.Properties...)
+	b = wire.AppendUint(b, s.Version)
+	b = wire.AppendUint(b, s.Version-s.Created) // The age is shorter than a second time, and is mostly zero.
+	return append(b, s.Properties...)
 }
 
 // DecodeStored reads what Append wrote. The result points into b.
 func DecodeStored(b []byte) (Stored, error) {
 	r := wire.NewReader(b)
-	version, age := r.Int(), r.Int()
-	s := Stored{Version: version, Created: version - age, Properties: r.Rest()}
+	var s Stored
+	s.Version = r.Int()
+	s.Created = s.Version - r.Int()
+	s.Properties = r.Rest()
 	if err := r.Err(); err != nil {
 		return Stored{}, fmt.Errorf("read stored entity: %w", err)
 	}

@@ -71,17 +71,17 @@ func (p Partition) encodeEntity(keyBytes int, properties map[string]*pb.Value) (
 		return nil, c.indexed, err
 	}
 	if c.size > maxEntityBytes {
-		return nil, c.indexed, dberr.Invalidf("entity is too big: it has %d bytes, and the limit is %d", c.size, maxEntityBytes)
+		return nil, c.indexed, Refusal{reason: entityTooBig, found: int64(c.size), wanted: maxEntityBytes}
 	}
 	if c.indexed.count > MaxIndexEntries {
-		return nil, c.indexed, dberr.Invalidf("Too many indexed properties: the entity has %d values to index, and the limit is %d", c.indexed.count, MaxIndexEntries)
+		return nil, c.indexed, Refusal{reason: tooManyIndexedValues, found: int64(c.indexed.count), wanted: MaxIndexEntries}
 	}
 	encoded, err := EncodeProperties(properties)
 	if err != nil {
 		return nil, c.indexed, dberr.Invalidf("The entity cannot be encoded: %v", err)
 	}
 	if len(encoded) > maxWireBytes {
-		return nil, c.indexed, dberr.Invalidf("entity is too big: it takes %d bytes to send, and the limit is %d", len(encoded), maxWireBytes)
+		return nil, c.indexed, Refusal{reason: entityTooBigToSend, found: int64(len(encoded)), wanted: maxWireBytes}
 	}
 	return encoded, c.indexed, nil
 }
@@ -113,7 +113,7 @@ func (c *checker) properties(properties map[string]*pb.Value, outer place) error
 		c.size += len(name) + 1
 		err := CheckName("property.name", name, false)
 		if err == nil && at.nameLen > maxNameBytes {
-			err = dberr.Invalidf("The dotted name of property %q is longer than %d bytes.", name, maxNameBytes)
+			err = Refusal{reason: dottedNameTooLong, subject: name, wanted: maxNameBytes}
 		}
 		if err == nil {
 			err = c.value(v, at)
@@ -137,7 +137,7 @@ func (c *checker) content(v *pb.Value, at place) (err error) {
 	size := 8
 	switch t := v.GetValueType().(type) {
 	case nil:
-		return dberr.Invalidf("The value %q does not contain a value.", at.name)
+		return Refusal{reason: valueMissing, subject: at.name}
 	case *pb.Value_ArrayValue:
 		return c.array(v, at)
 	case *pb.Value_EntityValue:
@@ -152,7 +152,7 @@ func (c *checker) content(v *pb.Value, at place) (err error) {
 		size, err = keySize(t.KeyValue), c.keyValue(t.KeyValue, mayBeComplete|mayBeReserved)
 	case *pb.Value_TimestampValue:
 		if !t.TimestampValue.IsValid() {
-			return dberr.Invalidf("The timestamp of property %q is not a time in the years 1 to 9999.", at.name)
+			return Refusal{reason: timeOutOfRange, subject: at.name}
 		}
 		if excess := t.TimestampValue.Nanos % 1000; excess != 0 {
 			t.TimestampValue.Nanos -= excess
@@ -160,7 +160,7 @@ func (c *checker) content(v *pb.Value, at place) (err error) {
 	case *pb.Value_GeoPointValue:
 		size = 16
 		if inRange := math.Abs(t.GeoPointValue.GetLatitude()) <= 90 && math.Abs(t.GeoPointValue.GetLongitude()) <= 180; !inRange {
-			return dberr.Invalidf("The geo point of property %q needs a latitude within ±90 and a longitude within ±180.", at.name)
+			return Refusal{reason: pointOutOfRange, subject: at.name}
 		}
 	}
 	c.size += size
@@ -181,7 +181,7 @@ func checkLength(n int, at place) error {
 		limit = maxUnindexedBytes
 	}
 	if n > limit {
-		return dberr.Invalidf("The value of property %q is longer than %d bytes.", at.name, limit)
+		return Refusal{reason: valueTooLong, subject: at.name, wanted: int64(limit)}
 	}
 	return nil
 }
@@ -190,13 +190,13 @@ func (c *checker) array(v *pb.Value, at place) error {
 	elements := v.GetArrayValue().GetValues()
 	switch {
 	case at.inArray:
-		return dberr.Invalidf("Nested arrays are not allowed: property %q", at.name)
+		return Refusal{reason: arrayNested, subject: at.name}
 	case v.Meaning == MeaningVector:
 		at.excluded = true
 	case v.ExcludeFromIndexes:
-		return dberr.Invalidf("Exclude from indexes cannot be set on a list value: property %q", at.name)
+		return Refusal{reason: arrayExcluded, subject: at.name}
 	case v.Meaning != 0:
-		return dberr.Invalidf("A meaning cannot be set on a list value: property %q", at.name)
+		return Refusal{reason: arrayWithMeaning, subject: at.name}
 	case len(elements) == 0:
 		c.countIndexed(at, 1)
 	}
@@ -211,7 +211,7 @@ func (c *checker) array(v *pb.Value, at place) error {
 
 func (c *checker) embedded(v *pb.Value, at place) error {
 	if at.depth++; at.depth > maxDepth {
-		return dberr.Invalidf("Property %q holds entities nested more than %d deep.", at.name, maxDepth)
+		return Refusal{reason: nestedTooDeep, subject: at.name, wanted: maxDepth}
 	}
 	e := v.GetEntityValue()
 	if e.GetKey() != nil {
@@ -258,7 +258,7 @@ func checkMeaning(v *pb.Value, at place) error {
 		fits = isInteger && v.GetIntegerValue() >= 0 && v.GetIntegerValue() <= 100
 	case meaningText, meaningZlib:
 		if !at.excluded {
-			return dberr.Invalidf("Indexed value has meaning %d.", v.Meaning)
+			return Refusal{reason: meaningIndexed, found: int64(v.Meaning)}
 		}
 		fits = isString && v.Meaning == meaningText || isBlob && v.Meaning == meaningZlib
 	case meaningByteString:
@@ -266,14 +266,14 @@ func checkMeaning(v *pb.Value, at place) error {
 	case meaningBarePoint:
 		fits = v.GetGeoPointValue() != nil
 	case MeaningProjected:
-		return dberr.Invalidf("Property %q has meaning %d: a value from a projection cannot be written.", at.name, v.Meaning)
+		return Refusal{reason: meaningOfProjection, subject: at.name, found: int64(v.Meaning)}
 	case MeaningUser:
 		fits = isUser(v.GetEntityValue())
 	case MeaningVector:
 		fits = isVector(v.GetArrayValue().GetValues())
 	}
 	if !fits {
-		return dberr.Invalidf("The value of property %q does not fit its meaning %d.", at.name, v.Meaning)
+		return Refusal{reason: meaningDoesNotFit, subject: at.name, found: int64(v.Meaning)}
 	}
 	return nil
 }
