@@ -1,0 +1,130 @@
+package replica
+
+import (
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	qt "github.com/kindred-db/kindred/internal/testkit/querymodel"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+func TestImportMakesAnyReplicaEqual(t *testing.T) {
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		from, to := newStore(), newStore()
+		for range 30 {
+			from.writeAtRandom(random)
+			to.writeAtRandom(random)
+		}
+		from.apply(rootOf("g"), Command{Op: OpReserve, Keys: []entity.Key{entity.EncodeKey(keyIn("g", 9))}})
+		kept, stale := from.lock(keyIn("g", 1)), to.lock(keyIn("h", 1))
+		for _, key := range someKeys {
+			to.install(from, entity.EncodeKey(key).Root(), 1+random.IntN(200))
+		}
+
+		spaces := slices.Concat(replicated, entitiesAndIndexes)
+		if !maps.Equal(rowsOf(to.engine, spaces...), rowsOf(from.engine, spaces...)) {
+			t.Fatalf("seed %d: the rows differ", seed)
+		}
+		if !maps.Equal(to.usageByKind(""), from.usageByKind("")) {
+			t.Errorf("seed %d: usage is %v, want %v", seed, to.usageByKind(""), from.usageByKind(""))
+		}
+		if locks := to.Locks(); len(locks) != 1 || locks[0].ID != kept.ID || to.AwaitRelease(t.Context(), stale, 0) != nil {
+			t.Errorf("seed %d: the locks are %v", seed, locks)
+		}
+	}
+}
+
+func TestImportRemovesALargeGroupInSteps(t *testing.T) {
+	s := newStore()
+	for id := 1; id <= 5; id++ {
+		s.put(keyIn("g", id), qt.Props{"text": qt.Unindexed(strings.Repeat("x", importBytes/2))})
+	}
+	if calls := s.install(newStore(), rootOf("g"), 1); calls != 3 {
+		t.Errorf("it took %d calls, want 3", calls)
+	}
+	if left := rowsOf(s.engine, slices.Concat(replicated, entitiesAndIndexes)...); len(left) > 0 {
+		t.Errorf("%d rows are left", len(left))
+	}
+}
+
+func TestReplaceFillsAndErasesOneGroup(t *testing.T) {
+	from, to, group := newStore(), newStore(), raftgroup.ID(rootOf("g"))
+	for _, s := range []*store{from, to} {
+		s.put(keyIn("gg", 1), qt.Props{"a": 1})
+	}
+	from.put(keyIn("g", 1), qt.Props{"a": 1})
+	without := rowsOf(to.engine, entitiesAndIndexes...)
+	data, _, err := from.Export(from.engine, group, nil, 1<<20)
+	check(err)
+
+	if _, err := to.Replace(discard{}, nil, group, data[:len(data)-1]); err == nil {
+		t.Error("a chunk that was cut short was taken")
+	}
+	to.batch(func(w kv.Writer) { must(to.Replace(w, nil, group, data)) })
+	if !maps.Equal(rowsOf(to.engine, entitiesAndIndexes...), rowsOf(from.engine, entitiesAndIndexes...)) {
+		t.Error("the filled group differs")
+	}
+	to.batch(func(w kv.Writer) { must(to.Replace(w, to.engine, group, nil)) })
+	if !maps.Equal(rowsOf(to.engine, entitiesAndIndexes...), without) {
+		t.Error("erasing the group did not leave just the other")
+	}
+}
+
+func TestImportedGroupHasNoPast(t *testing.T) {
+	from, to := newStore(), newStore()
+	to.put(keyIn("h", 1), nil)
+	from.put(keyIn("g", 1), nil)
+	then := from.stamp
+	from.put(keyIn("g", 1), qt.Props{"a": 1})
+	to.install(from, rootOf("g"), 1)
+	to.restart()
+
+	view := to.View(then)
+	defer view.Close()
+	if _, err := view.Rows(Scope{}); !errors.Is(err, ErrNoHistory) {
+		t.Errorf("a query of all groups: %v", err)
+	}
+	for name, want := range map[string]error{"g": ErrNoHistory, "h": nil} {
+		_, err := view.Group(rootOf(name))
+		walkErr := view.Entities("", "\xff", func(root entity.Key) bool { return root == rootOf(name) }, func(entity.Key, []byte) bool { return true })
+		if !errors.Is(err, want) || !errors.Is(walkErr, want) {
+			t.Errorf("group %s: a lookup gives %v and a walk %v, want %v", name, err, walkErr, want)
+		}
+	}
+}
+
+func TestHalfInstalledGroupIsNotRead(t *testing.T) {
+	s := newStore()
+	s.batch(func(w kv.Writer) { putRecord(w, rootOf("g"), raftgroup.Record{Installing: 7}) })
+	view := s.View(0)
+	defer view.Close()
+	if _, err := view.Group(rootOf("g")); !errors.Is(err, ErrInstalling) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestLockIsReleasedOnlyOnceItsWritesShow(t *testing.T) {
+	s := newStore()
+	l := s.lock(keyIn("g", 1))
+	if !l.Hides(0, Scope{}) || !l.Hides(l.Stamp, Scope{Kind: "K"}) || l.Hides(l.Stamp-1, Scope{}) || l.Hides(0, Scope{Kind: "G"}) {
+		t.Error("the lock must hide a write from just the reads of its entity, at or after its stamp")
+	}
+	s.batch(func(w kv.Writer) {
+		resolve := Command{Op: OpResolve, Owner: l.Owner, At: l.Stamp}
+		must(s.Apply(w, raftgroup.ID(l.Group), nil, s.stamp+1, resolve.Encode()))
+		if err := s.AwaitRelease(t.Context(), l, 0); !errors.Is(err, sched.ErrTimeout) || s.LockCount() != 1 {
+			t.Errorf("with the resolve only staged, there are %d locks: %v", s.LockCount(), err)
+		}
+	})
+	if err := s.AwaitRelease(t.Context(), l, 0); err != nil || len(s.LocksOf(l.Group)) != 0 {
+		t.Errorf("after the flush, there are %d locks: %v", s.LockCount(), err)
+	}
+}
