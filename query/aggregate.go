@@ -60,7 +60,8 @@ func CompileAggregation(p entity.Partition, sent *pb.AggregationQuery) (*Aggrega
 		if err != nil {
 			return nil, err
 		}
-		if o.alias = s.GetAlias(); o.alias == "" {
+		o.alias = s.GetAlias()
+		if o.alias == "" {
 			unnamed++
 			o.alias = fmt.Sprintf("property_%d", unnamed)
 		}
@@ -103,7 +104,8 @@ func (a *Aggregation) output(sent *pb.AggregationQuery_Aggregation) (output, err
 	switch {
 	case sent.GetCount() != nil:
 		if upTo := sent.GetCount().UpTo; upTo != nil {
-			if o.upTo = upTo.Value; o.upTo < 0 {
+			o.upTo = upTo.Value
+			if o.upTo < 0 {
 				return o, dberr.Invalidf("The up_to of a count is negative.")
 			}
 		}

@@ -58,7 +58,8 @@ func (t *task) batch(rows feed) *pb.QueryResultBatch {
 		if !exists {
 			continue
 		}
-		if size += q.sizeBound(position, payload); size > q.budgets.batchBytes && len(batch.EntityResults) > 0 {
+		size += q.sizeBound(position, payload)
+		if size > q.budgets.batchBytes && len(batch.EntityResults) > 0 {
 			batch.MoreResults = pb.QueryResultBatch_NOT_FINISHED
 			break
 		}

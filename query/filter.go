@@ -126,7 +126,8 @@ func (q *Query) setFilter(sent *pb.Query) error {
 }
 
 func (n *normalizer) count(components int) error {
-	if n.components += components; n.components > maxComponents {
+	n.components += components
+	if n.components > maxComponents {
 		return dberr.Invalidf("A query may have at most %d filters and sort orders.", maxComponents)
 	}
 	return nil
@@ -217,15 +218,18 @@ func (n *normalizer) operands(name string, f *pb.PropertyFilter) ([]*pb.Value, e
 	case pb.PropertyFilter_NOT_EQUAL:
 		n.negations++
 	case pb.PropertyFilter_HAS_ANCESTOR:
-		if inequality = false; name != entity.KeyProperty {
+		inequality = false
+		if name != entity.KeyProperty {
 			return nil, dberr.Invalidf("HAS_ANCESTOR applies only to __key__, not to %q.", name)
 		}
 	case pb.PropertyFilter_IN:
-		if operands, inequality, n.sawChoices = listed, false, true; len(listed) > maxBranches {
+		operands, inequality, n.sawChoices = listed, false, true
+		if len(listed) > maxBranches {
 			return nil, tooManyBranches()
 		}
 	case pb.PropertyFilter_NOT_IN:
-		if operands, n.negations, n.sawNotIn = listed, n.negations+1, true; len(listed) > maxNotIn {
+		operands, n.negations, n.sawNotIn = listed, n.negations+1, true
+		if len(listed) > maxNotIn {
 			return nil, dberr.Invalidf("'NOT_IN' takes at most %d values.", maxNotIn)
 		}
 	default:

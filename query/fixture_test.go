@@ -58,7 +58,8 @@ func (s *store) put(entities ...*pb.Entity) {
 
 func (s *store) get(key entity.Key) *entity.Stored {
 	row, found, err := s.Get(kv.Entities.Key(string(key)))
-	if check(err); !found {
+	check(err)
+	if !found {
 		return nil
 	}
 	return new(must(entity.DecodeStored(row)))

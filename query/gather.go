@@ -33,7 +33,8 @@ func (q *Query) RunPart(ctx context.Context, src Source, request []byte) ([]byte
 	for ; more && r.step(); more = rows.next() {
 		if payload, exists := rows.payload(); exists {
 			page = wire.AppendBytes(wire.AppendBytes(page, rows.position()), payload)
-			if want--; want <= 0 || len(page) >= q.budgets.pageBytes {
+			want--
+			if want <= 0 || len(page) >= q.budgets.pageBytes {
 				break
 			}
 		}
@@ -103,7 +104,8 @@ func (t *task) ask(ask Ask, parts []int, request []byte) []*wire.Reader {
 	if err == nil && len(replies) != len(parts) {
 		err = fmt.Errorf("asked %d parts of a query, and got %d replies", len(parts), len(replies))
 	}
-	if t.fail(err); t.err != nil {
+	t.fail(err)
+	if t.err != nil {
 		return nil
 	}
 	readers := make([]*wire.Reader, len(replies))
@@ -156,7 +158,8 @@ func (s *partStream) seek(target []byte) bool {
 		if columnsLen(s.t.q.columns, s.row) < 0 {
 			s.page.Fail()
 		}
-		if s.t.checkReply(s.page.Err()); s.t.err != nil {
+		s.t.checkReply(s.page.Err())
+		if s.t.err != nil {
 			return false
 		}
 		if bytes.Compare(s.row, target) >= 0 {
@@ -167,7 +170,8 @@ func (s *partStream) seek(target []byte) bool {
 }
 
 func (s *partStream) turnPage(target []byte) bool {
-	if s.t.checkReply(s.page.Err()); !s.more || s.t.err != nil {
+	s.t.checkReply(s.page.Err())
+	if !s.more || s.t.err != nil {
 		return false
 	}
 	if resume := after(s.row); bytes.Compare(target, resume) < 0 {

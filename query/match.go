@@ -55,7 +55,8 @@ func (r *run) examine(path, prefix []byte) bool {
 		return m.matches
 	}
 	m.path[0], m.matches = append(m.path[0][:0], path...), false
-	if m.values = m.large[string(path)]; m.values == nil && !r.load(path) {
+	m.values = m.large[string(path)]
+	if m.values == nil && !r.load(path) {
 		return false
 	}
 	m.match(r.q)
@@ -136,7 +137,8 @@ func (m *matcher) match(q *Query) {
 	m.kept, m.first = m.kept[:0], m.first[:0]
 	for i := range q.branches {
 		rows := &m.branches[i]
-		if rows.matches = m.matchBranch(q, &q.branches[i], rows); !rows.matches {
+		rows.matches = m.matchBranch(q, &q.branches[i], rows)
+		if !rows.matches {
 			continue
 		}
 		m.row = m.row[:0]
@@ -242,7 +244,8 @@ func (m *matcher) has(q *Query, branch int, position []byte) bool {
 	}
 	for i, c := range q.columns {
 		n := c.Len(position)
-		if m.column = index.AppendFlipped(m.column[:0], position[:n], c.Flip()); !holds(rows.columns[i], m.column) {
+		m.column = index.AppendFlipped(m.column[:0], position[:n], c.Flip())
+		if !holds(rows.columns[i], m.column) {
 			return false
 		}
 		position = position[n:]
@@ -266,7 +269,8 @@ func (m *matcher) enumerate(columns []index.Property, values [][][]byte, from []
 		return bytes.Compare(row, from[:min(len(from), len(row))]) >= 0
 	})
 	for i := start; i < len(values[0]); i++ {
-		if extend(i); !m.enumerate(columns[1:], values[1:], from, visit) {
+		extend(i)
+		if !m.enumerate(columns[1:], values[1:], from, visit) {
 			return false
 		}
 	}

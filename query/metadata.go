@@ -49,7 +49,8 @@ type lister struct {
 
 func (r *run) newLister(keys *valueRange) *lister {
 	l := &lister{r: r, keys: keys}
-	switch p := r.q.partition; {
+	p := r.q.partition
+	switch {
 	case r.q.kind == namespaceKind:
 		l.prefix = kv.Entities.Key(entity.DatabasePrefix(p.Project, p.Database))
 	case r.src.EntitiesOnly:

@@ -75,7 +75,8 @@ func (q *Query) setProjection(sent *pb.Query) error {
 		}
 		q.projected, q.resultType = append(q.projected, name), pb.EntityResult_KEY_ONLY
 	}
-	if q.projected = slices.DeleteFunc(q.projected, isKey); len(q.projected) > 0 {
+	q.projected = slices.DeleteFunc(q.projected, isKey)
+	if len(q.projected) > 0 {
 		q.resultType = pb.EntityResult_PROJECTION
 	}
 	for _, p := range sent.DistinctOn {

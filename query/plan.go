@@ -105,7 +105,8 @@ func (p *planner) entities() *plan {
 	s.lower, s.upper = entityBound(s.lower, len(s.prefix)), entityBound(s.upper, len(s.prefix))
 	whole := &plan{spans: []span{s}, reading: entityRows, columns: keyOrder, exact: p.q.kind == ""}
 	if p.rest[0] == keyOrder[0] {
-		if whole.fit = firstColumn; len(p.rest) == 1 {
+		whole.fit = firstColumn
+		if len(p.rest) == 1 {
 			whole.fit = allColumns
 		}
 	}
@@ -196,7 +197,8 @@ func (p *planner) best(wanted []index.Property) (best *plan, narrow bool) {
 		return nil, false
 	}
 	best = &plan{spans: chosen, columns: wanted}
-	if best.reading, best.fit = p.read(lead.tail, wanted); best.fit == firstColumn {
+	best.reading, best.fit = p.read(lead.tail, wanted)
+	if best.fit == firstColumn {
 		best.columns = slices.Clone(lead.tail)
 		for i := range best.columns {
 			best.columns[i].Descending = best.columns[i].Descending != (best.reading == backward)

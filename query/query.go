@@ -145,7 +145,8 @@ func (q *Query) setWindow(sent *pb.Query) (err error) {
 		return dberr.Invalidf("offset is negative")
 	}
 	if sent.Limit != nil {
-		if q.limit = int(sent.Limit.Value); q.limit < 0 {
+		q.limit = int(sent.Limit.Value)
+		if q.limit < 0 {
 			return dberr.Invalidf("limit is negative")
 		}
 	}

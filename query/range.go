@@ -32,7 +32,8 @@ func (g gap) compare(other gap) int {
 
 // append appends the gap as a bound on a column with the given flip.
 func (g gap) append(b []byte, flip byte) []byte {
-	if b = index.AppendFlipped(b, g.value, flip); g.above == (flip == 0) {
+	b = index.AppendFlipped(b, g.value, flip)
+	if g.above == (flip == 0) {
 		b = append(b, past)
 	}
 	return b

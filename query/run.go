@@ -146,7 +146,8 @@ func (r *run) fetch(path []byte) []byte {
 		return r.entityValue
 	}
 	r.entityKey = append(r.entityKey[:prefix], path...)
-	if r.entityValue = r.find(r.entityKey); r.entityValue != nil {
+	r.entityValue = r.find(r.entityKey)
+	if r.entityValue != nil {
 		r.stats.Entities++
 	}
 	return r.entityValue
@@ -156,9 +157,11 @@ func (r *run) fetch(path []byte) []byte {
 // short page is often asked for again. For the rest, seeking one iterator is cheaper.
 func (r *run) find(key []byte) []byte {
 	const few = 32
-	if r.finds++; r.finds <= few && !r.src.EntitiesOnly {
+	r.finds++
+	if r.finds <= few && !r.src.EntitiesOnly {
 		value, found, err := r.src.Reader.Get(key)
-		if r.fail(err); !found {
+		r.fail(err)
+		if !found {
 			return nil
 		}
 		return value

@@ -99,7 +99,8 @@ func (s *entityScan) next() bool    { return s.read(s.it.Next()) }
 func (s *entityScan) several() bool { return false }
 
 func (s *entityScan) read(ok bool) bool {
-	if ok = ok && s.r.step(); ok {
+	ok = ok && s.r.step()
+	if ok {
 		s.entry = index.AppendPath(s.entry[:0], s.suffix())
 		s.r.remember(s.it)
 	}
@@ -155,7 +156,8 @@ func (s *tiedScan) readForward(ok bool) bool {
 }
 
 func (s *tiedScan) nextTie() bool {
-	if s.turned = false; !s.more {
+	s.turned = false
+	if !s.more {
 		return false
 	}
 	s.entry = index.AppendFlipped(s.entry[:0], s.suffix(), 0xff)
@@ -223,7 +225,8 @@ func (z *zigzag) seek(target []byte) bool {
 }
 
 func (z *zigzag) align() bool {
-	for lead, agreed := 0, 0; agreed < len(z.scans); {
+	lead, agreed := 0, 0
+	for agreed < len(z.scans) {
 		entry := z.scans[lead].position()
 		if i := slices.IndexFunc(z.excluded, func(x []byte) bool { return bytes.HasPrefix(entry, x) }); agreed == 0 && i >= 0 {
 			if !z.scans[lead].seek(after(z.excluded[i])) {
@@ -235,7 +238,8 @@ func (z *zigzag) align() bool {
 		if bytes.Compare(z.scans[other].position(), entry) < 0 && !z.scans[other].seek(entry) {
 			return false
 		}
-		if agreed++; !bytes.Equal(z.scans[other].position(), entry) {
+		agreed++
+		if !bytes.Equal(z.scans[other].position(), entry) {
 			lead, agreed = other, 0
 		}
 	}

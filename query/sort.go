@@ -47,7 +47,8 @@ func (s *selection) trim() {
 	slices.SortFunc(s.rows, bytes.Compare)
 	s.rows, s.size = slices.CompactFunc(s.rows, bytes.Equal), 0
 	for i, row := range s.rows {
-		if s.size += len(row) + rowOverhead; i+1 == s.count || s.size > s.budget/2 {
+		s.size += len(row) + rowOverhead
+		if i+1 == s.count || s.size > s.budget/2 {
 			clear(s.rows[i+1:])
 			s.rows, s.cutoff = s.rows[:i+1], row
 			break

@@ -115,7 +115,8 @@ func (u *union) advance(move func(stream) bool) bool {
 		if !move(s) {
 			continue
 		}
-		if live = append(live, s); u.least == nil || bytes.Compare(s.position(), u.least.position()) < 0 {
+		live = append(live, s)
+		if u.least == nil || bytes.Compare(s.position(), u.least.position()) < 0 {
 			u.least = s
 		}
 	}

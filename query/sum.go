@@ -31,7 +31,8 @@ func (s *sum) add(value []byte) {
 		return
 	}
 	d, _ := index.Double(value)
-	if s.hasDoubles = true; math.IsInf(d, 0) || math.IsNaN(d) {
+	s.hasDoubles = true
+	if math.IsInf(d, 0) || math.IsNaN(d) {
 		s.nonFinite += d
 		return
 	}

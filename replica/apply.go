@@ -143,7 +143,8 @@ func (a *application) commit(c *Command, res *Result, writes []write, at, resolv
 	if err := a.eachWrite(c, writes, func(w *write) error { return a.write(w, at) }); err != nil {
 		return nil, err
 	}
-	if a.charged = len(c.Mutations) > 0; a.charged {
+	a.charged = len(c.Mutations) > 0
+	if a.charged {
 		a.state.charge(c.Rate, at)
 	}
 	res.Status, res.At = Committed, at

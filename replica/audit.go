@@ -44,7 +44,8 @@ func Digests(from kv.Reader, start, end raftgroup.ID, limit int) (map[raftgroup.
 	records := rows(kv.Records)
 	for ok := records.First(); ok; ok = records.Next() {
 		id := raftgroup.ID(records.Key()[1:])
-		if limit--; limit < 0 {
+		limit--
+		if limit < 0 {
 			end = id
 			break
 		}
@@ -124,7 +125,8 @@ func (r *Replica) AuditIndexes(ctx context.Context) (audit IndexAudit, err error
 		}
 	})
 	for _, row := range slices.SortedFunc(maps.Keys(surplus), func(a, b indexRow) int { return cmp.Compare(a.key, b.key) }) {
-		if owner := index.Owner([]byte(row.key), rows.Composites); surplus[row] > 0 {
+		owner := index.Owner([]byte(row.key), rows.Composites)
+		if surplus[row] > 0 {
 			audit.add(owner, "an index row matches no stored value")
 		} else if surplus[row] < 0 {
 			audit.add(owner, "an index row is missing")

@@ -155,7 +155,8 @@ func (r *Replica) Declare(w kv.Writer, declared []index.Definition) {
 	s := &r.builds
 	next := make([]*Build, len(declared))
 	for i, d := range declared {
-		if next[i] = s.find(d.ID); next[i] == nil {
+		next[i] = s.find(d.ID)
+		if next[i] == nil {
 			next[i] = newBuild(d)
 			s.save(w, next[i])
 		}
@@ -181,7 +182,8 @@ func (r *Replica) BuildSome(w kv.Writer, budget int) (more bool, err error) {
 		if budget, err = r.walkKind(w, b, budget); err != nil {
 			return false, fmt.Errorf("build index %d: %w", b.ID, err)
 		}
-		if r.builds.save(w, b); budget <= 0 {
+		r.builds.save(w, b)
+		if budget <= 0 {
 			return true, nil
 		}
 	}
@@ -224,7 +226,8 @@ func (r *Replica) walkKind(w kv.Writer, b *Build, budget int) (left int, err err
 			more = it.SeekGE(kv.PrefixEnd(partition))
 		}
 	}
-	if b.Next, b.Done = nil, !more; more {
+	b.Next, b.Done = nil, !more
+	if more {
 		b.Next = bytes.Clone(it.Key())
 	}
 	return budget, nil

@@ -154,7 +154,8 @@ func (it *pastIterator) Next() bool {
 			}
 			if !found {
 				it.seek = appendHistoryKey(it.seek[:0], c.period, key, it.at+1)
-				if found = c.SeekGE(it.seek) && bytes.Equal(c.replacedKey(), key); found {
+				found = c.SeekGE(it.seek) && bytes.Equal(c.replacedKey(), key)
+				if found {
 					it.value = append(it.value[:0], c.Value()...)
 				}
 			}

@@ -162,7 +162,8 @@ func (t *lockTable) publishReleases() {
 	defer t.mu.Unlock()
 	for i, l := range t.releasing {
 		held := slices.DeleteFunc(slices.Clone(t.byGroup[l.Group]), func(other *Lock) bool { return other == l })
-		if t.byGroup[l.Group] = held; len(held) == 0 {
+		t.byGroup[l.Group] = held
+		if len(held) == 0 {
 			delete(t.byGroup, l.Group)
 		}
 		t.releasing[i] = nil

@@ -168,10 +168,12 @@ func (w *write) apply(m entity.Mutation, requestTime hlc.Timestamp) (MutationRes
 			return MutationResult{}, err
 		}
 	}
-	if w.conflict = effect.Conflict; effect.Changed {
+	w.conflict = effect.Conflict
+	if effect.Changed {
 		var next *entity.Stored
 		if effect.Exists {
-			if next = (&entity.Stored{Properties: effect.Properties}); w.after != nil {
+			next = &entity.Stored{Properties: effect.Properties}
+			if w.after != nil {
 				next.Created = w.after.Created
 			}
 		}
@@ -193,7 +195,8 @@ func (a *application) write(w *write, at hlc.Timestamp) error {
 		panic(fmt.Sprintf("entity %s: writing version %d over %d", w.key, at, w.before.Version))
 	}
 	if w.after != nil {
-		if w.after.Version = int64(at); w.after.Created == 0 {
+		w.after.Version = int64(at)
+		if w.after.Created == 0 {
 			w.after.Created = int64(at)
 		}
 	}

@@ -114,7 +114,8 @@ func (a *application) tidy() error {
 	}
 	it := a.engine.Iter(commitKey(kv.Outcomes, a.group, CommitID{Expires: s.firstRow}), kv.PrefixEnd(kv.Outcomes.Key(string(a.group))))
 	more := it.First()
-	for dropped := 0; more; more = it.Next() {
+	dropped := 0
+	for ; more; more = it.Next() {
 		_, id := splitCommitKey(it.Key())
 		s.firstRow = id.Expires
 		if dropped == tidyRows || !readOutcome(id, wire.NewReader(it.Value())).droppable(a.stamp, a.Settled) {
@@ -140,7 +141,8 @@ func (r *Replica) Untidy(after entity.Key, now, settled hlc.Timestamp, limit int
 	}
 	for ; more && limit > 0; limit-- {
 		var id CommitID
-		if next, id = splitCommitKey(it.Key()); readOutcome(id, wire.NewReader(it.Value())).droppable(now.Add(-tidySlack), settled) {
+		next, id = splitCommitKey(it.Key())
+		if readOutcome(id, wire.NewReader(it.Value())).droppable(now.Add(-tidySlack), settled) {
 			groups = append(groups, next)
 		}
 		more = it.SeekGE(kv.PrefixEnd(kv.Outcomes.Key(string(next))))

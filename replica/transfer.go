@@ -123,7 +123,8 @@ func (r *Replica) Replace(w kv.Writer, held kv.Reader, group raftgroup.ID, data 
 		for ; len(rows) > 0 && bytes.Compare(rows[0].key, key) < 0; rows = rows[1:] {
 			put(rows[0].key, nil, rows[0].value)
 		}
-		if value = append([]byte{}, value...); len(rows) > 0 && bytes.Equal(rows[0].key, key) {
+		value = append([]byte{}, value...)
+		if len(rows) > 0 && bytes.Equal(rows[0].key, key) {
 			if !bytes.Equal(value, rows[0].value) {
 				put(key, value, rows[0].value)
 			}
@@ -134,7 +135,8 @@ func (r *Replica) Replace(w kv.Writer, held kv.Reader, group raftgroup.ID, data 
 		}
 		return removed < importBytes
 	})
-	if done = removed < importBytes; done {
+	done = removed < importBytes
+	if done {
 		for _, row := range rows {
 			put(row.key, nil, row.value)
 		}

@@ -192,7 +192,8 @@ func (v *View) pastRows(scope Scope) (Rows, error) {
 		if err != nil {
 			return rows, err
 		}
-		if size += sizeOf(now) + sizeOf(before); size > maxUndone {
+		size += sizeOf(now) + sizeOf(before)
+		if size > maxUndone {
 			return Rows{Reader: then, EntitiesOnly: true}, nil
 		}
 		if _, err := undoer.stageRows(undone, c.key, now, before); err != nil {

@@ -77,7 +77,8 @@ func (it *overlayIterator) settle() bool {
 	for it.top.valid {
 		order := -1
 		if it.base.valid {
-			if order = bytes.Compare(it.top.Key(), it.base.Key()); it.backward {
+			order = bytes.Compare(it.top.Key(), it.base.Key())
+			if it.backward {
 				order = -order
 			}
 		}

@@ -77,7 +77,8 @@ func (b *pebbleBatch) handOver() {
 		}
 	}
 	const worthKeeping = 4 << 20
-	if b.staged, b.data = b.staged[:0], b.data[:0]; cap(b.data) > worthKeeping {
+	b.staged, b.data = b.staged[:0], b.data[:0]
+	if cap(b.data) > worthKeeping {
 		b.staged, b.data = nil, nil
 	}
 }

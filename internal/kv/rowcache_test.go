@@ -31,7 +31,8 @@ func (s *cachedStore) read(t *testing.T, key []byte) {
 	t.Helper()
 	want := s.rows[string(key)]
 	got, found, err := s.get(key, s.committed.Load(), func(key []byte) (row, error) {
-		if s.loads++; want == nil {
+		s.loads++
+		if want == nil {
 			return nil, nil
 		}
 		return newRow(key, want), nil
@@ -45,7 +46,8 @@ func TestRowCacheStaysTrueAndWithinItsSize(t *testing.T) {
 	for _, largest := range []int{16, 700} { // Places run out first, or bytes do.
 		s, random := newCachedStore(), rand.New(rand.NewPCG(1, 2))
 		for step := range 200_000 {
-			switch key := numbered(random.IntN(20_000)); random.IntN(8) {
+			key := numbered(random.IntN(20_000))
+			switch random.IntN(8) {
 			case 0:
 				s.put(key, nil)
 			case 1, 2, 3:
@@ -72,7 +74,8 @@ func TestInsertsEvictNothingThatIsRead(t *testing.T) {
 	const hot = 20
 	s, value := newCachedStore(), make([]byte, 100)
 	for n := range 100_000 {
-		if s.put(numbered(n), value); n < hot {
+		s.put(numbered(n), value)
+		if n < hot {
 			s.read(t, numbered(n))
 		}
 	}

@@ -110,7 +110,8 @@ func TestSpilledBatchSurvivesAPowerCutWholeOrNotAtAll(t *testing.T) {
 	seen := map[int]bool{}
 	for _, cut := range append(cuts, memory.CrashClone(vfs.CrashCloneCfg{})) {
 		kept := len(allRows(t, openWithBatchMemory(t, "/d", cut, 0)))
-		if seen[kept] = true; kept > 1 && kept != 1+rows {
+		seen[kept] = true
+		if kept > 1 && kept != 1+rows {
 			t.Errorf("a power cut left %d rows", kept)
 		}
 		if left, _ := cut.List("/d/" + spillDir); len(left) > 0 {

@@ -36,7 +36,8 @@ func ParseKey(text string, partition *pb.PartitionId) (*pb.Key, error) {
 
 // key parses what stands between the parentheses of KEY( ).
 func (p *parser) key() *pb.Key {
-	if start := p.peek(0); p.startsValue(0) && p.peek(1).word != "," {
+	start := p.peek(0)
+	if p.startsValue(0) && p.peek(1).word != "," {
 		key := decodeKey(p.value().GetStringValue(), p.partition)
 		if key == nil {
 			p.wrong(start, "an encoded key, or a kind followed by an ID or a name")

@@ -64,7 +64,8 @@ func tokenize(text string) ([]token, error) {
 		return nil, dberr.Invalidf("GQL text is not valid UTF-8")
 	}
 	var tokens []token
-	for rest := text; ; {
+	rest := text
+	for {
 		rest = strings.TrimLeft(rest, " \t\r\n\f")
 		offset := len(text) - len(rest)
 		if rest == "" {

@@ -17,7 +17,8 @@ func ParseValue(text string, partition *pb.PartitionId) (*pb.Value, error) {
 	p := newParser(&pb.GqlQuery{QueryString: text, AllowLiterals: true}, partition)
 	p.negativeIDs = true
 	value := p.value()
-	if p.expectEnd(); p.err != nil {
+	p.expectEnd()
+	if p.err != nil {
 		return nil, p.err
 	}
 	return value, nil

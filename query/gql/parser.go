@@ -89,7 +89,8 @@ func (p *parser) atCall(function string) bool {
 
 // list applies item to each of one or more items that commas separate.
 func (p *parser) list(item func()) {
-	for item(); p.accept(","); {
+	item()
+	for p.accept(",") {
 		item()
 	}
 }

@@ -119,7 +119,8 @@ func (p *parser) binding() *pb.GqlQueryParameter {
 		p.fail(site, "nothing is bound to %.40s", site.source)
 		return nil
 	}
-	if p.boundBytes += proto.Size(parameter); p.boundBytes > maxBoundBytes {
+	p.boundBytes += proto.Size(parameter)
+	if p.boundBytes > maxBoundBytes {
 		p.fail(site, "the bindings used add up to more than %d bytes", maxBoundBytes)
 		return nil
 	}

@@ -24,7 +24,8 @@ func (c *Cond) Wait(ctx context.Context, s Scheduler, timeout time.Duration, rea
 	//  3. This task lists its signal, and waits for a change that is past.
 	c.add(signal)
 	defer c.remove(signal)
-	for start, left := s.Now(), timeout; !ready(); {
+	start, left := s.Now(), timeout
+	for !ready() {
 		if err := signal.Wait(ctx, left); err != nil {
 			return err
 		}

@@ -36,7 +36,8 @@ func (t *Tasks) Go(task func(ctx context.Context)) bool {
 		task(t.ctx)
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if t.running--; t.running == 0 && t.stopped {
+		t.running--
+		if t.running == 0 && t.stopped {
 			t.idle.Notify()
 		}
 	})

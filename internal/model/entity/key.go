@@ -158,7 +158,8 @@ func (k Key) Root() Key {
 func (k Key) Lineage() iter.Seq[Key] {
 	return func(yield func(Key) bool) {
 		for _, rest := k.Split(); rest != ""; {
-			if _, rest = cutElement(rest); !yield(k[:len(k)-len(rest)]) {
+			_, rest = cutElement(rest)
+			if !yield(k[:len(k)-len(rest)]) {
 				return
 			}
 		}

@@ -60,7 +60,8 @@ func parsePath(text string) ([]string, error) {
 			if err := CheckName("property.name", name.String(), false); err != nil {
 				return nil, dberr.Invalidf("Invalid property path %.200q: %v", text, err)
 			}
-			if path = append(path, name.String()); len(path) > maxDepth+1 {
+			path = append(path, name.String())
+			if len(path) > maxDepth+1 {
 				return nil, dberr.Invalidf("The property path %.200q is more than %d entities deep.", text, maxDepth)
 			}
 			name.Reset()
@@ -89,7 +90,8 @@ func (m *Mask) copy(dst, src *pb.Entity) {
 			inner.copy(existing, from.GetEntityValue())
 		case from.GetEntityValue() != nil:
 			made := new(pb.Entity)
-			if inner.copy(made, from.GetEntityValue()); len(made.Properties) > 0 {
+			inner.copy(made, from.GetEntityValue())
+			if len(made.Properties) > 0 {
 				setProperty(dst, name, &pb.Value{ValueType: &pb.Value_EntityValue{EntityValue: made}, ExcludeFromIndexes: from.ExcludeFromIndexes})
 			}
 		}

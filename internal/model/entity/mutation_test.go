@@ -160,12 +160,13 @@ func TestSeveralMutationsOfOneKey(t *testing.T) {
 	for first := range opDelete + 1 {
 		for second := range opDelete + 1 {
 			pair, name := []*pb.Mutation{bare(first), bare(second)}, fmt.Sprint(first, " then ", second)
-			if _, err := partition.Mutations(pair, true); slices.Contains(refused, name) {
+			_, err := partition.Mutations(pair, true)
+			if slices.Contains(refused, name) {
 				wantError(t, err, dberr.Invalid, "Cannot "+name)
 			} else if err != nil {
 				t.Errorf("%s: %v", name, err)
 			}
-			_, err := partition.Mutations(pair, false)
+			_, err = partition.Mutations(pair, false)
 			wantError(t, err, dberr.Invalid, "non-transactional commit may not")
 		}
 	}

@@ -210,7 +210,8 @@ func (c *checker) array(v *pb.Value, at place) error {
 }
 
 func (c *checker) embedded(v *pb.Value, at place) error {
-	if at.depth++; at.depth > maxDepth {
+	at.depth++
+	if at.depth > maxDepth {
 		return Refusal{reason: nestedTooDeep, subject: at.name, wanted: maxDepth}
 	}
 	e := v.GetEntityValue()

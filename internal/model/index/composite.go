@@ -128,10 +128,12 @@ func CompositeBytes(key entity.Key, properties []byte, composites []Definition) 
 			continue
 		}
 		count, size := v.rows.measure(&v.values, path, d)
-		if entries += count; entries > entity.MaxIndexEntries {
+		entries += count
+		if entries > entity.MaxIndexEntries {
 			return 0, dberr.Invalidf("Too many indexed properties: %s passes the limit of %d index entries with this index:\n%s", key, entity.MaxIndexEntries, d.YAML())
 		}
-		if bytes += size; bytes > maxCompositeBytes {
+		bytes += size
+		if bytes > maxCompositeBytes {
 			return 0, dberr.Invalidf("Index entries are too large: %s passes the limit of %d bytes with this index:\n%s", key, maxCompositeBytes, d.YAML())
 		}
 	}

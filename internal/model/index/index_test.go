@@ -95,7 +95,8 @@ func TestUpdatesLeaveTheRowsOfAFreshWrite(t *testing.T) {
 		}
 		before = after
 	}
-	if must(x.Update(updated, child, before, nil, composites)); len(updated) > 0 {
+	must(x.Update(updated, child, before, nil, composites))
+	if len(updated) > 0 {
 		t.Errorf("a delete leaves %q", updated)
 	}
 }
@@ -122,7 +123,8 @@ func TestExplodingIndexes(t *testing.T) {
 		if n := must(x.Update(all, child, small, s, composites)); n > 2*9000+10 || !slices.Equal(x.Exploded(), []uint64{1}) {
 			t.Errorf("%d rows changed, and %v exploded", n, x.Exploded())
 		}
-		if must(x.Update(all, child, s, small, composites)); !maps.Equal(all, original) || len(x.Exploded()) > 0 {
+		must(x.Update(all, child, s, small, composites))
+		if !maps.Equal(all, original) || len(x.Exploded()) > 0 {
 			t.Errorf("the rows did not recover")
 		}
 	}

@@ -12,7 +12,8 @@ import (
 func Owner(row []byte, composites []Definition) entity.Key {
 	rest, malformed := row[1:], false
 	cut := func(n int) (part []byte) {
-		if malformed = malformed || n < 0; !malformed {
+		malformed = malformed || n < 0
+		if !malformed {
 			part, rest = rest[:n], rest[n:]
 		}
 		return part
@@ -27,7 +28,8 @@ func Owner(row []byte, composites []Definition) entity.Key {
 		columns, texts = nil, 0
 		for _, d := range composites {
 			if after, ok := bytes.CutPrefix(row, d.Prefix()); ok {
-				if rest, columns = after, d.Columns(); d.Ancestor {
+				rest, columns = after, d.Columns()
+				if d.Ancestor {
 					columns = append([]Property{path}, columns...)
 				}
 			}

@@ -144,7 +144,8 @@ func Double(value []byte) (float64, bool) {
 // Project decodes a well-formed value as a projection returns it.
 func Project(value []byte) *pb.Value {
 	v := &pb.Value{Meaning: entity.MeaningProjected}
-	switch tag, body := value[0], value[1:]; tag {
+	tag, body := value[0], value[1:]
+	switch tag {
 	case tagNull:
 		v.ValueType = &pb.Value_NullValue{}
 	case tagFalse, tagTrue:

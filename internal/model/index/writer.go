@@ -31,7 +31,8 @@ type version struct {
 
 func (v *version) load(key entity.Key, s *entity.Stored) error {
 	var properties []byte
-	if v.exists = s != nil; v.exists {
+	v.exists = s != nil
+	if v.exists {
 		properties = s.Properties
 	}
 	if err := v.values.Load(properties); err != nil {
@@ -141,7 +142,8 @@ func diff(before, after [][]byte, wasSeveral, isSeveral func(int) bool, visit fu
 		if several := isSeveral(j); order > 0 || several != wasSeveral(i) {
 			visit(after[j], order == 0, true, several)
 		}
-		if j++; order == 0 {
+		j++
+		if order == 0 {
 			i++
 		}
 	}

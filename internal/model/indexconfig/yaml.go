@@ -51,7 +51,8 @@ func (r *reader) readYAML(text []byte) {
 // decodeYAML returns every document, so that none after the first is silently dropped.
 func decodeYAML(text []byte) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return documents, nil

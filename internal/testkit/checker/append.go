@@ -90,7 +90,8 @@ func (l *lists) demandAcknowledgedAppends() {
 	}
 	placed := func(e history.Entity) bool { _, ok := l.position[versionOf(e)]; return ok }
 	for w := range l.writes {
-		if key := w.entity.Key; !placed(w.entity) && (w.op.Outcome == history.OK || slices.ContainsFunc(w.op.Writes, placed)) {
+		key := w.entity.Key
+		if !placed(w.entity) && (w.op.Outcome == history.OK || slices.ContainsFunc(w.op.Writes, placed)) {
 			l.report("lost write", by(w.op, l.final).on(key), "a transaction committed, but %s never held its %d", key, w.entity.Value(0))
 		}
 	}

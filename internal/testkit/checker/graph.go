@@ -98,7 +98,8 @@ func (g graph) shortestCycleThrough(start int, inside map[int]bool) []edge {
 			if _, reached := arrivals[e.to]; reached || !inside[e.to] {
 				continue
 			}
-			if arrivals[e.to] = e; e.to == start {
+			arrivals[e.to] = e
+			if e.to == start {
 				return retrace(arrivals, start)
 			}
 			for _, onward := range g[e.to] {

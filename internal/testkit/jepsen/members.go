@@ -57,14 +57,16 @@ func (n localNode) Wipe(context.Context) error {
 
 func (n localNode) Drain(ctx context.Context) error {
 	n.drained.Store(n.process)
-	if err := n.process.Drain(ctx); !n.left() {
+	err := n.process.Drain(ctx)
+	if !n.left() {
 		return err
 	}
 	return nil
 }
 
 func (n localNode) Settle(ctx context.Context) error {
-	if err := n.process.WaitHealthy(ctx); !n.left() {
+	err := n.process.WaitHealthy(ctx)
+	if !n.left() {
 		return err
 	}
 	if err := n.rejoin(ctx); err != nil {

@@ -125,7 +125,8 @@ func change(ctx context.Context, node Node, have *Condition, want Condition) err
 			return err
 		}
 	}
-	if have.Frozen = want.Frozen; want.Frozen {
+	have.Frozen = want.Frozen
+	if want.Frozen {
 		return node.Freeze(ctx)
 	}
 	return nil

@@ -52,7 +52,8 @@ func TestPartitionShapes(t *testing.T) {
 	} {
 		plan, state := newPlan(t, name, 5, AllPowers), Healthy(5)
 		_, inflict := plan.choices[0].plan(plan.rng, []int{0, 1, 2, 3, 4})
-		if inflict(state, 0); picture(state) != want {
+		inflict(state, 0)
+		if picture(state) != want {
 			t.Errorf("%s: got %s, want %s", name, picture(state), want)
 		}
 	}

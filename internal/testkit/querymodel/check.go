@@ -52,7 +52,8 @@ func (g Generator) Check(entities []*pb.Entity, q *pb.Query, run Runner) error {
 	}
 
 	var cursors [][]byte
-	for page := proto.CloneOf(whole); len(cursors) < len(all); {
+	page := proto.CloneOf(whole)
+	for len(cursors) < len(all) {
 		page.Limit = wrapperspb.Int32(1 + g.Int32N(int32(len(all))))
 		batch, err := expect(page, run, all[len(cursors):], false)
 		if err != nil {

@@ -91,7 +91,8 @@ func (s *signal) Wait(ctx context.Context, timeout time.Duration) error {
 		panic(errKilled)
 	}
 	if !s.notified && ctx.Err() == nil {
-		if t.ctx = contextOf(ctx); t.ctx != nil && t.ctx.deadline != sched.Forever {
+		t.ctx = contextOf(ctx)
+		if t.ctx != nil && t.ctx.deadline != sched.Forever {
 			timeout = min(timeout, t.ctx.deadline-w.now)
 		}
 		if timeout != sched.Forever {
@@ -167,7 +168,8 @@ func (p *Process) WithTimeout(ctx context.Context, d time.Duration) (context.Con
 		c.deadline = min(c.deadline, c.parent.deadline)
 	}
 	return c, func() {
-		if c.canceled = true; c.waiters == 0 {
+		c.canceled = true
+		if c.waiters == 0 {
 			return
 		}
 		for _, p := range w.processes {

@@ -101,7 +101,8 @@ func (c *Cluster) Start(i int) {
 		Settings: c.Shape.Settings, AnyReplica: c.Shape.AnyReplica, ScatterRoots: c.Shape.ScatterRoots, Slots: c.Shape.Slots, Limits: c.Shape.Limits,
 		Indexes: c.Shape.Indexes, DeadAfter: c.Shape.DeadAfter,
 	}
-	if config.Self.Zone = m.Zone; m.Joiner {
+	config.Self.Zone = m.Zone
+	if m.Joiner {
 		config.Self.Founders = 0
 	}
 	p.Go(func() {

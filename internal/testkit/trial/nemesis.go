@@ -25,7 +25,8 @@ var faults = []struct {
 		// Only here can what has been sent or acknowledged run ahead of the disk.
 		disk, syncs := c.Machines[victim].Disk, c.World.Rand.IntN(8)
 		disk.OnSync = func() {
-			if syncs--; syncs == -1 {
+			syncs--
+			if syncs == -1 {
 				c.World.After(c.World.Between(0, disk.SyncTime/2), func() { c.bounce(victim) })
 			}
 		}
@@ -62,7 +63,8 @@ var faults = []struct {
 	}},
 	{"clock jump", func(c *Cluster, victim int) {
 		m := c.Machines[victim]
-		if m.Skew = c.World.Between(-time.Minute, time.Minute) >> c.World.Rand.IntN(12) * 10; m.Running() {
+		m.Skew = c.World.Between(-time.Minute, time.Minute) >> c.World.Rand.IntN(12) * 10
+		if m.Running() {
 			m.Process.Skew = m.Skew
 		}
 	}},
@@ -86,7 +88,8 @@ func (c *Cluster) blackout(absent int) {
 	}
 	c.World.After(c.World.Between(slow, 2*slow), func() {
 		for i := range c.Machines {
-			if c.CutPower(i); i != absent {
+			c.CutPower(i)
+			if i != absent {
 				c.Start(i)
 			}
 		}

@@ -58,7 +58,8 @@ func randomShape(w *sim.World) Shape {
 func Run(seed uint64, log *slog.Logger) Result {
 	w := sim.NewWorld(seed)
 	shape := randomShape(w)
-	if shape.Log, shape.Churn = log, seed%3 == 0; shape.Churn {
+	shape.Log, shape.Churn = log, seed%3 == 0
+	if shape.Churn {
 		shape.DeadAfter = pick(w, 500*time.Millisecond, 2*time.Second, time.Hour)
 	}
 	c := NewCluster(w, shape)
@@ -89,7 +90,8 @@ func Run(seed uint64, log *slog.Logger) Result {
 		}
 		return err
 	})
-	if res.Trace = w.Trace(); h != nil {
+	res.Trace = w.Trace()
+	if h != nil {
 		res.Operations = len(h.Ops)
 		// Faults may leave few successes in so short a run. Progress is judged after healing.
 		if verdict := checker.Check(h, checker.Limits{MinSuccesses: 1}); verdict.Status == checker.Violated || (res.Err == nil && verdict.Status != checker.Valid) {

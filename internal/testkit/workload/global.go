@@ -52,7 +52,8 @@ func predicate(r *run) func(*client) {
 			if t.op.Reads, err = t.tx.Query(t.ctx, c.via(), db.Query{Kind: r.kind, Tag: name}); err != nil {
 				return nil, err
 			}
-			if t.op.Tag = name; len(t.op.Reads) == 0 {
+			t.op.Tag = name
+			if len(t.op.Reads) == 0 {
 				n := r.token()
 				t.op.Writes = []history.Entity{{Key: r.key(int(n)), Tag: name, Values: []int64{n}}}
 			}

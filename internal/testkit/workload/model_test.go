@@ -154,7 +154,8 @@ func (m *model) Commit(_ context.Context, r *pb.CommitRequest) (*pb.CommitRespon
 	defer m.enter()()
 	t := m.txn(r.GetTransaction())
 	if !t.ended || m.flaw == noDeduplicate && t.reply != nil {
-		if t.ended = true; t.reply != nil || !m.mishap() {
+		t.ended = true
+		if t.reply != nil || !m.mishap() {
 			m.apply(t, r.GetMutations())
 		}
 	}
@@ -194,7 +195,8 @@ func (m *model) apply(t *modelTxn, mutations []*pb.Mutation) {
 			return
 		}
 	}
-	if t.reply = reply; m.flaw != lostCommits || rand.N(4) > 0 {
+	t.reply = reply
+	if m.flaw != lostCommits || rand.N(4) > 0 {
 		m.past, m.now = m.now, next
 	}
 }
@@ -202,7 +204,8 @@ func (m *model) apply(t *modelTxn, mutations []*pb.Mutation) {
 func (m *model) Rollback(_ context.Context, r *pb.RollbackRequest) (*pb.RollbackResponse, error) {
 	defer m.enter()()
 	t := m.txn(r.GetTransaction())
-	if t.ended = true; t.reply != nil && m.flaw != carelessUndo {
+	t.ended = true
+	if t.reply != nil && m.flaw != carelessUndo {
 		return nil, dberr.Invalidf("the transaction has committed")
 	}
 	return &pb.RollbackResponse{}, nil

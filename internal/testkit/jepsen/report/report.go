@@ -71,7 +71,8 @@ func kindRows(ops []history.Op) []kindRow {
 				row.Unknown++
 			}
 		}
-		if row.OK = len(latencies); row.OK > 0 {
+		row.OK = len(latencies)
+		if row.OK > 0 {
 			slices.Sort(latencies)
 			row.Median, row.P99, row.Slowest = latencies[row.OK/2], latencies[row.OK*99/100], latencies[row.OK-1]
 		}

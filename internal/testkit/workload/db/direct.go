@@ -72,7 +72,8 @@ func (d direct) Get(ctx context.Context, node int, keys []string) ([]history.Ent
 
 func (d direct) Query(ctx context.Context, node int, q Query) ([]history.Entity, error) {
 	var entities []history.Entity
-	for cursor := []byte(nil); ; {
+	cursor := []byte(nil)
+	for {
 		query := queryToProto(q)
 		query.StartCursor = cursor
 		reply, err := reparse(d.reach(node).RunQuery(ctx, &pb.RunQueryRequest{

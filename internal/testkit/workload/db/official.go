@@ -115,7 +115,8 @@ func clientMutation(m Mutation) *datastore.Mutation {
 	if !m.Exists() {
 		return datastore.NewDelete(key)
 	}
-	switch stored := (&record{m.Tag, m.Values[0], m.Values[1:]}); m.Verb {
+	stored := &record{m.Tag, m.Values[0], m.Values[1:]}
+	switch m.Verb {
 	case Insert:
 		return datastore.NewInsert(key, stored)
 	case Increment:
