@@ -40,11 +40,11 @@ func (r *Replica) Apply(w kv.Writer, group raftgroup.ID, state []byte, stamp hlc
 }
 
 func (a *application) run(command []byte) (result []byte, err error) {
-	// Recall comes before tidy, whose deletions the store does not show yet.
-	if result, err = a.recall(); err != nil {
+	// The outcome is looked up first, since the store does not yet show what dropExpired deletes.
+	if result, err = a.findOutcome(); err != nil {
 		return nil, err
 	}
-	if err := a.tidy(); err != nil || result != nil {
+	if err := a.dropExpired(); err != nil || result != nil {
 		return result, err
 	}
 	lock := a.locks.find(a.group, a.ID)
@@ -62,27 +62,33 @@ func (a *application) run(command []byte) (result []byte, err error) {
 	case a.ID.Expires < a.stamp:
 		return (&Result{Status: Forgotten}).encode(), nil
 	case a.Op == OpCommit || a.Op == OpPrepare:
-		return a.attempt(command)
+		return a.commitOrPrepare(command)
 	default:
-		// A resolve that finds nothing is an abort, since a commit follows every prepare.
-		return a.conclude(&Result{Status: Aborted}, 0), nil
+		// A fence or a resolve has come first. The resolve is an abort, since a transaction commits
+		// only after all its prepares. Either must be remembered:
+		//  1. A copy of the commit is delayed on its way to the leader.
+		//  2. The fence finds nothing, and the client is told ABORTED.
+		//  3. The copy arrives, and would apply.
+		return a.recordOutcome(&Result{Status: Aborted}, 0), nil
 	}
 }
 
-// attempt judges a commit or a prepare. Its conditions are judged here and
-// never earlier, since the leader that appended it may have been stale.
-func (a *application) attempt(command []byte) ([]byte, error) {
+// commitOrPrepare checks a command's conditions, and carries it out. The leader could not check them:
+//  1. A leader finds that the version which a transaction read is current.
+//  2. An earlier entry, which it has not yet applied, writes that entity.
+//  3. The commit applies after that entry, and the write is lost.
+func (a *application) commitOrPrepare(command []byte) ([]byte, error) {
 	current, err := a.readsCurrent()
 	if err != nil {
 		return nil, err
 	}
 	if !current {
-		return a.conclude(&Result{Status: Aborted}, 0), nil
+		return a.recordOutcome(&Result{Status: Aborted}, 0), nil
 	}
-	if held := a.locks.of(a.group); len(held) > 0 {
-		wanted := a.footprint()
-		for _, l := range held {
-			if wanted.conflicts(l.footprint) {
+	if locks := a.locks.of(a.group); len(locks) > 0 {
+		wanted := a.accessSet()
+		for _, l := range locks {
+			if wanted.conflicts(l.accessSet) {
 				return (&Result{Status: Blocked, Holder: l.Owner}).encode(), nil
 			}
 		}
@@ -92,7 +98,7 @@ func (a *application) attempt(command []byte) ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case res.Status.Refused():
-		return a.conclude(&res, 0), nil
+		return a.recordOutcome(&res, 0), nil
 	case a.Op == OpCommit:
 		return a.commit(&a.Command, &res, writes, a.stamp, 0)
 	}
@@ -127,7 +133,7 @@ func (a *application) resolve(lock *Lock) ([]byte, error) {
 	a.w.Delete(commitKey(kv.Locks, a.group, a.ID))
 	a.locks.release(lock)
 	if a.At == 0 {
-		return a.conclude(&Result{Status: Aborted}, 0), nil
+		return a.recordOutcome(&Result{Status: Aborted}, 0), nil
 	}
 	res, writes, err := a.evaluate(&lock.command, false)
 	if err != nil {
@@ -148,5 +154,5 @@ func (a *application) commit(c *Command, res *Result, writes []write, at, resolv
 		a.state.charge(c.Rate, at)
 	}
 	res.Status, res.At = Committed, at
-	return a.conclude(res, resolved), nil
+	return a.recordOutcome(res, resolved), nil
 }

@@ -24,7 +24,7 @@ const goldenOwnerHex = " ac02 02 03 0161 04 "
 
 func FuzzCommand(f *testing.F) {
 	full := Command{
-		Op: OpPrepare, Owner: goldenOwner, Settled: 5, At: 6, RequestTime: 7, Rate: Rate{8, 9}, PerEntity: true, ReadAt: 10,
+		Op: OpPrepare, Owner: goldenOwner, ResolvedBelow: 5, At: 6, RequestTime: 7, Rate: Rate{8, 9}, PerEntity: true, ReadAt: 10,
 		Mutations: []entity.Mutation{entity.NewUpsert("k", []byte("p"), nil)}, Reads: []Read{{"r", 11}}, Keys: []entity.Key{"o"}, Note: []byte("n"),
 	}
 	old := full
@@ -85,8 +85,8 @@ func FuzzLockRow(f *testing.F) {
 	})
 }
 
-func FuzzTally(f *testing.F) {
-	codectest.Record(tally.append, readTally).Fuzz(f, map[string]tally{"02 01 d804 d704": {1, -1, 300, -300}})
+func FuzzCounts(f *testing.F) {
+	codectest.Record(counts.append, readCounts).Fuzz(f, map[string]counts{"02 01 d804 d704": {1, -1, 300, -300}})
 }
 
 func FuzzHorizon(f *testing.F) {

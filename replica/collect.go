@@ -97,7 +97,10 @@ func (r *Replica) Collect(horizon Horizon) error {
 	if err := it.Close(); err != nil || len(stale) == 0 {
 		return err
 	}
-	// The horizon moves first, so that a view which lacks the rows is sure to see it.
+	// The horizon moves before the rows go. Otherwise:
+	//  1. The rows are deleted.
+	//  2. A view is opened without them, and passes the check of the old horizon.
+	//  3. It finds no version of an entity, and says that there was none.
 	collected := r.collected.Load().advance(horizon)
 	r.collected.Store(collected)
 	batch := r.engine.NewBatch()

@@ -102,8 +102,8 @@ type Command struct {
 	Op Op
 	// Owner has only its ID set, except in a prepare.
 	Owner
-	// Settled is a time below which every resolved transaction is resolved in all its groups.
-	Settled hlc.Timestamp
+	// ResolvedBelow is a time below which every resolved transaction is resolved in all its groups.
+	ResolvedBelow hlc.Timestamp
 	// At is a resolve's commit time. In a prepare, it stands in for the entry's stamp.
 	At hlc.Timestamp
 
@@ -150,7 +150,7 @@ func (c *Command) Encode() []byte {
 	b := make([]byte, 0, size)
 	b = wire.AppendUint(b, version|c.Op)
 	b = owner.Append(b)
-	b = wire.AppendUint(b, c.Settled)
+	b = wire.AppendUint(b, c.ResolvedBelow)
 	b = wire.AppendUint(b, c.At)
 	b = wire.AppendUint(b, c.RequestTime)
 	b = wire.AppendUint(b, c.Rate.Interval)
@@ -180,7 +180,7 @@ func decodeCommand(data []byte) (Command, error) {
 		return c, fmt.Errorf("command %#x is unknown to this version of Kindred; upgrade this node", first)
 	}
 	c.Owner = ReadOwner(r)
-	c.Settled = hlc.Timestamp(r.Int())
+	c.ResolvedBelow = hlc.Timestamp(r.Int())
 	c.At = hlc.Timestamp(r.Int())
 	c.RequestTime = hlc.Timestamp(r.Int())
 	c.Rate.Interval = time.Duration(r.Int())

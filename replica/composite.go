@@ -110,8 +110,12 @@ func (s *builds) save(w kv.Writer, b *Build) {
 // Composites returns the indexes that a query here would use now.
 func (r *Replica) Composites() []index.Definition { return *r.builds.usable.Load() }
 
-// snapshot returns the store at one instant, and the indexes that are complete in it.
-func (r *Replica) snapshot() (kv.Snapshot, []index.Definition) {
+// rowsAndIndexes returns the store at one instant, and the indexes that are complete in it. It
+// reads the list on both sides of that instant, since with one reading:
+//  1. The list is read, and has an index.
+//  2. The index is dropped, and its rows are deleted.
+//  3. The store is opened, and a query finds the index empty.
+func (r *Replica) rowsAndIndexes() (kv.Snapshot, []index.Definition) {
 	for {
 		usable := r.builds.usable.Load()
 		rows := r.engine.Snapshot()
@@ -216,7 +220,7 @@ func (r *Replica) walkKind(w kv.Writer, b *Build, budget int) (left int, err err
 			}
 			r.noteExplosions(w, key)
 			growth := r.indexer.Growth()[0]
-			r.usage.add(key, b.ID, tallyOf(growth))
+			r.usage.add(key, b.ID, countsOf(growth))
 			b.Walked++
 			budget -= rows + (sizeOf(stored)+int(growth.Bytes))/bytesPerRow
 			more = it.Next()

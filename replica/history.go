@@ -84,32 +84,33 @@ func (p past) Get(key []byte) ([]byte, bool, error) {
 }
 
 func (p past) Iter(lower, upper []byte) kv.Iterator {
-	it := &pastIterator{at: p.at, lower: lower, upper: upper, current: cursor{Iterator: p.from.Iter(lower, upper)}}
+	it := &pastIterator{at: p.at, lower: lower, upper: upper, current: source{Iterator: p.from.Iter(lower, upper)}}
 	finder := p.from.Iter(periodPrefix(periodOf(p.at)), kv.PrefixEnd(kv.History.Key("")))
 	for ok := finder.First(); ok; {
 		n := binary.BigEndian.Uint32(finder.Key()[1:])
-		it.periods = append(it.periods, cursor{Iterator: p.from.Iter(periodPrefix(n), periodPrefix(n+1)), period: n})
+		it.periods = append(it.periods, source{Iterator: p.from.Iter(periodPrefix(n), periodPrefix(n+1)), period: n})
 		ok = finder.SeekGE(periodPrefix(n + 1))
 	}
 	it.err = finder.Close()
 	return it
 }
 
-type cursor struct {
+// source is one of the scans that a pastIterator merges: the current rows, or a period's.
+type source struct {
 	kv.Iterator
 	valid  bool
 	period uint32
 }
 
-func (c *cursor) replacedKey() []byte {
+func (c *source) replacedKey() []byte {
 	return c.Key()[periodPrefixSize : len(c.Key())-historySuffixSize]
 }
 
 type pastIterator struct {
 	at           hlc.Timestamp
 	lower, upper []byte
-	current      cursor
-	periods      []cursor
+	current      source
+	periods      []source
 	key, value   []byte
 	seek         []byte
 	err          error
@@ -136,13 +137,13 @@ func (it *pastIterator) SeekGE(key []byte) bool {
 	return it.Next()
 }
 
-// skip moves a cursor past an entity's rows.
-func (it *pastIterator) skip(c *cursor, key []byte) {
+// skip moves a source past an entity's rows.
+func (it *pastIterator) skip(c *source, key []byte) {
 	it.seek = append(append(append(it.seek[:0], periodPrefix(c.period)...), key...), 1)
 	c.valid = c.SeekGE(it.seek)
 }
 
-// Next considers the least entity that any cursor is at, and moves them all past it.
+// Next considers the least entity that any source is at, and moves them all past it.
 func (it *pastIterator) Next() bool {
 	for it.err == nil && it.chooseKey() {
 		key, found := it.key[1:], false

@@ -17,15 +17,15 @@ import (
 	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
-// footprint is what a commit touches in one group.
-type footprint struct {
+// accessSet is what a commit touches in one group.
+type accessSet struct {
 	writes bool
 	// keys says of each entity whether it is written. Nil stands for the whole group.
 	keys map[entity.Key]bool
 }
 
-func (c *Command) footprint() footprint {
-	f := footprint{writes: len(c.Mutations) > 0}
+func (c *Command) accessSet() accessSet {
+	f := accessSet{writes: len(c.Mutations) > 0}
 	if c.PerEntity {
 		f.keys = make(map[entity.Key]bool, len(c.Reads)+len(c.Mutations))
 		for _, read := range c.Reads {
@@ -38,7 +38,7 @@ func (c *Command) footprint() footprint {
 	return f
 }
 
-func (f footprint) conflicts(other footprint) bool {
+func (f accessSet) conflicts(other accessSet) bool {
 	if f.keys == nil || other.keys == nil {
 		return f.writes || other.writes
 	}
@@ -59,7 +59,7 @@ type Lock struct {
 	// Since is when this node took the lock, on its monotonic clock.
 	Since time.Duration
 
-	footprint
+	accessSet
 	// command is the prepare. What it checked cannot change under the lock, so
 	// evaluating it again at the resolve gives the same writes.
 	command Command
@@ -103,7 +103,7 @@ func (r *Replica) takeLock(group entity.Key, value []byte) error {
 	if err != nil {
 		return fmt.Errorf("a lock on %s: %w", group, err)
 	}
-	l.Owner, l.footprint = l.command.Owner, l.command.footprint()
+	l.Owner, l.accessSet = l.command.Owner, l.command.accessSet()
 	r.locks.add(l)
 	return nil
 }
@@ -147,11 +147,15 @@ func (t *lockTable) find(group entity.Key, id CommitID) *Lock {
 func (t *lockTable) add(l *Lock) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	held := append(slices.Clone(t.byGroup[l.Group]), l)
-	slices.SortFunc(held, compareLocks)
-	t.byGroup[l.Group] = held
+	locks := append(slices.Clone(t.byGroup[l.Group]), l)
+	slices.SortFunc(locks, compareLocks)
+	t.byGroup[l.Group] = locks
 }
 
+// release leaves a lock in the table until the batch is visible. Otherwise:
+//  1. A resolve stages a transaction's writes, and removes its lock.
+//  2. A read finds no lock, and opens a view that lacks the writes.
+//  3. It misses a commit that the client has been told of.
 func (t *lockTable) release(l *Lock) { t.releasing = append(t.releasing, l) }
 
 func (t *lockTable) publishReleases() {
@@ -161,9 +165,9 @@ func (t *lockTable) publishReleases() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i, l := range t.releasing {
-		held := slices.DeleteFunc(slices.Clone(t.byGroup[l.Group]), func(other *Lock) bool { return other == l })
-		t.byGroup[l.Group] = held
-		if len(held) == 0 {
+		locks := slices.DeleteFunc(slices.Clone(t.byGroup[l.Group]), func(other *Lock) bool { return other == l })
+		t.byGroup[l.Group] = locks
+		if len(locks) == 0 {
 			delete(t.byGroup, l.Group)
 		}
 		t.releasing[i] = nil
@@ -177,8 +181,8 @@ func (t *lockTable) publishReleases() {
 func (r *Replica) Locks() []*Lock {
 	r.locks.mu.Lock()
 	var all []*Lock
-	for _, held := range r.locks.byGroup {
-		all = append(all, held...)
+	for _, locks := range r.locks.byGroup {
+		all = append(all, locks...)
 	}
 	r.locks.mu.Unlock()
 	slices.SortFunc(all, compareLocks)
@@ -189,8 +193,8 @@ func (r *Replica) Locks() []*Lock {
 func (r *Replica) LockCount() (count int) {
 	r.locks.mu.Lock()
 	defer r.locks.mu.Unlock()
-	for _, held := range r.locks.byGroup {
-		count += len(held)
+	for _, locks := range r.locks.byGroup {
+		count += len(locks)
 	}
 	return count
 }

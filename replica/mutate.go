@@ -9,7 +9,7 @@ import (
 	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
-// maxRetained bounds the bytes of entities that a command holds between judging its
+// maxRetained bounds the bytes of entities that a command keeps between evaluating its
 // mutations and writing them. A short command can name gigabytes of stored entities.
 const maxRetained = 16 << 20
 

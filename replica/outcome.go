@@ -23,8 +23,7 @@ const (
 // outcome is the final result of a commit in one group.
 type outcome struct {
 	id CommitID
-	// resolved is set for a transaction's commit: the stamp of the resolve. Recovery
-	// takes a missing outcome for an abort, so it is kept while any group holds the lock.
+	// resolved is set for a transaction's commit: the stamp of the resolve.
 	resolved hlc.Timestamp
 	result   []byte
 }
@@ -43,8 +42,12 @@ func readOutcome(id CommitID, r *wire.Reader) outcome {
 	}
 }
 
-func (o outcome) droppable(stamp, settled hlc.Timestamp) bool {
-	return o.id.Expires < stamp && (o.resolved == 0 || o.resolved < settled)
+// droppable keeps a transaction's commit while any group may hold its lock. Otherwise:
+//  1. The transaction is resolved as committed in group A, while B is out of reach.
+//  2. Its ID expires, and A drops the outcome.
+//  3. B returns with its lock. Recovery finds nothing in A, and aborts in B.
+func (o outcome) droppable(stamp, resolvedBelow hlc.Timestamp) bool {
+	return o.id.Expires < stamp && (o.resolved == 0 || o.resolved < resolvedBelow)
 }
 
 const commitIDSize = 16
@@ -67,8 +70,8 @@ func splitCommitKey(key []byte) (entity.Key, CommitID) {
 	}
 }
 
-// recall returns the remembered result of the command's commit, or nil.
-func (a *application) recall() ([]byte, error) {
+// findOutcome returns the remembered result of the command's commit, or nil.
+func (a *application) findOutcome() ([]byte, error) {
 	for _, o := range a.state.recent {
 		if o.id == a.ID {
 			return o.result, nil
@@ -85,8 +88,8 @@ func (a *application) recall() ([]byte, error) {
 	return readOutcome(a.ID, r).result, r.Done()
 }
 
-// conclude makes a result final, and returns it encoded.
-func (a *application) conclude(res *Result, resolved hlc.Timestamp) []byte {
+// recordOutcome makes a result final, and returns it encoded.
+func (a *application) recordOutcome(res *Result, resolved hlc.Timestamp) []byte {
 	encoded, s := res.encode(), &a.state
 	s.recent = append(s.recent, outcome{a.ID, resolved, encoded})
 	size := 0
@@ -104,11 +107,11 @@ func (a *application) conclude(res *Result, resolved hlc.Timestamp) []byte {
 	return encoded
 }
 
-// tidy drops expired outcomes. Only an entry may do that: a replica that
+// dropExpired drops expired outcomes. Only an entry may do that: a replica that
 // applies the log late must find the same outcomes as one that was on time.
-func (a *application) tidy() error {
+func (a *application) dropExpired() error {
 	s := &a.state
-	s.recent = slices.DeleteFunc(s.recent, func(o outcome) bool { return o.droppable(a.stamp, a.Settled) })
+	s.recent = slices.DeleteFunc(s.recent, func(o outcome) bool { return o.droppable(a.stamp, a.ResolvedBelow) })
 	if s.lastRow == 0 || s.firstRow.Add(tidySlack) > a.stamp {
 		return nil
 	}
@@ -118,7 +121,7 @@ func (a *application) tidy() error {
 	for ; more; more = it.Next() {
 		_, id := splitCommitKey(it.Key())
 		s.firstRow = id.Expires
-		if dropped == tidyRows || !readOutcome(id, wire.NewReader(it.Value())).droppable(a.stamp, a.Settled) {
+		if dropped == tidyRows || !readOutcome(id, wire.NewReader(it.Value())).droppable(a.stamp, a.ResolvedBelow) {
 			break
 		}
 		a.w.Delete(it.Key())
@@ -132,7 +135,7 @@ func (a *application) tidy() error {
 
 // Untidy lists up to limit groups after the one given that have rows which OpTidy would drop.
 // It looks at no more than limit groups, and returns where it stopped, or "" at the end.
-func (r *Replica) Untidy(after entity.Key, now, settled hlc.Timestamp, limit int) (groups []entity.Key, next entity.Key, err error) {
+func (r *Replica) Untidy(after entity.Key, now, resolvedBelow hlc.Timestamp, limit int) (groups []entity.Key, next entity.Key, err error) {
 	prefix := kv.Outcomes.Key("")
 	it := r.engine.Iter(prefix, kv.PrefixEnd(prefix))
 	more := it.First()
@@ -142,7 +145,7 @@ func (r *Replica) Untidy(after entity.Key, now, settled hlc.Timestamp, limit int
 	for ; more && limit > 0; limit-- {
 		var id CommitID
 		next, id = splitCommitKey(it.Key())
-		if readOutcome(id, wire.NewReader(it.Value())).droppable(now.Add(-tidySlack), settled) {
+		if readOutcome(id, wire.NewReader(it.Value())).droppable(now.Add(-tidySlack), resolvedBelow) {
 			groups = append(groups, next)
 		}
 		more = it.SeekGE(kv.PrefixEnd(kv.Outcomes.Key(string(next))))

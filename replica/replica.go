@@ -5,6 +5,17 @@
 // Applying a command depends only on the entry and on the group's replicated
 // rows: never on a setting, a clock, or what this node has collected. History
 // and index rows are derived, and local to the node.
+//
+// The words used here:
+//
+//   - A stamp is the time that the leader gave an entry.
+//   - A prepare locks a group for a transaction, and a resolve commits or aborts it.
+//   - A fence asks what came of a commit and, if nothing has, aborts it.
+//   - An outcome is a commit's final result, which its group remembers until the
+//     commit's ID expires. To tidy is to drop the outcomes that have.
+//   - History is the versions that writes have replaced. To collect is to drop the old ones.
+//   - A view is the store at one instant, read as of some time. A snapshot is Raft's:
+//     a group's rows, sent to a replica that is too far behind for the log.
 package replica
 
 import (

@@ -30,7 +30,7 @@ var update = flag.Bool("update", false, "rewrite what the scripts in testdata ex
 //
 //	stamp=T             the entry's stamp, by default a second after the last
 //	expires=T           when the commit ID expires, by default 100
-//	at=T, settled=T, read-at=T, per-entity     as in Command
+//	at=T, resolved-below=T, read-at=T, per-entity     as in Command
 //	burst=N             a ceiling of a commit in ten seconds, with this burst
 //	read=E@T            entity E was read at version T
 //	key=E               a key to reserve
@@ -116,12 +116,12 @@ func number(text string) int { return must(strconv.Atoi(text)) }
 func parseCommand(words []string) (c Command, stamp hlc.Timestamp) {
 	c.Op = scriptOps[words[0]]
 	c.ID = CommitID{Expires: seconds(100), Nonce: uint64(number(words[1]))}
-	times := map[string]*hlc.Timestamp{"stamp": &stamp, "expires": &c.ID.Expires, "at": &c.At, "settled": &c.Settled, "read-at": &c.ReadAt}
+	times := map[string]*hlc.Timestamp{"stamp": &stamp, "expires": &c.ID.Expires, "at": &c.At, "resolved-below": &c.ResolvedBelow, "read-at": &c.ReadAt}
 	var sent []*pb.Mutation
 	allocated := map[int]int64{}
 	for _, word := range words[2:] {
 		switch name, value, _ := strings.Cut(word, "="); name {
-		case "stamp", "expires", "at", "settled", "read-at":
+		case "stamp", "expires", "at", "resolved-below", "read-at":
 			*times[name] = seconds(number(value))
 		case "per-entity":
 			c.PerEntity = true
@@ -199,7 +199,7 @@ func (s *store) describeRows() (lines []string) {
 	for _, o := range must(DecodeState(s.record(scriptGroup).State)).recent {
 		add("outcome %d, in the record: %s", o.id.Nonce, describeResult(o.result))
 	}
-	check(walk(s.engine, "", nil, func(key, value []byte) bool {
+	check(scanGroup(s.engine, "", nil, func(key, value []byte) bool {
 		switch kv.Space(key[0]) {
 		case kv.Locks:
 			_, id := splitCommitKey(key)

@@ -12,7 +12,7 @@ import (
 type State struct {
 	// Written is the time of the latest commit that changed an entity, or zero.
 	Written hlc.Timestamp
-	// paidUntil is when the commits so far will have been paid for at the ceiling's rate.
+	// paidUntil is when the ceiling's token bucket will be full again.
 	paidUntil hlc.Timestamp
 	// reserves is set once the group has any reserved key.
 	reserves bool
@@ -60,8 +60,8 @@ func (s *State) encode() []byte {
 	return b
 }
 
-// charge counts a commit against the ceiling. The allowance is in the log, so
-// it outlives sleep and a change of leader.
+// charge counts a commit against the ceiling, which is a token bucket kept as the time
+// at which it will be full (GCRA). That is replicated, so it outlives sleep and a change of leader.
 func (s *State) charge(rate Rate, at hlc.Timestamp) {
 	if rate.Interval > 0 {
 		s.paidUntil = min(max(s.paidUntil, at).Add(rate.Interval), at.Add(rate.Span()))

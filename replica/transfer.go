@@ -14,8 +14,8 @@ import (
 // order. In each, a group's rows start with its root key.
 var replicated = []kv.Space{kv.Locks, kv.Outcomes, kv.Reservations, kv.Entities}
 
-// walk visits a group's replicated rows from a key on, until visit returns false. A nil reader has none.
-func walk(from kv.Reader, group raftgroup.ID, start []byte, visit func(key, value []byte) bool) error {
+// scanGroup visits a group's replicated rows from a key on, until visit returns false. A nil reader has none.
+func scanGroup(from kv.Reader, group raftgroup.ID, start []byte, visit func(key, value []byte) bool) error {
 	if from == nil {
 		return nil
 	}
@@ -76,7 +76,7 @@ func decodeChunk(data []byte) (chunk, error) {
 // Export implements raftgroup.StateMachine.
 func (r *Replica) Export(from kv.Reader, group raftgroup.ID, cursor []byte, limit int) (data, next []byte, err error) {
 	var rows []byte
-	err = walk(from, group, cursor, func(key, value []byte) bool {
+	err = scanGroup(from, group, cursor, func(key, value []byte) bool {
 		if len(rows) >= limit {
 			next = bytes.Clone(key)
 			return false
@@ -102,13 +102,13 @@ func (r *Replica) Import(w kv.Writer, group raftgroup.ID, data []byte) (done boo
 func (r *Replica) Salvaged(w kv.Writer) { r.noteImport(w) }
 
 // Replace implements raftgroup.StateMachine.
-func (r *Replica) Replace(w kv.Writer, held kv.Reader, group raftgroup.ID, data []byte) (done bool, err error) {
+func (r *Replica) Replace(w kv.Writer, stored kv.Reader, group raftgroup.ID, data []byte) (done bool, err error) {
 	wanted, err := decodeChunk(data)
 	if err != nil {
-		return false, fmt.Errorf("a chunk of a snapshot: %w", err)
+		return false, fmt.Errorf("a chunk of a Raft snapshot: %w", err)
 	}
 
-	// Merge the rows held with the rows wanted, both in key order.
+	// Merge the rows stored with the rows wanted, both in key order.
 	var failure error
 	rows, removed := wanted.rows, 0
 	put := func(key, before, after []byte) {
@@ -116,7 +116,7 @@ func (r *Replica) Replace(w kv.Writer, held kv.Reader, group raftgroup.ID, data 
 			failure = r.replaceRow(w, key, before, after)
 		}
 	}
-	err = walk(held, group, wanted.start, func(key, value []byte) bool {
+	err = scanGroup(stored, group, wanted.start, func(key, value []byte) bool {
 		if len(wanted.end) > 0 && bytes.Compare(key, wanted.end) >= 0 {
 			return false
 		}
@@ -172,8 +172,8 @@ func (r *Replica) replaceRow(w kv.Writer, key, before, after []byte) error {
 		return nil
 	}
 	group, id := splitCommitKey(key)
-	if held := r.locks.find(group, id); held != nil {
-		r.locks.release(held)
+	if lock := r.locks.find(group, id); lock != nil {
+		r.locks.release(lock)
 	}
 	if after == nil {
 		return nil

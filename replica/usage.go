@@ -25,10 +25,10 @@ import (
 // batch carries all its changes in one row of a log, which is folded into the
 // counters off the loop.
 
-// tally is a counter's value, or a change to it. A composite index's has no entities.
-type tally struct{ entities, entityBytes, rows, rowBytes int64 }
+// counts is a counter's value, or a change to it. A composite index's has no entities.
+type counts struct{ entities, entityBytes, rows, rowBytes int64 }
 
-func (t tally) append(b []byte) []byte {
+func (t counts) append(b []byte) []byte {
 	b = wire.AppendSigned(b, t.entities)
 	b = wire.AppendSigned(b, t.entityBytes)
 	b = wire.AppendSigned(b, t.rows)
@@ -36,8 +36,8 @@ func (t tally) append(b []byte) []byte {
 	return b
 }
 
-func readTally(r *wire.Reader) tally {
-	return tally{
+func readCounts(r *wire.Reader) counts {
+	return counts{
 		entities:    r.Signed(),
 		entityBytes: r.Signed(),
 		rows:        r.Signed(),
@@ -45,8 +45,8 @@ func readTally(r *wire.Reader) tally {
 	}
 }
 
-func (t tally) plus(u tally, sign int64) tally {
-	return tally{t.entities + sign*u.entities, t.entityBytes + sign*u.entityBytes, t.rows + sign*u.rows, t.rowBytes + sign*u.rowBytes}
+func (t counts) plus(u counts, sign int64) counts {
+	return counts{t.entities + sign*u.entities, t.entityBytes + sign*u.entityBytes, t.rows + sign*u.rows, t.rowBytes + sign*u.rowBytes}
 }
 
 // builtIn stands for an index's ID in the counters of entities and their built-in rows.
@@ -83,8 +83,8 @@ func (r *Replica) loadUsageLog() error {
 	return it.Close()
 }
 
-func (l *usageLog) add(key entity.Key, indexID uint64, change tally) {
-	if change == (tally{}) || key[0] == 0 { // The cluster's own entities are not counted.
+func (l *usageLog) add(key entity.Key, indexID uint64, change counts) {
+	if change == (counts{}) || key[0] == 0 { // The cluster's own entities are not counted.
 		return
 	}
 	partition, _ := key.Split()
@@ -95,19 +95,19 @@ func (l *usageLog) add(key entity.Key, indexID uint64, change tally) {
 
 // drop zeroes an index's counters.
 func (l *usageLog) drop(indexID uint64) {
-	l.staged = tally{}.append(wire.AppendBytes(l.staged, appendCounterPrefix(nil, indexID, "")))
+	l.staged = counts{}.append(wire.AppendBytes(l.staged, appendCounterPrefix(nil, indexID, "")))
 }
 
 // count notes the change to an entity whose rows the indexer has just staged.
 func (r *Replica) count(key entity.Key, before, after *entity.Stored) {
-	stored := func(s *entity.Stored) tally {
+	stored := func(s *entity.Stored) counts {
 		if s == nil {
-			return tally{}
+			return counts{}
 		}
-		return tally{entities: 1, entityBytes: int64(len(key) + len(s.Properties))}
+		return counts{entities: 1, entityBytes: int64(len(key) + len(s.Properties))}
 	}
 	for _, g := range r.indexer.Growth() {
-		change := tallyOf(g)
+		change := countsOf(g)
 		if g.Index == builtIn {
 			change = change.plus(stored(after), 1).plus(stored(before), -1)
 		} else if !r.builds.find(g.Index).passed(key) {
@@ -117,7 +117,7 @@ func (r *Replica) count(key entity.Key, before, after *entity.Stored) {
 	}
 }
 
-func tallyOf(g index.Growth) tally { return tally{rows: g.Rows, rowBytes: g.Bytes} }
+func countsOf(g index.Growth) counts { return counts{rows: g.Rows, rowBytes: g.Bytes} }
 
 // Flushing implements raftgroup.StateMachine.
 func (r *Replica) Flushing(w kv.Writer) {
@@ -135,7 +135,7 @@ func (r *Replica) FoldUsage() error {
 }
 
 func (r *Replica) foldUsage() (err error) {
-	batch, changes, folded := r.engine.NewBatch(), map[string]*tally{}, r.usage.folded
+	batch, changes, folded := r.engine.NewBatch(), map[string]*counts{}, r.usage.folded
 	it := r.engine.Iter(usageLogKey(folded), kv.PrefixEnd(kv.UsageLog.Key("")))
 	for ok := it.First(); ok && err == nil; ok = it.Next() {
 		err = r.gatherChanges(wire.NewReader(it.Value()), changes)
@@ -153,7 +153,7 @@ func (r *Replica) foldUsage() (err error) {
 		if err != nil {
 			return err
 		}
-		if sum := readTally(wire.NewReader(value)).plus(*changes[counter], 1); sum == (tally{}) {
+		if sum := readCounts(wire.NewReader(value)).plus(*changes[counter], 1); sum == (counts{}) {
 			batch.Delete([]byte(counter))
 		} else {
 			batch.Set([]byte(counter), sum.append(nil))
@@ -166,15 +166,15 @@ func (r *Replica) foldUsage() (err error) {
 	return nil
 }
 
-func (r *Replica) gatherChanges(row *wire.Reader, changes map[string]*tally) error {
+func (r *Replica) gatherChanges(row *wire.Reader, changes map[string]*counts) error {
 	for row.More() {
-		counter, change := row.Bytes(), readTally(row)
+		counter, change := row.Bytes(), readCounts(row)
 		switch sum := changes[string(counter)]; {
 		case row.Err() != nil:
-		case change == tally{}:
-			maps.DeleteFunc(changes, func(name string, _ *tally) bool { return strings.HasPrefix(name, string(counter)) })
+		case change == counts{}:
+			maps.DeleteFunc(changes, func(name string, _ *counts) bool { return strings.HasPrefix(name, string(counter)) })
 			if err := kv.Scan(r.engine, bytes.Clone(counter), func(key, value []byte) error {
-				changes[string(key)] = new(tally{}.plus(readTally(wire.NewReader(value)), -1))
+				changes[string(key)] = new(counts{}.plus(readCounts(wire.NewReader(value)), -1))
 				return nil
 			}); err != nil {
 				return err
@@ -217,7 +217,7 @@ func (r *Replica) Usage(prefix string, visit func(p entity.Partition, kind strin
 	for _, b := range append(builds, &Build{Definition: index.Definition{ID: builtIn}}) {
 		start := appendCounterPrefix(nil, b.ID, prefix)
 		err = errors.Join(err, kv.Scan(r.engine, start, func(key, value []byte) error {
-			name, t := entity.Key(key[len(start)-len(prefix):len(key)-2]), readTally(wire.NewReader(value))
+			name, t := entity.Key(key[len(start)-len(prefix):len(key)-2]), readCounts(wire.NewReader(value))
 			u := Usage{CompositeRows: t.rows, CompositeBytes: t.rowBytes}
 			if b.ID == builtIn {
 				u = Usage{Entities: t.entities, EntityBytes: t.entityBytes, BuiltInRows: t.rows, BuiltInBytes: t.rowBytes}

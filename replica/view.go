@@ -14,7 +14,7 @@ import (
 var (
 	// ErrNoHistory means that this replica cannot tell the past of a group, though another may.
 	ErrNoHistory = dberr.Sentinel(dberr.Precondition, "replica.no_history", "The requested 'read_time' is too old.")
-	// ErrInstalling means that a snapshot is replacing the group's rows.
+	// ErrInstalling means that a Raft snapshot is replacing the group's rows.
 	ErrInstalling = dberr.Sentinel(dberr.Unavailable, "replica.installing", "this replica of the entity group is being replaced")
 )
 
@@ -34,7 +34,7 @@ type View struct {
 
 // View returns a view, which must be closed.
 func (r *Replica) View(at hlc.Timestamp) *View {
-	rows, composites := r.snapshot()
+	rows, composites := r.rowsAndIndexes()
 	return &View{At: at, replica: r, rows: rows, composites: composites}
 }
 

@@ -11,7 +11,7 @@ import (
 type Visitor func(key entity.Key, properties []byte) bool
 
 // Entities visits, in order, the entities with keys in [from, end) as they were at the
-// view's time, which must be set. It vouches only for the groups that matter, and only if it returns nil.
+// view's time, which must be set. What it visited is complete only for the groups that matter, and only if it returns nil.
 func (v *View) Entities(from, end string, matters func(root entity.Key) bool, visit Visitor) error {
 	if v.At < v.replica.collected.Load().between(from, end) {
 		return ErrNoHistory

@@ -50,7 +50,7 @@ type Coordinator struct {
 	census  censuses
 	// started is later than the beginning of any transaction in an earlier run of the node.
 	started hlc.Timestamp
-	// settled is the cluster's latest known replica.Command.Settled.
+	// settled is the cluster's latest known replica.Command.ResolvedBelow.
 	settled atomic.Int64
 }
 
@@ -76,7 +76,7 @@ func (c *Coordinator) Stop() {
 
 // awaitClock returns once the clock is fit to date a commit or judge a time.
 func (c *Coordinator) awaitClock(ctx context.Context) (err error) {
-	if c.Clock.Held() {
+	if c.Clock.IgnoresWall() {
 		_, err = c.Host.Snapshot(ctx) // It waits for peers, or says that there are none.
 	}
 	return err

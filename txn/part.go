@@ -89,7 +89,7 @@ func (c *Coordinator) propose(ctx context.Context, parts []*part) {
 	proposals := make([]raftgroup.Proposal, len(parts))
 	all := make([]*raftgroup.Proposal, len(parts))
 	for i, p := range parts {
-		p.command.Settled = hlc.Timestamp(c.settled.Load())
+		p.command.ResolvedBelow = hlc.Timestamp(c.settled.Load())
 		proposals[i] = raftgroup.Proposal{Group: raftgroup.ID(p.group), Command: p.command.Encode(), Unborn: p.unborn()}
 		if all[i] = &proposals[i]; p.command.Op == replica.OpCommit && p.command.Rate.Interval > 0 {
 			all[i].Turn = raftgroup.WaitTurn

@@ -149,7 +149,7 @@ func (n *Node) open(first *placement.Catalog) (err error) {
 		return first.Settings
 	}
 	if first.Factor > 1 {
-		n.Clock.Hold() // With one copy, a node must be able to work alone.
+		n.Clock.IgnoreWall() // With one copy, a node must be able to work alone.
 	}
 	n.Replica.DivideBy(first.Slots)
 	host, err := raftgroup.Start(raftgroup.Config{

@@ -35,8 +35,8 @@ type Clock struct {
 	last  atomic.Int64
 	// origin is the time of day at monotonic zero. Only Align consults the wall,
 	// so a jump of that has no effect until it has been compared with peers.
-	origin atomic.Int64
-	held   atomic.Bool
+	origin      atomic.Int64
+	ignoresWall atomic.Bool
 	// alignedAt is the monotonic time of the last Align.
 	alignedAt atomic.Int64
 }
@@ -49,15 +49,15 @@ func New(s sched.Scheduler) *Clock {
 	return c
 }
 
-// Hold makes the clock ignore the wall until that has been compared with a peer's.
+// IgnoreWall makes the clock ignore the wall until that has been compared with a peer's.
 // A single wild reading would otherwise spread to every node, and never go back.
-func (c *Clock) Hold() {
-	c.held.Store(true)
+func (c *Clock) IgnoreWall() {
+	c.ignoresWall.Store(true)
 	c.origin.Store(0)
 }
 
-// Held reports whether the clock may be far behind the time of day, for want of a peer.
-func (c *Clock) Held() bool { return c.held.Load() }
+// IgnoresWall reports whether the clock may be far behind the time of day, for want of a peer.
+func (c *Clock) IgnoresWall() bool { return c.ignoresWall.Load() }
 
 // Now returns a time above every one returned or observed before.
 func (c *Clock) Now() Timestamp {
@@ -101,11 +101,11 @@ func (c *Clock) Align(peers []Timestamp) {
 		own = median
 	}
 	if len(peers) > 0 {
-		c.held.Store(false)
+		c.ignoresWall.Store(false)
 	}
 	now := c.sched.Now()
 	elapsed := now - time.Duration(c.alignedAt.Swap(int64(now)))
-	if c.Held() {
+	if c.IgnoresWall() {
 		return
 	}
 	// A small lead is given up gently, so that the nodes stay in step as they do it.
