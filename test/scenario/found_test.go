@@ -77,15 +77,17 @@ func TestFoundersWithDifferentFlagsFoundNothing(t *testing.T) {
 }
 
 func TestClustersSettingStandsOverFlag(t *testing.T) {
-	shape, log := logged(capped)
-	playOnce(t, 1, shape, func(s *script) {
-		s.CutPower(0)
-		s.Shape.Settings.CommitRate = 0
-		s.heal()
-		s.expectAllowance(0, s.groupAt(0), burst, burst)
-	})
-	if !strings.Contains(log.String(), "flag=--group-commit-rate given=0 cluster=1") {
-		t.Errorf("the logs do not name the flag:\n%s", log)
+	for given, wantWarning := range map[string]bool{"--group-commit-rate": true, "--mode": false} {
+		shape, log := logged(capped)
+		playOnce(t, 1, shape, func(s *script) {
+			s.CutPower(0)
+			s.Shape.Settings.CommitRate, s.Shape.GivenFlags = 0, []string{given}
+			s.heal()
+			s.expectAllowance(0, s.groupAt(0), burst, burst)
+		})
+		if strings.Contains(log.String(), "flag=--group-commit-rate given=0 cluster=1") != wantWarning || strings.Contains(log.String(), "flag=--mode") {
+			t.Errorf("given %s, a warning of the rate is wanted: %v, and none of the mode, which agrees:\n%s", given, wantWarning, log)
+		}
 	}
 }
 
