@@ -105,7 +105,7 @@ func (c *Cluster) uneven(ctx context.Context, nodes []*node.Node, span raftgroup
 		}
 	}
 	for _, n := range nodes {
-		it := n.Host.Engine.Iter(span.Bounds(kv.Records.Key("")))
+		it := n.Engine.Iter(span.Bounds(kv.Records.Key("")))
 		var err error
 		for more := it.First(); more && err == nil; more = it.Next() {
 			group := entity.Key(it.Key()[1:])
@@ -127,7 +127,7 @@ func (c *Cluster) even(nodes []*node.Node, group entity.Key) (bool, error) {
 		if !c.replicates(n, group) {
 			continue
 		}
-		record, err := raftgroup.ReadRecord(n.Host.Engine, raftgroup.ID(group))
+		record, err := raftgroup.ReadRecord(n.Engine, raftgroup.ID(group))
 		if err != nil || (applied.Term != 0 && record.Applied != applied) {
 			return false, err
 		}

@@ -65,6 +65,7 @@ type Node struct {
 	Cluster  *placement.Cluster
 	Endpoint *peer.Endpoint
 	Clock    *hlc.Clock
+	Engine   kv.Engine
 	Replica  *replica.Replica
 	Indexes  *indexer.Keeper
 	Monitor  *monitor.Monitor
@@ -96,7 +97,7 @@ func Start(c Config) (*Node, error) {
 	if c.Self.ID = id; stored != nil {
 		c.Self.Cluster = stored.Cluster
 	}
-	n := &Node{config: c, Clock: hlc.New(c.Sched), tasks: sched.NewTasks(c.Sched)}
+	n := &Node{config: c, Engine: c.Engine, Clock: hlc.New(c.Sched), tasks: sched.NewTasks(c.Sched)}
 	if n.Replica, err = replica.Open(c.Engine, c.Sched, n.Clock); err != nil {
 		return nil, err
 	}
@@ -108,7 +109,7 @@ func Start(c Config) (*Node, error) {
 	}, stored)
 	n.Indexes = indexer.New(indexer.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})
 	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
-	n.Monitor = monitor.New(n.Cluster, n.Replica)
+	n.Monitor = monitor.New(monitor.Config{Cluster: n.Cluster, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Engine: c.Engine})
 	n.Monitor.ShortOfSpace = c.ShortOfSpace
 	if err = n.Endpoint.Start(); err == nil {
 		err = n.Cluster.Start(stored)

@@ -57,7 +57,7 @@ func (m *Monitor) serveAudit(ctx context.Context, _ peer.NodeID, _ struct{}) (re
 }
 
 func (m *Monitor) serveDigests(ctx context.Context, _ peer.NodeID, req digestRequest) (page digestPage, err error) {
-	ctx, cancel := m.host.Sched.WithTimeout(ctx, meetTime+m.host.Endpoint.RoundTrip())
+	ctx, cancel := m.sched.WithTimeout(ctx, meetTime+m.endpoint.RoundTrip())
 	defer cancel()
 	rows := m.host.SnapshotAt(ctx, raftgroup.ID(req.Start), req.Index)
 	defer rows.Close()
@@ -193,7 +193,7 @@ func (c *checker) compareReplicas(ctx context.Context) error {
 				c.Unchecked = append(c.Unchecked, "the groups from about "+literal(entity.Key(some[0].group))+" on, after so many findings")
 				return nil
 			}
-			if err := sched.Parallel(c.host.Sched, len(some), func(i int) error { return c.meet(ctx, some[i]) }); err != nil {
+			if err := sched.Parallel(c.sched, len(some), func(i int) error { return c.meet(ctx, some[i]) }); err != nil {
 				return err
 			}
 			c.conclude(ctx, some)
@@ -230,7 +230,7 @@ func (c *checker) conclude(ctx context.Context, groups []*comparison) {
 		slices.ContainsFunc(c.nodeStates(ctx), func(n judgedNode) bool {
 			return (n.State != opsapi.CaughtUp || n.doubted) && slices.Contains(c.nodes, n.id)
 		})
-	failure := sched.Parallel(c.host.Sched, len(groups), func(i int) error { return c.meet(ctx, groups[i]) })
+	failure := sched.Parallel(c.sched, len(groups), func(i int) error { return c.meet(ctx, groups[i]) })
 	for _, g := range groups {
 		f := opsapi.Finding{Group: literal(entity.Key(g.group)), Problem: "the replicas hold different data at the same entry"}
 		for _, id := range g.dissenters() {

@@ -18,7 +18,7 @@ var databasesCall = peer.Method[struct{}, []opsapi.Database]{Name: "monitor.data
 
 func (m *Monitor) serveDatabases(context.Context, peer.NodeID, struct{}) (found []opsapi.Database, _ error) {
 	prefix := kv.Entities.Key("")
-	it := m.host.Engine.Iter(prefix, kv.PrefixEnd(prefix))
+	it := m.engine.Iter(prefix, kv.PrefixEnd(prefix))
 	for ok := it.First(); ok && len(found) < maxDatabases; {
 		p := entity.Key(it.Key()[1:]).Partition()
 		if p.Project != "" { // That one is the cluster's own.

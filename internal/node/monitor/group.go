@@ -56,7 +56,7 @@ func (m *Monitor) Group(ctx context.Context, key entity.Key) (opsapi.Group, erro
 	if state.Written != 0 {
 		g.Written = state.Written.Time().UTC()
 	}
-	if commits, limited := txn.Allowance(catalog.Settings, state, m.host.Clock.Now()); limited {
+	if commits, limited := txn.Allowance(catalog.Settings, state, m.clock.Now()); limited {
 		g.Allowance = &opsapi.Allowance{Commits: commits, Burst: catalog.Settings.CommitBurst, PerSecond: catalog.Settings.CommitRate}
 	}
 	return g, err
@@ -68,7 +68,7 @@ type troubled struct {
 }
 
 func (m *Monitor) serveHot(context.Context, peer.NodeID, struct{}) (hot []troubled, _ error) {
-	recent := m.host.Counters.Hot.Recent(m.host.Sched.Now())
+	recent := m.host.Counters.Hot.Recent(m.sched.Now())
 	for _, group := range slices.Sorted(maps.Keys(recent)) {
 		hot = append(hot, troubled{[]byte(group), recent[group]})
 	}
@@ -93,7 +93,7 @@ func (m *Monitor) Top(ctx context.Context, limit int) ([]opsapi.HotGroup, error)
 		return cmp.Or(cmp.Compare(counts[b].Sum(), counts[a].Sum()), cmp.Compare(a, b))
 	})
 	top := make([]opsapi.HotGroup, min(len(keys), limit))
-	return top, sched.Parallel(m.host.Sched, len(top), func(i int) error {
+	return top, sched.Parallel(m.sched, len(top), func(i int) error {
 		g, err := m.Group(ctx, keys[i])
 		c := counts[keys[i]]
 		top[i] = opsapi.HotGroup{Key: g.Key, Delayed: c[hotspot.Delayed], Refused: c[hotspot.Refused], Conflicts: c[hotspot.Conflicted], Allowance: g.Allowance}

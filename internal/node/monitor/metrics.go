@@ -25,7 +25,7 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	if catalog == nil {
 		return
 	}
-	ctx, cancel := m.host.Sched.WithTimeout(context.Background(), askTime)
+	ctx, cancel := m.sched.WithTimeout(context.Background(), askTime)
 	defer cancel()
 	r, err := m.Report(ctx)
 	if err != nil {
@@ -33,7 +33,7 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 
-	gauge("node_info", "Always 1.", 1, prometheus.Labels{"version": r.Version, "cluster_id": catalog.Cluster.String(), "node_id": m.host.Endpoint.ID().String()})
+	gauge("node_info", "Always 1.", 1, prometheus.Labels{"version": r.Version, "cluster_id": catalog.Cluster.String(), "node_id": m.endpoint.ID().String()})
 	gauge("awake_groups", "Groups in memory.", float64(r.AwakeGroups), nil)
 	gauge("locks", "Parts of transactions that are prepared and not yet resolved.", float64(r.Locks), nil)
 	counter("wakes", "Times that a group was woken.", r.Wakes, nil)
@@ -48,7 +48,7 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 		gauge("disk_free_bytes", "Space left on the store's file system.", float64(r.Disk.FreeBytes), nil)
 	}
 
-	copies := CountCopies(catalog, m.host.Endpoint.Up)
+	copies := CountCopies(catalog, m.endpoint.Up)
 	gauge("slots", "Slots in the cluster.", float64(copies.Slots), nil)
 	gauge("slots_short", "Slots with a seat that is not in service.", float64(copies.SlotsShort), nil)
 	gauge("slots_unavailable", "Slots with no majority within this node's reach.", float64(copies.SlotsUnavailable), nil)
@@ -57,7 +57,7 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	for id, b := range r.Backlogs {
 		name := nameOf(catalog, id)
 		labels := prometheus.Labels{"peer": name.Addr, "peer_id": name.ID}
-		gauge("peer_up", "1 if this node and the peer hear each other.", oneIf(m.host.Endpoint.Up(id)), labels)
+		gauge("peer_up", "1 if this node and the peer hear each other.", oneIf(m.endpoint.Up(id)), labels)
 		gauge("peer_lag_seconds", "Age of the oldest entry applied here that the peer is not known to have applied.", b.Age.Seconds(), labels)
 		gauge("peer_debts", "Groups in which the peer is overdue.", float64(b.Overdue), labels)
 	}

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/opsapi"
@@ -29,27 +31,41 @@ type Monitor struct {
 	// ShortOfSpace, if set before Open, returns the node for whose lack of disk this one refuses commits, or zero.
 	ShortOfSpace func() peer.NodeID
 
-	cluster *placement.Cluster
-	replica *replica.Replica
-	host    *raftgroup.Host
-	started time.Duration
+	endpoint *peer.Endpoint
+	sched    sched.Scheduler
+	clock    *hlc.Clock
+	engine   kv.Engine
+	cluster  *placement.Cluster
+	replica  *replica.Replica
+	host     *raftgroup.Host
+	started  time.Duration
+}
+
+// Config is what a Monitor looks at.
+type Config struct {
+	Cluster  *placement.Cluster
+	Replica  *replica.Replica
+	Endpoint *peer.Endpoint
+	Sched    sched.Scheduler
+	Clock    *hlc.Clock
+	Engine   kv.Engine
 }
 
 // New returns a monitor that refuses questions until the node has a cluster.
-func New(cluster *placement.Cluster, r *replica.Replica) *Monitor {
-	return &Monitor{cluster: cluster, replica: r, started: cluster.Sched.Now()}
+func New(c Config) *Monitor {
+	return &Monitor{cluster: c.Cluster, replica: c.Replica, endpoint: c.Endpoint, sched: c.Sched, clock: c.Clock, engine: c.Engine, started: c.Sched.Now()}
 }
 
 // Open gives the monitor its host. It must be called before the cluster has a catalog.
 func (m *Monitor) Open(host *raftgroup.Host) {
 	m.host = host
-	reportCall.Serve(host.Endpoint, m.serveReport)
-	backlogCall.Serve(host.Endpoint, m.serveBacklog)
-	inspectCall.Serve(host.Endpoint, m.serveInspect)
-	hotCall.Serve(host.Endpoint, m.serveHot)
-	databasesCall.Serve(host.Endpoint, m.serveDatabases)
-	digestCall.Serve(host.Endpoint, m.serveDigests)
-	auditCall.Serve(host.Endpoint, m.serveAudit)
+	reportCall.Serve(m.endpoint, m.serveReport)
+	backlogCall.Serve(m.endpoint, m.serveBacklog)
+	inspectCall.Serve(m.endpoint, m.serveInspect)
+	hotCall.Serve(m.endpoint, m.serveHot)
+	databasesCall.Serve(m.endpoint, m.serveDatabases)
+	digestCall.Serve(m.endpoint, m.serveDigests)
+	auditCall.Serve(m.endpoint, m.serveAudit)
 }
 
 func (m *Monitor) catalog() (*placement.Catalog, error) {
@@ -61,7 +77,7 @@ func (m *Monitor) catalog() (*placement.Catalog, error) {
 
 // ask puts a question to some nodes at once. The answers lack the nodes that gave none in time.
 func ask[Request, Reply any](ctx context.Context, m *Monitor, method peer.Method[Request, Reply], nodes []peer.NodeID, req Request) map[peer.NodeID]Reply {
-	ctx, cancel := m.host.Sched.WithTimeout(ctx, askTime)
+	ctx, cancel := m.sched.WithTimeout(ctx, askTime)
 	defer cancel()
 	answers, _ := askAll(ctx, m, method, nodes, req)
 	return answers
@@ -70,8 +86,8 @@ func ask[Request, Reply any](ctx context.Context, m *Monitor, method peer.Method
 // askAll is ask with no time limit. It also returns why some node gave no answer.
 func askAll[Request, Reply any](ctx context.Context, m *Monitor, method peer.Method[Request, Reply], nodes []peer.NodeID, req Request) (map[peer.NodeID]Reply, error) {
 	replies := make([]*Reply, len(nodes))
-	err := sched.Parallel(m.host.Sched, len(nodes), func(i int) error {
-		reply, err := method.Call(ctx, m.host.Endpoint, nodes[i], req)
+	err := sched.Parallel(m.sched, len(nodes), func(i int) error {
+		reply, err := method.Call(ctx, m.endpoint, nodes[i], req)
 		if err != nil {
 			return fmt.Errorf("node %s: %w", nodes[i], err)
 		}

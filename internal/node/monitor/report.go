@@ -45,17 +45,17 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 	counters := &m.host.Counters
 	trouble := counters.Hot.Total()
 	r := Report{Catalog: catalog.Version, Backlogs: map[peer.NodeID]raftgroup.Backlog{}, Figures: opsapi.Figures{
-		Version: version.String(), UptimeSeconds: (m.host.Sched.Now() - m.started).Seconds(), AwakeGroups: counters.Awake.Load(),
+		Version: version.String(), UptimeSeconds: (m.sched.Now() - m.started).Seconds(), AwakeGroups: counters.Awake.Load(),
 		Locks: m.replica.LockCount(),
 		Wakes: counters.Wakes.Load(), Elections: counters.Campaigns.Load(), Syncs: counters.Syncs.Load(), SnapshotsInstalled: counters.Installs.Load(),
 		CommitsDelayed: trouble[hotspot.Delayed], CommitsRefused: trouble[hotspot.Refused], Conflicts: trouble[hotspot.Conflicted],
 		Requests: m.Traffic.read(),
 	}}
-	r.CutOff = !catalog.Slots.HasMajorities(m.host.Endpoint.Up)
+	r.CutOff = !catalog.Slots.HasMajorities(m.endpoint.Up)
 	if m.ShortOfSpace != nil {
 		r.ShortOfSpace = m.ShortOfSpace()
 	}
-	if store, onDisk := m.host.Engine.(interface {
+	if store, onDisk := m.engine.(interface {
 		Usage() (used, free uint64, err error)
 	}); onDisk {
 		r.Disk = new(opsapi.Disk)
@@ -64,7 +64,7 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 		}
 	}
 	for _, id := range catalog.NodeIDs() {
-		if id != m.host.Endpoint.ID() {
+		if id != m.endpoint.ID() {
 			if r.Backlogs[id], err = m.host.Backlog(ctx, id); err != nil {
 				return r, err
 			}

@@ -28,7 +28,7 @@ func (m *Monitor) Status(ctx context.Context) (opsapi.Status, error) {
 	s := judge(catalog, ask(ctx, m, reportCall, catalog.NodeIDs(), struct{}{}))
 	company := m.cluster.Company()
 	s.Problems, s.Warnings = append(s.Problems, company.Problems...), company.Warnings
-	if fork := m.host.Endpoint.Witness.Fork(); fork != nil {
+	if fork := m.endpoint.Witness.Fork(); fork != nil {
 		m.blame(&s, catalog, fork.Node)
 	}
 	s.Healthy = len(s.Problems) == 0
@@ -39,7 +39,7 @@ func (m *Monitor) Status(ctx context.Context) (opsapi.Status, error) {
 func (m *Monitor) blame(s *opsapi.Status, c *placement.Catalog, culprit peer.NodeID) {
 	states := map[string]opsapi.NodeState{}
 	for _, id := range c.NodeIDs() {
-		if m.host.Endpoint.Audible(id) {
+		if m.endpoint.Audible(id) {
 			states[id.String()] = opsapi.Halted
 		}
 	}
@@ -217,7 +217,7 @@ func (m *Monitor) CaughtUp(ctx context.Context) error {
 	if !catalog.Slots.HasMajorities(live) {
 		return raftgroup.ErrUnreachable
 	}
-	self := m.host.Endpoint.ID()
+	self := m.endpoint.ID()
 	backlog := corroborated(catalog, self, slices.Collect(maps.Values(backlogs)), live)
 	if state := stateOf(catalog, self, backlog); state != opsapi.CaughtUp {
 		return dberr.New(dberr.Unavailable, "this node is %s, and lacks entries of %s", state, plural.Count(backlog.Groups, "group", "groups"))
