@@ -2,7 +2,6 @@ package planted
 
 import (
 	"path/filepath"
-	"strings"
 	"testing"
 )
 
@@ -19,7 +18,7 @@ func TestEveryPatchApplies(t *testing.T) {
 		if err := f.Check(t.Context(), root); err != nil {
 			t.Errorf("%vMake the same fault in the present code, and put git diff below the patch's header.", err)
 		}
-		if tests, _ := filepath.Glob(filepath.Join(root, strings.TrimSuffix(f.Package, "..."), "*_test.go")); len(tests) == 0 {
+		if tests, _ := filepath.Glob(filepath.Join(root, f.Package, "*_test.go")); len(tests) == 0 {
 			t.Errorf("%s is to be caught by %s, which has no tests", f.Name, f.Package)
 		}
 	}
