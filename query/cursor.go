@@ -53,7 +53,9 @@ func (q *Query) group(position []byte) []byte {
 
 func (q *Query) cursor(columns []byte, side byte) []byte {
 	b := make([]byte, 0, len(q.cursorHeader)+len(columns)+cursorTrailerLen)
-	b = append(append(append(b, q.cursorHeader...), columns...), side)
+	b = append(b, q.cursorHeader...)
+	b = append(b, columns...)
+	b = append(b, side)
 	return binary.BigEndian.AppendUint32(b, crc32.Checksum(b, castagnoli))
 }
 

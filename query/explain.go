@@ -99,11 +99,17 @@ func (s Stats) summary() *pb.PlanSummary {
 }
 
 func (s Stats) append(b []byte) []byte {
-	b = wire.AppendUint(wire.AppendUint(wire.AppendUint(b, s.IndexEntries), s.Entities), len(s.Indexes))
+	b = wire.AppendUint(b, s.IndexEntries)
+	b = wire.AppendUint(b, s.Entities)
+	b = wire.AppendUint(b, len(s.Indexes))
 	for _, d := range s.Indexes {
-		b = wire.AppendUint(wire.AppendBool(wire.AppendBytes(wire.AppendUint(b, d.ID), d.Kind), d.Ancestor), len(d.Properties))
+		b = wire.AppendUint(b, d.ID)
+		b = wire.AppendBytes(b, d.Kind)
+		b = wire.AppendBool(b, d.Ancestor)
+		b = wire.AppendUint(b, len(d.Properties))
 		for _, p := range d.Properties {
-			b = wire.AppendBool(wire.AppendBytes(b, p.Name), p.Descending)
+			b = wire.AppendBytes(b, p.Name)
+			b = wire.AppendBool(b, p.Descending)
 		}
 	}
 	return b
@@ -114,9 +120,16 @@ func (s *Stats) merge(r *wire.Reader) {
 	s.IndexEntries += r.Int()
 	s.Entities += r.Int()
 	for range r.Count() {
-		d := index.Definition{ID: r.Uint(), Kind: r.Text(), Ancestor: r.Bool()}
+		d := index.Definition{
+			ID:       r.Uint(),
+			Kind:     r.Text(),
+			Ancestor: r.Bool(),
+		}
 		for range r.Count() {
-			d.Properties = append(d.Properties, index.Property{Name: r.Text(), Descending: r.Bool()})
+			d.Properties = append(d.Properties, index.Property{
+				Name:       r.Text(),
+				Descending: r.Bool(),
+			})
 		}
 		s.useIndex(d)
 	}

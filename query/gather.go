@@ -21,18 +21,18 @@ type Ask func(ctx context.Context, parts []int, request []byte) (replies [][]byt
 
 // RunPart answers one request that Gather made through its Ask.
 func (q *Query) RunPart(ctx context.Context, src Source, request []byte) ([]byte, error) {
-	in := wire.NewReader(request)
-	from, want := in.Bytes(), int(in.Uint())
-	if err := in.Done(); err != nil {
+	asked, err := decodePageRequest(request)
+	if err != nil {
 		return nil, fmt.Errorf("read a request for part of a query: %w", err)
 	}
-	r := q.newRun(ctx, src)
+	r, want := q.newRun(ctx, src), asked.want
 	rows := r.feed(want)
 	var page []byte
-	more := rows.seek(from)
+	more := rows.seek(asked.from)
 	for ; more && r.step(); more = rows.next() {
 		if payload, exists := rows.payload(); exists {
-			page = wire.AppendBytes(wire.AppendBytes(page, rows.position()), payload)
+			page = wire.AppendBytes(page, rows.position())
+			page = wire.AppendBytes(page, payload)
 			want--
 			if want <= 0 || len(page) >= q.budgets.pageBytes {
 				break
@@ -122,8 +122,25 @@ func (t *task) checkReply(err error) {
 	}
 }
 
-func pageRequest(from []byte, want int) []byte {
-	return wire.AppendUint(wire.AppendBytes(nil, from), want)
+// pageRequest asks a part for so many rows from a position on.
+type pageRequest struct {
+	from []byte
+	want int
+}
+
+func (p pageRequest) encode() []byte {
+	b := wire.AppendBytes(nil, p.from)
+	b = wire.AppendUint(b, p.want)
+	return b
+}
+
+func decodePageRequest(data []byte) (pageRequest, error) {
+	r := wire.NewReader(data)
+	p := pageRequest{
+		from: r.Bytes(),
+		want: int(r.Uint()),
+	}
+	return p, r.Done()
 }
 
 func (t *task) gather(parts int, ask Ask, want int) feed {
@@ -131,7 +148,7 @@ func (t *task) gather(parts int, ask Ask, want int) feed {
 		want *= 2 // A property takes a row for each representation, and one more to see that they have ended.
 	}
 	merged := new(union)
-	for part, page := range t.ask(ask, allParts(parts), pageRequest(t.q.start, want)) {
+	for part, page := range t.ask(ask, allParts(parts), pageRequest{t.q.start, want}.encode()) {
 		merged.streams = append(merged.streams, &partStream{t: t, ask: ask, part: part, want: want, more: page.Bool(), page: page})
 	}
 	return feed{t.q.firstOfEachGroup(merged), func() ([]byte, bool) { return merged.least.(*partStream).payload, true }}
@@ -177,7 +194,7 @@ func (s *partStream) turnPage(target []byte) bool {
 	if resume := after(s.row); bytes.Compare(target, resume) < 0 {
 		target = resume
 	}
-	pages := s.t.ask(s.ask, []int{s.part}, pageRequest(target, s.want))
+	pages := s.t.ask(s.ask, []int{s.part}, pageRequest{target, s.want}.encode())
 	if pages == nil {
 		return false
 	}

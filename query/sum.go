@@ -79,8 +79,12 @@ func (s *sum) round(finite *big.Rat) *pb.Value {
 }
 
 func (s *sum) append(b []byte) []byte {
-	b = wire.AppendUint(wire.AppendBool(wire.AppendUint(b, s.terms), s.hasDoubles), s.integers)
-	return wire.AppendBytes(wire.AppendUint(b, math.Float64bits(s.nonFinite)), s.exact.Text('p', 0))
+	b = wire.AppendUint(b, s.terms)
+	b = wire.AppendBool(b, s.hasDoubles)
+	b = wire.AppendUint(b, s.integers)
+	b = wire.AppendUint(b, math.Float64bits(s.nonFinite))
+	b = wire.AppendBytes(b, s.exact.Text('p', 0))
+	return b
 }
 
 // merge adds a sum that append wrote.

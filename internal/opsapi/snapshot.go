@@ -67,18 +67,24 @@ type Page struct {
 
 // AppendWire implements peer.Binary.
 func (p *Page) AppendWire(b []byte) []byte {
-	b = wire.AppendUint(wire.AppendBytes(b, p.Next), len(p.Rows))
+	b = wire.AppendBytes(b, p.Next)
+	b = wire.AppendUint(b, len(p.Rows))
 	for _, row := range p.Rows {
-		b = wire.AppendBytes(wire.AppendBytes(b, row.Key), row.Properties)
+		b = wire.AppendBytes(b, row.Key)
+		b = wire.AppendBytes(b, row.Properties)
 	}
 	return b
 }
 
 // ReadWire implements peer.Binary.
 func (p *Page) ReadWire(r *wire.Reader) {
-	p.Next, p.Rows = r.Bytes(), nil
+	p.Next = r.Bytes()
+	p.Rows = nil
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		p.Rows = append(p.Rows, Row{entity.Key(r.Bytes()), r.Bytes()})
+		p.Rows = append(p.Rows, Row{
+			Key:        entity.Key(r.Bytes()),
+			Properties: r.Bytes(),
+		})
 	}
 }
 

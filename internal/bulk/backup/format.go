@@ -45,7 +45,9 @@ type frameWriter struct {
 }
 
 func (w *frameWriter) write(t frameType, payload []byte) error {
-	w.frame = append(binary.BigEndian.AppendUint32(append(w.frame[:0], byte(t)), uint32(len(payload))), payload...)
+	w.frame = append(w.frame[:0], byte(t))
+	w.frame = binary.BigEndian.AppendUint32(w.frame, uint32(len(payload)))
+	w.frame = append(w.frame, payload...)
 	w.sum = crc32.Update(w.sum, castagnoli, w.frame)
 	w.frame = binary.BigEndian.AppendUint32(w.frame, w.sum)
 	_, err := w.out.Write(w.frame)

@@ -131,3 +131,28 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 }
+
+// Decoding tidies old data, so it is what one round trip gives that must survive another.
+func FuzzEntity(f *testing.F) {
+	f.Add([]byte(noKey + indexed("\x08\x07", "\x08\x03") + noGroup))
+	f.Add([]byte(noKey + unindexed("\x08\x13", sized("\x1a", noKey+indexed("", "\x1a\x01s")+noGroup)) + noGroup))
+	f.Add([]byte(noKey + indexed("", "\x63\x6a\x01p\x73\x7a\x01A\x80\x01\x01\x74\x64") + noGroup))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		e, err := Unmarshal(data)
+		if err != nil {
+			return
+		}
+		written, err := Append(nil, e)
+		if err != nil {
+			return
+		}
+		again, err := Unmarshal(written)
+		if err != nil {
+			t.Fatalf("%v was written as %x, which does not decode: %v", e, written, err)
+		}
+		rewritten, err := Append(nil, again)
+		if last, _ := Unmarshal(rewritten); err != nil || !proto.Equal(last, again) {
+			t.Errorf("%v became %v: %v", again, last, err)
+		}
+	})
+}
