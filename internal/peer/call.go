@@ -93,7 +93,7 @@ type handler struct {
 
 type call struct {
 	answered sched.Signal
-	reply    []byte
+	response response
 }
 
 type callKey struct {
@@ -132,13 +132,12 @@ func (e *Endpoint) call(ctx context.Context, to NodeID, lane Lane, method string
 			return nil, ErrDown
 		}
 		if now := e.sched.Now(); now >= resendAt {
-			frame := wire.AppendBytes(wire.AppendUint(NewFrame(len(body)+32), id), method)
-			e.send(to, lane, topicRequest, append(frame, body...))
+			e.send(to, lane, topicRequest, request{id, method, body}.append(NewFrame(len(body)+32)))
 			resendAt, pause = now+pause, min(2*pause, 8*time.Second)
 		}
 		switch err := c.answered.Wait(ctx, HeartbeatInterval); {
 		case err == nil:
-			return decodeReply(c.reply)
+			return c.response.result()
 		case !errors.Is(err, sched.ErrTimeout):
 			e.send(to, lane, topicCancel, wire.AppendUint(NewFrame(10), id))
 			return nil, err
@@ -146,12 +145,11 @@ func (e *Endpoint) call(ctx context.Context, to NodeID, lane Lane, method string
 	}
 }
 
-func decodeReply(reply []byte) ([]byte, error) {
-	r := wire.NewReader(reply)
-	if ok := r.Bool(); ok {
-		return r.Rest(), nil
+func (res response) result() ([]byte, error) {
+	if res.ok {
+		return res.body, nil
 	}
-	failure, err := readBody[dberr.Error](r.Rest())
+	failure, err := readBody[dberr.Error](res.body)
 	if err != nil {
 		return nil, err
 	}
@@ -163,10 +161,11 @@ const maxCallTime = 10 * time.Minute
 
 func (e *Endpoint) onRequest(from NodeID, lane Lane, member bool, payload []byte) {
 	r := wire.NewReader(payload)
-	key, method, body := callKey{from, r.Uint()}, r.Bytes(), r.Rest()
+	req := readRequest(r)
+	key := callKey{from, req.id}
 	e.callsMu.Lock()
 	defer e.callsMu.Unlock()
-	h, known := e.handlers[string(method)]
+	h, known := e.handlers[req.method]
 	// A node that is starting may not serve the method yet; the caller will resend.
 	if _, running := e.serving[key]; running || !known || (!member && !h.open) || r.Err() != nil {
 		return
@@ -179,10 +178,10 @@ func (e *Endpoint) onRequest(from NodeID, lane Lane, member bool, payload []byte
 		e.serving[key] = cancel
 		e.callsMu.Unlock()
 
-		begin := func(ok bool) []byte { return wire.AppendBool(wire.AppendUint(NewFrame(256), key.id), ok) }
-		frame, err := h.run(ctx, from, body, begin(true))
+		// The body is appended to the frame as it is made, which saves copying it.
+		frame, err := h.run(ctx, from, req.body, response{id: req.id, ok: true}.append(NewFrame(256)))
 		if err != nil {
-			frame = appendBody(begin(false), dberr.From(err))
+			frame = appendBody(response{id: req.id}.append(NewFrame(256)), dberr.From(err))
 		}
 		e.callsMu.Lock()
 		delete(e.serving, key)
@@ -196,12 +195,12 @@ func (e *Endpoint) onRequest(from NodeID, lane Lane, member bool, payload []byte
 
 func (e *Endpoint) onReply(payload []byte) {
 	r := wire.NewReader(payload)
-	id := r.Uint()
+	res := readResponse(r)
 	e.callsMu.Lock()
 	defer e.callsMu.Unlock()
-	if c := e.waiting[id]; c != nil && r.Err() == nil {
-		delete(e.waiting, id)
-		c.reply = r.Rest()
+	if c := e.waiting[res.id]; c != nil && r.Err() == nil {
+		delete(e.waiting, res.id)
+		c.response = res
 		c.answered.Notify()
 	}
 }

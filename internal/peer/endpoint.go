@@ -1,7 +1,6 @@
 package peer
 
 import (
-	"encoding/binary"
 	"sync"
 	"sync/atomic"
 
@@ -19,9 +18,6 @@ const (
 	topicReply
 	topicCancel
 )
-
-// A frame starts with its topic, the sender's cluster and the sender's clock.
-const headerSize = 1 + 8 + 8
 
 // Endpoint is one node's end of the network. It keeps other clusters out, lets
 // every frame raise the clock, knows which peers are up, and carries calls.
@@ -111,9 +107,7 @@ func (e *Endpoint) SendGroups(to NodeID, lane Lane, frame []byte) {
 }
 
 func (e *Endpoint) send(to NodeID, lane Lane, t topic, frame []byte) {
-	frame[0] = byte(t)
-	binary.BigEndian.PutUint64(frame[1:], e.cluster.Load())
-	binary.BigEndian.PutUint64(frame[9:], uint64(e.clock.Latest()))
+	header{t, ClusterID(e.cluster.Load()), e.clock.Latest()}.put(frame)
 	e.net.Send(to, lane, frame)
 }
 
@@ -121,17 +115,18 @@ func (e *Endpoint) receive(from NodeID, lane Lane, frame []byte) {
 	if len(frame) < headerSize {
 		return
 	}
-	theirs, ours := binary.BigEndian.Uint64(frame[1:]), e.cluster.Load()
+	h := readHeader(frame)
+	theirs, ours := h.cluster, ClusterID(e.cluster.Load())
 	member := theirs == ours && ours != 0
 	if !member && theirs != 0 && ours != 0 {
 		return
 	}
 	if member {
-		e.clock.Observe(hlc.Timestamp(binary.BigEndian.Uint64(frame[9:])))
+		e.clock.Observe(h.clock)
 		e.heard(from)
 	}
 	payload, trusted := frame[headerSize:], member && !e.Witness.objects()
-	switch topic(frame[0]) {
+	switch h.topic {
 	case topicGroups:
 		if receive := e.groups.Load(); trusted && receive != nil {
 			(*receive)(from, payload)

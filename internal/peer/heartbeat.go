@@ -217,23 +217,18 @@ func (e *Endpoint) sendHeartbeat(l *link) {
 	l.mu.Lock()
 	echo := l.theirSent + now - l.receivedAt
 	l.mu.Unlock()
-	b := wire.AppendUint(NewFrame(256), e.incarnation)
-	b = wire.AppendUint(b, now)
-	b = wire.AppendUint(b, hlc.FromTime(e.sched.Wall()))
-	b = wire.AppendBool(b, l.audible())
-	b = wire.AppendUint(b, l.incarnation.Load())
-	b = wire.AppendUint(b, echo)
-	b = wire.AppendUint(b, vitals.Catalog)
-	b = wire.AppendUint(b, vitals.Settled)
-	b = wire.AppendUint(b, vitals.SettledUnder)
-	b = wire.AppendUint(b, uint64(vitals.Space))
+	beat := heartbeat{
+		incarnation: e.incarnation, sent: now, wall: hlc.FromTime(e.sched.Wall()),
+		hearsYou: l.audible(), yourIncarnation: l.incarnation.Load(), echo: echo, vitals: vitals,
+	}
 	about := []NodeID{e.id}
 	for _, other := range e.links.Load().ordered {
 		if other == l || !other.up() {
 			about = append(about, other.id)
 		}
 	}
-	e.send(l.id, Heartbeats, topicHeartbeat, e.Witness.appendTestimony(b, about))
+	beat.testimony = e.Witness.testify(about)
+	e.send(l.id, Heartbeats, topicHeartbeat, beat.append(NewFrame(256)))
 }
 
 // withdraw takes every peer for down, and tells each why.
@@ -249,15 +244,12 @@ func (e *Endpoint) withdraw() {
 
 func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 	r := wire.NewReader(payload)
-	incarnation, sent, wall := r.Uint(), time.Duration(r.Int()), hlc.Timestamp(r.Int())
-	audible, ourIncarnation, echo := r.Bool(), r.Uint(), time.Duration(r.Int())
-	vitals := Vitals{Catalog: r.Uint(), Settled: hlc.Timestamp(r.Int()), SettledUnder: r.Uint(), Space: Space(r.Uint())}
-	testimony := readTestimony(r)
+	beat := readHeartbeat(r)
 	l := e.links.Load().byID[from]
 	if r.Err() != nil || l == nil {
 		return
 	}
-	if e.Witness.weigh(from, testimony) {
+	if e.Witness.weigh(from, beat.testimony) {
 		e.withdraw()
 	}
 	if e.Witness.objects() {
@@ -265,18 +257,18 @@ func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 		l.silence.Store(0)
 		return
 	}
-	if ourIncarnation == e.incarnation {
+	if beat.yourIncarnation == e.incarnation {
 		l.vouches.Store(true)
 	}
-	hearsUs, now := audible && ourIncarnation == e.incarnation, e.sched.Now()
-	restarted := l.incarnation.Swap(incarnation) != incarnation
+	hearsUs, now := beat.hearsYou && beat.yourIncarnation == e.incarnation, e.sched.Now()
+	restarted := l.incarnation.Swap(beat.incarnation) != beat.incarnation
 	wasAudible, wasUp := l.audible() && !restarted, l.up() && !restarted
 
 	l.mu.Lock()
-	l.vitals, l.origin, l.theirSent, l.receivedAt = vitals, e.clock.Origin(wall), sent, now
+	l.vitals, l.origin, l.theirSent, l.receivedAt = beat.vitals, e.clock.Origin(beat.wall), beat.sent, now
 	if hearsUs {
 		// One slow beat, as after a freeze, must not stretch every timeout.
-		sample := min(max(now-echo, 0), 2*l.roundTrip+time.Second)
+		sample := min(max(now-beat.echo, 0), 2*l.roundTrip+time.Second)
 		if !wasUp {
 			l.roundTrip = sample
 		}
@@ -285,7 +277,7 @@ func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 	l.mu.Unlock()
 	l.silence.Store(0)
 	l.unanswered.Store(0)
-	l.catalog.Store(max(l.catalog.Load(), vitals.Catalog))
+	l.catalog.Store(max(l.catalog.Load(), beat.vitals.Catalog))
 	if !wasUp {
 		e.survey() // The clock must be checked before anyone finds a majority and stamps.
 	}
@@ -293,7 +285,7 @@ func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 	if !wasAudible || (hearsUs && !wasUp) {
 		e.sendHeartbeat(l) // A returning peer should not wait for our next beat.
 	}
-	if e.onChange != nil && (hearsUs && !wasUp || vitals.Catalog > e.Vitals(e.id).Catalog) {
+	if e.onChange != nil && (hearsUs && !wasUp || beat.vitals.Catalog > e.Vitals(e.id).Catalog) {
 		e.onChange()
 	}
 }

@@ -76,17 +76,27 @@ func (l Lineage) compare(other Lineage) kinship {
 }
 
 func (l Lineage) appendWire(b []byte) []byte {
-	b = wire.AppendUint(wire.AppendUint(b, l.Syncs), len(l.Runs))
+	b = wire.AppendUint(b, l.Syncs)
+	b = wire.AppendUint(b, len(l.Runs))
 	for _, r := range l.Runs {
-		b = wire.AppendUint(wire.AppendUint(wire.AppendUint(b, r.ID), r.After), r.Began)
+		b = wire.AppendUint(b, r.ID)
+		b = wire.AppendUint(b, r.After)
+		b = wire.AppendUint(b, r.Began)
 	}
 	return b
 }
 
 func readLineage(r *wire.Reader) Lineage {
-	l := Lineage{Syncs: r.Uint(), Runs: make([]Run, r.Count())}
+	l := Lineage{
+		Syncs: r.Uint(),
+		Runs:  make([]Run, r.Count()),
+	}
 	for i := range l.Runs {
-		l.Runs[i] = Run{ID: r.Uint(), After: r.Uint(), Began: hlc.Timestamp(r.Int())}
+		l.Runs[i] = Run{
+			ID:    r.Uint(),
+			After: r.Uint(),
+			Began: hlc.Timestamp(r.Int()),
+		}
 	}
 	return l
 }

@@ -114,24 +114,38 @@ type account struct {
 	Lineage
 }
 
-func (w *Witness) appendTestimony(b []byte, about []NodeID) []byte {
+func (w *Witness) testify(about []NodeID) testimony {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	var fork Fork
+	t := testimony{accounts: make([]account, len(about))}
 	if found := w.Fork(); found != nil {
-		fork = *found
+		t.fork = *found
 	}
-	b = wire.AppendUint(wire.AppendUint(wire.AppendUint(b, fork.Node), fork.Witness), len(about))
-	for _, id := range about {
-		b = w.lineages[id].appendWire(wire.AppendUint(b, id))
+	for i, id := range about {
+		t.accounts[i] = account{id, w.lineages[id]}
+	}
+	return t
+}
+
+func (t testimony) append(b []byte) []byte {
+	b = wire.AppendUint(b, t.fork.Node)
+	b = wire.AppendUint(b, t.fork.Witness)
+	b = wire.AppendUint(b, len(t.accounts))
+	for _, a := range t.accounts {
+		b = wire.AppendUint(b, a.of)
+		b = a.appendWire(b)
 	}
 	return b
 }
 
 func readTestimony(r *wire.Reader) testimony {
-	t := testimony{fork: Fork{Node: NodeID(r.Uint()), Witness: NodeID(r.Uint())}, accounts: make([]account, r.Count())}
+	var t testimony
+	t.fork.Node = NodeID(r.Uint())
+	t.fork.Witness = NodeID(r.Uint())
+	t.accounts = make([]account, r.Count())
 	for i := range t.accounts {
-		t.accounts[i] = account{NodeID(r.Uint()), readLineage(r)}
+		t.accounts[i].of = NodeID(r.Uint())
+		t.accounts[i].Lineage = readLineage(r)
 	}
 	return t
 }
