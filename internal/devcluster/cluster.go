@@ -154,7 +154,8 @@ func (c *Cluster) each(work func(i int) error) error {
 
 func (c *Cluster) open(i int) (err error) {
 	m := c.members[i]
-	if m.engine = cmp.Or[kv.Engine](c.config.Engines[i], kv.NewMemory()); c.config.Dir != "" && c.config.Engines[i] == nil {
+	m.engine = cmp.Or[kv.Engine](c.config.Engines[i], kv.NewMemory())
+	if c.config.Dir != "" && c.config.Engines[i] == nil {
 		disk, err := server.OpenDir(filepath.Join(c.config.Dir, fmt.Sprintf("node%d", i)), c.config.Server.Node.Log)
 		if err != nil {
 			return err

@@ -150,7 +150,8 @@ func (h *hazards) takeFailure(fits func(Failure) bool) (f Failure, found bool) {
 		return f, false
 	}
 	f = h.failures[i]
-	if h.failures[i].Count--; f.Count == 1 {
+	h.failures[i].Count--
+	if f.Count == 1 {
 		h.failures = slices.Delete(h.failures, i, i+1)
 	}
 	return f, true

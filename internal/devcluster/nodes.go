@@ -184,7 +184,8 @@ func (c *Cluster) Configure(ctx context.Context, edit func(*placement.Settings))
 		// Even with nothing to change, this brings out a catalog that a crash left only in its group.
 		_, err := nodes[0].Cluster.Update(ctx, func(catalog *placement.Catalog) error {
 			before := catalog.Settings
-			if edit(&catalog.Settings); catalog.Settings == before {
+			edit(&catalog.Settings)
+			if catalog.Settings == before {
 				return placement.ErrUnchanged
 			}
 			if err := catalog.Settings.Validate(); err != nil {

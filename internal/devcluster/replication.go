@@ -144,7 +144,8 @@ func (c *Cluster) replicates(n *node.Node, group entity.Key) bool {
 func (c *Cluster) spread(ctx context.Context, groups []entity.Key) error {
 	nodes := c.majority()
 	return sched.Parallel(sched.Real{}, len(nodes), func(i int) error {
-		for n := nodes[i]; ; {
+		n := nodes[i]
+		for {
 			own := slices.DeleteFunc(slices.Clone(groups), func(group entity.Key) bool { return !c.replicates(n, group) })
 			err := n.Coordinator.Read(ctx, txn.Consistency{}, own, func(*replica.View) error { return nil })
 			if !errors.Is(err, raftgroup.ErrNotHeld) || ctx.Err() != nil { // One of them may have been held just now.

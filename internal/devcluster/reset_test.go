@@ -100,7 +100,8 @@ func TestResetLeavesNoRowBehind(t *testing.T) {
 				must(t, increment(t.Context(), spared, i%3))
 			}
 			for _, space := range []kv.Space{kv.Debts, kv.Payloads, kv.Records, kv.Outcomes, kv.History, kv.Entities, kv.CompositeIndex} {
-				for deadline := time.Now().Add(time.Minute); !traces(t, c.Engine(0), "doomed")[space]; time.Sleep(time.Millisecond) {
+				deadline := time.Now().Add(time.Minute)
+				for ; !traces(t, c.Engine(0), "doomed")[space]; time.Sleep(time.Millisecond) {
 					if time.Now().After(deadline) {
 						t.Fatalf("the test made no row in space %#x", space)
 					}
@@ -138,7 +139,8 @@ func TestResetEndsTransactionsAndKeepsIDsAndSettings(t *testing.T) {
 	seen := map[int64]bool{}
 	for range 3 {
 		allocated, err := client.Put(t.Context(), datastore.IncompleteKey("Note", nil), &note{})
-		if must(t, err); seen[allocated.ID] {
+		must(t, err)
+		if seen[allocated.ID] {
 			t.Fatalf("the ID %d was allocated twice", allocated.ID)
 		}
 		seen[allocated.ID] = true

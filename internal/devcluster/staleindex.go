@@ -23,7 +23,8 @@ func (f *front) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.RunQ
 	req.ReadOptions = past
 	resp, err := f.DatastoreServer.RunQuery(ctx, req)
 	if batch := resp.GetBatch(); batch != nil {
-		if batch.SnapshotVersion, batch.ReadTime = 0, nil; batch.GetEntityResultType() == pb.EntityResult_FULL {
+		batch.SnapshotVersion, batch.ReadTime = 0, nil
+		if batch.GetEntityResultType() == pb.EntityResult_FULL {
 			err = f.refresh(ctx, req, batch)
 		}
 	}
@@ -53,7 +54,8 @@ func (f *front) heldIndexes(req queryRequest, q *pb.Query) *pb.ReadOptions {
 	}
 	if text := req.GetGqlQuery(); text != nil {
 		statement, _ := gql.Parse(text, req.GetPartitionId()) // The service reports a mistake.
-		if q = statement.Query; q == nil {
+		q = statement.Query
+		if q == nil {
 			q = statement.Aggregation.GetNestedQuery()
 		}
 	}

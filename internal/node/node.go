@@ -94,7 +94,8 @@ func Start(c Config) (*Node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the node's identity: %w", err)
 	}
-	if c.Self.ID = id; stored != nil {
+	c.Self.ID = id
+	if stored != nil {
 		c.Self.Cluster = stored.Cluster
 	}
 	n := &Node{config: c, Engine: c.Engine, Clock: hlc.New(c.Sched), tasks: sched.NewTasks(c.Sched)}

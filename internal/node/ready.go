@@ -51,7 +51,8 @@ func (w *warmUp) pending() error {
 // run checks less often the longer it takes, since a check costs the peers more the more this node has missed.
 func (w *warmUp) run(ctx context.Context, s sched.Scheduler, check func(context.Context) error) {
 	const shortestPause, longestPause = 2 * time.Millisecond, 500 * time.Millisecond
-	for began := s.Now(); ; {
+	began := s.Now()
+	for {
 		err := check(ctx)
 		w.latest.Store(&err)
 		if err == nil || sched.Sleep(ctx, s, min(shortestPause+(s.Now()-began)/4, longestPause)) != nil {

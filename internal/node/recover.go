@@ -68,7 +68,8 @@ func copyRows(from kv.Reader, to kv.Engine) error {
 	const batchBytes = 4 << 20
 	batch := to.NewBatch()
 	err := kv.Scan(from, nil, func(key, value []byte) error {
-		if batch.Set(key, value); batch.Size() > batchBytes {
+		batch.Set(key, value)
+		if batch.Size() > batchBytes {
 			return batch.Commit()
 		}
 		return nil

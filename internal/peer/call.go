@@ -127,7 +127,8 @@ func (e *Endpoint) call(ctx context.Context, to NodeID, lane Lane, method string
 	}
 
 	var resendAt time.Duration
-	for pause := firstResend + 2*e.RoundTrip(); ; {
+	pause := firstResend + 2*e.RoundTrip()
+	for {
 		if !open && !e.Up(to) {
 			return nil, ErrDown
 		}

@@ -107,7 +107,8 @@ func (k *Keeper) awaitFile(ctx context.Context) error {
 
 // follow keeps the replica's indexes those of the catalog. It returns only with an error.
 func (k *Keeper) follow(ctx context.Context, host *raftgroup.Host) error {
-	for version := uint64(1); ; {
+	version := uint64(1)
+	for {
 		if err := k.Cluster.Await(ctx, version); err != nil {
 			return err
 		}
@@ -198,7 +199,8 @@ func (k *Keeper) Declare(ctx context.Context, wanted ...index.Definition) (added
 	err = k.change(ctx, func(x *placement.Indexes) error {
 		before := len(x.Declared)
 		err := x.Declare(wanted...)
-		if added = x.Declared[before:]; err == nil && len(added) == 0 {
+		added = x.Declared[before:]
+		if err == nil && len(added) == 0 {
 			return placement.ErrUnchanged
 		}
 		return err

@@ -46,7 +46,8 @@ func simulate(t *testing.T, shape trial.Shape, script func(w world)) {
 }
 
 func (w world) ok(err error) {
-	if w.Helper(); err != nil {
+	w.Helper()
+	if err != nil {
 		w.Error(err)
 	}
 }
@@ -114,7 +115,8 @@ func TestStatusFollowsANodeOutAndBack(t *testing.T) {
 		if s.Healthy || s.CanLose != 0 || s.SlotsShort != s.Slots || s.SlotsUnavailable != 0 || n.State != opsapi.Down {
 			w.Errorf("with a node cut off: %+v", s)
 		}
-		if w.ok(w.monitor(0).CaughtUp(ctx)); w.monitor(2).CaughtUp(ctx) == nil {
+		w.ok(w.monitor(0).CaughtUp(ctx))
+		if w.monitor(2).CaughtUp(ctx) == nil {
 			w.Error("a node that is cut off claims to have caught up")
 		}
 		if c, err := w.monitor(0).Check(ctx); err != nil || len(c.Findings) != 0 || len(c.Unchecked) != 1 {
@@ -166,7 +168,8 @@ func TestStatusIsNotHealthyUntilAWipedNodeIsRefilled(t *testing.T) {
 		moved := false
 		for end := w.World.Now() + time.Minute; w.World.Now() < end; w.World.Sleep(time.Millisecond) {
 			s, _ := w.status(w.id(0))
-			if moved = moved || len(s.Moves) > 0; s.Healthy {
+			moved = moved || len(s.Moves) > 0
+			if s.Healthy {
 				break
 			}
 		}
@@ -219,7 +222,8 @@ func TestTopAndGroupShowTrouble(t *testing.T) {
 		for i, want := range []opsapi.HotGroup{
 			{Key: literal("flooded"), Delayed: 17, Refused: refused}, {Key: literal("paced"), Delayed: 5}, {Key: literal("raced"), Conflicts: 1},
 		} {
-			if top[i].Allowance = nil; top[i] != want {
+			top[i].Allowance = nil
+			if top[i] != want {
 				w.Errorf("place %d is %+v, want %+v", i+1, top[i], want)
 			}
 		}

@@ -23,7 +23,8 @@ import (
 )
 
 func must(t *testing.T, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -58,7 +59,8 @@ func TestOperatorsCommands(t *testing.T) {
 	defer client.Close()
 	for namespaces := 1; namespaces > 0; {
 		keys, err := client.GetAll(ctx, datastore.NewQuery("__namespace__").KeysOnly(), nil)
-		if namespaces = len(keys); err != nil {
+		namespaces = len(keys)
+		if err != nil {
 			t.Fatalf("waiting for the benchmark's namespace to go: %v", err)
 		}
 	}
@@ -87,7 +89,8 @@ func TestOperatorsCommands(t *testing.T) {
 		must(t, os.WriteFile(table, data, 0o600))
 	}
 	must(t, victim.Start())
-	for deadline := time.Now().Add(time.Minute); victim.Crashed() == nil; time.Sleep(10 * time.Millisecond) {
+	deadline := time.Now().Add(time.Minute)
+	for ; victim.Crashed() == nil; time.Sleep(10 * time.Millisecond) {
 		_ = exec.CommandContext(ctx, binary, "check", "--addr", addr).Run() // It reads every row.
 		if time.Now().After(deadline) {
 			t.Fatalf("the node runs on with %d damaged tables", len(tables))

@@ -68,7 +68,8 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 		}
 		buckets, count := map[float64]uint64{}, uint64(0)
 		for i, n := range requests.ByLatency {
-			if count += n; i < len(LatencyBounds) {
+			count += n
+			if i < len(LatencyBounds) {
 				buckets[LatencyBounds[i]] = count
 			}
 		}

@@ -122,7 +122,8 @@ func judgeNodes(c *placement.Catalog, reports map[peer.NodeID]Report) (nodes []j
 		}
 		for _, slot := range c.Slots {
 			if seat := slot.SeatOf(member.ID); seat != 0 && !slot.Awaits(member.ID) {
-				if n.Seats++; seat == raftgroup.Home {
+				n.Seats++
+				if seat == raftgroup.Home {
 					n.Homes++
 				}
 			}
@@ -155,7 +156,8 @@ func corroborated(c *placement.Catalog, of peer.NodeID, claims []raftgroup.Backl
 			witnesses--
 		}
 	}
-	if witnesses = min(max(witnesses, 1), len(claims)); witnesses == 0 {
+	witnesses = min(max(witnesses, 1), len(claims))
+	if witnesses == 0 {
 		return raftgroup.Backlog{}
 	}
 	agreed := func(figure func(raftgroup.Backlog) int64) raftgroup.Backlog {

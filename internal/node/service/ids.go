@@ -58,7 +58,8 @@ func (s *Service) AllocateIds(ctx context.Context, req *pb.AllocateIdsRequest) (
 		}
 		var taken []int
 		for i, at := range open {
-			if resp.Keys[at] = q.keys[i].Proto(); answers[i].state != missing {
+			resp.Keys[at] = q.keys[i].Proto()
+			if answers[i].state != missing {
 				taken = append(taken, at)
 			}
 		}

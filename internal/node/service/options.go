@@ -40,7 +40,8 @@ func (s *Service) startReading(ctx context.Context, project string, options *pb.
 		r.in, err = s.begin(ctx, project, choice.NewTransaction)
 		r.begun = err == nil
 	}
-	if r.rules = s.txn.Settings().Mode.Rules(); r.in != nil {
+	r.rules = s.txn.Settings().Mode.Rules()
+	if r.in != nil {
 		r.rules = r.in.Rules()
 	}
 	return r, err

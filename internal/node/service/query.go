@@ -77,7 +77,8 @@ func (s *Service) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.Ru
 		if err != nil {
 			return nil, err
 		}
-		if resp.Query = statement.Query; resp.Query == nil {
+		resp.Query = statement.Query
+		if resp.Query == nil {
 			return nil, dberr.Invalidf("this GQL query is an aggregation; send it to RunAggregationQuery")
 		}
 		req.QueryType = &pb.RunQueryRequest_Query{Query: resp.Query}
@@ -98,7 +99,8 @@ func (s *Service) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.Ru
 		}
 		if batch.GetMoreResults() == pb.QueryResultBatch_NOT_FINISHED {
 			resp.ExplainMetrics = nil // They go with the last batch only.
-			if now := s.Clock.Now(); result.pins {
+			now := s.Clock.Now()
+			if result.pins {
 				batch.EndCursor, batch.SkippedCursor = pin(batch.GetEndCursor(), result.at, now), pin(batch.GetSkippedCursor(), result.at, now)
 			}
 		}
@@ -128,7 +130,8 @@ func (s *Service) RunAggregationQuery(ctx context.Context, req *pb.RunAggregatio
 		if err != nil {
 			return nil, err
 		}
-		if resp.Query = statement.Aggregation; resp.Query == nil {
+		resp.Query = statement.Aggregation
+		if resp.Query == nil {
 			return nil, dberr.Invalidf("this GQL query is not an aggregation; send it to RunQuery")
 		}
 		req.QueryType = &pb.RunAggregationQueryRequest_AggregationQuery{AggregationQuery: resp.Query}
@@ -176,7 +179,8 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 	}
 	defer func() { result.handle, err = s.finishReading(r, err) }()
 
-	if result.pins = r.rules.Snapshots && r.latest(); result.pins && j.pinned != 0 && s.txn.CheckReadTime(ctx, j.pinned) == nil {
+	result.pins = r.rules.Snapshots && r.latest()
+	if result.pins && j.pinned != 0 && s.txn.CheckReadTime(ctx, j.pinned) == nil {
 		r.how.At = j.pinned
 	}
 	if ancestor, scoped := j.Ancestor(); scoped {

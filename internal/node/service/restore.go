@@ -76,7 +76,8 @@ func (s *Service) requireEmpty(ctx context.Context, scan opsapi.Scan) error {
 		if err == nil && len(page.Rows) > 0 {
 			err = dberr.New(dberr.Precondition, "the cluster already holds data, such as %s; restore into a new cluster", page.Rows[0].Key)
 		}
-		if scan.From = page.Next; err != nil || len(page.Next) == 0 {
+		scan.From = page.Next
+		if err != nil || len(page.Next) == 0 {
 			return err
 		}
 	}

@@ -141,7 +141,8 @@ func (s *Service) scanShares(ctx context.Context, part scanPart, shares []share)
 		if err != nil {
 			return opsapi.Page{}, sh.node, err
 		}
-		if page.Rows = append(page.Rows, got.Rows...); len(got.Next) > 0 {
+		page.Rows = append(page.Rows, got.Rows...)
+		if len(got.Next) > 0 {
 			page.Next, part.End = got.Next, got.Next
 		}
 	}

@@ -38,7 +38,8 @@ func (slots slotSet) check(view *replica.View) error {
 		if lacking == nil {
 			lacking = make(slotSet, len(view.Held.Layout))
 		}
-		if lacking[i] = 1; !held {
+		lacking[i] = 1
+		if !held {
 			refusal = raftgroup.ErrNotHeld
 		}
 	}
@@ -180,7 +181,8 @@ func (s *Service) covering(read func([]share) (failed peer.NodeID, err error)) e
 			return dberr.New(dberr.Unavailable, "some entity groups have no replica within this node's reach; try another node")
 		}
 		failed, err := read(shares)
-		if failure = err; !txn.AnotherMayAnswer(err) || failed == 0 {
+		failure = err
+		if !txn.AnotherMayAnswer(err) || failed == 0 {
 			return err
 		}
 		lacking, _ := hex.DecodeString(dberr.From(err).Details[lackingDetail]) // None stands for all.

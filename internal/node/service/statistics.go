@@ -58,7 +58,8 @@ var usageCall = peer.Method[usageQuestion, usages]{Name: "replica.usage", Lane: 
 func (s *Service) serveUsage(ctx context.Context, _ peer.NodeID, q usageQuestion) (usages, error) {
 	sums := usages{}
 	add := func(p entity.Partition, kind string, slot int, u replica.Usage) {
-		if name := [...]string{byKind: kind, byNamespace: p.Namespace}[q.By]; q.Slots.has(slot) {
+		name := [...]string{byKind: kind, byNamespace: p.Namespace}[q.By]
+		if q.Slots.has(slot) {
 			sums[name] = sums[name].Plus(u)
 		}
 	}
@@ -128,7 +129,8 @@ func describeUsage(by grouping, name string, u replica.Usage, now int64) (*pb.Ke
 	case byKind:
 		properties["kind_name"] = subject
 	case byNamespace:
-		if properties["subject_namespace"] = subject; name == "" {
+		properties["subject_namespace"] = subject
+		if name == "" {
 			return &pb.Key_PathElement{IdType: &pb.Key_PathElement_Id{Id: 1}}, properties
 		}
 	}

@@ -50,7 +50,8 @@ func (n *Network) greetAll(addr string) error {
 	for i, ip := range ips {
 		greetings.Go(func() {
 			c, err := n.dial(n.closing, netip.AddrPortFrom(ip, port).String(), 0, nil)
-			if failures[i] = err; err == nil {
+			failures[i] = err
+			if err == nil {
 				met.Store(true)
 				c.Close()
 			}
