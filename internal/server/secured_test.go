@@ -32,7 +32,8 @@ func eventually(t *testing.T, what string, try func() error) {
 	t.Helper()
 	deadline := time.Now().Add(30 * time.Second)
 	for err := try(); err != nil; err = try() {
-		if time.Sleep(2 * time.Millisecond); time.Now().After(deadline) {
+		time.Sleep(2 * time.Millisecond)
+		if time.Now().After(deadline) {
 			t.Fatalf("waiting until %s: %v", what, err)
 		}
 	}

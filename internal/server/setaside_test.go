@@ -41,7 +41,8 @@ func hasRow(store *kv.Pebble, err error) bool {
 // dyingAt fails every operation from the nth on.
 func dyingAt(disk vfs.FS, n int) vfs.FS {
 	return errorfs.Wrap(disk, errorfs.InjectorFunc(func(errorfs.Op) error {
-		if n--; n < 0 {
+		n--
+		if n < 0 {
 			return errorfs.ErrInjected
 		}
 		return nil

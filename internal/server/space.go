@@ -57,7 +57,8 @@ func (w *spaceWatch) shortOfSpace() peer.NodeID {
 }
 
 func (w *spaceWatch) run(ctx context.Context, n *node.Node, disk *kv.Pebble, log *slog.Logger) {
-	for own := peer.SpaceAmple; ctx.Err() == nil; _ = sched.Sleep(ctx, sched.Real{}, sched.Real{}.ToNext(spacePoll)) {
+	own := peer.SpaceAmple
+	for ctx.Err() == nil {
 		// A file system that cannot say is left to fail its writes.
 		if free, total, err := disk.Space(); err == nil && spaceLeft(free, total) != own {
 			own = spaceLeft(free, total)
@@ -69,6 +70,7 @@ func (w *spaceWatch) run(ctx context.Context, n *node.Node, disk *kv.Pebble, log
 			}
 		}
 		w.worst.Store(worstShortage(n))
+		_ = sched.Sleep(ctx, sched.Real{}, sched.Real{}.ToNext(spacePoll)) // It fails only when ctx ends.
 	}
 }
 

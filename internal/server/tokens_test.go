@@ -84,7 +84,8 @@ func TestTokensAreCheckedAndStoredHashed(t *testing.T) {
 	secret := []byte(s.mint("taken", "admin"))
 	named := false
 	must(0, kv.Scan(s.engine, nil, func(_, value []byte) error {
-		if named = named || bytes.Contains(value, []byte(`"taken"`)); bytes.Contains(value, secret) {
+		named = named || bytes.Contains(value, []byte(`"taken"`))
+		if bytes.Contains(value, secret) {
 			return errors.New("the token is on disk")
 		}
 		return nil

@@ -123,7 +123,8 @@ func (f *field) appendEntry(b, entry []byte) ([]byte, error) {
 		}
 	}
 	b, err := appendString(b, key)
-	if s.Fail(err); s.Err() != nil {
+	s.Fail(err)
+	if s.Err() != nil {
 		return nil, s.Err()
 	}
 	return f.message.append(append(b, ':'), value)

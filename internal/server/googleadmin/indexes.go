@@ -104,7 +104,8 @@ func (s *Server) followBuild(ctx context.Context, op *operation) error {
 		return err
 	}
 	status, err := s.indexStatus(ctx, op.Index.ID)
-	switch op.Entities.Done = status.Walked; {
+	op.Entities.Done = status.Walked
+	switch {
 	case dberr.Is(err, dberr.NotFound):
 		op.finish(dberr.New(dberr.Canceled, "the index has been deleted"))
 	case err != nil:

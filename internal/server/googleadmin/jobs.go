@@ -148,8 +148,9 @@ func (s *Server) runJob(stopping context.Context, op *operation, j *job) {
 	s.jobs.mu.Lock()
 	j.end = end
 	s.jobs.mu.Unlock()
+	op.outcome = *end
 	// If the end cannot be recorded now, whoever next asks after the job records it.
-	if op.outcome = *end; s.conclude(stopping, op) == nil {
+	if s.conclude(stopping, op) == nil {
 		s.jobs.remove(op.Job)
 	}
 }

@@ -61,7 +61,8 @@ func (p progress) proto() *adminpb.Progress {
 func (o *outcome) done() bool { return !o.End.IsZero() }
 
 func (o *outcome) finish(err error) {
-	if o.End = time.Now(); err != nil {
+	o.End = time.Now()
+	if err != nil {
 		o.Failure = dberr.From(err)
 	} else {
 		o.Entities.Estimated, o.Bytes.Estimated = o.Entities.Done, o.Bytes.Done

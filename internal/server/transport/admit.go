@@ -150,7 +150,8 @@ func (s *Server) holdReply(ctx context.Context, route Route, size int) (held int
 	if size <= small {
 		return 0, nil
 	}
-	if held, err = s.budgets.replyBytes.Take(ctx, size); route.Access == Read {
+	held, err = s.budgets.replyBytes.Take(ctx, size)
+	if route.Access == Read {
 		return held, err
 	}
 	return held, nil

@@ -82,7 +82,8 @@ func (s *Server) watchHealth(_ any, stream grpc.ServerStream) error {
 	}
 	poll := time.NewTicker(healthPoll)
 	defer poll.Stop()
-	for last := healthpb.HealthCheckResponse_UNKNOWN; ; {
+	last := healthpb.HealthCheckResponse_UNKNOWN
+	for {
 		if health := s.health(request.GetService()); health.GetStatus() != last {
 			last = health.GetStatus()
 			if err := stream.SendMsg(health); err != nil {
