@@ -57,7 +57,8 @@ func TestHeldReplicaIsStaleWhileStrongReadsAreNot(t *testing.T) {
 			_, err = c.Client.GetAll(t.Context(), datastore.NewQuery("Note").Ancestor(key), &strong)
 			must(t, err)
 			_, err = c.Client.GetAll(t.Context(), datastore.NewQuery("Note").Ancestor(key).EventualConsistency(), &eventual)
-			if must(t, err); strong[0].N != round || eventual[0].N != round-1 {
+			must(t, err)
+			if strong[0].N != round || eventual[0].N != round-1 {
 				t.Fatalf("in round %d ancestor queries give %v, and %v when eventual", round, strong, eventual)
 			}
 		}
@@ -65,10 +66,12 @@ func TestHeldReplicaIsStaleWhileStrongReadsAreNot(t *testing.T) {
 		if held, free := sum(c.Client), sum(other); held != before || free != after {
 			t.Fatalf("the held replica sums to %d and another to %d; want %d and %d", held, free, before, after)
 		}
-		if c.Release(keys[0]); sum(c.Client) != before+1 {
+		c.Release(keys[0])
+		if sum(c.Client) != before+1 {
 			t.Fatalf("with one group released the sum is %d, want %d", sum(c.Client), before+1)
 		}
-		if c.Release(); sum(c.Client) != after {
+		c.Release()
+		if sum(c.Client) != after {
 			t.Fatalf("with all released the sum is %d, want %d", sum(c.Client), after)
 		}
 	}
@@ -145,11 +148,13 @@ func TestLagIsRealAndCatchUpEndsIt(t *testing.T) {
 	for i := range keys {
 		keys[i] = datastore.IncompleteKey("Note", nil)
 	}
-	for written, missed := 0, false; !missed; {
+	written, missed := 0, false
+	for !missed {
 		_, err := c.Client.PutMulti(t.Context(), keys, notes)
 		must(t, err)
 		written += manyGroups
-		if missed = count(c.Client, "Note") < written; !missed && written > 100*manyGroups {
+		missed = count(c.Client, "Note") < written
+		if !missed && written > 100*manyGroups {
 			t.Fatal("no global query ever missed a write")
 		}
 		c.CatchUp()

@@ -109,7 +109,8 @@ func (c *Cluster) Close() error {
 	for _, client := range c.clients {
 		_ = client.Close() // It fails only if the test has closed it already.
 	}
-	if c.clients = nil; c.scope != "" {
+	c.clients = nil
+	if c.scope != "" {
 		return nil
 	}
 	return c.cluster.Close()

@@ -37,7 +37,8 @@ func TestClustersLeakNothing(t *testing.T) {
 			cycle(t)
 		}
 	}
-	for deadline := time.Now().Add(10 * time.Second); runtime.NumGoroutine() > goroutines || openFiles() > files; time.Sleep(time.Millisecond) {
+	deadline := time.Now().Add(10 * time.Second)
+	for ; runtime.NumGoroutine() > goroutines || openFiles() > files; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			must(t, pprof.Lookup("goroutine").WriteTo(t.Output(), 1))
 			t.Fatalf("goroutines went from %d to %d, and open files from %d to %d", goroutines, runtime.NumGoroutine(), files, openFiles())

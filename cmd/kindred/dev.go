@@ -69,7 +69,8 @@ func (f *devFlags) config() (devcluster.Config, error) {
 			port++
 		}
 	}
-	if config.Nodes = devNodes; !f.inMemory {
+	config.Nodes = devNodes
+	if !f.inMemory {
 		config.Dir = f.dataDir
 	}
 	return config, nil

@@ -119,7 +119,8 @@ func (f *emulatorFlags) keepIndexFile(config *devcluster.Config, path string) er
 		return err
 	}
 	indexes, log := &config.Server.Node.Indexes, config.Server.Node.Log
-	if indexes.File = append(indexes.File, declared...); f.settings.RequireIndexes {
+	indexes.File = append(indexes.File, declared...)
+	if f.settings.RequireIndexes {
 		return nil
 	}
 	var writing sync.Mutex

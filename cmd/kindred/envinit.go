@@ -67,7 +67,8 @@ func (e emulatorEnv) print(out io.Writer, asJSON bool) error {
 		if v[1] == "" {
 			continue
 		}
-		if all[v[0]] = v[1]; !asJSON {
+		all[v[0]] = v[1]
+		if !asJSON {
 			fmt.Fprintf(out, "export %s=%s\n", v[0], v[1])
 		}
 	}

@@ -69,7 +69,8 @@ func (r *exportRun) run(cmd *cobra.Command, args []string) error {
 	done, err := withProgress("Exporting", false, func() (int64, int64) { return r.job.Read.Load(), r.job.Expected.Load() }, func() (bulk.Exported, error) {
 		return write(cmd.Context(), bulk.NewRemote(target), path, cmd.OutOrStdout())
 	})
-	switch out := reportStream(cmd, path); {
+	out := reportStream(cmd, path)
+	switch {
 	case err != nil:
 		return err
 	case r.json:

@@ -159,7 +159,8 @@ func (r *indexesRun) suggest(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if needed = append(needed, missing...); r.json {
+	needed = append(needed, missing...)
+	if r.json {
 		return printJSON(r.out, needed)
 	}
 	_, err = r.out.Write(indexconfig.Format(needed))

@@ -72,7 +72,8 @@ func TestManualHasEveryCommandWithAnExample(t *testing.T) {
 		t.Fatal(err)
 	}
 	byHand, got, _ := strings.Cut(strings.ReplaceAll(string(text), "\r\n", "\n"), referenceMark)
-	if want := reference(all); *updateManual {
+	want := reference(all)
+	if *updateManual {
 		if err := os.WriteFile(manualPath, []byte(byHand+referenceMark+want), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -92,7 +92,8 @@ func (f *leaveFlags) run(ctx context.Context, req opsapi.LeaveRequest, out io.Wr
 	if err != nil {
 		return err
 	}
-	if fmt.Fprintln(text, outcome); f.json {
+	fmt.Fprintln(text, outcome)
+	if f.json {
 		return printJSON(out, plan)
 	}
 	return nil
@@ -102,7 +103,8 @@ func (f *leaveFlags) run(ctx context.Context, req opsapi.LeaveRequest, out io.Wr
 func watchLeave(ctx context.Context, target dial.Target, plan placement.Leaving, out io.Writer) error {
 	const pause, remindEvery = 100 * time.Millisecond, 10 * time.Second
 	began := time.Now()
-	for left, saidAt := plan.Seats, began; left > 0; {
+	left, saidAt := plan.Seats, began
+	for left > 0 {
 		if sched.Sleep(ctx, sched.Real{}, pause) != nil {
 			return errors.New("interrupted; the moves go on")
 		}

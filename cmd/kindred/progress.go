@@ -26,8 +26,9 @@ func withProgress[T any](title string, inBytes bool, measure func() (done, expec
 	var drawing sync.WaitGroup
 	drawing.Go(func() {
 		var bar *progressbar.ProgressBar
+		tick := time.Tick(200 * time.Millisecond)
 		// A bar that cannot be drawn is no reason to stop the work.
-		for tick := time.Tick(200 * time.Millisecond); ; {
+		for {
 			select {
 			case <-finished:
 				if bar != nil {

@@ -67,9 +67,11 @@ func (f *putFlags) putLines(ctx context.Context, name string, in io.Reader) erro
 		if err != nil {
 			return err
 		}
-		if own, usual := e.GetKey().GetPartitionId(), f.id(); own.GetProjectId() == "" {
+		own, usual := e.GetKey().GetPartitionId(), f.id()
+		if own.GetProjectId() == "" {
 			usual.DatabaseId, usual.NamespaceId = cmp.Or(own.GetDatabaseId(), f.database), cmp.Or(own.GetNamespaceId(), f.namespace)
-			if e.Key.PartitionId = usual; usual.GetProjectId() == "" {
+			e.Key.PartitionId = usual
+			if usual.GetProjectId() == "" {
 				return errNoProject
 			}
 		}

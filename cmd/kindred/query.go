@@ -37,7 +37,8 @@ func queryCommand() *cobra.Command {
 	f.addEventual(cmd)
 	cmd.Flags().BoolVar(&f.explain, "explain", false, "print the indexes that the query would use, and do not run it")
 	return f.command(cmd, func(ctx context.Context, args []string) error {
-		if f.notes = cmd.ErrOrStderr(); f.id().GetProjectId() == "" {
+		f.notes = cmd.ErrOrStderr()
+		if f.id().GetProjectId() == "" {
 			return errNoProject
 		}
 		if len(args) == 1 {
@@ -117,7 +118,8 @@ func (f *queryFlags) list(ctx context.Context, q *pb.Query, explain *pb.ExplainO
 		if q.GetLimit() != nil {
 			q.Limit.Value -= int32(len(batch.GetEntityResults()))
 		}
-		if more = batch.GetMoreResults() == pb.QueryResultBatch_NOT_FINISHED; !more || f.json || len(held) >= tableRows {
+		more = batch.GetMoreResults() == pb.QueryResultBatch_NOT_FINISHED
+		if !more || f.json || len(held) >= tableRows {
 			if err := f.printEntities(held); err != nil {
 				return err
 			}

@@ -80,7 +80,8 @@ func (s *script) add(line string) error {
 		if s.pending.Len() == 0 {
 			text, s.first = strings.TrimLeft(text, " \t\r\n"), s.line
 		}
-		if s.pending.WriteString(text); s.pending.Len() > longestStatement {
+		s.pending.WriteString(text)
+		if s.pending.Len() > longestStatement {
 			return s.errorAt(s.first, errLongStatement)
 		}
 	}
@@ -90,7 +91,8 @@ func (s *script) add(line string) error {
 func (s *script) finish() error {
 	statement := strings.TrimSpace(s.pending.String())
 	s.pending.Reset()
-	if s.depth = 0; statement == "" {
+	s.depth = 0
+	if statement == "" {
 		return nil
 	}
 	if err := s.run(statement); err != nil {

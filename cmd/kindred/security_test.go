@@ -146,7 +146,8 @@ func (c *securedCluster) startProxy(t *testing.T, tokenFile string) (addr string
 		stop()
 		noError(t, <-stopped)
 	})
-	for deadline := time.Now().Add(time.Minute); dial.Ready(ctx, addr) != nil; time.Sleep(5 * time.Millisecond) {
+	deadline := time.Now().Add(time.Minute)
+	for ; dial.Ready(ctx, addr) != nil; time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal(dial.Ready(ctx, addr))
 		}

@@ -45,7 +45,8 @@ func shell(ctx context.Context, notes io.Writer, prompt string, run func(context
 		case err != nil:
 			return err
 		case statement != "":
-			if editor.AppendHistory(line); history != nil {
+			editor.AppendHistory(line)
+			if history != nil {
 				fmt.Fprintln(history, line)
 			}
 			running, stop := signal.NotifyContext(context.WithoutCancel(ctx), os.Interrupt)

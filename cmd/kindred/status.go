@@ -63,7 +63,8 @@ func statusCommand() *cobra.Command {
 // awaitHealth returns the first healthy status, or else the last answer.
 func awaitHealth(ctx context.Context, target dial.Target, wait time.Duration) (opsapi.Status, error) {
 	const pause, answerTime = 200 * time.Millisecond, 10 * time.Second
-	for end := time.Now().Add(wait); ; {
+	end := time.Now().Add(wait)
+	for {
 		asking, cancel := context.WithTimeout(ctx, answerTime)
 		status, err := dial.Call[opsapi.Status](asking, target, http.MethodGet, opsapi.StatusPath, struct{}{})
 		cancel()

@@ -25,7 +25,8 @@ func main() {
 	measure := flag.Duration("measure", 0, "measure several numbers of shards, each for this `time`")
 	flag.Parse()
 	harness.Main(func(ctx context.Context, client *datastore.Client) error {
-		if c.client = client; *measure > 0 {
+		c.client = client
+		if *measure > 0 {
 			return harness.Measure(ctx, os.Stdout, *measure, trial(client, 1), trial(client, 5), trial(client, 20))
 		}
 		if c.shards < 1 || c.shards > 1000 {

@@ -86,7 +86,8 @@ func TestMeasuredAuthorsSeeTheirOwnGreetings(t *testing.T) {
 	for _, trial := range trials(kindredtest.New(t, kindredtest.Lag(2*time.Millisecond)).Client)[1:] {
 		for duration, written := 50*time.Millisecond, 0; written == 0; duration *= 2 {
 			f, err := trial.Run(t.Context(), duration)
-			if written = f.Written; err != nil || f.Seen != f.Written {
+			written = f.Written
+			if err != nil || f.Seen != f.Written {
 				t.Fatalf("%+v, %v", f, err)
 			}
 		}

@@ -31,7 +31,8 @@ func main() {
 	measure := flag.Duration("measure", 0, "measure each design for this `time`")
 	flag.Parse()
 	harness.Main(func(ctx context.Context, client *datastore.Client) error {
-		if l.client = client; *measure > 0 {
+		l.client = client
+		if *measure > 0 {
 			return harness.Measure(ctx, os.Stdout, *measure, trials(client)...)
 		}
 		return run(ctx, l, flag.Args(), os.Stdout)

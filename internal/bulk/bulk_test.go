@@ -182,7 +182,8 @@ func TestExportIsOneSnapshotThroughWritesAndADeath(t *testing.T) {
 			c.Put(original...)
 			var got []*pb.Entity
 			_, err := (&bulk.Export{Selection: opsapi.Selection{Project: ct.Project}}).Run(ctx, remote(c, 1), func(e *pb.Entity) error {
-				if got = append(got, e); len(got) > 1 {
+				got = append(got, e)
+				if len(got) > 1 {
 					return nil
 				}
 				c.Put(qt.Entity(qt.Key(ct.Project, "A", 79), nil), qt.Entity(qt.Key(ct.Project, "A", 81), nil))

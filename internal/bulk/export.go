@@ -37,7 +37,8 @@ func Pages(ctx context.Context, from Cluster, scan opsapi.Scan, visit func([]ops
 			case <-ctx.Done():
 				return ctx.Err()
 			}
-			if scan.From = page.Next; len(page.Next) == 0 {
+			scan.From = page.Next
+			if len(page.Next) == 0 {
 				return nil
 			}
 		}

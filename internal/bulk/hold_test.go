@@ -39,7 +39,8 @@ func holdForHours(t *testing.T, held string) {
 				m.Skew += leap
 				m.Process.Skew = m.Skew
 			}
-			if w.Sleep(time.Second); holding {
+			w.Sleep(time.Second)
+			if holding {
 				if err := holder().Hold(ctx, held, at.At); err != nil {
 					return err
 				}

@@ -156,7 +156,8 @@ func (r *Remote) Scan(ctx context.Context, scan opsapi.Scan) (page opsapi.Page, 
 		return page, err
 	}
 	in := wire.NewReader(reply)
-	if page.ReadWire(in); in.Done() != nil {
+	page.ReadWire(in)
+	if in.Done() != nil {
 		return page, fmt.Errorf("a page of the snapshot: %w", in.Done())
 	}
 	return page, nil

@@ -31,7 +31,8 @@ func Main(run func(context.Context, *datastore.Client) error) {
 	if err == nil {
 		err = errors.Join(run(ctx, client), client.Close())
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -89,7 +90,8 @@ func (t Trial) Run(ctx context.Context, duration time.Duration) (Figures, error)
 					f.Refused++
 				default:
 					writes, reads = append(writes, wrote.Sub(began)), append(reads, time.Since(wrote))
-					if f.Written++; seen {
+					f.Written++
+					if seen {
 						f.Seen++
 					}
 				}

@@ -106,7 +106,8 @@ func TestBankKeepsItsTotalThroughADeath(t *testing.T) {
 	awaitTransfers()
 	var file bytes.Buffer
 	_, err = backup.Write(ctx, remote(c), writerFunc(func(b []byte) (int, error) {
-		if awaitTransfers(); file.Len() > 0 && c.Node(0) != nil {
+		awaitTransfers()
+		if file.Len() > 0 && c.Node(0) != nil {
 			ct.Check(t, c.Stop(ctx, 0)) // The node that the backup was asked of.
 		}
 		return file.Write(b)

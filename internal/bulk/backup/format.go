@@ -70,7 +70,8 @@ func (r *frameReader) damaged(format string, args ...any) error {
 func (r *frameReader) take(n int) ([]byte, error) {
 	var b bytes.Buffer
 	_, err := io.CopyN(&b, r.in, int64(n))
-	if r.end += int64(b.Len()); errors.Is(err, io.EOF) {
+	r.end += int64(b.Len())
+	if errors.Is(err, io.EOF) {
 		return nil, r.damaged("the file ends at offset %d, before the backup does: it is unfinished, truncated or damaged", r.end)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: offset %d: %w", r.name, r.end, err)

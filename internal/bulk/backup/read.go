@@ -48,7 +48,8 @@ func (r *reader) pages(visit func(frameType, []opsapi.Row) error) error {
 		}
 		var page opsapi.Page
 		in := wire.NewReader(payload)
-		if page.ReadWire(in); in.Done() != nil || t != entitiesFrame && t != reservationsFrame {
+		page.ReadWire(in)
+		if in.Done() != nil || t != entitiesFrame && t != reservationsFrame {
 			return r.damaged("the frame is not a page of entities or keys")
 		}
 		for _, row := range page.Rows {

@@ -36,7 +36,8 @@ func BenchmarkMillion(b *testing.B) {
 	entities := func(yield func(*pb.Entity) bool) {
 		for n := int64(1); n <= count; n++ {
 			entity.Key.Path[0].IdType = &pb.Key_PathElement_Id{Id: n}
-			if watch(n); !yield(entity) {
+			watch(n)
+			if !yield(entity) {
 				return
 			}
 		}

@@ -201,7 +201,8 @@ func TestSummaryIsChecked(t *testing.T) {
 		{summary{path: "all_namespaces"}, "not a regular file"},
 	} {
 		files[overallFile].Data = encodeOverall([]summary{c.summary})
-		if got, err := readFS(files, overallFile); c.want != "" {
+		got, err := readFS(files, overallFile)
+		if c.want != "" {
 			checkError(t, err, dberr.Invalid, c.want)
 		} else if err != nil || len(got) != 2 {
 			t.Errorf("%+v: got %d entities and %v, want 2", c.summary, len(got), err)

@@ -66,7 +66,8 @@ func describeJSONError(err error) string {
 	if prefix == nil {
 		return message
 	}
-	if message = message[len(prefix[0]):]; prefix[1] != "" {
+	message = message[len(prefix[0]):]
+	if prefix[1] != "" {
 		return "column " + prefix[1] + ": " + message
 	}
 	return message

@@ -205,7 +205,8 @@ func decodeSetMetadata(name string, data []byte) ([]string, error) {
 				files = append(files, string(kind.Data))
 			}
 		}
-		if s.Fail(kind.Err()); s.Err() != nil {
+		s.Fail(kind.Err())
+		if s.Err() != nil {
 			break
 		}
 	}

@@ -216,7 +216,8 @@ func (s *Source) readFile(file dataFile, found *tally, visit visitor) error {
 		return readJSONLines(name, in, visit)
 	}
 
-	for log := newLogReader(name, in); ; {
+	log := newLogReader(name, in)
+	for {
 		record, err := log.next()
 		switch {
 		case errors.Is(err, io.EOF) && log.offset() != file.size:

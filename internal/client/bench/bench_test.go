@@ -104,7 +104,8 @@ func TestConflictsAreNotOperations(t *testing.T) {
 	loaded(t, func(t *testing.T, m *memory, b *bench.Bench) {
 		calls := 0
 		m.update = func([]bench.Record) error {
-			if calls++; calls%4 == 0 {
+			calls++
+			if calls%4 == 0 {
 				return bench.ErrConflict
 			}
 			return nil

@@ -14,7 +14,8 @@ func TestDemoShowsWhatItSays(t *testing.T) {
 	var out strings.Builder
 	began := time.Now()
 	r, err := Run(t.Context(), &out, plan)
-	if t.Log(out.String()); err != nil {
+	t.Log(out.String())
+	if err != nil {
 		t.Fatal(err)
 	}
 	if r.Apart.Missed == 0 || r.Apart.Refused != 0 {

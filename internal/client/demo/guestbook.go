@@ -61,7 +61,8 @@ func sign(ctx context.Context, client *datastore.Client, parent *datastore.Key, 
 		})
 	}
 	err := tasks.Wait()
-	if b.design.Written = len(b.acknowledged); b.design.Written > burst+1 {
+	b.design.Written = len(b.acknowledged)
+	if b.design.Written > burst+1 {
 		steady := b.acknowledged[burst:]
 		b.design.PerSecond = float64(len(steady)-1) / steady[len(steady)-1].Sub(steady[0]).Seconds()
 	}

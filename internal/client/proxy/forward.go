@@ -58,13 +58,15 @@ func (p *Proxy) call(ctx context.Context, method string, request, response proto
 		last    error
 		inDoubt bool
 	)
-	for giveUp := time.Now().Add(patience); ctx.Err() == nil; {
+	giveUp := time.Now().Add(patience)
+	for ctx.Err() == nil {
 		u, s := p.pick(failed)
 		if u == nil {
 			if err := p.ready(); err != nil && !dberr.Is(err, dberr.Unavailable) && !inDoubt {
 				return err
 			}
-			if failed = failed[:0]; time.Now().After(giveUp) || sched.Sleep(ctx, sched.Real{}, roundPause) != nil {
+			failed = failed[:0]
+			if time.Now().After(giveUp) || sched.Sleep(ctx, sched.Real{}, roundPause) != nil {
 				break
 			}
 			continue

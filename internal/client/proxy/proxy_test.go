@@ -131,7 +131,8 @@ func (f *fixture) await(t *testing.T, want ...fitness) {
 	deadline := time.Now().Add(30 * time.Second)
 	for i, u := range f.nodes {
 		for s := u.state.Load(); s == nil || s.fitness != want[i]; s = u.state.Load() {
-			if time.Sleep(time.Millisecond); time.Now().After(deadline) {
+			time.Sleep(time.Millisecond)
+			if time.Now().After(deadline) {
 				t.Fatalf("node %d is %+v, not %v", i, s, want[i])
 			}
 		}
@@ -258,14 +259,16 @@ func TestHTTPIsServedButNotToWebPages(t *testing.T) {
 		code         int
 	}{{"", "", 200}, {"rebound.example", "", 403}, {"", "https://evil.example", 403}, {"", "http://localhost:3000", 403}} {
 		request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+f.addr+"/v1/projects/p:commit", strings.NewReader("{}")))
-		if request.Host = c.host; c.origin != "" {
+		request.Host = c.host
+		if c.origin != "" {
 			request.Header.Set("Origin", c.origin)
 		}
 		response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if body := must(io.ReadAll(response.Body)); response.StatusCode != c.code {
+		body := must(io.ReadAll(response.Body))
+		if response.StatusCode != c.code {
 			t.Errorf("%+v gave %s %s", c, response.Status, body)
 		}
 		response.Body.Close()

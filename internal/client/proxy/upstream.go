@@ -63,7 +63,8 @@ func (p *Proxy) watchWhileReady(ctx context.Context, u *upstream) {
 	defer end()
 	for {
 		s := u.probe(ctx)
-		if s.ready = ready; ctx.Err() != nil {
+		s.ready = ready
+		if ctx.Err() != nil {
 			return
 		}
 		old := u.state.Swap(s)
