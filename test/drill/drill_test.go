@@ -70,7 +70,8 @@ func begin(t *testing.T, nodes int) drill {
 }
 
 func (d drill) must(err error) {
-	if d.Helper(); err != nil {
+	d.Helper()
+	if err != nil {
 		d.Fatal(err)
 	}
 }
@@ -281,7 +282,8 @@ func (d drill) recoverFrom(dirs ...string) string {
 		d.Fatalf("%v: %s", err, out)
 	}
 	for i, n := range d.Nodes() {
-		if d.must(n.Wipe()); i < 3 {
+		d.must(n.Wipe())
+		if i < 3 {
 			d.must(os.Rename(filepath.Join(into, fmt.Sprint("node", i+1)), n.DataDir))
 		}
 	}

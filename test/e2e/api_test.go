@@ -155,7 +155,8 @@ func TestInsertUpdateAndDelete(t *testing.T) {
 	if err := client.Get(ctx, parent, &got); !errors.Is(err, datastore.ErrNoSuchEntity) {
 		t.Errorf("a deleted entity gives %v", err)
 	}
-	if check(t, client.Get(ctx, child, &got)); got.N != 1 {
+	check(t, client.Get(ctx, child, &got))
+	if got.N != 1 {
 		t.Errorf("the child is %v", got)
 	}
 }
@@ -204,7 +205,8 @@ func TestMasksAndTransforms(t *testing.T) {
 	s.expect(k, qt.Props{"n": 3, "high": 7.5, "low": 5, "tags": []any{"b", "c"}, "inner": qt.Props{"x": 2, "y": 1}})
 
 	part, err := s.Lookup(t.Context(), &pb.LookupRequest{ProjectId: project, Keys: []*pb.Key{k}, PropertyMask: &pb.PropertyMask{Paths: []string{"inner.y"}}})
-	if check(t, err); !proto.Equal(part.GetFound()[0].GetEntity(), qt.Entity(k, qt.Props{"inner": qt.Props{"y": 1}})) {
+	check(t, err)
+	if !proto.Equal(part.GetFound()[0].GetEntity(), qt.Entity(k, qt.Props{"inner": qt.Props{"y": 1}})) {
 		t.Errorf("a masked lookup gave %v", part)
 	}
 
@@ -212,7 +214,8 @@ func TestMasksAndTransforms(t *testing.T) {
 	stamped.PropertyTransforms = []*pb.PropertyTransform{{Property: "at", TransformType: &pb.PropertyTransform_SetToServerValue{SetToServerValue: pb.PropertyTransform_REQUEST_TIME}}}
 	result := s.apply(stamped)
 	at := result.GetTransformResults()[0].GetTimestampValue().AsTime()
-	if s.expect(k, qt.Props{"at": at}); at.Nanosecond()%1e6 != 0 || result.GetUpdateTime().AsTime().Sub(at).Abs() > patience {
+	s.expect(k, qt.Props{"at": at})
+	if at.Nanosecond()%1e6 != 0 || result.GetUpdateTime().AsTime().Sub(at).Abs() > patience {
 		t.Errorf("the request time is %v, in %v", at, result)
 	}
 }
@@ -223,7 +226,8 @@ func TestAllocatedIDsAreNewAndNeverReserved(t *testing.T) {
 	taken, incomplete := map[int64]bool{}, datastore.IncompleteKey("K", nil)
 	for counter := uint64(1); counter < 400; counter += 2 {
 		k := datastore.IDKey("K", entity.ScatteredID(counter), nil)
-		if taken[k.ID] = true; counter%4 == 1 {
+		taken[k.ID] = true
+		if counter%4 == 1 {
 			check(t, c.Client.ReserveIDs(ctx, []*datastore.Key{k}))
 		} else {
 			_, err := c.Client.Put(ctx, k, &entry{})

@@ -53,7 +53,8 @@ func TestDeferredKeysAreProtected(t *testing.T) {
 				read := make([]bulky, len(keys))
 				check(t, tx.GetMulti(keys, read))
 				next := read[len(keys)-1]
-				if next.N++; rival {
+				next.N++
+				if rival {
 					putBulky(t, c.ClientOf(1), last, next.N)
 				}
 				if attempt.writes {

@@ -75,7 +75,8 @@ func writeStored(t *testing.T, dir string) {
 }
 
 func TestDataOfEveryFormatOpensWhole(t *testing.T) {
-	if own := fmt.Sprint("testdata/format-", node.Format); *writeFormat {
+	own := fmt.Sprint("testdata/format-", node.Format)
+	if *writeFormat {
 		check(t, os.Mkdir(own, 0o755))
 		writeStored(t, own)
 	}

@@ -107,7 +107,8 @@ func storeGroups(t *testing.T, clients []*datastore.Client, kind string, n int) 
 			}
 		})
 	}
-	if writers.Wait(); t.Failed() {
+	writers.Wait()
+	if t.Failed() {
 		t.FailNow()
 	}
 }

@@ -16,7 +16,8 @@ func expectRerun(t *testing.T, client *datastore.Client, interrupt func()) {
 	_, err := client.Put(deadline(t), key, &counter{})
 	check(t, err)
 	_, err = client.RunInTransaction(deadline(t), func(tx *datastore.Transaction) error {
-		if runs++; runs == 1 {
+		runs++
+		if runs == 1 {
 			interrupt()
 		}
 		var c counter
@@ -28,7 +29,8 @@ func expectRerun(t *testing.T, client *datastore.Client, interrupt func()) {
 	})
 	check(t, err)
 	var c counter
-	if check(t, client.Get(deadline(t), key, &c)); runs != 2 || c.N != 1 {
+	check(t, client.Get(deadline(t), key, &c))
+	if runs != 2 || c.N != 1 {
 		t.Errorf("after %d runs the counter is %d", runs, c.N)
 	}
 }

@@ -151,7 +151,8 @@ func TestLowConsistencyReallyLags(t *testing.T) {
 	for i := range 100 {
 		must(t, put(t, client, fmt.Sprint(i)))
 		keys, err := client.GetAll(t.Context(), datastore.NewQuery("Note").KeysOnly(), nil)
-		if must(t, err); len(keys) <= i {
+		must(t, err)
+		if len(keys) <= i {
 			return
 		}
 	}

@@ -81,7 +81,8 @@ func (u user) start(args ...string) *process {
 	must(u, p.cmd.Start())
 	u.Cleanup(p.kill)
 	for lines := bufio.NewScanner(out); lines.Scan(); {
-		if p.banner += lines.Text() + "\n"; strings.Contains(p.banner, "is now running") || strings.Contains(p.banner, "Ctrl-C") {
+		p.banner += lines.Text() + "\n"
+		if strings.Contains(p.banner, "is now running") || strings.Contains(p.banner, "Ctrl-C") {
 			p.addr = exportLine.FindStringSubmatch(p.banner)[1]
 			return p
 		}
@@ -118,7 +119,8 @@ func (p *process) want(request, body string, status int, part string) {
 	must(p, err)
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)
-	if must(p, err); resp.StatusCode != status || !strings.Contains(string(text), part) {
+	must(p, err)
+	if resp.StatusCode != status || !strings.Contains(string(text), part) {
 		p.Fatalf("%s %s: %s %s; want %d and %q", request, body, resp.Status, text, status, part)
 	}
 }

@@ -70,7 +70,8 @@ func BenchmarkRPC(b *testing.B) {
 		for _, transport := range transports {
 			b.Run(rpc.method+"/"+transport.name, func(b *testing.B) {
 				for b.Loop() {
-					if must(b, transport.call(rpc.method, rpc.req, rpc.resp)); begins {
+					must(b, transport.call(rpc.method, rpc.req, rpc.resp))
+					if begins {
 						must(b, transport.call("Rollback", &pb.RollbackRequest{ProjectId: "p", Transaction: begun.GetTransaction()}, &pb.RollbackResponse{}))
 					}
 				}

@@ -133,7 +133,8 @@ func (s *script) trySum(via int, options *pb.ReadOptions, ancestor *pb.Key) (sum
 		for _, result := range resp.GetBatch().GetEntityResults() {
 			sum += result.GetEntity().GetProperties()[property].GetIntegerValue()
 		}
-		if q.StartCursor = resp.GetBatch().GetEndCursor(); resp.GetBatch().GetMoreResults() != pb.QueryResultBatch_NOT_FINISHED {
+		q.StartCursor = resp.GetBatch().GetEndCursor()
+		if resp.GetBatch().GetMoreResults() != pb.QueryResultBatch_NOT_FINISHED {
 			return sum, err
 		}
 	}

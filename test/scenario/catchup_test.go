@@ -238,7 +238,8 @@ func (s *script) midInstall(on int, g group) (states []*sim.Disk) {
 		for kept := range disk.Unsynced() {
 			state := disk.AfterPowerCut(kept + 1)
 			record, err := raftgroup.ReadRecord(state, g.id)
-			if s.must(err); record.Installing != 0 {
+			s.must(err)
+			if record.Installing != 0 {
 				states = append(states, state)
 			}
 		}

@@ -25,7 +25,8 @@ const (
 // allowance commits until one has to wait, and returns how many did not.
 func (s *script) allowance(via int, g group) (n int) {
 	for s.timed(func() { s.must(s.write(via, increment(g.Key))) }) < promptly {
-		if n++; n > 2*burst {
+		n++
+		if n > 2*burst {
 			s.failf("the group has no ceiling")
 		}
 	}
@@ -56,8 +57,11 @@ func TestEightWritersMeetTheCeiling(t *testing.T) {
 						s.failf("the error is %#v", e)
 					}
 					refused++
-				} else if committed++; s.World.Now() <= end {
-					inTime++
+				} else {
+					committed++
+					if s.World.Now() <= end {
+						inTime++
+					}
 				}
 			}
 		})

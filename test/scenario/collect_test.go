@@ -15,7 +15,8 @@ import (
 func (s *script) leap(d time.Duration) {
 	s.process.Skew += d
 	for _, m := range s.Machines {
-		if m.Skew += d; m.Running() {
+		m.Skew += d
+		if m.Running() {
 			m.Process.Skew = m.Skew
 		}
 	}

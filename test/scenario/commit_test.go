@@ -35,7 +35,8 @@ func TestCrashAtEachStepOfCommit(t *testing.T) {
 				playOnce(t, 1, three, func(s *script) { ending = s.crashInCommit(step, victims) })
 				seen[ending]++
 			}
-			if t.Log(seen); len(seen) < 2 || (slices.Contains(victims, coordinator) && len(seen) < 4) {
+			t.Log(seen)
+			if len(seen) < 2 || (slices.Contains(victims, coordinator) && len(seen) < 4) {
 				t.Errorf("the crashes missed some stage of the commit: %v", seen)
 			}
 		})
@@ -50,7 +51,8 @@ func (s *script) crashInCommit(step int, victims []int) (ending string) {
 	s.read(coordinator, h.reading(), a.Key, onlyRead.Key)
 	left := step
 	count := func() {
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			s.World.After(0, func() {
 				for _, i := range victims {
 					s.Crash(i)
@@ -203,7 +205,8 @@ func TestResentCommitGetsTheFirstOutcome(t *testing.T) {
 				resend := func(via int) {
 					again, err := s.send(via, req)
 					s.must(err)
-					if again.IndexUpdates = first.GetIndexUpdates(); !proto.Equal(again, first) {
+					again.IndexUpdates = first.GetIndexUpdates()
+					if !proto.Equal(again, first) {
 						s.failf("node %d answered %v, and the first answer was %v", via, again, first)
 					}
 					if s.rollback(via, h) == nil {

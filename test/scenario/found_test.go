@@ -100,7 +100,8 @@ func TestEmptiedFounderFoundsNoSecondCluster(t *testing.T) {
 			s.CutPower(victim)
 			s.Machines[victim].Disk = s.World.NewDisk()
 			s.must(s.Heal())
-			if s.expectOneCluster(); s.node(victim).Endpoint.ID() == before {
+			s.expectOneCluster()
+			if s.node(victim).Endpoint.ID() == before {
 				s.failf("an empty directory took the place of the old one")
 			}
 			s.expect(victim, strong, 1, g.Key)

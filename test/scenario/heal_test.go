@@ -53,7 +53,8 @@ func TestDeadNodeIsRebuiltElsewhereAndTakesItsShareOnReturn(t *testing.T) {
 	play(t, trial.Shape{Nodes: 4, Factor: 3, DeadAfter: 20 * time.Second}, func(s *script) {
 		keys, dead := s.fillUp(20, 1), s.id(3)
 		s.Crash(3)
-		if s.sleep(19 * time.Second); s.Catalog().Moving() > 0 || s.Catalog().SeatsOf(dead) == 0 {
+		s.sleep(19 * time.Second)
+		if s.Catalog().Moving() > 0 || s.Catalog().SeatsOf(dead) == 0 {
 			s.failf("seats moved before the node had been down for long")
 		}
 		s.until(time.Minute, "its seats are rebuilt", func() bool { return s.Catalog().SeatsOf(dead) == 0 && s.Catalog().Moving() == 0 })
@@ -210,7 +211,8 @@ func TestRecoveryTakesTheMostAdvancedCopiesAndSettlesTransactions(t *testing.T) 
 				s.failf("the loss of %d nodes is said to be %+v", len(lost), loss)
 			}
 			found, err := node.Recover(wreck, []kv.Engine{s.Machines[0].Disk, s.Machines[1].Disk, s.Machines[2].Disk}, s.process)
-			if s.must(err); found.Locks == 0 {
+			s.must(err)
+			if found.Locks == 0 {
 				s.failf("no transaction was left prepared")
 			}
 			s.Network.Filter = nil

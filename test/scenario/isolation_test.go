@@ -67,7 +67,8 @@ func TestOppositeOrdersNeitherDeadlockNorStarve(t *testing.T) {
 				}
 			})
 		})
-		if s.expect(0, strong, clients*rounds, forwards...); took > 10*time.Second {
+		s.expect(0, strong, clients*rounds, forwards...)
+		if took > 10*time.Second {
 			s.failf("%d transactions took %v", clients*rounds, took)
 		}
 	})

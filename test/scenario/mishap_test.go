@@ -126,7 +126,8 @@ func TestPowerCutDoesNotSeatRowsThatWereDropped(t *testing.T) {
 		s.until(time.Minute, "it has claimed seats", func() bool { return s.Catalog().SeatsOf(id) > 0 })
 		s.CutPower(away)
 		taken, err := raftgroup.SeatsTaken(s.Machines[away].Disk, len(before))
-		if s.must(err); slices.Max(taken) != 0 {
+		s.must(err)
+		if slices.Max(taken) != 0 {
 			s.failf("its disk says that it has taken the seats %v", taken)
 		}
 		s.heal()

@@ -173,7 +173,8 @@ func TestMoveSurvivesACrashAtEachStep(t *testing.T) {
 					})
 				}
 			}
-			if t.Logf("%d steps", step); step < 15 {
+			t.Logf("%d steps", step)
+			if step < 15 {
 				t.Errorf("the move took only %d steps", step)
 			}
 		})
@@ -185,7 +186,8 @@ func (s *script) moveWithCrash(begin func(*script) int, step, victims int) (cras
 	keys, first := s.fillUp(3, 8), s.id(0)
 	newcomer := begin(s)
 	count := func() {
-		if step--; step != -1 {
+		step--
+		if step != -1 {
 			return
 		}
 		crashed = true
@@ -250,7 +252,8 @@ func TestClusterGrowsAndShrinksWhileQueriesCountEachEntityOnce(t *testing.T) {
 			s.drain(2, 0)
 			s.drain(2, 1)
 			over = true
-			if wait(); answered < 100 {
+			wait()
+			if answered < 100 {
 				s.failf("only %d queries were answered", answered)
 			}
 			s.expect(4, strong, 1, keys...)
@@ -265,7 +268,8 @@ func TestHandOverNeedsNoElection(t *testing.T) {
 		s.names = 0
 		for range 30 {
 			g := s.newGroup()
-			if s.put(newcomer, g.Key, 2); s.record(g.seats[0], g).Term != 1 {
+			s.put(newcomer, g.Key, 2)
+			if s.record(g.seats[0], g).Term != 1 {
 				s.failf("a group of node %d needed an election", g.seats[0])
 			}
 		}

@@ -43,7 +43,8 @@ func FuzzRequests(f *testing.F) {
 				try(m, node.Commit)
 				try(m, node.Rollback)
 			}
-			if t.Log(m.served); len(m.served) < 8 {
+			t.Log(m.served)
+			if len(m.served) < 8 {
 				s.failf("some RPC refused every request, so little of it was tried: %v", m.served)
 			}
 		})
@@ -139,11 +140,13 @@ func (m *monkey) path() (path []*pb.Key_PathElement) {
 func (m *monkey) set(message protoreflect.Message, field protoreflect.FieldDescriptor, depth int) {
 	switch {
 	case field.IsMap():
-		for entries, n := message.Mutable(field).Map(), m.IntN(3); n > 0; n-- {
+		entries, n := message.Mutable(field).Map(), m.IntN(3)
+		for ; n > 0; n-- {
 			entries.Set(protoreflect.ValueOfString(m.text("name")).MapKey(), m.value(field.MapValue(), entries.NewValue(), depth))
 		}
 	case field.IsList():
-		for list, n := message.Mutable(field).List(), oneOf(m, 1, 1, 1, 2, 3); n > 0; n-- {
+		list, n := message.Mutable(field).List(), oneOf(m, 1, 1, 1, 2, 3)
+		for ; n > 0; n-- {
 			list.Append(m.value(field, list.NewElement(), depth))
 		}
 	default:
@@ -157,7 +160,8 @@ func (m *monkey) value(field protoreflect.FieldDescriptor, empty protoreflect.Va
 		m.fill(empty.Message(), depth+1)
 		return empty
 	case protoreflect.EnumKind:
-		if known := field.Enum().Values(); !m.rarely() {
+		known := field.Enum().Values()
+		if !m.rarely() {
 			return protoreflect.ValueOfEnum(known.Get(m.IntN(known.Len())).Number())
 		}
 		return protoreflect.ValueOfEnum(oneOf[protoreflect.EnumNumber](m, -1, 99))

@@ -111,7 +111,8 @@ func (s *script) refused(err error, kind dberr.Kind, words string) {
 func (s *script) sleep(d time.Duration) { s.World.Sleep(d) }
 
 func (s *script) until(limit time.Duration, what string, holds func() bool) {
-	for end := s.World.Now() + limit; !holds(); s.sleep(min(limit/1000, 10*time.Millisecond)) {
+	end := s.World.Now() + limit
+	for ; !holds(); s.sleep(min(limit/1000, 10*time.Millisecond)) {
 		if s.World.Now() > end {
 			s.failf("waited %v in vain until %s", limit, what)
 		}

@@ -179,7 +179,8 @@ func TestClockRestartsAboveEveryStoredStamp(t *testing.T) {
 			disk.SyncTime, s.Network.Filter = slowSync, nil
 			s.put(0, g.child(1), 1)
 			s.until(time.Second, "it has applied both", func() bool { return s.read(1, eventual, g.Key)[0] == 3 })
-			if disk.SyncTime, batches = time.Millisecond, disk.Unsynced(); batches < 2 {
+			disk.SyncTime, batches = time.Millisecond, disk.Unsynced()
+			if batches < 2 {
 				s.failf("only %d batches are unsynced", batches)
 			}
 			state := disk.AfterPowerCut(kept)

@@ -145,7 +145,8 @@ func (c *canvas) panel(heading string, rows []row) {
 func (c *canvas) bar(y int, r row) {
 	from, to := c.x(1), c.x(r.Ratio)
 	c.box(min(from, to), y, math.Abs(to-from), peers[seriesOf(r)].colour)
-	if label := fmt.Sprintf("%.2f×", r.Ratio); r.Ratio >= 1 {
+	label := fmt.Sprintf("%.2f×", r.Ratio)
+	if r.Ratio >= 1 {
 		c.text(to+5, y+10, "value", label)
 	} else {
 		c.text(to-5, y+10, "value end", label)

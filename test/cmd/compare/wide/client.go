@@ -79,7 +79,8 @@ func literal(gql string) *pb.GqlQuery { return &pb.GqlQuery{QueryString: gql, Al
 func (c client) query(ctx context.Context, gql string, want int) error {
 	request := &pb.RunQueryRequest{ProjectId: project, QueryType: &pb.RunQueryRequest_GqlQuery{GqlQuery: literal(gql)}}
 	var q *pb.Query
-	for got := 0; ; {
+	got := 0
+	for {
 		reply, err := c.RunQuery(ctx, request)
 		if err != nil {
 			return err
