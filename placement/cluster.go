@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -61,6 +60,7 @@ type Cluster struct {
 	Config
 	current  atomic.Pointer[Catalog]
 	register atomic.Pointer[Register]
+	adopted  sched.Cond
 	tasks    *sched.Tasks
 	wake     sched.Signal
 	began    time.Duration
@@ -72,9 +72,8 @@ type Cluster struct {
 
 	mu sync.Mutex
 	// offered is the newest catalog heard of. Only the watcher adopts it.
-	offered  *Catalog
-	awaiting []sched.Signal
-	promise  promise
+	offered *Catalog
+	promise promise
 }
 
 // Identity returns the ID of the node that an engine belongs to, giving it one if it is new,
@@ -159,24 +158,10 @@ func (cl *Cluster) Catalog() *Catalog { return cl.current.Load() }
 
 // Await returns once a catalog of at least this version is in force here.
 func (cl *Cluster) Await(ctx context.Context, version uint64) error {
-	for signal := cl.Sched.NewSignal(); ; {
-		cl.mu.Lock()
+	return cl.adopted.Wait(ctx, cl.Sched, sched.Forever, func() bool {
 		current := cl.Catalog()
-		reached := current != nil && current.Version >= version
-		if !reached {
-			cl.awaiting = append(cl.awaiting, signal)
-		}
-		cl.mu.Unlock()
-		if reached {
-			return nil
-		}
-		if err := signal.Wait(ctx, sched.Forever); err != nil {
-			cl.mu.Lock()
-			cl.awaiting = slices.DeleteFunc(cl.awaiting, func(s sched.Signal) bool { return s == signal })
-			cl.mu.Unlock()
-			return err
-		}
-	}
+		return current != nil && current.Version >= version
+	})
 }
 
 // Spread returns once every live node has a catalog, or a later one.
@@ -324,16 +309,10 @@ func (cl *Cluster) adopt(ctx context.Context, c *Catalog) error {
 	if err := cl.Adopted(ctx, c); err != nil {
 		return err
 	}
-	cl.mu.Lock()
 	cl.current.Store(c)
-	awaiting := cl.awaiting
-	cl.awaiting = nil
-	cl.mu.Unlock()
 	cl.Endpoint.UpdateVitals(func(v *peer.Vitals) { v.Catalog = c.Version })
 	cl.Endpoint.Enter(c.Cluster)
 	cl.Endpoint.SetPeers(c.NodeIDs())
-	for _, signal := range awaiting {
-		signal.Notify()
-	}
+	cl.adopted.Broadcast()
 	return nil
 }

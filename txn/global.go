@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
@@ -26,9 +27,10 @@ type censuses struct {
 }
 
 type censusRound struct {
-	readers []sched.Signal
-	at      hlc.Timestamp
-	err     error
+	done  atomic.Bool
+	ended sched.Cond
+	at    hlc.Timestamp
+	err   error
 }
 
 // SnapshotAll picks a time that follows every commit acknowledged so far, for a read of all groups.
@@ -67,20 +69,19 @@ func (c *Coordinator) ReadAll(ctx context.Context, how Consistency, scope replic
 }
 
 func (c *Coordinator) confirmAll(ctx context.Context) (hlc.Timestamp, error) {
-	done, all := c.Sched.NewSignal(), &c.census
+	all := &c.census
 	all.mu.Lock()
 	if all.next == nil {
 		all.next = &censusRound{}
 	}
 	round := all.next
-	round.readers = append(round.readers, done)
 	if !all.running && !c.tasks.Go(c.runCensuses) {
 		all.mu.Unlock()
 		return 0, raftgroup.ErrStopped
 	}
 	all.running = true
 	all.mu.Unlock()
-	if err := done.Wait(ctx, sched.Forever); err != nil {
+	if err := round.ended.Wait(ctx, c.Sched, sched.Forever, round.done.Load); err != nil {
 		return 0, err
 	}
 	return round.at, round.err
@@ -101,9 +102,8 @@ func (c *Coordinator) runCensuses(ctx context.Context) {
 			all.at, all.catalog = round.at, version
 			all.mu.Unlock()
 		}
-		for _, reader := range round.readers {
-			reader.Notify()
-		}
+		round.done.Store(true)
+		round.ended.Broadcast()
 	}
 }
 

@@ -22,9 +22,15 @@ const leaseSize = 1 << 22
 type allocator struct {
 	mu        sync.Mutex
 	next, end uint64
-	// leasing is set while one task gets a lease for all. waiters hear when it is done.
+	// leasing is set while one task gets a lease for all. leased tells the others when it is done.
 	leasing bool
-	waiters []sched.Signal
+	leased  sched.Cond
+}
+
+func (a *allocator) idle() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return !a.leasing
 }
 
 func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
@@ -37,10 +43,8 @@ func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
 			return entity.ScatteredID(counter), nil
 		}
 		if a.leasing {
-			leased := c.Sched.NewSignal()
-			a.waiters = append(a.waiters, leased)
 			a.mu.Unlock()
-			if err := leased.Wait(ctx, sched.Forever); err != nil {
+			if err := a.leased.Wait(ctx, c.Sched, sched.Forever, a.idle); err != nil {
 				return 0, err
 			}
 			continue
@@ -53,11 +57,8 @@ func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
 		if a.leasing = false; err == nil {
 			a.next, a.end = first, first+leaseSize
 		}
-		for _, w := range a.waiters {
-			w.Notify()
-		}
-		a.waiters = nil
 		a.mu.Unlock()
+		a.leased.Broadcast()
 		if err != nil {
 			// Whatever became of the lease, the caller's own work has not begun.
 			return 0, dberr.New(dberr.Unavailable, "cannot allocate IDs: %v", raftgroup.ErrUnreachable)

@@ -13,7 +13,7 @@ import (
 // It is for the node that began it or, if that is out of reach, for any other.
 func (c *Coordinator) Rollback(ctx context.Context, h Handle) error {
 	if t := c.open.find(h.name()); t != nil {
-		found, err := c.leaveOpen(ctx, t, phaseAborted)
+		found, err := t.leaveOpen(ctx, c.Sched, phaseAborted)
 		if err != nil || found != phaseGone {
 			return err
 		}

@@ -52,7 +52,8 @@ type Transaction struct {
 	reads readSet
 	// failure is the answer to any Commit of an aborted transaction. ErrOwnerGone leaves that to its groups.
 	failure error
-	waiters []sched.Signal
+	// ended is told when a commit is over.
+	ended sched.Cond
 }
 
 // Options say what transaction to begin.
@@ -180,29 +181,32 @@ func (t *Transaction) errNotOpenLocked() error {
 
 // leaveOpen waits for any commit in progress. If the transaction is then open it
 // moves it to the next phase. It returns the phase that it found.
-func (c *Coordinator) leaveOpen(ctx context.Context, t *Transaction, next phase) (phase, error) {
-	for {
-		t.mu.Lock()
-		t.expireLocked(c.Sched.Now())
-		found := t.phase
-		var ended sched.Signal
-		switch {
-		case found == phaseCommitting:
-			ended = c.Sched.NewSignal()
-			t.waiters = append(t.waiters, ended)
-		case found == phaseOpen && next == phaseAborted:
-			t.abortLocked(errExpired, c.Sched.Now())
-		case found == phaseOpen:
-			t.phase = next
-		}
-		t.mu.Unlock()
-		if ended == nil {
-			return found, nil
-		}
-		if err := ended.Wait(ctx, sched.Forever); err != nil {
-			return found, errUndecided(err, true)
-		}
+func (t *Transaction) leaveOpen(ctx context.Context, s sched.Scheduler, next phase) (found phase, err error) {
+	try := func() bool {
+		found = t.tryLeaveOpen(next, s.Now())
+		return found != phaseCommitting
 	}
+	if try() {
+		return found, nil
+	}
+	if err := t.ended.Wait(ctx, s, sched.Forever, try); err != nil {
+		return found, errUndecided(err, true)
+	}
+	return found, nil
+}
+
+func (t *Transaction) tryLeaveOpen(next phase, now time.Duration) (found phase) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.expireLocked(now)
+	found = t.phase
+	switch {
+	case found == phaseOpen && next == phaseAborted:
+		t.abortLocked(errExpired, now)
+	case found == phaseOpen:
+		t.phase = next
+	}
+	return found
 }
 
 // CommitTransaction commits a transaction that this node began. It completes the mutations' keys in place.
@@ -211,7 +215,7 @@ func (c *Coordinator) CommitTransaction(ctx context.Context, h Handle, mutations
 	if t == nil {
 		return c.Replay(ctx, h, mutations)
 	}
-	switch found, err := c.leaveOpen(ctx, t, phaseCommitting); {
+	switch found, err := t.leaveOpen(ctx, c.Sched, phaseCommitting); {
 	case err != nil:
 		return Outcome{}, err
 	case found == phaseAborted && !errors.Is(t.failure, ErrOwnerGone):
@@ -300,15 +304,12 @@ func (c *Coordinator) end(t *Transaction, err error) {
 	default:
 		t.abortLocked(err, c.Sched.Now())
 	}
-	gone, waiters := t.phase == phaseGone, t.waiters
-	t.waiters = nil
+	gone := t.phase == phaseGone
 	t.mu.Unlock()
 	if gone {
 		c.open.remove(t)
 	}
-	for _, w := range waiters {
-		w.Notify()
-	}
+	t.ended.Broadcast()
 }
 
 // Fail aborts a transaction that this node began, because its Commit was malformed.
