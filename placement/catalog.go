@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup"
 )
@@ -38,14 +37,6 @@ type Catalog struct {
 	Pins    []Pin  `json:"Pins,omitempty"`
 	// Restoring names a backup whose restore has begun and not finished.
 	Restoring string `json:"Restoring,omitempty"`
-}
-
-// Pin keeps the versions that a long read at a time needs, until a while after it was last renewed.
-type Pin struct {
-	At      hlc.Timestamp `json:"At"`
-	Renewed hlc.Timestamp `json:"Renewed"`
-	// Project is the only one whose versions are kept, or empty for all.
-	Project string `json:"Project,omitempty"`
 }
 
 // Node is a member of the cluster.

@@ -20,7 +20,7 @@ type Company struct {
 
 // Company looks at who is running where. The node must have a catalog.
 func (cl *Cluster) Company() Company {
-	return cl.Catalog().judgeCompany(cl.Endpoint.Members(), cl.Endpoint.Up)
+	return cl.Catalog().judgeCompany(cl.endpoint.Members(), cl.endpoint.Up)
 }
 
 func (c *Catalog) judgeCompany(running []peer.Member, up func(peer.NodeID) bool) (found Company) {
@@ -82,17 +82,14 @@ func (gone supplanted) wayOut() string {
 }
 
 // watchCompany returns the upkeep that logs each finding as it appears.
-func (cl *Cluster) watchCompany() func(context.Context) {
+func (cl *Cluster) watchCompany() func(context.Context, *Member) {
 	var logged []string
-	return func(context.Context) {
-		if cl.Catalog() == nil {
-			return
-		}
+	return func(context.Context, *Member) {
 		found := cl.Company()
 		findings := slices.Concat(found.Problems, found.Warnings)
 		for _, text := range findings {
 			if !slices.Contains(logged, text) {
-				cl.Log.Warn(text)
+				cl.log.Warn(text)
 			}
 		}
 		logged = findings

@@ -23,36 +23,28 @@ var (
 	joinCall    = peer.Method[peer.Member, *Catalog]{Name: "cluster.join", Lane: peer.Calls, Open: true}
 )
 
-// pledgeTime outlasts a founding, and frees a node whose founder died in the middle of one.
-const pledgeTime = 3 * callTime
-
-type promise struct {
-	to    peer.NodeID
-	until time.Duration
-}
-
 // seek finds this node a cluster. Then, for a while, it checks that the nodes around are of that cluster.
 func (cl *Cluster) seek(ctx context.Context) {
 	const longestPause, reportEvery, checkFor = 100 * time.Millisecond, 5 * time.Second, 10 * time.Second
-	reportAt := cl.Sched.Now() + time.Second
-	for pause := time.Millisecond; cl.newest() == nil; pause = min(2*pause, longestPause) {
+	reportAt := cl.sched.Now() + time.Second
+	for pause := time.Millisecond; cl.offers.newest() == nil; pause = min(2*pause, longestPause) {
 		err := cl.foundOrJoin(ctx)
 		if dberr.Is(err, dberr.Precondition) {
-			cl.Fail(err)
+			cl.config.Fail(err)
 			return
 		}
 		cl.obstacle.Store(&err)
-		if err != nil && cl.Sched.Now() >= reportAt {
-			cl.Log.Info("no cluster yet: " + err.Error())
-			reportAt = cl.Sched.Now() + reportEvery
+		if err != nil && cl.sched.Now() >= reportAt {
+			cl.log.Info("no cluster yet: " + err.Error())
+			reportAt = cl.sched.Now() + reportEvery
 		}
-		if sched.Sleep(ctx, cl.Sched, pause) != nil {
+		if sched.Sleep(ctx, cl.sched, pause) != nil {
 			return
 		}
 	}
-	for until := cl.Sched.Now() + checkFor; cl.Sched.Now() < until && sched.Sleep(ctx, cl.Sched, longestPause) == nil; {
-		if err := checkCompany(cl.newest().Cluster, cl.Endpoint.ID(), cl.Endpoint.Members()); err != nil {
-			cl.Fail(err)
+	for until := cl.sched.Now() + checkFor; cl.sched.Now() < until && sched.Sleep(ctx, cl.sched, longestPause) == nil; {
+		if err := checkCompany(cl.offers.newest().Cluster, cl.endpoint.ID(), cl.endpoint.Members()); err != nil {
+			cl.config.Fail(err)
 			return
 		}
 	}
@@ -87,16 +79,16 @@ func checkCompany(own peer.ClusterID, self peer.NodeID, members []peer.Member) e
 }
 
 func (cl *Cluster) foundOrJoin(ctx context.Context) error {
-	ctx, cancel := cl.Sched.WithTimeout(ctx, callTime)
+	ctx, cancel := cl.sched.WithTimeout(ctx, callTime)
 	defer cancel()
-	self, members := cl.Endpoint.Self(), cl.Endpoint.Members()
-	if settled := slices.DeleteFunc(slices.Clone(members), func(m peer.Member) bool { return m.Cluster == 0 }); len(settled) > 0 {
-		through := settled[cl.Sched.Random()%uint64(len(settled))]
-		catalog, err := joinCall.Call(ctx, cl.Endpoint, through.ID, self)
+	self, members := cl.endpoint.Self(), cl.endpoint.Members()
+	if joined := slices.DeleteFunc(slices.Clone(members), func(m peer.Member) bool { return m.Cluster == 0 }); len(joined) > 0 {
+		through := joined[cl.sched.Random()%uint64(len(joined))]
+		catalog, err := joinCall.Call(ctx, cl.endpoint, through.ID, self)
 		if err != nil {
 			return fmt.Errorf("join through %s: %w", through.PeerAddr, err)
 		}
-		cl.offer(catalog)
+		cl.offers.add(catalog)
 		return nil
 	}
 
@@ -116,52 +108,45 @@ func (cl *Cluster) foundOrJoin(ctx context.Context) error {
 	if founders[0].ID != self.ID {
 		return fmt.Errorf("waiting for %s to make the cluster", founders[0].PeerAddr)
 	}
-	if cl.Sched.Now()-cl.began < cl.Listen {
+	if cl.sched.Now()-cl.began < cl.config.Listen {
 		return fmt.Errorf("listening for a living cluster")
 	}
 	return cl.found(ctx, founders)
 }
 
 func (cl *Cluster) found(ctx context.Context, founders []peer.Member) error {
-	if err := sched.Parallel(cl.Sched, len(founders), func(i int) error {
-		_, err := pledgeCall.Call(ctx, cl.Endpoint, founders[i].ID, struct{}{})
+	if err := sched.Parallel(cl.sched, len(founders), func(i int) error {
+		_, err := pledgeCall.Call(ctx, cl.endpoint, founders[i].ID, struct{}{})
 		return err
 	}); err != nil {
 		return fmt.Errorf("ask the founders: %w", err)
 	}
-	c := &Catalog{Cluster: peer.ClusterID(cl.Sched.Random() | 1), Version: 1, Factor: cl.Endpoint.Self().Factor, Settings: cl.Settings}
+	c := &Catalog{Cluster: peer.ClusterID(cl.sched.Random() | 1), Version: 1, Factor: cl.endpoint.Self().Factor, Settings: cl.config.Settings}
 	for _, m := range founders {
 		c.Nodes = append(c.Nodes, nodeOf(m))
 	}
-	c.Slots = spread(c.NodeIDs(), c.Factor, 1+cl.Slots)
+	c.Slots = spread(c.NodeIDs(), c.Factor, 1+cl.config.Slots)
 	c.rehearse(survey{}) // The deal knows nothing of zones.
-	if !cl.offer(c) {
+	if !cl.offers.add(c) {
 		return nil
 	}
 	if err := cl.Await(ctx, c.Version); err != nil {
 		return err
 	}
-	cl.Log.Info("made a new cluster", "cluster", c.Cluster, "founders", len(founders))
+	cl.log.Info("made a new cluster", "cluster", c.Cluster, "founders", len(founders))
 	// This only hastens things: a founder that misses it finds the cluster, and is already a member.
-	return sched.Parallel(cl.Sched, len(founders), func(i int) error {
-		_, err := foundedCall.Call(ctx, cl.Endpoint, founders[i].ID, c)
+	return sched.Parallel(cl.sched, len(founders), func(i int) error {
+		_, err := foundedCall.Call(ctx, cl.endpoint, founders[i].ID, c)
 		return err
 	})
 }
 
 func (cl *Cluster) pledge(_ context.Context, to peer.NodeID, _ struct{}) (struct{}, error) {
-	cl.mu.Lock()
-	defer cl.mu.Unlock()
-	now := cl.Sched.Now()
-	if cl.offered != nil || (cl.promise.to != to && now < cl.promise.until) {
-		return struct{}{}, dberr.New(dberr.Unavailable, "node %s is taken by another cluster or founder", cl.Endpoint.ID())
-	}
-	cl.promise = promise{to, now + pledgeTime}
-	return struct{}{}, nil
+	return struct{}{}, cl.offers.pledge(to, cl.sched.Now())
 }
 
 func (cl *Cluster) founded(_ context.Context, _ peer.NodeID, c *Catalog) (struct{}, error) {
-	cl.offer(c)
+	cl.offers.add(c)
 	return struct{}{}, nil
 }
 
@@ -171,7 +156,7 @@ func (cl *Cluster) checkOpenToJoin() error {
 		return dberr.New(dberr.Unavailable, "%v", err)
 	}
 	if c := cl.Catalog(); c != nil {
-		if gone := c.supplanted(cl.Endpoint.Members(), cl.Endpoint.Up); gone.wreck(c.Slots[raftgroup.SystemSlot]) {
+		if gone := c.supplanted(cl.endpoint.Members(), cl.endpoint.Up); gone.wreck(c.Slots[raftgroup.SystemSlot]) {
 			return dberr.New(dberr.Unavailable, "%s", gone.wayOut())
 		}
 	}

@@ -13,7 +13,7 @@ type Indexes struct {
 	// Declared is in order of ID.
 	Declared []index.Definition `json:"Declared,omitempty"`
 	LastID   uint64             `json:"LastID,omitempty"`
-	// Files holds a digest of the index file that each node last started with.
+	// Files has a digest of the index file that each node last started with.
 	// Of the forgotten nodes that had the same file, only one need stay.
 	Files map[peer.NodeID]string `json:"Files,omitempty"`
 }

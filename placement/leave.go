@@ -57,7 +57,7 @@ func (c *Catalog) Find(name string) (*Node, error) {
 // Leave sets about moving a node's seats to the others, unless that would lose data or a majority.
 func (cl *Cluster) Leave(ctx context.Context, name string, how Departure, dryRun bool) (plan Leaving, err error) {
 	decide := func(c *Catalog) (err error) {
-		plan, err = c.leave(name, how, c.surveyBy(cl.Endpoint.Up))
+		plan, err = c.leave(name, how, c.surveyBy(cl.endpoint.Up))
 		return err
 	}
 	// This comes first even for the real thing, since a cluster that has lost a majority may have lost the catalog's.

@@ -61,30 +61,30 @@ func readLineages(from kv.Reader, self peer.NodeID) (map[peer.NodeID]peer.Lineag
 
 // beginRun gives the witness what the disk remembers, and writes the new run ahead of any sync that it makes.
 func (cl *Cluster) beginRun() error {
-	self, witness := cl.Endpoint.ID(), cl.Endpoint.Witness
+	self, witness := cl.endpoint.ID(), cl.endpoint.Witness
 	var fork *peer.Fork
-	stored, err := readLineages(cl.Engine, self)
-	if err := errors.Join(err, readJSON(cl.Engine, forkKey, &fork)); err != nil {
+	stored, err := readLineages(cl.config.Engine, self)
+	if err := errors.Join(err, readJSON(cl.config.Engine, forkKey, &fork)); err != nil {
 		return fmt.Errorf("read the history of the nodes' disks: %w", err)
 	}
 	if fork != nil {
 		witness.RecallFork(*fork)
 	}
-	witness.Begin(stored, cl.Endpoint.Incarnation(self), hlc.FromTime(cl.Sched.Wall()))
-	return writeJSON(cl.Engine, lineagesKey, witness.Lineages())
+	witness.Begin(stored, cl.endpoint.Incarnation(self), hlc.FromTime(cl.sched.Wall()))
+	return writeJSON(cl.config.Engine, lineagesKey, witness.Lineages())
 }
 
 // keepLineages returns the upkeep that stores what the witness has heard.
 func (cl *Cluster) keepLineages() func(context.Context) {
 	var stored map[peer.NodeID]peer.Lineage
 	return func(context.Context) {
-		known := cl.Endpoint.Witness.Lineages()
+		known := cl.endpoint.Witness.Lineages()
 		if maps.EqualFunc(known, stored, func(a, b peer.Lineage) bool { return a.Syncs == b.Syncs }) {
 			return
 		}
 		stored = known
-		if err := writeJSON(cl.Engine, lineagesKey, known); err != nil {
-			cl.Fail(fmt.Errorf("store the history of the nodes' disks: %w", err))
+		if err := writeJSON(cl.config.Engine, lineagesKey, known); err != nil {
+			cl.config.Fail(fmt.Errorf("store the history of the nodes' disks: %w", err))
 		}
 	}
 }
@@ -93,23 +93,23 @@ func (cl *Cluster) keepLineages() func(context.Context) {
 func (cl *Cluster) keepFork() func() error {
 	kept := false
 	return func() error {
-		fork := cl.Endpoint.Witness.Fork()
+		fork := cl.endpoint.Witness.Fork()
 		if fork == nil || kept {
 			return nil
 		}
 		kept = true
-		log := cl.Log
-		if n := cl.newest().Node(fork.Node); n != nil {
+		log := cl.log
+		if n := cl.offers.newest().Node(fork.Node); n != nil {
 			log = log.With("addr", n.PeerAddr)
 		}
 		log.Error(cl.Halted().Error())
-		return errors.Join(writeJSON(cl.Engine, forkKey, fork), cl.Engine.Sync())
+		return errors.Join(writeJSON(cl.config.Engine, forkKey, fork), cl.config.Engine.Sync())
 	}
 }
 
 // Halted says why the cluster will serve no more, or returns nil.
 func (cl *Cluster) Halted() error {
-	fork := cl.Endpoint.Witness.Fork()
+	fork := cl.endpoint.Witness.Fork()
 	if fork == nil {
 		return nil
 	}

@@ -57,7 +57,7 @@ type Rules struct {
 	// Ceiling says that the commit rate applies.
 	Ceiling bool
 	// PerEntity makes conflicts cover entities and query results, not whole groups.
-	// It is what lets a transaction hold a query with no ancestor.
+	// It is what lets a transaction run a query with no ancestor.
 	PerEntity bool
 	// Snapshots makes every strong read, a global query included, read one snapshot.
 	Snapshots bool

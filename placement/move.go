@@ -74,7 +74,7 @@ func (c *Catalog) changeHands(to peer.NodeID, copied []raftgroup.Place, up func(
 			return false
 		}
 		holder, filling := s.Node(m.Seat), raftgroup.Filling{Seat: m.Seat, Since: c.Version}
-		// One whose absence is closed may hold entries that must never commit, and one that was filling may hold nothing.
+		// One whose absence is closed may have entries that must never commit, and one that was filling may have nothing.
 		if absence := c.AbsenceOf(holder); !s.Awaits(holder) && (s.Active(holder) || absence != nil && !absence.Closed) {
 			filling.From = holder
 		}
@@ -90,7 +90,8 @@ func (c *Catalog) recordTaken(seen raftgroup.Layout, places []raftgroup.Place, h
 	err := ErrUnchanged
 	for _, p := range places {
 		if s := &c.Slots[p.Slot]; s.Filling.Since == seen[p.Slot].Filling.Since {
-			if s.Epoch, s.Filling, err = c.Version, (raftgroup.Filling{}), nil; p.Seat == raftgroup.Home {
+			s.Epoch, s.Filling, err = c.Version, raftgroup.Filling{}, nil
+			if p.Seat == raftgroup.Home {
 				s.Elects = held.Elects(p.Slot)
 			}
 		}

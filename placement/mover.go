@@ -13,35 +13,41 @@ import (
 
 // mover does one node's part in moves. All that it must remember is in the catalog and the host's holdings.
 type mover struct {
-	*Cluster
-	host *raftgroup.Host
-	self peer.NodeID
+	env
+	member *Member
+	host   *raftgroup.Host
+	self   peer.NodeID
 	// refusals counts the hand-overs that have failed in a row.
 	refusals int
 }
 
 // StartMoves makes the node take the seats that the catalog gives it, and drop those that it takes away.
-func (cl *Cluster) StartMoves(host *raftgroup.Host) {
-	cl.tasks.Go((&mover{Cluster: cl, host: host, self: cl.Endpoint.ID()}).run)
+func (cl *Cluster) StartMoves(member *Member, host *raftgroup.Host) {
+	m := &mover{env: cl.env, member: member, host: host, self: cl.endpoint.ID()}
+	cl.tasks.Go(func(ctx context.Context) {
+		if cl.Await(ctx, 1) == nil { // Until then the endpoint has no peers.
+			m.run(ctx)
+		}
+	})
 }
 
 func (m *mover) run(ctx context.Context) {
 	const shortestPause, longestPause, reportEvery = 10 * time.Millisecond, 500 * time.Millisecond, 10 * time.Second
-	pause, reportAt := shortestPause, m.Sched.Now()+reportEvery
-	for version := uint64(1); m.Await(ctx, version) == nil && ctx.Err() == nil; {
-		catalog := m.Catalog()
+	pause, reportAt := shortestPause, m.sched.Now()+reportEvery
+	for version := uint64(1); m.member.Await(ctx, version) == nil && ctx.Err() == nil; {
+		catalog := m.member.Catalog()
 		err := m.step(ctx, catalog)
 		if err == nil {
 			version, pause = catalog.Version+1, shortestPause
 			continue
 		}
-		if now := m.Sched.Now(); pause == shortestPause {
+		if now := m.sched.Now(); pause == shortestPause {
 			reportAt = now + reportEvery
 		} else if now >= reportAt {
-			m.Log.Warn("a move is held up; still trying", "error", err)
+			m.log.Warn("a move is stalled; still trying", "error", err)
 			reportAt = now + reportEvery
 		}
-		_ = sched.Sleep(ctx, m.Sched, pause) // The loop's condition sees ctx end.
+		_ = sched.Sleep(ctx, m.sched, pause) // The loop's condition sees ctx end.
 		pause = min(2*pause, longestPause)
 	}
 }
@@ -50,7 +56,7 @@ func (m *mover) run(ctx context.Context) {
 // if there is nothing more to do until the catalog changes.
 func (m *mover) step(ctx context.Context, c *Catalog) (err error) {
 	for _, do := range []func(context.Context, *Catalog) error{m.fill, m.recordTaken, m.refresh, m.copy, m.drop, m.mergeBirths} {
-		if m.Catalog() != c {
+		if m.member.Catalog() != c {
 			return nil
 		}
 		err = errors.Join(err, do(ctx, c))
@@ -81,20 +87,24 @@ func (m *mover) fill(ctx context.Context, c *Catalog) (err error) {
 		m.refusals = 0
 		return nil
 	}
-	spread, cancel := m.Sched.WithTimeout(ctx, callTime)
+	spread, cancel := m.sched.WithTimeout(ctx, callTime)
 	defer cancel()
-	_ = m.Spread(spread, c) // A node that is still behind refuses, and is asked again.
-	for _, from := range m.Endpoint.Live(c.NodeIDs()) {
+	_ = m.member.Spread(spread, c) // A node that is still behind refuses, and is asked again.
+	for _, from := range m.endpoint.Live(c.NodeIDs()) {
 		if theirs := keep(places, func(p raftgroup.Place) bool { return c.Slots[p.Slot].Filling.From == from }); len(theirs) > 0 {
 			err = errors.Join(err, m.host.HandOver(ctx, c.Slots, from, theirs))
 		}
 	}
 	if err == nil {
 		m.refusals = 0
-	} else if m.refusals++; m.refusals < patience {
-		return err
+	} else {
+		m.refusals++
+		if m.refusals < patience {
+			return err
+		}
 	}
-	if places = m.filling(c, false); len(places) > 0 {
+	places = m.filling(c, false)
+	if len(places) > 0 {
 		if err = m.host.Rebuild(ctx, c.Slots, places); err == nil && len(m.filling(c, false)) > 0 {
 			err = raftgroup.ErrUnreachable
 		}
@@ -109,10 +119,10 @@ func (m *mover) recordTaken(ctx context.Context, c *Catalog) error {
 	}
 	err := m.host.Announce(ctx, c.Slots, places)
 	if err == nil {
-		_, err = m.updateSoon(ctx, func(next *Catalog) error { return next.recordTaken(c.Slots, places, held) })
+		_, err = m.member.updateSoon(ctx, func(next *Catalog) error { return next.recordTaken(c.Slots, places, held) })
 	}
 	if err == nil {
-		m.Log.Info("took seats", "seats", len(places))
+		m.log.Info("took seats", "seats", len(places))
 	}
 	return err
 }
@@ -120,7 +130,7 @@ func (m *mover) recordTaken(ctx context.Context, c *Catalog) error {
 // refresh corrects what the catalog says of this node.
 func (m *mover) refresh(ctx context.Context, c *Catalog) error {
 	correct := func(c *Catalog) error {
-		n, self := c.Node(m.self), m.Endpoint.Self()
+		n, self := c.Node(m.self), m.endpoint.Self()
 		if n == nil || (n.PeerAddr == self.PeerAddr && n.ClientAddr == self.ClientAddr && n.Zone == self.Zone && !n.Replaced) {
 			return ErrUnchanged
 		}
@@ -130,7 +140,7 @@ func (m *mover) refresh(ctx context.Context, c *Catalog) error {
 	if correct(&Catalog{Nodes: slices.Clone(c.Nodes)}) != nil {
 		return nil
 	}
-	_, err := m.updateSoon(ctx, correct)
+	_, err := m.member.updateSoon(ctx, correct)
 	return err
 }
 
@@ -140,7 +150,7 @@ func (m *mover) drop(ctx context.Context, c *Catalog) error {
 		return nil
 	}
 	return m.host.Drop(ctx, slots, func() bool {
-		now := m.Catalog()
+		now := m.member.Catalog()
 		return now != c && len(now.placesFor(m.self)) > 0
 	})
 }
@@ -154,24 +164,24 @@ func (m *mover) copy(ctx context.Context, c *Catalog) error {
 	// A seat whose holder cannot hand it over has no one source.
 	sources := map[raftgroup.Place]peer.NodeID{}
 	for _, p := range places {
-		if s := c.Slots[p.Slot]; s.Active(s.Node(p.Seat)) && m.Endpoint.Up(s.Node(p.Seat)) {
+		if s := c.Slots[p.Slot]; s.Active(s.Node(p.Seat)) && m.endpoint.Up(s.Node(p.Seat)) {
 			sources[p] = s.Node(p.Seat)
 		}
 	}
 	surplus := m.host.Holdings().Surplus(m.self, c.Slots, places)
 	places = keep(places, func(p raftgroup.Place) bool {
-		return !slices.Contains(surplus, p.Slot) && movable(c.Slots[p.Slot], p.Seat, m.Endpoint.Up)
+		return !slices.Contains(surplus, p.Slot) && movable(c.Slots[p.Slot], p.Seat, m.endpoint.Up)
 	})
 	if len(places) == 0 || c.AbsenceOf(m.self) != nil {
 		return raftgroup.ErrUnreachable
 	}
-	from := sources[places[m.Sched.Random()%uint64(len(places))]] // One that keeps refusing must not hold up the rest.
+	from := sources[places[m.sched.Random()%uint64(len(places))]] // One that keeps refusing must not delay the rest.
 	places = keep(places, func(p raftgroup.Place) bool { return sources[p] == from })
-	m.Log.Info("copying slots", "slots", len(places), "rebuilding", from == 0)
+	m.log.Info("copying slots", "slots", len(places), "rebuilding", from == 0)
 	if err := m.host.Copy(ctx, c.Slots, from, places); err != nil {
 		return err
 	}
-	next, err := m.updateSoon(ctx, func(next *Catalog) error { return next.changeHands(m.self, places, m.Endpoint.Up) })
+	next, err := m.member.updateSoon(ctx, func(next *Catalog) error { return next.changeHands(m.self, places, m.endpoint.Up) })
 	if err == nil && next.Version == c.Version {
 		err = raftgroup.ErrUnreachable
 	}
@@ -183,7 +193,7 @@ func (m *mover) mergeBirths(ctx context.Context, c *Catalog) (err error) {
 	for i, s := range c.Slots {
 		switch {
 		case !s.Elects || s.Node(raftgroup.Home) != m.self:
-		case slices.ContainsFunc(s.Seats, func(id peer.NodeID) bool { return !s.Active(id) || !m.Endpoint.Up(id) }):
+		case slices.ContainsFunc(s.Seats, func(id peer.NodeID) bool { return !s.Active(id) || !m.endpoint.Up(id) }):
 			err = errors.New("a rebuilt home has yet to hear from every other seat")
 		default:
 			places = append(places, raftgroup.Place{Slot: i, Seat: raftgroup.Home})
@@ -195,6 +205,6 @@ func (m *mover) mergeBirths(ctx context.Context, c *Catalog) (err error) {
 	if err := m.host.MergeBirths(ctx, c.Slots, places); err != nil {
 		return err
 	}
-	_, err = m.updateSoon(ctx, func(next *Catalog) error { return next.recordMerged(c.Slots, places) })
+	_, err = m.member.updateSoon(ctx, func(next *Catalog) error { return next.recordMerged(c.Slots, places) })
 	return err
 }

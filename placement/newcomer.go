@@ -21,33 +21,33 @@ var newcomerKey = kv.Meta.Key("newcomer")
 
 // noteArrival is given a node's first catalog, before that is stored.
 func (cl *Cluster) noteArrival(first *Catalog) error {
-	if first.SeatsOf(cl.Endpoint.ID()) > 0 {
+	if first.SeatsOf(cl.endpoint.ID()) > 0 {
 		return nil
 	}
 	cl.newcomer.Store(true)
-	return writeJSON(cl.Engine, newcomerKey, true)
+	return writeJSON(cl.config.Engine, newcomerKey, true)
 }
 
 func (cl *Cluster) recallArrival() error {
 	var newcomer bool
-	err := readJSON(cl.Engine, newcomerKey, &newcomer)
+	err := readJSON(cl.config.Engine, newcomerKey, &newcomer)
 	cl.newcomer.Store(newcomer)
 	return err
 }
 
-// settleIn ends this node's time as a newcomer, if it is one.
-func (cl *Cluster) settleIn(ctx context.Context) {
+// outgrowNewcomer ends this node's time as a newcomer, if it is one.
+func (cl *Cluster) outgrowNewcomer(ctx context.Context) {
 	const pause = 50 * time.Millisecond
 	if cl.Await(ctx, 1) != nil || !cl.newcomer.Load() {
 		return
 	}
-	for cl.Catalog().checkCopies(cl.Endpoint.Up) != nil {
-		if sched.Sleep(ctx, cl.Sched, pause) != nil {
+	for cl.Catalog().checkCopies(cl.endpoint.Up) != nil {
+		if sched.Sleep(ctx, cl.sched, pause) != nil {
 			return
 		}
 	}
-	if err := errors.Join(writeJSON(cl.Engine, newcomerKey, false), cl.Engine.Sync()); err != nil {
-		cl.Fail(fmt.Errorf("store that the node has settled in: %w", err))
+	if err := errors.Join(writeJSON(cl.config.Engine, newcomerKey, false), cl.config.Engine.Sync()); err != nil {
+		cl.config.Fail(fmt.Errorf("store that the node is no longer new: %w", err))
 	}
 	cl.newcomer.Store(false)
 }
@@ -57,7 +57,7 @@ func (cl *Cluster) Inheriting() error {
 	if !cl.newcomer.Load() {
 		return nil
 	}
-	return cmp.Or(cl.Catalog().checkCopies(cl.Endpoint.Up), error(dberr.New(dberr.Unavailable, "this node is new, and is settling in")))
+	return cmp.Or(cl.Catalog().checkCopies(cl.endpoint.Up), error(dberr.New(dberr.Unavailable, "this node is new, and is settling in")))
 }
 
 // checkCopies returns nil if every seat is taken by a live node.

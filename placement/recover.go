@@ -120,12 +120,12 @@ func Examine(survivors []Survivor) (*Wreck, error) {
 	return w, nil
 }
 
-// Refound makes stores that hold the same groups the founders of a new cluster,
+// Refound makes stores that have the same groups the founders of a new cluster,
 // with the old one's settings. There must be one for each seat of a slot.
 func (w *Wreck) Refound(stores []kv.Engine, idFloor uint64, s sched.Scheduler) error {
 	c := w.Catalog.clone()
 	c.Cluster, c.Version, c.Nodes, c.Absences, c.Moves = peer.ClusterID(s.Random()|1), 1, nil, nil, nil
-	c.Reset, c.Pins = nil, nil // The one is done, and the history that the others keep is gone.
+	c.Reset, c.Pins = nil, nil // The reset has been carried out, and the history that was pinned is not salvaged.
 	c.IDFloor = idFloor
 	for range stores {
 		c.Nodes = append(c.Nodes, Node{ID: peer.NodeID(s.Random() | 1)}) // Each gives its addresses when it starts.

@@ -1,91 +1,110 @@
 package placement
 
 import (
-	"slices"
+	"context"
+	"time"
 
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-// Absence says that a node is shut out of its slots, so that snapshots of
-// everything can go on without it.
-type Absence struct {
-	Node peer.NodeID `json:"Node"`
-	// Since is the version that shut it out.
-	Since uint64 `json:"Since"`
-	// Closed says that the other seats have since settled all their groups. From
-	// then on snapshots ignore the node, and it must drop its unapplied entries to return.
-	Closed bool `json:"Closed"`
+// A node that does not answer may have a stamped entry of a group that nobody
+// else has heard of, and could commit it below a snapshot when it returns. So a
+// snapshot goes on without a node only after three steps, each in the catalog:
+//
+//  1. The node is shut out under a new epoch. Nothing that it has can commit now.
+//  2. The others each apply all that any of them has, and the absence is closed.
+//     Whatever the node has that they lack was therefore never committed.
+//  3. To return, the node drops its unapplied entries, and raises the epoch again.
+
+// Logs are the Raft logs of a node's groups.
+type Logs interface {
+	ConfirmAll(ctx context.Context, layout raftgroup.Layout) (hlc.Timestamp, error)
+	Sync(ctx context.Context) error
+	DropUnapplied(ctx context.Context, layout raftgroup.Layout) error
 }
 
-// AbsenceOf returns a node's absence, or nil.
-func (c *Catalog) AbsenceOf(id peer.NodeID) *Absence {
-	if i := slices.IndexFunc(c.Absences, func(a Absence) bool { return a.Node == id }); i >= 0 {
-		return &c.Absences[i]
+// ShutOuts takes those steps at one node.
+type ShutOuts struct {
+	env
+	member *Member
+	host   Logs
+	// presentAt is when Rejoin last found this node not to be absent.
+	presentAt time.Duration
+}
+
+// NewShutOuts also has the node do its share of the second step for its peers.
+func NewShutOuts(member *Member, host Logs) *ShutOuts {
+	s := &ShutOuts{env: member.env, member: member, host: host}
+	applyAllCall.Serve(s.endpoint, s.serveApplyAll)
+	return s
+}
+
+// Begin is the first step.
+func (s *ShutOuts) Begin(ctx context.Context, down []peer.NodeID) error {
+	_, err := s.member.Update(ctx, func(catalog *Catalog) error { return catalog.ShutOut(down, s.endpoint.Up) })
+	if err == nil {
+		s.log.Warn("strong global reads go on without nodes that do not answer", "nodes", down)
 	}
-	return nil
+	return err
 }
 
-// Active lists the nodes that take part in any slot but the system's.
-func (c *Catalog) Active() []peer.NodeID {
-	return slices.DeleteFunc(c.NodeIDs(), func(id peer.NodeID) bool {
-		return !slices.ContainsFunc(c.Slots[raftgroup.SystemSlot+1:], func(s raftgroup.Slot) bool { return s.Expected(id) })
+var applyAllCall = peer.Method[uint64, struct{}]{Name: "seat.apply", Lane: peer.Calls}
+
+// Close is the second step, for every absence in a catalog.
+func (s *ShutOuts) Close(ctx context.Context, under *Catalog) error {
+	nodes := under.Active()
+	if err := sched.Parallel(s.sched, len(nodes), func(i int) error {
+		_, err := applyAllCall.Call(ctx, s.endpoint, nodes[i], under.Version)
+		return err
+	}); err != nil {
+		return err
+	}
+	_, err := s.member.Update(ctx, func(catalog *Catalog) error {
+		// A seat that changed hands meanwhile was not among those that applied.
+		if !catalog.Slots.Equal(under.Slots) {
+			return ErrUnchanged
+		}
+		return catalog.CloseAbsences(under.Absences)
 	})
-}
-
-// ShutOut shuts nodes out, unless that would leave some slot without a majority of nodes that are up.
-func (c *Catalog) ShutOut(ids []peer.NodeID, up func(peer.NodeID) bool) error {
-	active, err := c.Active(), ErrUnchanged
-	for _, id := range ids {
-		if !slices.Contains(active, id) {
-			continue
-		}
-		c.Absences, err = append(slices.DeleteFunc(c.Absences, func(a Absence) bool { return a.Node == id }), Absence{Node: id, Since: c.Version}), nil
-		for i := range c.Slots {
-			if s := &c.Slots[i]; i != raftgroup.SystemSlot && s.Expected(id) {
-				s.Epoch, s.Out = c.Version, append(s.Out, id)
-			}
-		}
-	}
-	if !c.Slots.HasMajorities(up) {
-		return raftgroup.ErrUnreachable
-	}
 	return err
 }
 
-// CloseAbsences records that the seats have settled their groups under the absences given.
-func (c *Catalog) CloseAbsences(settled []Absence) error {
-	err := ErrUnchanged
-	for i, a := range c.Absences {
-		if !a.Closed && slices.Contains(settled, a) {
-			c.Absences[i].Closed, err = true, nil
-			c.forgoHandOvers(a.Node)
-		}
+func (s *ShutOuts) serveApplyAll(ctx context.Context, _ peer.NodeID, version uint64) (none struct{}, err error) {
+	if err = s.member.Await(ctx, version); err == nil {
+		_, err = s.host.ConfirmAll(ctx, s.member.Catalog().Slots)
 	}
-	return err
+	if err == nil {
+		err = s.host.Sync(ctx)
+	}
+	return none, err
 }
 
-// forgoHandOvers makes a node rebuild the seats that it was to be handed, since snapshots will
-// now be taken without what their last holders have. Any sooner, those could be needed for a majority.
-func (c *Catalog) forgoHandOvers(to peer.NodeID) {
-	for i := range c.Slots {
-		if s := &c.Slots[i]; s.Awaits(to) && s.Filling.From != 0 && slices.Contains(s.Out, to) {
-			s.Epoch, s.Filling.From = c.Version, 0
-		}
+// Rejoin is the third step, if this node is absent. One task calls it, again and again.
+func (s *ShutOuts) Rejoin(ctx context.Context) {
+	// While some node cannot reach this one, it would only shut it out again.
+	const patience, attemptTime = 2 * time.Second, 3 * time.Second
+	catalog := s.member.Catalog()
+	if catalog.AbsenceOf(s.endpoint.ID()) == nil {
+		s.presentAt = s.sched.Now()
+		return
 	}
-}
-
-// Readmit ends an absence, if it still stands as its node last saw it.
-func (c *Catalog) Readmit(seen Absence) error {
-	i := slices.Index(c.Absences, seen)
-	if i < 0 {
-		return ErrUnchanged
+	absence, active := *catalog.AbsenceOf(s.endpoint.ID()), catalog.Active()
+	if len(s.endpoint.Live(active)) < len(active) && s.sched.Now()-s.presentAt < patience {
+		return
 	}
-	c.Absences = slices.Delete(c.Absences, i, i+1)
-	for i := range c.Slots {
-		if s := &c.Slots[i]; slices.Contains(s.Out, seen.Node) {
-			s.Epoch, s.Out = c.Version, slices.DeleteFunc(s.Out, func(id peer.NodeID) bool { return id == seen.Node })
-		}
+	ctx, cancel := s.sched.WithTimeout(ctx, attemptTime+8*s.endpoint.RoundTrip())
+	defer cancel()
+	var err error
+	if absence.Closed {
+		err = s.host.DropUnapplied(ctx, catalog.Slots)
 	}
-	return nil
+	if err == nil {
+		_, err = s.member.Update(ctx, func(catalog *Catalog) error { return catalog.Readmit(absence) })
+	}
+	if err != nil {
+		s.log.Debug("could not take this node's seats back yet", "error", err)
+	}
 }

@@ -21,10 +21,10 @@ var (
 
 // checkStanding refuses a directory that is known to have lost its standing.
 func (cl *Cluster) checkStanding(stored *Catalog) error {
-	if stored.Node(cl.Endpoint.ID()) == nil {
+	if stored.Node(cl.endpoint.ID()) == nil {
 		return ErrRemoved
 	}
-	switch _, marked, err := cl.Engine.Get(oldCopyKey); {
+	switch _, marked, err := cl.config.Engine.Get(oldCopyKey); {
 	case err != nil:
 		return err
 	case marked:
@@ -35,11 +35,11 @@ func (cl *Cluster) checkStanding(stored *Catalog) error {
 
 // lostStanding says why this node must stop, or returns nil.
 func (cl *Cluster) lostStanding() error {
-	if witness := cl.Endpoint.Witness.Denouncer(); witness != 0 {
+	if witness := cl.endpoint.Witness.Denouncer(); witness != 0 {
 		// The mark keeps it from trying its luck with peers that remember less.
-		return errors.Join(ErrOldCopy, putDurably(cl.Engine, oldCopyKey, []byte(witness.String())))
+		return errors.Join(ErrOldCopy, putDurably(cl.config.Engine, oldCopyKey, []byte(witness.String())))
 	}
-	if c := cl.Catalog(); c != nil && c.Node(cl.Endpoint.ID()) == nil {
+	if c := cl.Catalog(); c != nil && c.Node(cl.endpoint.ID()) == nil {
 		return ErrRemoved
 	}
 	return nil
@@ -47,16 +47,13 @@ func (cl *Cluster) lostStanding() error {
 
 // askAround fetches the catalog from a node that is running and yet does not answer heartbeats.
 // That is how a node learns that it was removed, or that all the peers it knew were replaced.
-func (cl *Cluster) askAround(ctx context.Context) {
-	c := cl.Catalog()
-	if c == nil {
+func (cl *Cluster) askAround(ctx context.Context, member *Member) {
+	c := member.Catalog()
+	if silent := slices.DeleteFunc(c.NodeIDs(), cl.endpoint.Answers); 2*len(silent) < len(c.Nodes)-1 {
 		return
 	}
-	if silent := slices.DeleteFunc(c.NodeIDs(), cl.Endpoint.Answers); 2*len(silent) < len(c.Nodes)-1 {
-		return
-	}
-	aloof := slices.DeleteFunc(cl.Endpoint.Members(), func(m peer.Member) bool { return m.Cluster != c.Cluster || cl.Endpoint.Answers(m.ID) })
+	aloof := slices.DeleteFunc(cl.endpoint.Members(), func(m peer.Member) bool { return m.Cluster != c.Cluster || cl.endpoint.Answers(m.ID) })
 	if len(aloof) > 0 {
-		cl.offer(cl.fetch(ctx, aloof[cl.Sched.Random()%uint64(len(aloof))].ID))
+		cl.offers.add(cl.fetch(ctx, aloof[cl.sched.Random()%uint64(len(aloof))].ID))
 	}
 }

@@ -24,76 +24,87 @@ const (
 	updateTime = 5 * time.Second
 )
 
-// steward returns the upkeep that plans moves. The first live member does it. Nothing
-// rests on there being only one, since each change is a compare-and-set.
-func (cl *Cluster) steward() func(context.Context) {
-	heardAt := map[peer.NodeID]time.Duration{}
-	var tended *Catalog
-	var tendedFor survey
-	return func(ctx context.Context) {
-		catalog, now, nodes := cl.Catalog(), cl.Sched.Now(), survey{}
-		if catalog == nil {
-			return
+// steward plans moves. The first live member's does. Nothing rests
+// on there being only one, since each change is a compare-and-set.
+type steward struct {
+	env
+	deadAfter time.Duration
+	heardAt   map[peer.NodeID]time.Duration
+	// surveyed is the members' health as this node last found it.
+	surveyed atomic.Pointer[survey]
+	// tended is a catalog that needed no change while the nodes were as in tendedFor.
+	tended    *Catalog
+	tendedFor survey
+}
+
+// survey judges each node by how long it has been out of reach. A node that is
+// cut off itself learns nothing of how long others have been dead.
+func (s *steward) survey(ids []peer.NodeID, up func(peer.NodeID) bool, cutOff bool, now time.Duration) survey {
+	nodes := survey{}
+	for _, id := range ids {
+		if _, known := s.heardAt[id]; !known || cutOff || up(id) {
+			s.heardAt[id] = now
 		}
-		ids := catalog.NodeIDs()
-		// A node that is cut off itself learns nothing of how long others have been dead.
-		cutOff := !catalog.Slots[raftgroup.SystemSlot].HasMajority(cl.Endpoint.Up) && catalog.Factor > 1
-		for _, id := range ids {
-			if _, known := heardAt[id]; !known || cutOff || cl.Endpoint.Up(id) {
-				heardAt[id] = now
-			}
-			switch quiet := now - heardAt[id]; {
-			case cl.Endpoint.Up(id):
-			case quiet > cl.DeadAfter:
-				nodes[id] = overdue
-			case quiet > silentTime:
-				nodes[id] = down
-			default:
-				nodes[id] = silent
-			}
+		switch quiet := now - s.heardAt[id]; {
+		case up(id):
+		case quiet > s.deadAfter:
+			nodes[id] = overdue
+		case quiet > silentTime:
+			nodes[id] = down
+		default:
+			nodes[id] = silent
 		}
-		cl.surveyed.Store(new(maps.Clone(nodes)))
-		if first := slices.IndexFunc(ids, nodes.up); cutOff || first < 0 || ids[first] != cl.Endpoint.ID() {
-			return
+	}
+	return nodes
+}
+
+func (s *steward) step(ctx context.Context, m *Member) {
+	catalog := m.Catalog()
+	ids := catalog.NodeIDs()
+	cutOff := !catalog.Slots[raftgroup.SystemSlot].HasMajority(s.endpoint.Up) && catalog.Factor > 1
+	nodes := s.survey(ids, s.endpoint.Up, cutOff, s.sched.Now())
+	s.surveyed.Store(new(maps.Clone(nodes)))
+	if first := slices.IndexFunc(ids, nodes.up); cutOff || first < 0 || ids[first] != s.endpoint.ID() {
+		return
+	}
+	for _, n := range catalog.Nodes {
+		if nodes[n.ID] == overdue && !n.Dead && !s.agreedOverdue(ctx, n.ID, s.endpoint.Live(ids)) {
+			nodes[n.ID] = down
 		}
-		for _, n := range catalog.Nodes {
-			if nodes[n.ID] == overdue && !n.Dead && !cl.agreedOverdue(ctx, n.ID, cl.Endpoint.Live(ids)) {
-				nodes[n.ID] = down
-			}
+	}
+	if catalog == s.tended && maps.Equal(nodes, s.tendedFor) {
+		return
+	}
+	tend := func(c *Catalog) error {
+		before := c.encode()
+		c.tend(nodes)
+		if bytes.Equal(before, c.encode()) {
+			return ErrUnchanged
 		}
-		if catalog == tended && maps.Equal(nodes, tendedFor) {
-			return
-		}
-		tend := func(c *Catalog) error {
-			before := c.encode()
-			if c.tend(nodes); bytes.Equal(before, c.encode()) {
-				return ErrUnchanged
-			}
-			return nil
-		}
-		if tend(catalog.clone()) != nil {
-			tended, tendedFor = catalog, nodes
-		} else if next, err := cl.updateSoon(ctx, tend); err == nil {
-			cl.report(catalog, next)
-		}
+		return nil
+	}
+	if tend(catalog.clone()) != nil {
+		s.tended, s.tendedFor = catalog, nodes
+	} else if next, err := m.updateSoon(ctx, tend); err == nil {
+		s.report(catalog, next)
 	}
 }
 
 var overdueCall = peer.Method[peer.NodeID, bool]{Name: "catalog.overdue", Lane: peer.Calls}
 
-func (cl *Cluster) serveOverdue(_ context.Context, _, id peer.NodeID) (bool, error) {
-	nodes := cl.surveyed.Load()
+func (s *steward) serveOverdue(_ context.Context, _, id peer.NodeID) (bool, error) {
+	nodes := s.surveyed.Load()
 	return nodes != nil && (*nodes)[id] == overdue, nil
 }
 
 // agreedOverdue reports whether most of some live nodes find another to be overdue. On its
 // own word, a steward would give up a healthy node for one broken link, and that node the steward.
-func (cl *Cluster) agreedOverdue(ctx context.Context, id peer.NodeID, live []peer.NodeID) bool {
-	ctx, cancel := cl.Sched.WithTimeout(ctx, callTime+2*cl.Endpoint.RoundTrip())
+func (s *steward) agreedOverdue(ctx context.Context, id peer.NodeID, live []peer.NodeID) bool {
+	ctx, cancel := s.sched.WithTimeout(ctx, callTime+2*s.endpoint.RoundTrip())
 	defer cancel()
 	var agreeing atomic.Int64
-	_ = sched.Parallel(cl.Sched, len(live), func(i int) error { // A node that does not answer does not agree.
-		if agrees, err := overdueCall.Call(ctx, cl.Endpoint, live[i], id); err == nil && agrees {
+	_ = sched.Parallel(s.sched, len(live), func(i int) error { // A node that does not answer does not agree.
+		if agrees, err := overdueCall.Call(ctx, s.endpoint, live[i], id); err == nil && agrees {
 			agreeing.Add(1)
 		}
 		return nil
@@ -101,22 +112,16 @@ func (cl *Cluster) agreedOverdue(ctx context.Context, id peer.NodeID, live []pee
 	return 2*int(agreeing.Load()) > len(live)
 }
 
-func (cl *Cluster) updateSoon(ctx context.Context, change func(*Catalog) error) (*Catalog, error) {
-	ctx, cancel := cl.Sched.WithTimeout(ctx, updateTime+8*cl.Endpoint.RoundTrip())
-	defer cancel()
-	return cl.Update(ctx, change)
-}
-
-func (cl *Cluster) report(before, after *Catalog) {
+func (s *steward) report(before, after *Catalog) {
 	for _, was := range before.Nodes {
 		switch now := after.Node(was.ID); {
 		case now == nil:
-			cl.Log.Info("a node has left the cluster", "node", was.ID, "addr", was.PeerAddr)
+			s.log.Info("a node has left the cluster", "node", was.ID, "addr", was.PeerAddr)
 		case now.Dead && !was.Dead:
-			cl.Log.Warn("a node is taken for dead; its seats are rebuilt wherever there is room", "node", was.ID, "addr", was.PeerAddr)
+			s.log.Warn("a node is taken for dead; its seats are rebuilt wherever there is room", "node", was.ID, "addr", was.PeerAddr)
 		}
 	}
 	if planned := len(after.Moves) - len(before.Moves); planned > 0 {
-		cl.Log.Info("planned moves", "seats", planned)
+		s.log.Info("planned moves", "seats", planned)
 	}
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
-func TestOnlyWideCommitsAreHeldBack(t *testing.T) {
+func TestOnlyWideCommitsWaitForTheBudget(t *testing.T) {
 	const size = 100
-	c := &Coordinator{writing: budget.New(sched.Real{}, "groups", budget.Limit{Size: size})}
+	c := &admission{groups: budget.New(sched.Real{}, "groups", budget.Limit{Size: size})}
 	admit := func(count int, path ...*pb.Key_PathElement) (int, error) {
 		sent := make([]*pb.Mutation, count)
 		for i := range sent {
@@ -27,8 +27,8 @@ func TestOnlyWideCommitsAreHeldBack(t *testing.T) {
 		return c.admit(context.Background(), mutations)
 	}
 	fresh, parent := &pb.Key_PathElement{Kind: "K"}, &pb.Key_PathElement{Kind: "P", IdType: &pb.Key_PathElement_Id{Id: 1}}
-	if held, err := admit(5*size, fresh); held != size || err != nil {
-		t.Fatalf("a commit wider than the budget held %d, with %v", held, err)
+	if taken, err := admit(5*size, fresh); taken != size || err != nil {
+		t.Fatalf("a commit wider than the budget taken %d, with %v", taken, err)
 	}
 	if _, err := admit(fewGroups+1, fresh); !dberr.Is(err, dberr.Exhausted) {
 		t.Errorf("a wide commit beside it gave %v", err)

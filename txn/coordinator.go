@@ -1,5 +1,5 @@
 // Package txn turns clients' commits and reads into work for Raft groups: it
-// allocates IDs, keeps the ceiling, takes snapshots, and commits across groups.
+// allocates IDs, keeps the ceiling, picks read times, and commits across groups.
 //
 // Two rules shape it. A command may be applied any number of times, late, by a
 // leader that we have given up on; so only a result that a group has recorded is
@@ -10,20 +10,18 @@ package txn
 import (
 	"context"
 	"log/slog"
-	"slices"
-	"sync/atomic"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/base/budget"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
-	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )
 
-// Config is what a Coordinator stands on.
+// Config is what a Store stands on.
 type Config struct {
 	Host     *raftgroup.Host
 	Replica  *replica.Replica
@@ -31,64 +29,98 @@ type Config struct {
 	Sched    sched.Scheduler
 	Clock    *hlc.Clock
 	Log      *slog.Logger
-	Cluster  *placement.Cluster
-	// Settings serves even before Cluster has published its first catalog.
-	Settings func() placement.Settings
+	Catalog  *placement.LocalCatalog
 	// ScatterRoots gives a new root any ID. Otherwise it gets one whose group this node will lead, which saves a hop.
 	ScatterRoots bool
 	// Room, if set, refuses a commit when disks are short of space. One that only deletes adds nothing.
 	Room func(adds bool) error
 }
 
-// Coordinator serves the clients of one node. It is safe for concurrent use.
-type Coordinator struct {
-	Config
-	writing *budget.Budget
-	tasks   *sched.Tasks
-	ids     allocator
-	open    transactions
-	census  censuses
-	// started is later than the beginning of any transaction in an earlier run of the node.
-	started hlc.Timestamp
-	// settled is the cluster's latest known replica.Command.ResolvedBelow.
-	settled atomic.Int64
+// env is what every part of this package works through.
+type env struct {
+	endpoint *peer.Endpoint
+	sched    sched.Scheduler
+	clock    *hlc.Clock
+	log      *slog.Logger
+	// awaitClock returns once the clock is fit to date a commit or judge a time.
+	awaitClock func(context.Context) error
 }
 
-// Start returns a coordinator whose upkeep is running.
-func Start(config Config) *Coordinator {
-	c := &Coordinator{Config: config, tasks: sched.NewTasks(config.Sched), started: config.Clock.Now()}
-	c.writing = budget.New(c.Sched, "entity groups being written by batches", groupLimit)
-	c.open.byName, c.open.committing = map[name]*Transaction{}, map[replica.CommitID]struct{}{}
-	workingCall.Serve(c.Endpoint, c.serveWorking)
-	abortedCall.Serve(c.Endpoint, c.serveAborted)
-	noteAbortsCall.Serve(c.Endpoint, c.serveNoteAborts)
-	loadCall.Serve(c.Endpoint, c.serveLoad)
-	settleCall.Serve(c.Endpoint, c.serveSettle)
-	c.startUpkeep()
+// Store reads and writes single groups. It never changes the catalog, so the catalog can be kept in it.
+type Store struct {
+	env
+	config   Config
+	proposer *proposer
+	resolver *resolver
+	onePhase *onePhase
+	reader   *Reader
+}
+
+// NewStore returns a store that serves its registers to peers.
+func NewStore(c Config) *Store {
+	e := env{endpoint: c.Endpoint, sched: c.Sched, clock: c.Clock, log: c.Log}
+	e.awaitClock = func(ctx context.Context) (err error) {
+		if c.Clock.IgnoresWall() {
+			_, err = c.Host.Snapshot(ctx) // It waits for peers, or says that there are none.
+		}
+		return err
+	}
+	s := &Store{env: e, config: c}
+	s.proposer = &proposer{env: e, host: c.Host, settings: c.Catalog.Settings}
+	s.resolver = &resolver{env: e, proposer: s.proposer, replica: c.Replica}
+	s.onePhase = &onePhase{proposer: s.proposer, resolver: s.resolver}
+	s.reader = &Reader{env: e, host: c.Host, replica: c.Replica, resolver: s.resolver}
+	loadCall.Serve(c.Endpoint, s.serveLoad)
+	return s
+}
+
+// Coordinator is the parts that serve the clients of one node. Each is safe for concurrent use.
+type Coordinator struct {
+	Reader       *Reader
+	GlobalReader *GlobalReader
+	Committer    *Committer
+	Transactions *Transactions
+	IDs          *IDAllocator
+	History      *History
+
+	tasks *sched.Tasks
+}
+
+// Start builds the parts on a store and a member, and starts their upkeep.
+func Start(s *Store, member *placement.Member) *Coordinator {
+	e, host := s.env, s.config.Host
+	c := &Coordinator{Reader: s.reader, History: &History{clock: e.clock, member: member}, tasks: sched.NewTasks(e.sched)}
+	admission := &admission{room: s.config.Room, groups: budget.New(e.sched, "entity groups being written by batches", groupLimit)}
+	twoPhase := &twoPhase{proposer: s.proposer, resolver: s.resolver, host: host, tasks: c.tasks}
+	shutOuts := placement.NewShutOuts(member, host)
+	c.GlobalReader = &GlobalReader{env: e, host: host, reader: s.reader, member: member, shutOuts: shutOuts, tasks: c.tasks}
+	c.IDs = &IDAllocator{
+		env: e, host: host, member: member, register: s.Register(idRegister), proposer: s.proposer, admission: admission, scatterRoots: s.config.ScatterRoots,
+	}
+	c.Committer = &Committer{env: e, admission: admission, ids: c.IDs, proposer: s.proposer, onePhase: s.onePhase, twoPhase: twoPhase}
+	c.Transactions = &Transactions{
+		env: e, reader: s.reader, committer: c.Committer, ids: c.IDs, proposer: s.proposer, resolver: s.resolver,
+		open: table{byName: map[name]*Transaction{}}, started: e.clock.Now(),
+	}
+	workingCall.Serve(e.endpoint, twoPhase.serveWorking)
+	abortedCall.Serve(e.endpoint, c.Transactions.serveAborted)
+	noteAbortsCall.Serve(e.endpoint, c.Transactions.serveNoteAborts)
+
+	u := &upkeep{env: e, host: host, replica: s.config.Replica, member: member, reader: s.reader, proposer: s.proposer, resolver: s.resolver, history: c.History}
+	c.tasks.Go(c.IDs.leaseEarly)
+	c.tasks.Every(100*time.Millisecond, u.recoverLocks)
+	c.tasks.Every(100*time.Millisecond, shutOuts.Rejoin)
+	c.tasks.Every(time.Second, func(ctx context.Context) {
+		c.Transactions.open.expire(e.sched.Now())
+		u.shareSettled(ctx)
+	})
+	c.tasks.Every(5*time.Second, u.foldUsage)
+	c.tasks.Every(time.Minute, u.collect)
 	return c
 }
 
-// Stop aborts the open transactions, and waits for the coordinator's background work to end.
+// Stop aborts the open transactions, and waits for the background work to end.
 func (c *Coordinator) Stop() {
-	c.handOverAborts()
+	c.Transactions.handOverAborts()
 	c.tasks.Stop()
-}
-
-// awaitClock returns once the clock is fit to date a commit or judge a time.
-func (c *Coordinator) awaitClock(ctx context.Context) (err error) {
-	if c.Clock.IgnoresWall() {
-		_, err = c.Host.Snapshot(ctx) // It waits for peers, or says that there are none.
-	}
-	return err
-}
-
-// Holds reports whether this node has a replica of a group that takes part in it.
-func (c *Coordinator) Holds(root entity.Key) bool {
-	return c.Host.Layout().Of(raftgroup.ID(root)).Active(c.Endpoint.ID())
-}
-
-// Holders returns the live nodes that have a replica of a group, its home first.
-func (c *Coordinator) Holders(root entity.Key) []peer.NodeID {
-	slot := c.Host.Layout().Of(raftgroup.ID(root))
-	return slices.DeleteFunc(c.Endpoint.Live(slot.Seats), slot.Awaits)
 }

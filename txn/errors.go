@@ -45,6 +45,11 @@ type undecided struct{ cause *dberr.Error }
 func (u undecided) Error() string { return u.cause.Message }
 func (u undecided) Unwrap() error { return u.cause }
 
+func isUndecided(err error) bool {
+	_, is := errors.AsType[undecided](err)
+	return is
+}
+
 // errUndecided explains a commit that was proposed and not answered. Clients
 // resend on Unavailable, which is safe only if the resend can be recognised.
 func errUndecided(cause error, recognisable bool) error {

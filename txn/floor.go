@@ -6,7 +6,6 @@ import (
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
-	"github.com/kindred-db/kindred/placement"
 )
 
 // Google scatters its counters just as we do, so imported IDs are the very ones that
@@ -16,7 +15,7 @@ import (
 const highestFloor = entity.MaxCounter / 2
 
 // ReserveImported keeps every ID in the keys' paths from being allocated.
-func (c *Coordinator) ReserveImported(ctx context.Context, keys []entity.Key) error {
+func (a *IDAllocator) ReserveImported(ctx context.Context, keys []entity.Key) error {
 	// The floor goes somewhat further than it must, so that a long import seldom moves it.
 	const largestMargin = 1 << 32
 	var floor uint64
@@ -30,15 +29,15 @@ func (c *Coordinator) ReserveImported(ctx context.Context, keys []entity.Key) er
 			}
 		}
 	}
-	if floor > c.idFloor() {
-		if err := c.RaiseIDFloor(ctx, floor+min(floor, largestMargin)); err != nil {
+	if floor > a.idFloor() {
+		if err := a.member.RaiseIDFloor(ctx, floor+min(floor, largestMargin)); err != nil {
 			return err
 		}
 	}
 	if len(singly) == 0 {
 		return nil
 	}
-	return c.Reserve(ctx, singly)
+	return a.Reserve(ctx, singly)
 }
 
 // FloorAfterRecovery returns a floor for the cluster that is made from a salvaged store, given the old one's. The register
@@ -58,37 +57,16 @@ func FloorAfterRecovery(salvaged kv.Reader, floor uint64) (uint64, error) {
 	return floor + margin, err
 }
 
-// RaiseIDFloor returns once no live node will hand out a counter below floor.
-func (c *Coordinator) RaiseIDFloor(ctx context.Context, floor uint64) error {
-	catalog, err := c.Cluster.Update(ctx, func(catalog *placement.Catalog) error {
-		if catalog.IDFloor >= floor {
-			return placement.ErrUnchanged
-		}
-		catalog.IDFloor = floor
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return c.Cluster.Spread(ctx, catalog)
-}
-
 // UnusedIDs returns a counter from which on none has been handed out or imported.
-func (c *Coordinator) UnusedIDs(ctx context.Context) (uint64, error) {
-	value, _, err := c.Register(idRegister).Load(ctx)
-	return c.firstUnused(value), err
+func (a *IDAllocator) UnusedIDs(ctx context.Context) (uint64, error) {
+	value, _, err := a.register.Load(ctx)
+	return a.firstUnused(value), err
 }
 
-// idFloor is zero for the moment in which upkeep runs and the first catalog is not yet in force.
-func (c *Coordinator) idFloor() uint64 {
-	if catalog := c.Cluster.Catalog(); catalog != nil {
-		return catalog.IDFloor
-	}
-	return 0
-}
+func (a *IDAllocator) idFloor() uint64 { return a.member.Catalog().IDFloor }
 
 const idRegister = "ids"
 
-func (c *Coordinator) firstUnused(register []byte) uint64 {
-	return max(wire.NewReader(register).Uint(), c.idFloor(), 1)
+func (a *IDAllocator) firstUnused(register []byte) uint64 {
+	return max(wire.NewReader(register).Uint(), a.idFloor(), 1)
 }

@@ -16,127 +16,130 @@ import (
 	"github.com/kindred-db/kindred/replica"
 )
 
-// censuses lets all the readers that arrive during one census share the next.
-type censuses struct {
+// GlobalReader reads all the groups that this node holds, as one snapshot. To know that it
+// has every commit up to a time it polls all the nodes. The readers that arrive during one poll share the next.
+type GlobalReader struct {
+	env
+	host     *raftgroup.Host
+	reader   *Reader
+	member   *placement.Member
+	shutOuts *placement.ShutOuts
+	tasks    *sched.Tasks
+
 	mu      sync.Mutex
 	running bool
-	next    *censusRound
+	next    *pollRound
 	// This node's replica is complete up to at, under that version of the catalog.
 	at      hlc.Timestamp
 	catalog uint64
 }
 
-type censusRound struct {
+type pollRound struct {
 	done  atomic.Bool
 	ended sched.Cond
 	at    hlc.Timestamp
 	err   error
 }
 
-// SnapshotAll picks a time that follows every commit acknowledged so far, for a read of all groups.
-func (c *Coordinator) SnapshotAll(ctx context.Context) (Consistency, error) {
-	at, err := c.confirmAll(ctx)
+// PickReadTime picks a time that follows every commit acknowledged so far, for a read of all groups.
+func (g *GlobalReader) PickReadTime(ctx context.Context) (Consistency, error) {
+	at, err := g.awaitPoll(ctx)
 	if errors.Is(err, raftgroup.ErrBehind) || errors.Is(err, raftgroup.ErrNotHeld) {
-		at, err = c.Host.Snapshot(ctx) // Another node's replica will have to serve the read.
+		at, err = g.host.Snapshot(ctx) // Another node's replica will have to serve the read.
 	}
 	return Consistency{At: at}, err
 }
 
-// ReadAll runs read on a view of every group that this node holds: as they are,
+// Read runs read on a view of every group that this node holds: as they are,
 // if how is eventual, or else at its time. Only what is in scope need be right,
 // and the reader must pass over the rows of any slot that the view's Held lacks or took after its time.
-func (c *Coordinator) ReadAll(ctx context.Context, how Consistency, scope replica.Scope, read func(*replica.View) error) error {
-	held := c.Host.Holdings()
+func (g *GlobalReader) Read(ctx context.Context, how Consistency, scope replica.Scope, read func(*replica.View) error) error {
+	held := g.host.Holdings()
 	if !how.Eventual {
-		c.census.mu.Lock()
-		confirmed := how.At <= c.census.at && c.census.catalog == c.Cluster.Catalog().Version
-		c.census.mu.Unlock()
+		g.mu.Lock()
+		confirmed := how.At <= g.at && g.catalog == g.member.Catalog().Version
+		g.mu.Unlock()
 		if !confirmed {
-			if _, err := c.confirmAll(ctx); err != nil {
+			if _, err := g.awaitPoll(ctx); err != nil {
 				return err
 			}
 		}
-		if err := c.awaitLocks(ctx, how, scope, c.heldLocks()); err != nil {
+		if err := g.reader.awaitLocks(ctx, how, scope, g.reader.locksInHeldSlots()); err != nil {
 			return err
 		}
 	}
-	view := c.viewOf(held, how.At)
+	view := g.reader.viewOf(held, how.At)
 	if view == nil {
-		return c.ReadAll(ctx, how, scope, read)
+		return g.Read(ctx, how, scope, read)
 	}
 	defer view.Close()
 	return read(view)
 }
 
-func (c *Coordinator) confirmAll(ctx context.Context) (hlc.Timestamp, error) {
-	all := &c.census
-	all.mu.Lock()
-	if all.next == nil {
-		all.next = &censusRound{}
+func (g *GlobalReader) awaitPoll(ctx context.Context) (hlc.Timestamp, error) {
+	g.mu.Lock()
+	if g.next == nil {
+		g.next = &pollRound{}
 	}
-	round := all.next
-	if !all.running && !c.tasks.Go(c.runCensuses) {
-		all.mu.Unlock()
+	round := g.next
+	if !g.running && !g.tasks.Go(g.runPolls) {
+		g.mu.Unlock()
 		return 0, raftgroup.ErrStopped
 	}
-	all.running = true
-	all.mu.Unlock()
-	if err := round.ended.Wait(ctx, c.Sched, sched.Forever, round.done.Load); err != nil {
+	g.running = true
+	g.mu.Unlock()
+	if err := round.ended.Wait(ctx, g.sched, sched.Forever, round.done.Load); err != nil {
 		return 0, err
 	}
 	return round.at, round.err
 }
 
-func (c *Coordinator) runCensuses(ctx context.Context) {
-	for all := &c.census; ; {
-		all.mu.Lock()
-		round := all.next
-		all.next, all.running = nil, round != nil
-		all.mu.Unlock()
+func (g *GlobalReader) runPolls(ctx context.Context) {
+	for {
+		g.mu.Lock()
+		round := g.next
+		g.next, g.running = nil, round != nil
+		g.mu.Unlock()
 		if round == nil {
 			return
 		}
 		var version uint64
-		if round.at, version, round.err = c.takeCensus(ctx); round.err == nil {
-			all.mu.Lock()
-			all.at, all.catalog = round.at, version
-			all.mu.Unlock()
+		if round.at, version, round.err = g.poll(ctx); round.err == nil {
+			g.mu.Lock()
+			g.at, g.catalog = round.at, version
+			g.mu.Unlock()
 		}
 		round.done.Store(true)
 		round.ended.Broadcast()
 	}
 }
 
-// takeCensus completes this node's replica up to a fresh time, shutting out the nodes that do not answer.
-func (c *Coordinator) takeCensus(ctx context.Context) (at hlc.Timestamp, version uint64, err error) {
+// poll completes this node's replica up to a fresh time, shutting out the nodes that do not answer.
+func (g *GlobalReader) poll(ctx context.Context) (at hlc.Timestamp, version uint64, err error) {
 	// A node is given a moment to come back before the cluster goes to the trouble.
 	const grace, pause, patience = 150 * time.Millisecond, 10 * time.Millisecond, 4 * time.Second
-	ctx, cancel := c.Sched.WithTimeout(ctx, patience+20*c.Endpoint.RoundTrip())
+	ctx, cancel := g.sched.WithTimeout(ctx, patience+20*g.endpoint.RoundTrip())
 	defer cancel()
-	// A peer's query can come between the node's start and the publishing of its catalog.
-	if c.Cluster.Catalog() == nil {
-		return 0, 0, raftgroup.ErrNotHeld
-	}
-	for began := c.Sched.Now(); ; {
-		catalog := c.Cluster.Catalog()
+	for began := g.sched.Now(); ; {
+		catalog := g.member.Catalog()
 		var down []peer.NodeID
-		if nodes := catalog.NodeIDs(); len(c.Endpoint.Live(nodes)) < len(nodes) {
-			down = slices.DeleteFunc(catalog.Active(), c.Endpoint.Up)
+		if nodes := catalog.NodeIDs(); len(g.endpoint.Live(nodes)) < len(nodes) {
+			down = slices.DeleteFunc(catalog.Active(), g.endpoint.Up)
 		}
 		switch {
-		case catalog.AbsenceOf(c.Endpoint.ID()) != nil:
+		case catalog.AbsenceOf(g.endpoint.ID()) != nil:
 			return 0, 0, raftgroup.ErrNotHeld
-		case len(down) > 0 && c.Sched.Now()-began < grace:
+		case len(down) > 0 && g.sched.Now()-began < grace:
 		case len(down) > 0:
-			err = c.shutOut(ctx, down)
+			err = g.shutOuts.Begin(ctx, down)
 		case slices.ContainsFunc(catalog.Absences, func(a placement.Absence) bool { return !a.Closed }):
-			err = c.closeAbsences(ctx, catalog)
+			err = g.shutOuts.Close(ctx, catalog)
 		default:
-			if at, err = c.Host.ConfirmAll(ctx, catalog.Slots); err == nil || errors.Is(err, raftgroup.ErrBehind) || errors.Is(err, raftgroup.ErrNotHeld) {
+			if at, err = g.host.ConfirmAll(ctx, catalog.Slots); err == nil || errors.Is(err, raftgroup.ErrBehind) || errors.Is(err, raftgroup.ErrNotHeld) {
 				return at, catalog.Version, err
 			}
 		}
-		if errors.Is(err, raftgroup.ErrUnreachable) || sched.Sleep(ctx, c.Sched, pause) != nil {
+		if errors.Is(err, raftgroup.ErrUnreachable) || sched.Sleep(ctx, g.sched, pause) != nil {
 			return 0, 0, raftgroup.ErrUnreachable
 		}
 	}

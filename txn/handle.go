@@ -12,8 +12,8 @@ import (
 	"github.com/kindred-db/kindred/replica"
 )
 
-// Handle is what a client holds of a transaction. It has all that another node
-// needs to find the transaction's node, or to settle it if that node is gone.
+// Handle is what a client has of a transaction. It has all that another node
+// needs to find the transaction's node, or to decide it if that node is gone.
 type Handle struct {
 	// Node began the transaction, and keeps its read set.
 	Node     peer.NodeID
@@ -35,18 +35,16 @@ const handleVersion = 1
 
 // Encode returns the bytes that a client sees.
 func (h Handle) Encode() []byte {
-	b := h.ID.Append(wire.AppendUint(append(make([]byte, 0, 64), handleVersion), h.Node))
-	b = wire.AppendUint(wire.AppendUint(wire.AppendBool(b, h.ReadOnly), h.age), h.rootID)
+	b := append(make([]byte, 0, 64), handleVersion)
+	b = wire.AppendUint(b, h.Node)
+	b = h.ID.Append(b)
+	b = wire.AppendBool(b, h.ReadOnly)
+	b = wire.AppendUint(b, h.age)
+	b = wire.AppendUint(b, h.rootID)
 	if h.hasDeferred {
 		b = wire.AppendBool(b, true)
 	}
 	return binary.BigEndian.AppendUint32(b, checksum(b, h.project))
-}
-
-// checksum makes a handle invalid in other projects. Against a forger, who can
-// mend it, it is the table of transactions that keeps projects apart.
-func checksum(body []byte, project string) uint32 {
-	return crc32.Update(crc32.ChecksumIEEE(body), crc32.IEEETable, []byte(project))
 }
 
 // ParseHandle reads what Encode wrote, in a request for a project.
@@ -57,11 +55,23 @@ func ParseHandle(data []byte, project string) (Handle, error) {
 		return Handle{}, errBadHandle
 	}
 	r := wire.NewReader(data[1:end])
-	h := Handle{peer.NodeID(r.Uint()), replica.ReadCommitID(r), r.Bool(), project, hlc.Timestamp(r.Int()), r.Int(), r.More() && r.Bool(), mark}
+	h := Handle{project: project, mark: mark}
+	h.Node = peer.NodeID(r.Uint())
+	h.ID = replica.ReadCommitID(r)
+	h.ReadOnly = r.Bool()
+	h.age = hlc.Timestamp(r.Int())
+	h.rootID = r.Int()
+	h.hasDeferred = r.More() && r.Bool()
 	if r.Done() != nil || (!h.ReadOnly && !entity.IsScattered(h.rootID)) {
 		return Handle{}, errBadHandle
 	}
 	return h, nil
+}
+
+// checksum makes a handle invalid in other projects. Against a forger, who can
+// mend it, it is the table of transactions that keeps projects apart.
+func checksum(body []byte, project string) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE(body), crc32.IEEETable, []byte(project))
 }
 
 func (h Handle) name() name { return name{h.project, h.ID} }

@@ -10,6 +10,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )
@@ -18,8 +19,17 @@ import (
 // that it has not used when it stops are lost; there are 2^51 in all.
 const leaseSize = 1 << 22
 
-// allocator hands out counters, each once in the life of the cluster.
-type allocator struct {
+// IDAllocator hands out counters, each once in the life of the cluster.
+type IDAllocator struct {
+	env
+	host   *raftgroup.Host
+	member *placement.Member
+	// register has the first counter that no node has leased.
+	register     placement.Register
+	proposer     *proposer
+	admission    *admission
+	scatterRoots bool
+
 	mu        sync.Mutex
 	next, end uint64
 	// leasing is set while one task gets a lease for all. leased tells the others when it is done.
@@ -27,16 +37,17 @@ type allocator struct {
 	leased  sched.Cond
 }
 
-func (a *allocator) idle() bool {
+func (a *IDAllocator) idle() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return !a.leasing
 }
 
-func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
-	for a := &c.ids; ; {
+func (a *IDAllocator) nextID(ctx context.Context) (int64, error) {
+	for {
 		a.mu.Lock()
-		if a.next = max(a.next, c.idFloor()); a.next < a.end {
+		a.next = max(a.next, a.idFloor())
+		if a.next < a.end {
 			counter := a.next
 			a.next++
 			a.mu.Unlock()
@@ -44,7 +55,7 @@ func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
 		}
 		if a.leasing {
 			a.mu.Unlock()
-			if err := a.leased.Wait(ctx, c.Sched, sched.Forever, a.idle); err != nil {
+			if err := a.leased.Wait(ctx, a.sched, sched.Forever, a.idle); err != nil {
 				return 0, err
 			}
 			continue
@@ -52,9 +63,10 @@ func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
 		a.leasing = true
 		a.mu.Unlock()
 
-		first, err := c.lease(ctx)
+		first, err := a.lease(ctx)
 		a.mu.Lock()
-		if a.leasing = false; err == nil {
+		a.leasing = false
+		if err == nil {
 			a.next, a.end = first, first+leaseSize
 		}
 		a.mu.Unlock()
@@ -67,24 +79,23 @@ func (c *Coordinator) nextID(ctx context.Context) (int64, error) {
 }
 
 // leaseEarly takes the first lease once the cluster is in reach, so that no client waits for it.
-func (c *Coordinator) leaseEarly(ctx context.Context) {
-	for pause := time.Millisecond; sched.Sleep(ctx, c.Sched, pause) == nil; pause = min(2*pause, time.Second) {
-		if c.Host.Layout()[raftgroup.SystemSlot].HasMajority(c.Endpoint.Up) {
-			_, _ = c.nextID(ctx) // If this fails, the first client tries again.
+func (a *IDAllocator) leaseEarly(ctx context.Context) {
+	for pause := time.Millisecond; sched.Sleep(ctx, a.sched, pause) == nil; pause = min(2*pause, time.Second) {
+		if a.host.Layout()[raftgroup.SystemSlot].HasMajority(a.endpoint.Up) {
+			_, _ = a.nextID(ctx) // If this fails, the first client tries again.
 			return
 		}
 	}
 }
 
-func (c *Coordinator) lease(ctx context.Context) (first uint64, err error) {
-	register := c.Register(idRegister)
+func (a *IDAllocator) lease(ctx context.Context) (first uint64, err error) {
 	for swapped := false; !swapped; {
-		value, version, err := register.Load(ctx)
+		value, version, err := a.register.Load(ctx)
 		if err != nil {
 			return 0, err
 		}
-		first = c.firstUnused(value)
-		if swapped, err = register.Swap(ctx, version, wire.AppendUint(nil, first+leaseSize)); err != nil {
+		first = a.firstUnused(value)
+		if swapped, err = a.register.Swap(ctx, version, wire.AppendUint(nil, first+leaseSize)); err != nil {
 			return 0, err
 		}
 	}
@@ -93,7 +104,7 @@ func (c *Coordinator) lease(ctx context.Context) (first uint64, err error) {
 
 // allocate completes the keys that lack an ID. It avoids the keys and groups that
 // the commit names itself, which the check against stored entities cannot see.
-func (c *Coordinator) allocate(ctx context.Context, mutations []entity.Mutation) (err error) {
+func (a *IDAllocator) allocate(ctx context.Context, mutations []entity.Mutation) (err error) {
 	if !slices.ContainsFunc(mutations, entity.Mutation.Incomplete) {
 		return nil
 	}
@@ -106,7 +117,7 @@ func (c *Coordinator) allocate(ctx context.Context, mutations []entity.Mutation)
 	for i := range mutations {
 		m := &mutations[i]
 		for root, open := m.IncompleteRoot(), m.Incomplete(); open; open = named[m.Key] {
-			if *m, err = c.withNewID(ctx, *m, root); err != nil {
+			if *m, err = a.withNewID(ctx, *m, root); err != nil {
 				return err
 			}
 		}
@@ -116,30 +127,31 @@ func (c *Coordinator) allocate(ctx context.Context, mutations []entity.Mutation)
 
 // withNewID gives a mutation a fresh ID. For a root it tries a few, to find a
 // group whose home is this node, or at least is up and so needs no election.
-func (c *Coordinator) withNewID(ctx context.Context, m entity.Mutation, root bool) (entity.Mutation, error) {
+func (a *IDAllocator) withNewID(ctx context.Context, m entity.Mutation, root bool) (entity.Mutation, error) {
 	const triesForOwn, triesForLive = 12, 16
-	layout := c.Host.Layout()
+	layout := a.host.Layout()
 	for try := 1; ; try++ {
-		id, err := c.nextID(ctx)
+		id, err := a.nextID(ctx)
 		if err != nil {
 			return m, err
 		}
-		if m = m.WithID(id); !root || try == triesForLive {
+		m = m.WithID(id)
+		if !root || try == triesForLive {
 			return m, nil
 		}
 		home := layout.Of(raftgroup.ID(m.Key)).Node(raftgroup.Home)
-		if home == c.Endpoint.ID() || ((c.ScatterRoots || try > triesForOwn) && c.Endpoint.Up(home)) {
+		if home == a.endpoint.ID() || ((a.scatterRoots || try > triesForOwn) && a.endpoint.Up(home)) {
 			return m, nil
 		}
 	}
 }
 
 // NewIDs returns IDs that were never handed out. Any of them may be in use or reserved under some key.
-func (c *Coordinator) NewIDs(ctx context.Context, n int) ([]int64, error) {
+func (a *IDAllocator) NewIDs(ctx context.Context, n int) ([]int64, error) {
 	ids := make([]int64, n)
 	for i := range ids {
 		var err error
-		if ids[i], err = c.nextID(ctx); err != nil {
+		if ids[i], err = a.nextID(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -147,9 +159,9 @@ func (c *Coordinator) NewIDs(ctx context.Context, n int) ([]int64, error) {
 }
 
 // Reserve keeps the keys' IDs from being allocated. A reservation lives in its
-// key's group and is checked there, so it holds against IDs already leased.
-func (c *Coordinator) Reserve(ctx context.Context, keys []entity.Key) error {
-	m := c.newCommit(replica.Owner{}, nil)
+// key's group and is checked there, so it stands against IDs already leased.
+func (a *IDAllocator) Reserve(ctx context.Context, keys []entity.Key) error {
+	m := a.proposer.newCommit(replica.Owner{}, nil)
 	for _, key := range keys {
 		if entity.IsScattered(key.ID()) {
 			p := m.part(key.Root())
@@ -158,12 +170,12 @@ func (c *Coordinator) Reserve(ctx context.Context, keys []entity.Key) error {
 	}
 	// Reservations need not be made together, so a call of any width keeps within the budget.
 	for parts := range slices.Chunk(m.parts, groupLimit.Size/4) {
-		held, err := c.admitWrite(ctx, len(parts), true)
+		taken, err := a.admission.admitWrite(ctx, len(parts), true)
 		if err != nil {
 			return err
 		}
-		c.propose(ctx, parts)
-		c.writing.Give(held)
+		a.proposer.propose(ctx, parts)
+		a.admission.release(taken)
 		if err := firstError(parts); err != nil {
 			return err
 		}

@@ -10,24 +10,45 @@ import (
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )
 
 // historyTime is how far back a read may ask to go.
-const historyTime = time.Hour
+const historyTime = placement.PinTime
+
+// Reader reads the groups that this node holds.
+type Reader struct {
+	env
+	host     *raftgroup.Host
+	replica  *replica.Replica
+	resolver *resolver
+}
+
+// Holds reports whether this node has a replica of a group that takes part in it.
+func (r *Reader) Holds(root entity.Key) bool {
+	return r.host.Layout().Of(raftgroup.ID(root)).Active(r.endpoint.ID())
+}
+
+// Holders returns the live nodes that have a replica of a group, its home first.
+func (r *Reader) Holders(root entity.Key) []peer.NodeID {
+	slot := r.host.Layout().Of(raftgroup.ID(root))
+	return slices.DeleteFunc(r.endpoint.Live(slot.Seats), slot.Awaits)
+}
 
 // Consistency says what a read must see. The zero value is a strong read of the latest state.
 type Consistency struct {
 	// Eventual reads the replica as it is.
 	Eventual bool
-	// At is a snapshot's time.
+	// At is the read time.
 	At hlc.Timestamp
 	// Committer is set when a transaction checks a query at its commit time.
 	Committer replica.Owner
 	// Scope, if set, spares Read from waiting for locks on other entities.
 	Scope replica.Scope
-	// confirmed says that this node has confirmed At for those of the groups in hand that it then held.
+	// confirmed is the seats that this node held when it picked At. While they are the same, its groups have caught up to At.
 	confirmed *raftgroup.Holdings
 }
 
@@ -41,16 +62,16 @@ func groupIDs(roots []entity.Key, wanted func(entity.Key) bool) []raftgroup.ID {
 	return ids
 }
 
-// Snapshot picks a time that follows every commit acknowledged so far, for a read of these groups.
-func (c *Coordinator) Snapshot(ctx context.Context, groups []entity.Key) (Consistency, error) {
+// PickReadTime picks a time that follows every commit acknowledged so far, for a read of these groups.
+func (r *Reader) PickReadTime(ctx context.Context, groups []entity.Key) (Consistency, error) {
 	for {
-		held := c.Host.Holdings()
-		at, err := c.Host.Snapshot(ctx, groupIDs(groups, c.Holds)...)
-		if errors.Is(err, raftgroup.ErrNotHeld) && held != c.Host.Holdings() {
+		held := r.host.Holdings()
+		at, err := r.host.Snapshot(ctx, groupIDs(groups, r.Holds)...)
+		if errors.Is(err, raftgroup.ErrNotHeld) && held != r.host.Holdings() {
 			continue
 		}
 		if errors.Is(err, raftgroup.ErrNotHeld) {
-			return c.Snapshot(ctx, nil) // A test withholds one of the groups, so another node will read it.
+			return r.PickReadTime(ctx, nil) // One of the groups awaits a state transfer, or is withheld, so another node will read it.
 		}
 		if len(groups) == 0 {
 			held = nil
@@ -61,38 +82,38 @@ func (c *Coordinator) Snapshot(ctx context.Context, groups []entity.Key) (Consis
 
 // CheckReadTime refuses a time that a client may not read at. It never moves
 // the clock, so a client cannot push the cluster into the future.
-func (c *Coordinator) CheckReadTime(ctx context.Context, at hlc.Timestamp) error {
+func (r *Reader) CheckReadTime(ctx context.Context, at hlc.Timestamp) error {
 	// A client's clock may be a little ahead of ours. Waiting is kinder than refusing.
 	const tolerated = time.Second
-	if err := c.awaitClock(ctx); err != nil {
+	if err := r.awaitClock(ctx); err != nil {
 		return err
 	}
-	if at < c.Clock.Now().Add(-historyTime) {
+	if at < r.clock.Now().Add(-historyTime) {
 		return replica.ErrNoHistory
 	}
-	if at <= c.Clock.Now() {
+	if at <= r.clock.Now() {
 		return nil
 	}
-	if _, err := c.Host.Snapshot(ctx); err != nil { // Another node's commit may have that time.
+	if _, err := r.host.Snapshot(ctx); err != nil { // Another node's commit may have that time.
 		return err
 	}
-	if now := c.Clock.Now(); at > now && at <= now.Add(tolerated) {
-		if err := sched.Sleep(ctx, c.Sched, at.Sub(now)+time.Millisecond); err != nil {
+	if now := r.clock.Now(); at > now && at <= now.Add(tolerated) {
+		if err := sched.Sleep(ctx, r.sched, at.Sub(now)+time.Millisecond); err != nil {
 			return err
 		}
 	}
-	if at > c.Clock.Now() {
+	if at > r.clock.Now() {
 		return dberr.Invalidf("The requested 'read_time' cannot be in the future.")
 	}
 	return nil
 }
 
 // Read runs read on a view in which the groups, which this node must hold, are as consistent as asked.
-func (c *Coordinator) Read(ctx context.Context, how Consistency, groups []entity.Key, read func(*replica.View) error) error {
+func (r *Reader) Read(ctx context.Context, how Consistency, groups []entity.Key, read func(*replica.View) error) error {
 	for ; ; how.confirmed = nil {
-		held := c.Host.Holdings()
+		held := r.host.Holdings()
 		for _, group := range groups {
-			if i := held.Layout.Index(raftgroup.ID(group)); !held.Has(i) || (!how.Eventual && !held.Layout[i].Active(c.Endpoint.ID())) {
+			if i := held.Layout.Index(raftgroup.ID(group)); !held.Has(i) || (!how.Eventual && !held.Layout[i].Active(r.endpoint.ID())) {
 				return raftgroup.ErrNotHeld
 			}
 		}
@@ -100,11 +121,11 @@ func (c *Coordinator) Read(ctx context.Context, how Consistency, groups []entity
 			how.confirmed = nil
 		}
 		if !how.Eventual {
-			if err := c.catchUp(ctx, how, groups); err != nil {
+			if err := r.catchUp(ctx, how, groups); err != nil {
 				return err
 			}
 		}
-		view := c.viewOf(held, how.At)
+		view := r.viewOf(held, how.At)
 		if view == nil {
 			continue
 		}
@@ -117,51 +138,55 @@ func (c *Coordinator) Read(ctx context.Context, how Consistency, groups []entity
 }
 
 // viewOf opens a view, or returns nil if the node's seats have changed since it held those given.
-func (c *Coordinator) viewOf(held *raftgroup.Holdings, at hlc.Timestamp) *replica.View {
-	view := c.Replica.View(at)
-	if view.Held = held; held != c.Host.Holdings() {
+func (r *Reader) viewOf(held *raftgroup.Holdings, at hlc.Timestamp) *replica.View {
+	view := r.replica.View(at)
+	view.Held = held
+	if held != r.host.Holdings() {
 		view.Close()
 		return nil
 	}
 	return view
 }
 
-// heldLocks leaves out the locks of slots that are being copied or dropped, which nothing resolves here.
-func (c *Coordinator) heldLocks() []*replica.Lock {
-	held := c.Host.Holdings()
-	return slices.DeleteFunc(c.Replica.Locks(), func(l *replica.Lock) bool { return !held.HasGroup(raftgroup.ID(l.Group)) })
+// locksInHeldSlots leaves out those of slots that are being copied or dropped, which nothing resolves here.
+func (r *Reader) locksInHeldSlots() []*replica.Lock {
+	held := r.host.Holdings()
+	return slices.DeleteFunc(r.replica.Locks(), func(l *replica.Lock) bool { return !held.HasGroup(raftgroup.ID(l.Group)) })
 }
 
-func (c *Coordinator) catchUp(ctx context.Context, how Consistency, groups []entity.Key) error {
+func (r *Reader) catchUp(ctx context.Context, how Consistency, groups []entity.Key) error {
 	if how.confirmed == nil {
-		if err := c.Host.ConfirmAt(ctx, how.At, groupIDs(groups, nil)...); err != nil {
+		if err := r.host.ConfirmAt(ctx, how.At, groupIDs(groups, nil)...); err != nil {
 			return err
 		}
 	}
-	var held []*replica.Lock
+	var locks []*replica.Lock
 	for _, group := range groups {
-		held = append(held, c.Replica.LocksOf(group)...)
+		locks = append(locks, r.replica.LocksOf(group)...)
 	}
-	return c.awaitLocks(ctx, how, how.Scope, held)
+	return r.awaitLocks(ctx, how, how.Scope, locks)
 }
 
 // awaitLocks waits for those of the locks that may hide a write, since a prepared
 // transaction may already have been acknowledged. Locks taken from here on belong
 // to later ones, so a busy group cannot keep a reader waiting.
-func (c *Coordinator) awaitLocks(ctx context.Context, how Consistency, scope replica.Scope, held []*replica.Lock) error {
-	for _, l := range held {
+func (r *Reader) awaitLocks(ctx context.Context, how Consistency, scope replica.Scope, locks []*replica.Lock) error {
+	for _, l := range locks {
 		if l.ID == how.Committer.ID || !l.Hides(how.At, scope) {
 			continue
 		}
-		// Two transactions that check queries may each wait for the other. The older ends that.
+		// The older of two transactions that check queries must not just wait:
+		//  1. Each prepares its writes, and so takes locks.
+		//  2. Each runs its queries again, and finds the other's lock.
+		//  3. Both coordinators are at work, so upkeep recovers neither.
 		if how.Committer.Age != 0 && how.Committer.OlderThan(l.Owner) {
-			if errors.Is(c.Replica.AwaitRelease(ctx, l, 10*time.Millisecond+4*c.Endpoint.RoundTrip()), sched.ErrTimeout) {
-				if err := c.finishFor(ctx, l.Owner, []entity.Key{l.Group}); err != nil {
+			if errors.Is(r.replica.AwaitRelease(ctx, l, 10*time.Millisecond+4*r.endpoint.RoundTrip()), sched.ErrTimeout) {
+				if err := r.resolver.finishFor(ctx, l.Owner, []entity.Key{l.Group}); err != nil {
 					return err
 				}
 			}
 		}
-		if err := c.awaitLock(ctx, l); err != nil {
+		if err := r.awaitLock(ctx, l); err != nil {
 			return err
 		}
 	}
@@ -169,15 +194,38 @@ func (c *Coordinator) awaitLocks(ctx context.Context, how Consistency, scope rep
 }
 
 // awaitLock waits for a lock to go. Upkeep recovers one whose coordinator has died.
-func (c *Coordinator) awaitLock(ctx context.Context, l *replica.Lock) error {
+func (r *Reader) awaitLock(ctx context.Context, l *replica.Lock) error {
 	for {
-		err := c.Replica.AwaitRelease(ctx, l, 250*time.Millisecond+2*c.Endpoint.RoundTrip())
+		err := r.replica.AwaitRelease(ctx, l, 250*time.Millisecond+2*r.endpoint.RoundTrip())
 		if !errors.Is(err, sched.ErrTimeout) {
 			return err
 		}
 		// The resolve may have passed this replica by; and if we are cut off, this says so.
-		if err := c.Host.Confirm(ctx, raftgroup.ID(l.Group)); err != nil {
+		if err := r.host.Confirm(ctx, raftgroup.ID(l.Group)); err != nil {
 			return err
 		}
 	}
+}
+
+// AskHolders tries the live nodes that hold a group, this one first, until one can answer.
+func AskHolders[T any](r *Reader, root entity.Key, ask func(peer.NodeID) (T, error)) (answer T, err error) {
+	err = raftgroup.ErrUnreachable
+	if r.Holds(root) {
+		if answer, err = ask(r.endpoint.ID()); !errors.Is(err, replica.ErrNoHistory) && !errors.Is(err, raftgroup.ErrNotHeld) {
+			return answer, err
+		}
+	}
+	for _, node := range r.Holders(root) {
+		if node != r.endpoint.ID() {
+			if answer, err = ask(node); !AnotherMayAnswer(err) {
+				break
+			}
+		}
+	}
+	return answer, err
+}
+
+// AnotherMayAnswer reports whether a read failed for a reason that may be its node's alone.
+func AnotherMayAnswer(err error) bool {
+	return dberr.Is(err, dberr.Unavailable) || errors.Is(err, replica.ErrNoHistory)
 }

@@ -48,7 +48,8 @@ func (r *readSet) addGroups(groups []entity.Key, limit int) error {
 	read := r.groups
 	for _, group := range groups {
 		if !slices.Contains(read, group) {
-			if read = append(read, group); len(read) > limit {
+			read = append(read, group)
+			if len(read) > limit {
 				return errTooManyGroups
 			}
 		}
@@ -116,10 +117,10 @@ func (t *Transaction) SawQuery(requestBytes int, recheck Recheck) error {
 	return t.note(4*requestBytes+queryOverhead, func(r *readSet) { r.queries = append(r.queries, recheck) })
 }
 
-// decisionGroups is how many groups in each partition take turns at recording decisions.
+// decisionGroups is how many groups in each partition share the recording of decisions.
 const decisionGroups = 1024
 
-// decisionGroup is a participant that holds no entity. A transaction with queries
+// decisionGroup is a participant that has no entity. A transaction with queries
 // prepares it last, once they have been checked at the commit time; until then
 // recovery, or an older rival, can still abort the transaction there.
 func (m *commit) decisionGroup() entity.Key {

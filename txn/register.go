@@ -2,28 +2,32 @@ package txn
 
 import (
 	"context"
-	"errors"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )
 
 // Register is a value of the cluster's own, changed by compare-and-set. It is an
 // entity in a project that no client can name, so it is an ordinary group too.
 type Register struct {
-	coordinator *Coordinator
-	key         entity.Key
+	env
+	reader   *Reader
+	proposer *proposer
+	onePhase *onePhase
+	key      entity.Key
 }
 
 const registerProperty = "value"
 
 // Register returns the register of that name.
-func (c *Coordinator) Register(name string) Register { return Register{c, RegisterKey(name)} }
+func (s *Store) Register(name string) Register { return s.registerAt(RegisterKey(name)) }
+
+func (s *Store) registerAt(key entity.Key) Register {
+	return Register{env: s.env, reader: s.reader, proposer: s.proposer, onePhase: s.onePhase, key: key}
+}
 
 // RegisterKey returns the key of a register's entity, which is also its group.
 func RegisterKey(name string) entity.Key {
@@ -37,12 +41,12 @@ type registerValue struct {
 
 var loadCall = peer.Method[[]byte, registerValue]{Name: "register.load", Lane: peer.Calls}
 
-func (c *Coordinator) serveLoad(ctx context.Context, _ peer.NodeID, key []byte) (registerValue, error) {
-	return Register{c, entity.Key(key)}.read(ctx, Consistency{})
+func (s *Store) serveLoad(ctx context.Context, _ peer.NodeID, key []byte) (registerValue, error) {
+	return s.registerAt(entity.Key(key)).read(ctx, Consistency{})
 }
 
 func (r Register) read(ctx context.Context, how Consistency) (v registerValue, err error) {
-	err = r.coordinator.Read(ctx, how, []entity.Key{r.key}, func(view *replica.View) error {
+	err = r.reader.Read(ctx, how, []entity.Key{r.key}, func(view *replica.View) error {
 		group, err := view.Group(r.key)
 		if err != nil {
 			return err
@@ -60,8 +64,8 @@ func (r Register) read(ctx context.Context, how Consistency) (v registerValue, e
 
 // Load returns the latest value and its version, or zeros if none was ever stored.
 func (r Register) Load(ctx context.Context) (value []byte, version int64, err error) {
-	v, err := AskHolders(r.coordinator, r.key, func(node peer.NodeID) (registerValue, error) {
-		return loadCall.Call(ctx, r.coordinator.Endpoint, node, []byte(r.key))
+	v, err := AskHolders(r.reader, r.key, func(node peer.NodeID) (registerValue, error) {
+		return loadCall.Call(ctx, r.endpoint, node, []byte(r.key))
 	})
 	return v.Value, v.Version, err
 }
@@ -72,7 +76,8 @@ func (r Register) Peek() (value []byte, version int64, err error) {
 	return v.Value, v.Version, err
 }
 
-// Swap stores a value if the version is still the one given. It is free of the ceiling.
+// Swap stores a value if the version is still the one given. It is free of the
+// ceiling, and a short disk does not stop it, since it may be the cure.
 func (r Register) Swap(ctx context.Context, version int64, value []byte) (swapped bool, err error) {
 	properties, err := entity.EncodeProperties(map[string]*pb.Value{
 		registerProperty: {ValueType: &pb.Value_BlobValue{BlobValue: value}, ExcludeFromIndexes: true},
@@ -80,29 +85,15 @@ func (r Register) Swap(ctx context.Context, version int64, value []byte) (swappe
 	if err != nil {
 		return false, err
 	}
-	out, err := r.coordinator.commitOwn(ctx, []entity.Mutation{entity.NewUpsert(r.key, properties, &version)})
+	if err := r.awaitClock(ctx); err != nil {
+		return false, err
+	}
+	m := r.proposer.newCommit(r.proposer.newOwner(ctx), []entity.Mutation{entity.NewUpsert(r.key, properties, &version)})
+	m.settings.CommitRate = 0
+	m.divide(m.owner.Age)
+	if err := r.onePhase.commit(ctx, m, nil); err != nil {
+		return false, err
+	}
+	out, err := m.outcome(0)
 	return err == nil && !out.Mutations[0].Conflict, err
-}
-
-// AskHolders tries the live nodes that hold a group, this one first, until one can answer.
-func AskHolders[T any](c *Coordinator, root entity.Key, ask func(peer.NodeID) (T, error)) (answer T, err error) {
-	err = raftgroup.ErrUnreachable
-	if c.Holds(root) {
-		if answer, err = ask(c.Endpoint.ID()); !errors.Is(err, replica.ErrNoHistory) && !errors.Is(err, raftgroup.ErrNotHeld) {
-			return answer, err
-		}
-	}
-	for _, node := range c.Holders(root) {
-		if node != c.Endpoint.ID() {
-			if answer, err = ask(node); !AnotherMayAnswer(err) {
-				break
-			}
-		}
-	}
-	return answer, err
-}
-
-// AnotherMayAnswer reports whether a read failed for a reason that may be its node's alone.
-func AnotherMayAnswer(err error) bool {
-	return dberr.Is(err, dberr.Unavailable) || errors.Is(err, replica.ErrNoHistory)
 }

@@ -11,19 +11,19 @@ import (
 
 // Rollback succeeds only for a transaction that has written nothing and never can.
 // It is for the node that began it or, if that is out of reach, for any other.
-func (c *Coordinator) Rollback(ctx context.Context, h Handle) error {
-	if t := c.open.find(h.name()); t != nil {
-		found, err := t.leaveOpen(ctx, c.Sched, phaseAborted)
+func (ts *Transactions) Rollback(ctx context.Context, h Handle) error {
+	if t := ts.open.find(h.name()); t != nil {
+		found, err := t.leaveOpen(ctx, ts.sched, phaseAborted)
 		if err != nil || found != phaseGone {
 			return err
 		}
 	}
-	if h.ReadOnly || (h.mark == escort.Vouched && c.refuseConsent(ctx, h)) {
+	if h.ReadOnly || (h.mark == escort.Vouched && ts.refuseConsent(ctx, h)) {
 		return nil
 	}
 	// Another node may have forced the abort, for a Commit that was resent to it, or have been told of it.
-	for _, member := range c.Endpoint.Members() {
-		if aborted, _ := abortedCall.Call(ctx, c.Endpoint, member.ID, h.name()); aborted {
+	for _, member := range ts.endpoint.Members() {
+		if aborted, _ := abortedCall.Call(ctx, ts.endpoint, member.ID, h.name()); aborted {
 			return nil
 		}
 	}
@@ -31,20 +31,20 @@ func (c *Coordinator) Rollback(ctx context.Context, h Handle) error {
 }
 
 // refuseConsent reports whether it has made sure that no Commit with a marked handle succeeds.
-func (c *Coordinator) refuseConsent(ctx context.Context, h Handle) bool {
+func (ts *Transactions) refuseConsent(ctx context.Context, h Handle) bool {
 	// The group keeps the refusal for as long as the handle says, and a reader's token can forge one.
-	if h.begunAt() > c.Clock.Now().Add(time.Minute) {
+	if h.begunAt() > ts.clock.Now().Add(time.Minute) {
 		return false
 	}
-	m := c.newCommit(h.owner(), nil)
-	c.fence(ctx, m, h.consentGroup())
+	m := ts.proposer.newCommit(h.owner(), nil)
+	ts.resolver.fence(ctx, m, h.consentGroup())
 	return m.parts[0].result.Status.Refused()
 }
 
 var abortedCall = peer.Method[name, bool]{Name: "txn.aborted", Lane: peer.Calls}
 
-func (c *Coordinator) serveAborted(_ context.Context, _ peer.NodeID, id name) (bool, error) {
-	t := c.open.find(id)
+func (ts *Transactions) serveAborted(_ context.Context, _ peer.NodeID, id name) (bool, error) {
+	t := ts.open.find(id)
 	if t == nil {
 		return false, nil
 	}
@@ -57,27 +57,27 @@ var noteAbortsCall = peer.Method[[]name, struct{}]{Name: "txn.note_aborts", Lane
 
 // handOverAborts aborts the open transactions of a node that is stopping. It tells its peers
 // of every abort that it knows, so that they can answer the Rollbacks that are to come.
-func (c *Coordinator) handOverAborts() {
+func (ts *Transactions) handOverAborts() {
 	const patience = 500 * time.Millisecond
-	aborted := c.open.close(c.Sched.Now())
+	aborted := ts.open.close(ts.sched.Now())
 	if len(aborted) == 0 {
 		return
 	}
-	ctx, cancel := c.Sched.WithTimeout(context.Background(), patience+2*c.Endpoint.RoundTrip())
+	ctx, cancel := ts.sched.WithTimeout(context.Background(), patience+2*ts.endpoint.RoundTrip())
 	defer cancel()
-	members := c.Endpoint.Members()
+	members := ts.endpoint.Members()
 	// If no peer hears, those Rollbacks fail, which is safe.
-	_ = sched.Parallel(c.Sched, len(members), func(i int) (err error) {
-		if members[i].ID != c.Endpoint.ID() {
-			_, err = noteAbortsCall.Call(ctx, c.Endpoint, members[i].ID, aborted)
+	_ = sched.Parallel(ts.sched, len(members), func(i int) (err error) {
+		if members[i].ID != ts.endpoint.ID() {
+			_, err = noteAbortsCall.Call(ctx, ts.endpoint, members[i].ID, aborted)
 		}
 		return err
 	})
 }
 
-func (c *Coordinator) serveNoteAborts(_ context.Context, _ peer.NodeID, aborted []name) (struct{}, error) {
+func (ts *Transactions) serveNoteAborts(_ context.Context, _ peer.NodeID, aborted []name) (struct{}, error) {
 	for _, id := range aborted {
-		c.open.noteAbort(Handle{ID: id.ID, project: id.Project}, ErrOwnerGone, c.Sched.Now())
+		ts.open.noteAbort(Handle{ID: id.ID, project: id.Project}, ErrOwnerGone, ts.sched.Now())
 	}
 	return struct{}{}, nil
 }

@@ -27,24 +27,22 @@ type name struct {
 	ID      replica.CommitID `json:"ID"`
 }
 
-// transactions are those that a node knows of.
-type transactions struct {
-	mu     sync.Mutex
-	byName map[name]*Transaction
-	// committing are the commits whose locks this node will resolve itself.
-	committing map[replica.CommitID]struct{}
-	readBytes  atomic.Int64
+// table has the transactions that a node knows of.
+type table struct {
+	mu        sync.Mutex
+	byName    map[name]*Transaction
+	readBytes atomic.Int64
 	// closed is set once the node is stopping.
 	closed bool
 }
 
-func (all *transactions) find(id name) *Transaction {
+func (all *table) find(id name) *Transaction {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	return all.byName[id]
 }
 
-func (all *transactions) add(t *Transaction) error {
+func (all *table) add(t *Transaction) error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.closed {
@@ -59,7 +57,7 @@ func (all *transactions) add(t *Transaction) error {
 	return nil
 }
 
-func (all *transactions) remove(t *Transaction) {
+func (all *table) remove(t *Transaction) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	delete(all.byName, t.name())
@@ -69,12 +67,12 @@ func (all *transactions) remove(t *Transaction) {
 }
 
 // noteAbort remembers that a transaction, perhaps another node's, was refused for good.
-func (all *transactions) noteAbort(h Handle, failure error, now time.Duration) {
+func (all *table) noteAbort(h Handle, failure error, now time.Duration) {
 	_ = all.add(&Transaction{Handle: h, phase: phaseAborted, failure: failure, usedAt: now}) // Unremembered, its Rollback fails, which is safe.
 }
 
 // close aborts the open transactions and refuses new ones. It returns all the aborted ones that might have written.
-func (all *transactions) close(now time.Duration) (aborted []name) {
+func (all *table) close(now time.Duration) (aborted []name) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	all.closed = true
@@ -93,7 +91,7 @@ func (all *transactions) close(now time.Duration) (aborted []name) {
 }
 
 // expire aborts abandoned transactions, and forgets old aborts.
-func (all *transactions) expire(now time.Duration) {
+func (all *table) expire(now time.Duration) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	remembered := abortTime
@@ -102,33 +100,10 @@ func (all *transactions) expire(now time.Duration) {
 	}
 	for id, t := range all.byName {
 		t.mu.Lock()
-		if t.expireLocked(now); t.phase == phaseAborted && now-t.usedAt > remembered {
+		t.expireLocked(now)
+		if t.phase == phaseAborted && now-t.usedAt > remembered {
 			delete(all.byName, id)
 		}
 		t.mu.Unlock()
 	}
-}
-
-func (all *transactions) setCommitting(id replica.CommitID, committing bool) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if committing {
-		all.committing[id] = struct{}{}
-	} else {
-		delete(all.committing, id)
-	}
-}
-
-func (all *transactions) isCommitting(id replica.CommitID) bool {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	_, found := all.committing[id]
-	return found
-}
-
-// Transactions returns how many transactions this node keeps in memory.
-func (c *Coordinator) Transactions() int {
-	c.open.mu.Lock()
-	defer c.open.mu.Unlock()
-	return len(c.open.byName)
 }

@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/base/dberr"
-	"github.com/kindred-db/kindred/internal/base/escort"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/model/entity"
@@ -40,14 +38,13 @@ type Transaction struct {
 	began         time.Duration
 	nodeReadBytes *atomic.Int64
 	rules         placement.Rules
-	// dated says that the client chose the snapshot's time.
-	dated   bool
-	project string
+	// dated says that the client chose the read time.
+	dated bool
 
 	mu     sync.Mutex
 	phase  phase
 	usedAt time.Duration
-	// at is the snapshot's time, which the first read picks.
+	// at is the read time, which the first read picks.
 	at    hlc.Timestamp
 	reads readSet
 	// failure is the answer to any Commit of an aborted transaction. ErrOwnerGone leaves that to its groups.
@@ -55,59 +52,6 @@ type Transaction struct {
 	// ended is told when a commit is over.
 	ended sched.Cond
 }
-
-// Options say what transaction to begin.
-type Options struct {
-	Project  string
-	ReadOnly bool
-	// At is a read-only transaction's time, already passed by CheckReadTime, or zero.
-	At hlc.Timestamp
-	// Previous is the handle of the attempt that this one retries, if any.
-	Previous []byte
-}
-
-// Begin opens a transaction.
-func (c *Coordinator) Begin(ctx context.Context, o Options) (*Transaction, error) {
-	if err := c.awaitClock(ctx); err != nil {
-		return nil, err
-	}
-	now := c.Clock.Now()
-	t := &Transaction{began: c.Sched.Now(), at: o.At, dated: o.At != 0, project: o.Project, rules: c.Settings().Mode.Rules()}
-	t.usedAt, t.nodeReadBytes = t.began, &c.open.readBytes
-	t.Handle = Handle{Node: c.Endpoint.ID(), ReadOnly: o.ReadOnly, project: o.Project, age: now}
-	t.ID = replica.CommitID{Expires: now.Add(lifetime + resendTime), Nonce: c.Sched.Random()}
-	if previous, err := ParseHandle(o.Previous, o.Project); err == nil {
-		if previous.ReadOnly {
-			return nil, dberr.Invalidf("previous_transaction names a read-only transaction, which cannot be retried as a read-write one")
-		}
-		// Growing older with each retry, it wins in the end against every rival.
-		t.age = min(now, previous.age)
-		if before := c.open.find(previous.name()); before != nil {
-			before.abandon(c.Sched.Now())
-		}
-	}
-	if !o.ReadOnly {
-		var err error
-		if t.rootID, err = c.nextID(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return t, c.open.add(t)
-}
-
-// Resume returns an open transaction that this node began.
-func (c *Coordinator) Resume(h Handle) (*Transaction, error) {
-	if t := c.open.find(h.name()); t != nil {
-		return t, nil
-	}
-	if h.begunAt() < c.started {
-		return nil, ErrOwnerGone // Clients run a transaction again only if it is aborted.
-	}
-	return nil, errExpired
-}
-
-// Discard forgets a transaction whose handle no client has seen.
-func (c *Coordinator) Discard(t *Transaction) { c.open.remove(t) }
 
 // abandon aborts the transaction if it is still open.
 func (t *Transaction) abandon(now time.Duration) {
@@ -130,26 +74,6 @@ func (t *Transaction) expireLocked(now time.Duration) {
 	}
 }
 
-// ReadIn returns how a transaction is to read some groups or, given none, any.
-// In classic mode it adds them to its read set.
-func (c *Coordinator) ReadIn(ctx context.Context, t *Transaction, groups []entity.Key) (Consistency, error) {
-	at, err := t.touch(groups, c.Sched.Now())
-	if err != nil || at != 0 {
-		return Consistency{At: at}, err
-	}
-	how, err := c.Snapshot(ctx, groups)
-	if err != nil {
-		return how, err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.at != 0 {
-		return Consistency{At: t.at}, nil // A read beside this one picked first.
-	}
-	t.at = how.At
-	return how, nil
-}
-
 // ReadFailure returns the client's error for a read in the transaction. If no replica
 // has the snapshot that was picked for it, a new attempt will pick one that they have.
 func (t *Transaction) ReadFailure(err error) error {
@@ -162,10 +86,12 @@ func (t *Transaction) ReadFailure(err error) error {
 func (t *Transaction) touch(groups []entity.Key, now time.Duration) (hlc.Timestamp, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.expireLocked(now); t.phase != phaseOpen {
+	t.expireLocked(now)
+	if t.phase != phaseOpen {
 		return 0, t.errNotOpenLocked()
 	}
-	if t.usedAt = now; t.rules.PerEntity {
+	t.usedAt = now
+	if t.rules.PerEntity {
 		return t.at, nil
 	}
 	return t.at, t.reads.addGroups(groups, t.rules.MaxGroups)
@@ -207,114 +133,4 @@ func (t *Transaction) tryLeaveOpen(next phase, now time.Duration) (found phase) 
 		t.phase = next
 	}
 	return found
-}
-
-// CommitTransaction commits a transaction that this node began. It completes the mutations' keys in place.
-func (c *Coordinator) CommitTransaction(ctx context.Context, h Handle, mutations []entity.Mutation) (Outcome, error) {
-	t := c.open.find(h.name())
-	if t == nil {
-		return c.Replay(ctx, h, mutations)
-	}
-	switch found, err := t.leaveOpen(ctx, c.Sched, phaseCommitting); {
-	case err != nil:
-		return Outcome{}, err
-	case found == phaseAborted && !errors.Is(t.failure, ErrOwnerGone):
-		return Outcome{}, t.failure
-	case found != phaseOpen:
-		return c.Replay(ctx, h, mutations)
-	}
-
-	t.mu.Lock()
-	at, read := t.at, t.reads
-	t.mu.Unlock()
-	var out Outcome
-	var err error
-	switch {
-	case len(mutations) == 0:
-		if out.At = at; at == 0 {
-			out.At = c.Clock.Now()
-		}
-		err = read.deferred.check(ctx)
-	case t.ReadOnly:
-		err = errReadOnly
-	default:
-		t.nameAnchor(mutations)
-		m := c.newCommit(t.owner(), mutations)
-		m.recognisable, m.rules = true, t.rules
-		if h.mark != escort.None {
-			m.consent = h.consentGroup()
-		}
-		out, err = c.commitReads(ctx, m, at, read)
-	}
-	c.end(t, err)
-	return out, err
-}
-
-// CommitOnce commits mutations atomically, as a transaction with no reads and no handle.
-func (c *Coordinator) CommitOnce(ctx context.Context, mutations []entity.Mutation) (Outcome, error) {
-	if err := c.awaitClock(ctx); err != nil {
-		return Outcome{}, err
-	}
-	if len(mutations) == 0 {
-		return Outcome{At: c.Clock.Now()}, nil
-	}
-	return c.commitReads(ctx, c.newCommit(c.newOwner(ctx), mutations), 0, readSet{})
-}
-
-// commitReads commits if what was read at a time has not changed since.
-func (c *Coordinator) commitReads(ctx context.Context, m *commit, at hlc.Timestamp, read readSet) (Outcome, error) {
-	held, err := c.admit(ctx, m.mutations)
-	if err != nil {
-		return Outcome{}, err
-	}
-	defer c.writing.Give(held)
-	if err := c.allocate(ctx, m.mutations); err != nil {
-		return Outcome{}, err
-	}
-	m.divide(c.Clock.Now())
-	// With no time, no read has returned anything.
-	for _, group := range read.groups {
-		m.part(group).command.ReadAt = at
-	}
-	for _, seen := range read.entities {
-		p := m.part(seen.Key.Root())
-		p.command.Reads = append(p.command.Reads, seen)
-	}
-	if m.queries = read.queries; m.rules.MaxGroups > 0 && len(m.parts) > m.rules.MaxGroups {
-		return Outcome{}, errTooManyGroups
-	}
-	if m.consent != "" {
-		m.part(m.consent)
-	}
-	if m.recognisable {
-		m.parts[0].command.Note = noteOf(m.mutations)
-	}
-	return c.commitAtomically(ctx, m)
-}
-
-// end records how a commit came out. Only an abort is kept: Rollback must know of it.
-func (c *Coordinator) end(t *Transaction, err error) {
-	_, inDoubt := errors.AsType[undecided](err)
-	t.mu.Lock()
-	switch {
-	case err == nil || inDoubt:
-		t.phase = phaseGone
-	case dberr.Is(err, dberr.Unavailable) || dberr.Is(err, dberr.Deadline) || dberr.Is(err, dberr.Canceled):
-		t.abortLocked(dberr.New(dberr.Aborted, "the commit failed with nothing written: %v", err), c.Sched.Now())
-	default:
-		t.abortLocked(err, c.Sched.Now())
-	}
-	gone := t.phase == phaseGone
-	t.mu.Unlock()
-	if gone {
-		c.open.remove(t)
-	}
-	t.ended.Broadcast()
-}
-
-// Fail aborts a transaction that this node began, because its Commit was malformed.
-func (c *Coordinator) Fail(h Handle) {
-	if t := c.open.find(h.name()); t != nil {
-		t.abandon(c.Sched.Now())
-	}
 }

@@ -2,65 +2,116 @@ package txn
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )
 
-func (c *Coordinator) startUpkeep() {
-	c.tasks.Go(c.leaseEarly)
-	c.tasks.Every(100*time.Millisecond, c.recoverLocks)
-	c.tasks.Every(100*time.Millisecond, c.rejoin())
-	c.tasks.Every(time.Second, func(ctx context.Context) {
-		c.open.expire(c.Sched.Now())
-		c.shareSettled(ctx)
-	})
-	c.tasks.Every(5*time.Second, func(context.Context) {
-		if err := c.Replica.FoldUsage(); err != nil {
-			c.Log.Warn("could not update the statistics", "error", err)
+// upkeep is a node's background work on locks, outcomes and old versions.
+type upkeep struct {
+	env
+	host     *raftgroup.Host
+	replica  *replica.Replica
+	member   *placement.Member
+	reader   *Reader
+	proposer *proposer
+	resolver *resolver
+	history  *History
+}
+
+// recoverLocks finishes the transactions whose locks have stood for a while and
+// whose coordinators are no longer at work on them.
+func (u *upkeep) recoverLocks(ctx context.Context) {
+	const patience, attemptTime, atOnce = 200 * time.Millisecond, 3 * time.Second, 256
+	type stale struct {
+		owner  replica.Owner
+		groups []entity.Key
+	}
+	var all []stale
+	for _, l := range u.reader.locksInHeldSlots() {
+		// Each replica waits longer than the one before, so that usually one does the work.
+		rank := time.Duration(1 + max(slices.Index(u.reader.Holders(l.Group), u.endpoint.ID()), 0))
+		switch {
+		case u.sched.Now()-l.Since < rank*(patience+2*u.endpoint.RoundTrip()):
+		case len(all) > 0 && all[len(all)-1].owner.ID == l.ID:
+			all[len(all)-1].groups = append(all[len(all)-1].groups, l.Group)
+		case len(all) < atOnce:
+			all = append(all, stale{l.Owner, []entity.Key{l.Group}})
 		}
-	})
-	c.tasks.Every(time.Minute, func(ctx context.Context) {
-		err := c.Replica.Collect(c.horizon())
-		if err == nil {
-			err = c.tidy(ctx)
+	}
+	if len(all) == 0 {
+		return
+	}
+	ctx, cancel := u.sched.WithTimeout(ctx, attemptTime+8*u.endpoint.RoundTrip())
+	defer cancel()
+	err := sched.Parallel(u.sched, len(all), func(i int) error {
+		// A coordinator that does not say so promptly is not at work.
+		asking, cancel := u.sched.WithTimeout(ctx, attemptTime/3+4*u.endpoint.RoundTrip())
+		defer cancel()
+		if working, _ := workingCall.Call(asking, u.endpoint, all[i].owner.Coordinator, all[i].owner.ID); working {
+			return nil
 		}
-		if err != nil && ctx.Err() == nil {
-			c.Log.Warn("could not collect old versions and outcomes", "error", err)
-		}
+		return u.resolver.finishFor(ctx, all[i].owner, all[i].groups)
 	})
+	if err != nil {
+		u.log.Debug("could not recover a transaction yet", "error", err)
+	}
+}
+
+func (u *upkeep) foldUsage(context.Context) {
+	if err := u.replica.FoldUsage(); err != nil {
+		u.log.Warn("could not update the statistics", "error", err)
+	}
+}
+
+func (u *upkeep) collect(ctx context.Context) {
+	err := u.replica.Collect(u.history.horizon())
+	if err == nil {
+		err = u.tidy(ctx)
+	}
+	if err != nil && ctx.Err() == nil {
+		u.log.Warn("could not collect old versions and outcomes", "error", err)
+	}
 }
 
 // shareSettled tells peers below what time this node has no lock, and works out
 // the same for the cluster. Every prepare of a committed transaction is on a
 // majority, so any majority's word will do, however old, if it was given for the same seats.
-func (c *Coordinator) shareSettled(ctx context.Context) {
-	held := c.Host.Holdings()
-	own, err := c.Host.Settled(ctx, func(settled hlc.Timestamp) hlc.Timestamp {
-		for _, l := range c.heldLocks() {
+func (u *upkeep) shareSettled(ctx context.Context) {
+	held := u.host.Holdings()
+	own, err := u.host.Settled(ctx, func(settled hlc.Timestamp) hlc.Timestamp {
+		for _, l := range u.reader.locksInHeldSlots() {
 			settled = min(settled, l.Stamp)
 		}
 		return settled
 	})
-	if err != nil || held != c.Host.Holdings() {
+	if err != nil || held != u.host.Holdings() {
 		return
 	}
 	version := held.Layout.Version()
-	c.Endpoint.UpdateVitals(func(v *peer.Vitals) { v.Settled, v.SettledUnder = own, version })
+	u.endpoint.UpdateVitals(func(v *peer.Vitals) { v.Settled, v.SettledUnder = own, version })
 
-	catalog, cluster := c.Cluster.Catalog(), own
-	if catalog == nil || !catalog.Slots.Equal(held.Layout) {
-		return
+	if layout := u.member.Catalog().Slots; layout.Equal(held.Layout) {
+		u.proposer.settled.Store(int64(min(own, settledByMajorities(layout, version, u.endpoint.Vitals))))
 	}
+}
+
+// settledByMajorities returns the highest time that a majority of every slot has called settled under a version of the layout.
+func settledByMajorities(layout raftgroup.Layout, version uint64, vitalsOf func(peer.NodeID) peer.Vitals) hlc.Timestamp {
+	cluster := hlc.Timestamp(math.MaxInt64)
 	var times []hlc.Timestamp
-	for _, slot := range catalog.Slots {
+	for _, slot := range layout {
 		times = times[:0]
 		for _, node := range slot.Seats {
-			vitals := c.Endpoint.Vitals(node)
+			vitals := vitalsOf(node)
 			if vitals.SettledUnder != version || slot.Awaits(node) {
 				vitals.Settled = 0
 			}
@@ -69,26 +120,27 @@ func (c *Coordinator) shareSettled(ctx context.Context) {
 		slices.Sort(times)
 		cluster = min(cluster, times[len(times)-slot.Majority()])
 	}
-	c.settled.Store(int64(cluster))
+	return cluster
 }
 
 // tidy has idle groups drop the outcomes that their last commits left behind.
-func (c *Coordinator) tidy(ctx context.Context) error {
+func (u *upkeep) tidy(ctx context.Context) error {
 	const atOnce = 256
 	for after := entity.Key(""); ; {
-		groups, next, err := c.Replica.Untidy(after, c.Clock.Now(), hlc.Timestamp(c.settled.Load()), atOnce)
+		groups, next, err := u.replica.Untidy(after, u.clock.Now(), hlc.Timestamp(u.proposer.settled.Load()), atOnce)
 		if err != nil {
 			return err
 		}
 		var parts []*part
 		for _, group := range groups {
-			if holders := c.Holders(group); len(holders) > 0 && holders[0] == c.Endpoint.ID() {
+			if holders := u.reader.Holders(group); len(holders) > 0 && holders[0] == u.endpoint.ID() {
 				parts = append(parts, &part{group: group, command: replica.Command{Op: replica.OpTidy}})
 			}
 		}
-		c.propose(ctx, parts)
-		if after = next; firstError(parts) != nil || next == "" {
+		u.proposer.propose(ctx, parts)
+		if firstError(parts) != nil || next == "" {
 			return nil // Groups that cannot be reached now are found again next time.
 		}
+		after = next
 	}
 }

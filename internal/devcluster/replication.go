@@ -137,7 +137,7 @@ func (c *Cluster) even(nodes []*node.Node, group entity.Key) (bool, error) {
 }
 
 func (c *Cluster) replicates(n *node.Node, group entity.Key) bool {
-	return n.Coordinator.Holds(group) && !c.hazards.withheld(n.Endpoint.ID(), raftgroup.ID(group))
+	return n.Coordinator.Reader.Holds(group) && !c.hazards.withheld(n.Endpoint.ID(), raftgroup.ID(group))
 }
 
 // spread is CatchUp for some groups. A strong read on each replica is all that it takes.
@@ -147,7 +147,7 @@ func (c *Cluster) spread(ctx context.Context, groups []entity.Key) error {
 		n := nodes[i]
 		for {
 			own := slices.DeleteFunc(slices.Clone(groups), func(group entity.Key) bool { return !c.replicates(n, group) })
-			err := n.Coordinator.Read(ctx, txn.Consistency{}, own, func(*replica.View) error { return nil })
+			err := n.Coordinator.Reader.Read(ctx, txn.Consistency{}, own, func(*replica.View) error { return nil })
 			if !errors.Is(err, raftgroup.ErrNotHeld) || ctx.Err() != nil { // One of them may have been held just now.
 				return err
 			}

@@ -69,7 +69,9 @@ type Node struct {
 	Replica  *replica.Replica
 	Indexes  *indexer.Keeper
 	Monitor  *monitor.Monitor
-	// Host and Coordinator exist once Cluster has a catalog.
+	// These are built from the first catalog, and exist once Cluster has it.
+	Member      *placement.Member
+	Store       *txn.Store
 	Host        *raftgroup.Host
 	Coordinator *txn.Coordinator
 
@@ -105,11 +107,11 @@ func Start(c Config) (*Node, error) {
 	n.Endpoint = peer.NewEndpoint(c.Self, c.Network, c.Sched, n.Clock)
 	n.Cluster = placement.New(placement.Config{
 		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Log: c.Log,
-		Slots: c.Slots, Settings: c.Settings, Adopted: n.adopt, Fail: c.Fail,
+		Slots: c.Slots, Settings: c.Settings, Open: n.open, Adopted: n.adopt, Fail: c.Fail,
 		DeadAfter: cmp.Or(c.DeadAfter, placement.DefaultDeadAfter), Listen: c.Listen,
 	}, stored)
 	n.Indexes = indexer.New(indexer.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})
-	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
+	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Replica: n.Replica, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
 	n.Monitor = monitor.New(monitor.Config{Cluster: n.Cluster, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Engine: c.Engine})
 	n.Monitor.ShortOfSpace = c.ShortOfSpace
 	if err = n.Endpoint.Start(); err == nil {
@@ -126,56 +128,53 @@ func Start(c Config) (*Node, error) {
 	return n, nil
 }
 
-func (n *Node) adopt(ctx context.Context, catalog *placement.Catalog) error {
+func (n *Node) rememberPeers(catalog *placement.Catalog) {
 	if remember := n.config.Remember; remember != nil {
 		for _, member := range catalog.Nodes {
 			remember(member.ID, member.PeerAddr)
 		}
 	}
-	if n.Host == nil {
-		return n.open(catalog)
-	}
-	if mode := catalog.Settings.Mode; mode != n.Cluster.Catalog().Settings.Mode {
+}
+
+func (n *Node) adopt(ctx context.Context, catalog *placement.Catalog) error {
+	n.rememberPeers(catalog)
+	if mode := catalog.Settings.Mode; mode != n.Member.Catalog().Settings.Mode {
 		n.config.Log.Info(mode.Explain())
 	}
 	return n.Host.SetLayout(ctx, catalog.Slots, n.erasure(catalog))
 }
 
 // open starts everything that needs a catalog.
-func (n *Node) open(first *placement.Catalog) (err error) {
-	c := n.config
-	settings := func() placement.Settings {
-		if current := n.Cluster.Catalog(); current != nil {
-			return current.Settings
-		}
-		return first.Settings
-	}
+func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) {
+	c, first := n.config, catalog.Get()
+	n.rememberPeers(first)
 	if first.Factor > 1 {
 		n.Clock.IgnoreWall() // With one copy, a node must be able to work alone.
 	}
 	n.Replica.DivideBy(first.Slots)
 	host, err := raftgroup.Start(raftgroup.Config{
 		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
-		Machine: n.Replica, NewGate: txn.Gates(settings, c.Sched, n.Clock), Fail: c.Fail, Limits: c.Limits,
+		Machine: n.Replica, NewGate: txn.Gates(catalog.Settings, c.Sched, n.Clock), Fail: c.Fail, Limits: c.Limits,
 		Erasure: n.erasure(first), Withheld: c.Withheld,
 	}, first.Slots)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	n.Host = host
 	n.Replica.Started()
-	n.Coordinator = txn.Start(txn.Config{
+	n.Store = txn.NewStore(txn.Config{
 		Host: n.Host, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
-		Cluster: n.Cluster, Settings: settings, ScatterRoots: c.ScatterRoots, Room: c.Room,
+		Catalog: catalog, ScatterRoots: c.ScatterRoots, Room: c.Room,
 	})
-	n.Cluster.Attach(n.Coordinator.Register(catalogRegister))
-	n.Cluster.StartMoves(n.Host)
-	n.Service.Open(n.Coordinator)
+	n.Member = placement.NewMember(catalog, n.Store.Register(catalogRegister))
+	n.Coordinator = txn.Start(n.Store, n.Member)
+	n.Cluster.StartMoves(n.Member, n.Host)
+	n.Service.Open(n.Member, n.Coordinator, n.Host)
 	n.Indexes.Start(n.Host)
 	n.Monitor.Open(n.Host)
 
 	c.announce(first)
-	return nil
+	return n.Member, nil
 }
 
 // Stop fails the work in progress, and returns once nothing but clients' calls uses the engine.

@@ -10,7 +10,7 @@ import (
 
 // Abandon ends the transactions, imports and exports that this node runs in a project or, for "", in any.
 func (s *Server) Abandon(project string) {
-	s.Node.Coordinator.Abandon(project)
+	s.Node.Coordinator.Transactions.Abandon(project)
 	s.admin.Interrupt(project)
 }
 

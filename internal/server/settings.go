@@ -39,7 +39,7 @@ func (s *Server) changeSettings(r *http.Request, change opsapi.SettingsChange) (
 	if err != nil {
 		return placement.Settings{}, err
 	}
-	return catalog.Settings, s.Node.Cluster.Spread(r.Context(), catalog)
+	return catalog.Settings, s.Node.Member.Spread(r.Context(), catalog)
 }
 
 func assign[T any](to, from *T) {

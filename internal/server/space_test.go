@@ -121,7 +121,12 @@ func TestAWriteToAFullDiskIsAnsweredOnlyOnceItIsKept(t *testing.T) {
 	disk.full.Store(true)
 	answered := make(chan error, 1)
 	go func() { answered <- failure(client.Put(ctx, caught, &note{})) }()
-	eventually(t, "the node notices", func() error { return refused(cluster.Node(0).Coordinator.Room(true)) })
+	eventually(t, "the node notices", func() error {
+		if cluster.Node(0).Monitor.ShortOfSpace() == 0 {
+			return errors.New("no node is short of space")
+		}
+		return nil
+	})
 	must(0, refused(failure(client.Put(ctx, before, &note{}))))
 	must(client.GetAll(ctx, datastore.NewQuery("K").KeysOnly(), nil))
 	var early error

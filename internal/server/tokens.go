@@ -53,5 +53,5 @@ func (s *Server) withTokens(ctx context.Context, change func(*placement.Catalog)
 	if err != nil {
 		return nil, err
 	}
-	return catalog, s.Node.Cluster.Spread(ctx, catalog)
+	return catalog, s.Node.Member.Spread(ctx, catalog)
 }

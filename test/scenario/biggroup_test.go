@@ -164,7 +164,7 @@ func TestMoveDoesNotChaseALargeBusyGroup(t *testing.T) {
 			if at := s.record(taker, g).HistoryFrom; at != 0 {
 				copies[at] = true
 			}
-			return s.node(taker).Coordinator.Holds(entity.Key(g.id))
+			return s.node(taker).Coordinator.Reader.Holds(entity.Key(g.id))
 		})
 		stop()
 		if len(copies) > 3 {
@@ -175,7 +175,7 @@ func TestMoveDoesNotChaseALargeBusyGroup(t *testing.T) {
 
 // outsider returns a machine that has no seat in the group.
 func (s *script) outsider(g group) int {
-	return slices.IndexFunc(s.Machines, func(m *trial.Machine) bool { return !m.Node.Coordinator.Holds(entity.Key(g.id)) })
+	return slices.IndexFunc(s.Machines, func(m *trial.Machine) bool { return !m.Node.Coordinator.Reader.Holds(entity.Key(g.id)) })
 }
 
 func (s *script) enlarge(g group, children int) {

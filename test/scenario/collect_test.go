@@ -43,7 +43,7 @@ func TestDiskAndMemoryLevelOff(t *testing.T) {
 				s.expect(1, asOf(written[round-beatsPerHour+1]), int64(round-beatsPerHour+2), a.child(1))
 			}
 			_, size := s.stored(0)
-			switch transactions := s.node(0).Coordinator.Transactions(); {
+			switch transactions := s.node(0).Coordinator.Transactions.Count(); {
 			case round <= 2*beatsPerHour:
 				level, open = max(level, size), max(open, transactions)
 			case size > level+level/20 || transactions > open:
@@ -54,7 +54,7 @@ func TestDiskAndMemoryLevelOff(t *testing.T) {
 		s.sleep(125 * time.Second)
 		history, _ := s.stored(0, kv.History)
 		outcomes, _ := s.stored(0, kv.Outcomes)
-		if transactions := s.node(0).Coordinator.Transactions(); history+outcomes+transactions > 0 {
+		if transactions := s.node(0).Coordinator.Transactions.Count(); history+outcomes+transactions > 0 {
 			s.failf("an idle node keeps %d versions, %d outcomes and %d transactions", history, outcomes, transactions)
 		}
 	})

@@ -39,7 +39,7 @@ func (s *script) recoverFrom(machines ...int) placement.Loss {
 // allocate returns some IDs from each node.
 func (s *script) allocate() (all []int64) {
 	for i := range s.Machines {
-		ids, err := s.node(i).Coordinator.NewIDs(context.Background(), 20)
+		ids, err := s.node(i).Coordinator.IDs.NewIDs(context.Background(), 20)
 		s.must(err)
 		all = append(all, ids...)
 	}

@@ -139,7 +139,7 @@ func TestRestoreBringsEverything(t *testing.T) {
 	_, err := from.Node(0).Indexes.Declare(ctx, d)
 	ct.Check(t, err)
 	const used = 1 << 40
-	ct.Check(t, from.Node(0).Coordinator.RaiseIDFloor(ctx, used))
+	ct.Check(t, from.Node(0).Member.RaiseIDFloor(ctx, used))
 	ct.Check(t, from.Client(0).ReserveIDs(ctx, []*datastore.Key{datastore.IDKey("A", entity.ScatteredID(2*used), nil)}))
 	file := save(t, from)
 

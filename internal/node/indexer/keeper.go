@@ -187,11 +187,15 @@ func (k *Keeper) change(ctx context.Context, edit func(*placement.Indexes) error
 
 // changeCatalog returns once every live node has the result.
 func (k *Keeper) changeCatalog(ctx context.Context, edit func(*placement.Catalog) error) error {
-	catalog, err := k.Cluster.Update(ctx, edit)
+	member, err := k.Cluster.Member()
 	if err != nil {
 		return err
 	}
-	return k.Cluster.Spread(ctx, catalog)
+	catalog, err := member.Update(ctx, edit)
+	if err != nil {
+		return err
+	}
+	return member.Spread(ctx, catalog)
 }
 
 // Declare adds those of the indexes that the cluster lacks, and returns them with their IDs.

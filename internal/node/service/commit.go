@@ -40,14 +40,14 @@ func (s *Service) Commit(ctx context.Context, req *pb.CommitRequest) (*pb.Commit
 	switch {
 	case err != nil:
 		if hasHandle {
-			s.txn.Fail(h)
+			s.txn.Transactions.Fail(h)
 		}
 	case hasHandle:
-		out, err = s.txn.CommitTransaction(ctx, h, mutations)
+		out, err = s.txn.Transactions.Commit(ctx, h, mutations)
 	case transactional:
-		out, err = s.txn.CommitOnce(ctx, mutations)
+		out, err = s.txn.Committer.CommitSingleUse(ctx, mutations)
 	default:
-		out, err = s.txn.Commit(ctx, mutations)
+		out, err = s.txn.Committer.CommitNonTransactional(ctx, mutations)
 	}
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (s *Service) checkMutations(p entity.Partition, sent []*pb.Mutation, transa
 	if err := checkReplyFits(sent, mutations); err != nil {
 		return nil, err
 	}
-	return mutations, checkIndexBound(mutations, s.Cluster.Catalog().Indexes.Declared)
+	return mutations, checkIndexBound(mutations, s.member.Catalog().Indexes.Declared)
 }
 
 func commitResponse(mutations []entity.Mutation, out txn.Outcome) *pb.CommitResponse {

@@ -83,7 +83,7 @@ func (all *answers) ReadWire(r *wire.Reader) {
 // gather reads keys from this node's replica where it can, and from others where it must.
 func (s *Service) gather(ctx context.Context, how txn.Consistency, q lookup) (answers, error) {
 	q.how = how
-	if !slices.ContainsFunc(q.keys, func(key entity.Key) bool { return !s.txn.Holds(key.Root()) }) {
+	if !slices.ContainsFunc(q.keys, func(key entity.Key) bool { return !s.txn.Reader.Holds(key.Root()) }) {
 		if all, err := s.readHere(ctx, q); !errors.Is(err, replica.ErrNoHistory) && !errors.Is(err, raftgroup.ErrNotHeld) {
 			return all, err
 		}
@@ -99,7 +99,7 @@ func (s *Service) gather(ctx context.Context, how txn.Consistency, q lookup) (an
 	for i, key := range q.keys {
 		place := string(key.Root())
 		if how.At == 0 {
-			place = placeOf(s.txn.Holders(key.Root()))
+			place = placeOf(s.txn.Reader.Holders(key.Root()))
 		}
 		if byPlace[place] == nil {
 			byPlace[place] = &share{lookup: lookup{vacancy: q.vacancy, versionsOnly: q.versionsOnly, how: how}}
@@ -110,7 +110,7 @@ func (s *Service) gather(ctx context.Context, how txn.Consistency, q lookup) (an
 	}
 	return s.gatherShares(len(q.keys), len(shares), func(n int) ([]int, answers, error) {
 		sh := shares[n]
-		got, err := txn.AskHolders(s.txn, sh.keys[0].Root(), func(node peer.NodeID) (answers, error) {
+		got, err := txn.AskHolders(s.txn.Reader, sh.keys[0].Root(), func(node peer.NodeID) (answers, error) {
 			if node == s.Endpoint.ID() {
 				return s.readHere(ctx, sh.lookup)
 			}
@@ -160,7 +160,7 @@ func (s *Service) serveLookup(ctx context.Context, _ peer.NodeID, q lookup) (ans
 
 func (s *Service) readHere(ctx context.Context, q lookup) (answers, error) {
 	all := make(answers, len(q.keys))
-	err := s.txn.Read(ctx, q.how, rootsOf(q.keys), func(view *replica.View) (err error) {
+	err := s.txn.Reader.Read(ctx, q.how, rootsOf(q.keys), func(view *replica.View) (err error) {
 		clear(all)
 		var group replica.Group
 		var root entity.Key

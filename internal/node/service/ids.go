@@ -44,7 +44,7 @@ func (s *Service) AllocateIds(ctx context.Context, req *pb.AllocateIdsRequest) (
 	}
 	// A fresh ID is new to the allocator, but a client may have written or reserved it.
 	for len(open) > 0 {
-		ids, err := s.txn.NewIDs(ctx, len(open))
+		ids, err := s.txn.IDs.NewIDs(ctx, len(open))
 		if err != nil {
 			return nil, err
 		}
@@ -78,7 +78,7 @@ func (s *Service) ReserveIds(ctx context.Context, req *pb.ReserveIdsRequest) (*p
 	if err != nil {
 		return nil, err
 	}
-	if err := s.txn.Reserve(ctx, keys); err != nil {
+	if err := s.txn.IDs.Reserve(ctx, keys); err != nil {
 		return nil, err
 	}
 	return &pb.ReserveIdsResponse{}, nil

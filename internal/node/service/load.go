@@ -19,7 +19,7 @@ func (s *Service) Load(ctx context.Context, batch *pb.CommitRequest) error {
 	var commits [][]entity.Mutation
 	mutations, err := partition.Mutations(batch.GetMutations(), true)
 	if err == nil {
-		commits, err = splitAtIndexBound(mutations, s.Cluster.Catalog().Indexes.Declared)
+		commits, err = splitAtIndexBound(mutations, s.member.Catalog().Indexes.Declared)
 	}
 	if err != nil {
 		// Among millions, the reader needs to be told which.
@@ -34,11 +34,11 @@ func (s *Service) Load(ctx context.Context, batch *pb.CommitRequest) error {
 	for i := range mutations {
 		keys[i] = mutations[i].Key
 	}
-	if err := s.txn.ReserveImported(ctx, keys); err != nil {
+	if err := s.txn.IDs.ReserveImported(ctx, keys); err != nil {
 		return err
 	}
 	for _, commit := range commits {
-		if _, err := s.txn.CommitFreely(ctx, commit); err != nil {
+		if _, err := s.txn.Committer.CommitImport(ctx, commit); err != nil {
 			return err
 		}
 	}

@@ -34,13 +34,13 @@ func (s *Service) startReading(ctx context.Context, project string, options *pb.
 	case *pb.ReadOptions_Transaction:
 		var h txn.Handle
 		if h, err = txn.ParseHandle(choice.Transaction, project); err == nil {
-			r.in, err = s.txn.Resume(h)
+			r.in, err = s.txn.Transactions.Resume(h)
 		}
 	case *pb.ReadOptions_NewTransaction:
 		r.in, err = s.begin(ctx, project, choice.NewTransaction)
 		r.begun = err == nil
 	}
-	r.rules = s.txn.Settings().Mode.Rules()
+	r.rules = s.member.Catalog().Settings.Mode.Rules()
 	if r.in != nil {
 		r.rules = r.in.Rules()
 	}
@@ -52,16 +52,16 @@ func (s *Service) readTime(ctx context.Context, t *timestamppb.Timestamp) (hlc.T
 		return 0, dberr.Invalidf("read_time is not a valid time: %v", err)
 	}
 	at := hlc.Timestamp(entity.Micros(t))
-	return at, s.txn.CheckReadTime(ctx, at)
+	return at, s.txn.Reader.CheckReadTime(ctx, at)
 }
 
 // reach fixes how the groups are to be read, and counts them in the transaction.
 func (s *Service) reach(ctx context.Context, r *reading, groups []entity.Key) (err error) {
 	switch {
 	case r.in != nil:
-		r.how, err = s.txn.ReadIn(ctx, r.in, groups)
+		r.how, err = s.txn.Transactions.ReadIn(ctx, r.in, groups)
 	case r.rules.Snapshots && r.latest():
-		r.how, err = s.txn.Snapshot(ctx, groups)
+		r.how, err = s.txn.Reader.PickReadTime(ctx, groups)
 	}
 	return err
 }
@@ -72,9 +72,9 @@ func (s *Service) reachAll(ctx context.Context, r *reading) (err error) {
 	case r.in != nil && !r.rules.PerEntity:
 		err = placement.ClassicRefusal("Only ancestor queries are allowed inside transactions.")
 	case r.in != nil:
-		r.how, err = s.txn.ReadIn(ctx, r.in, nil)
+		r.how, err = s.txn.Transactions.ReadIn(ctx, r.in, nil)
 	case r.latest() && r.rules.Snapshots:
-		r.how, err = s.txn.SnapshotAll(ctx)
+		r.how, err = s.txn.GlobalReader.PickReadTime(ctx)
 	case r.latest():
 		r.how.Eventual = true
 	}
@@ -92,7 +92,7 @@ func (s *Service) finishReading(r reading, failure error) ([]byte, error) {
 	case r.begun && failure == nil:
 		return r.in.Encode(), nil
 	case r.begun:
-		s.txn.Discard(r.in)
+		s.txn.Transactions.Discard(r.in)
 	}
 	return nil, r.in.ReadFailure(failure)
 }

@@ -180,7 +180,7 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 	defer func() { result.handle, err = s.finishReading(r, err) }()
 
 	result.pins = r.rules.Snapshots && r.latest()
-	if result.pins && j.pinned != 0 && s.txn.CheckReadTime(ctx, j.pinned) == nil {
+	if result.pins && j.pinned != 0 && s.txn.Reader.CheckReadTime(ctx, j.pinned) == nil {
 		r.how.At = j.pinned
 	}
 	if ancestor, scoped := j.Ancestor(); scoped {
@@ -192,7 +192,7 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 		return result, err
 	}
 	if j.explain != nil && !j.explain.GetAnalyze() {
-		result.metrics = j.Explain(query.Source{Composites: s.txn.Replica.Composites()})
+		result.metrics = j.Explain(query.Source{Composites: s.Replica.Composites()})
 		return result, nil
 	}
 

@@ -24,7 +24,7 @@ func (s *Service) WithinRestore(ctx context.Context, backup string) (context.Con
 	if err := s.opened(ctx); err != nil {
 		return nil, err
 	}
-	if backup == "" || s.Cluster.Catalog().Restoring != backup {
+	if backup == "" || s.member.Catalog().Restoring != backup {
 		return nil, dberr.New(dberr.Precondition, "this restore was abandoned, or another has taken its place")
 	}
 	return ctx, nil
@@ -35,7 +35,7 @@ func asRestore(ctx context.Context) context.Context {
 }
 
 func (s *Service) checkRestore(ctx context.Context) error {
-	if s.Cluster.Catalog().Restoring != "" && ctx.Value(restoreKey{}) == nil {
+	if s.member.Catalog().Restoring != "" && ctx.Value(restoreKey{}) == nil {
 		return ErrRestoring
 	}
 	return nil
@@ -56,7 +56,7 @@ func (s *Service) BeginRestore(ctx context.Context, of opsapi.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	if s.Cluster.Catalog().Restoring != of.Name() {
+	if s.member.Catalog().Restoring != of.Name() {
 		if err := s.requireEmpty(ctx, opsapi.Scan{At: now.At}); err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (s *Service) BeginRestore(ctx context.Context, of opsapi.Snapshot) error {
 	}); err != nil {
 		return err
 	}
-	return s.txn.RaiseIDFloor(ctx, of.UnusedIDs)
+	return s.member.RaiseIDFloor(ctx, of.UnusedIDs)
 }
 
 func (s *Service) requireEmpty(ctx context.Context, scan opsapi.Scan) error {
@@ -112,9 +112,9 @@ func (s *Service) AbandonRestore(ctx context.Context) error {
 
 // changeEverywhere returns once every live node acts on a change to the catalog.
 func (s *Service) changeEverywhere(ctx context.Context, change func(*placement.Catalog) error) error {
-	catalog, err := s.Cluster.Update(ctx, change)
+	catalog, err := s.member.Update(ctx, change)
 	if err != nil {
 		return err
 	}
-	return s.Cluster.Spread(ctx, catalog)
+	return s.member.Spread(ctx, catalog)
 }

@@ -51,7 +51,7 @@ func (s *Service) Snapshot(ctx context.Context, sel opsapi.Selection) (opsapi.Sn
 	if err = cmp.Or(err, s.opened(ctx)); err != nil {
 		return opsapi.Snapshot{}, err
 	}
-	how, err := s.txn.SnapshotAll(ctx)
+	how, err := s.txn.GlobalReader.PickReadTime(ctx)
 	if err != nil {
 		return opsapi.Snapshot{}, err
 	}
@@ -71,7 +71,7 @@ func (s *Service) Snapshot(ctx context.Context, sel opsapi.Selection) (opsapi.Sn
 			}
 		}
 	}
-	snapshot.UnusedIDs, err = s.txn.UnusedIDs(ctx)
+	snapshot.UnusedIDs, err = s.txn.IDs.UnusedIDs(ctx)
 	return snapshot, err
 }
 
@@ -86,7 +86,7 @@ func (s *Service) Hold(ctx context.Context, project string, at hlc.Timestamp) er
 	if at <= 0 {
 		return errNoSnapshot
 	}
-	if err = s.txn.Hold(ctx, project, at); errors.Is(err, replica.ErrNoHistory) {
+	if err = s.txn.History.Pin(ctx, project, at); errors.Is(err, replica.ErrNoHistory) {
 		return opsapi.ErrSnapshotLost
 	}
 	return err
@@ -154,7 +154,7 @@ func (s *Service) scanShares(ctx context.Context, part scanPart, shares []share)
 }
 
 func (s *Service) serveScan(ctx context.Context, _ peer.NodeID, part scanPart) (page opsapi.Page, err error) {
-	layout, read := s.txn.Host.Layout(), 0
+	layout, read := s.host.Layout(), 0
 	mine := func(root entity.Key) bool { return part.Slots.has(layout.Index(raftgroup.ID(root))) }
 	visit := func(key entity.Key, properties []byte) bool {
 		if read >= pageBytes {

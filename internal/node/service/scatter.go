@@ -87,20 +87,20 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 		}
 		src := query.Source{Reader: rows.Reader, Composites: rows.Composites, EntitiesOnly: rows.EntitiesOnly}
 		if len(slots) > 0 {
-			layout := s.txn.Host.Layout()
+			layout := s.host.Layout()
 			src.Keep = func(root entity.Key) bool { return slots[layout.Index(raftgroup.ID(root))] != 0 }
 		}
 		return read(src)
 	}
 	if scoped {
-		return s.txn.Read(ctx, how, []entity.Key{ancestor.Root()}, inView)
+		return s.txn.Reader.Read(ctx, how, []entity.Key{ancestor.Root()}, inView)
 	}
-	return s.txn.ReadAll(ctx, how, how.Scope, inView)
+	return s.txn.GlobalReader.Read(ctx, how, how.Scope, inView)
 }
 
 // readSlots runs read on a view of everything, if this node holds the slots.
 func (s *Service) readSlots(ctx context.Context, how txn.Consistency, slots slotSet, read func(*replica.View) error) error {
-	return s.txn.ReadAll(ctx, how, replica.Scope{}, func(view *replica.View) error {
+	return s.txn.GlobalReader.Read(ctx, how, replica.Scope{}, func(view *replica.View) error {
 		if err := slots.check(view); err != nil {
 			return err
 		}
@@ -144,10 +144,10 @@ func runShares[Batch any](ctx context.Context, s *Service, j job[Batch], how txn
 
 // runInGroup runs an ancestor query on one replica of its group, this node's if it will do.
 func runInGroup[Batch any](ctx context.Context, s *Service, j job[Batch], root entity.Key, how *txn.Consistency) (batch Batch, stats query.Stats, err error) {
-	batch, err = txn.AskHolders(s.txn, root, func(node peer.NodeID) (batch Batch, err error) {
+	batch, err = txn.AskHolders(s.txn.Reader, root, func(node peer.NodeID) (batch Batch, err error) {
 		// Another node may be asked more than once, and must give all its answers from one state.
 		if node != s.Endpoint.ID() && !how.Eventual && how.At == 0 {
-			if *how, err = s.txn.Snapshot(ctx, nil); err != nil {
+			if *how, err = s.txn.Reader.PickReadTime(ctx, nil); err != nil {
 				return batch, err
 			}
 		}
@@ -172,7 +172,7 @@ func (s *Service) covering(read func([]share) (failed peer.NodeID, err error)) e
 	var refusals []share
 	var failure error
 	for {
-		shares, covered := cover(s.txn.Host.Layout(), candidates, refusals)
+		shares, covered := cover(s.host.Layout(), candidates, refusals)
 		switch {
 		case covered:
 		case errors.Is(failure, replica.ErrNoHistory):
@@ -192,7 +192,7 @@ func (s *Service) covering(read func([]share) (failed peer.NodeID, err error)) e
 
 // candidates lists the live nodes in the order in which a global query prefers them.
 func (s *Service) candidates() []peer.NodeID {
-	nodes := s.Endpoint.Live(s.Cluster.Catalog().NodeIDs())
+	nodes := s.Endpoint.Live(s.member.Catalog().NodeIDs())
 	first := max(slices.Index(nodes, s.Endpoint.ID()), 0)
 	if s.AnyReplica && len(nodes) > 0 {
 		first = int(s.Sched.Random() % uint64(len(nodes)))

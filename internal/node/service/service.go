@@ -17,6 +17,8 @@ import (
 	"github.com/kindred-db/kindred/internal/node/indexer"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
+	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
 
@@ -26,6 +28,7 @@ type Config struct {
 	Endpoint *peer.Endpoint
 	Sched    sched.Scheduler
 	Clock    *hlc.Clock
+	Replica  *replica.Replica
 	Indexes  *indexer.Keeper
 	// AnyReplica sends each global query to random live replicas, not to this node's.
 	AnyReplica bool
@@ -35,12 +38,16 @@ type Config struct {
 type Service struct {
 	pb.UnimplementedDatastoreServer
 	Config
-	txn     *txn.Coordinator
 	queries *budget.Budget
+
+	// These are set by Open.
+	member *placement.Member
+	txn    *txn.Coordinator
+	host   *raftgroup.Host
 }
 
 // queryLimit bounds the queries that read this node's rows at once, each with its own
-// budget of memory. A query takes its turn only when it has done waiting for replication.
+// budget of memory. A query takes its share only when it has done waiting for replication.
 var queryLimit = budget.Limit{Size: 16, Queue: 512, Patience: 10 * time.Second}
 
 // New returns a service that refuses requests until the node has a cluster.
@@ -48,9 +55,9 @@ func New(config Config) *Service {
 	return &Service{Config: config, queries: budget.New(config.Sched, "queries at once", queryLimit)}
 }
 
-// Open gives the service its coordinator. It must be called before the cluster has a catalog.
-func (s *Service) Open(c *txn.Coordinator) {
-	s.txn = c
+// Open gives the service what is built from the first catalog. It must be called before the cluster has a catalog.
+func (s *Service) Open(member *placement.Member, c *txn.Coordinator, host *raftgroup.Host) {
+	s.member, s.txn, s.host = member, c, host
 	s.serveOwnerCalls()
 	lookupCall.Serve(s.Endpoint, s.serveLookup)
 	usageCall.Serve(s.Endpoint, s.serveUsage)

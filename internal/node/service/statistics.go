@@ -63,7 +63,7 @@ func (s *Service) serveUsage(ctx context.Context, _ peer.NodeID, q usageQuestion
 			sums[name] = sums[name].Plus(u)
 		}
 	}
-	return sums, s.readSlots(ctx, txn.Consistency{Eventual: true}, q.Slots, func(*replica.View) error { return s.txn.Replica.Usage(string(q.Prefix), add) })
+	return sums, s.readSlots(ctx, txn.Consistency{Eventual: true}, q.Slots, func(*replica.View) error { return s.Replica.Usage(string(q.Prefix), add) })
 }
 
 // usage is as current as an eventual query.

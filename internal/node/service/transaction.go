@@ -30,7 +30,7 @@ func (s *Service) begin(ctx context.Context, project string, options *pb.Transac
 			return nil, err
 		}
 	}
-	return s.txn.Begin(ctx, o)
+	return s.txn.Transactions.Begin(ctx, o)
 }
 
 // Rollback implements the RPC.
@@ -47,7 +47,7 @@ func (s *Service) Rollback(ctx context.Context, req *pb.RollbackRequest) (*pb.Ro
 			return resp, err
 		}
 	}
-	if err := s.txn.Rollback(ctx, h); err != nil {
+	if err := s.txn.Transactions.Rollback(ctx, h); err != nil {
 		return nil, err
 	}
 	return &pb.RollbackResponse{}, nil

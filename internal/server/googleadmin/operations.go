@@ -27,7 +27,7 @@ type ledger struct {
 }
 
 func (s *Server) loadLedger(ctx context.Context) (l ledger, version int64, err error) {
-	value, version, err := s.node.Coordinator.Register("operations").Load(ctx)
+	value, version, err := s.node.Store.Register("operations").Load(ctx)
 	if err == nil && version != 0 {
 		err = json.Unmarshal(value, &l)
 	}
@@ -52,7 +52,7 @@ func (s *Server) changeLedger(ctx context.Context, edit func(*ledger)) error {
 		if err != nil {
 			return err
 		}
-		if swapped, err := s.node.Coordinator.Register("operations").Swap(ctx, version, value); swapped || err != nil {
+		if swapped, err := s.node.Store.Register("operations").Swap(ctx, version, value); swapped || err != nil {
 			return err
 		}
 	}

@@ -89,7 +89,7 @@ func (c *Cluster) equalReplicas() error {
 		for _, id := range slices.Sorted(maps.Keys(held[i])) {
 			for j, m := range c.Machines {
 				want := held[i][id]
-				if m.Node == nil || !m.Node.Coordinator.Holds(entity.Key(id)) {
+				if m.Node == nil || !m.Node.Coordinator.Reader.Holds(entity.Key(id)) {
 					want = ""
 				}
 				if held[j][id] != want {
@@ -110,7 +110,7 @@ func (c *Cluster) trueIndexes() error {
 		derived := kv.NewMemory()
 		batch := derived.NewBatch()
 		if err := errors.Join(kv.Scan(m.Disk, kv.Entities.Key(""), func(key, value []byte) error {
-			if !m.Node.Coordinator.Holds(entity.Key(key[1:]).Root()) {
+			if !m.Node.Coordinator.Reader.Holds(entity.Key(key[1:]).Root()) {
 				return fmt.Errorf("node %d keeps %s, whose slot it has dropped", i, entity.Key(key[1:]))
 			}
 			stored, err := entity.DecodeStored(value)

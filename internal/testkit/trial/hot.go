@@ -78,7 +78,7 @@ func (g *hotGroup) converge() error {
 
 func (g *hotGroup) eachReplica(visit func(machine int, applied uint64) error) error {
 	for i, m := range g.Machines {
-		if m.Node == nil || !m.Node.Coordinator.Holds(hotRoot) {
+		if m.Node == nil || !m.Node.Coordinator.Reader.Holds(hotRoot) {
 			continue
 		}
 		record, err := raftgroup.ReadRecord(m.Disk, raftgroup.ID(hotRoot))

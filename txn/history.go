@@ -1,0 +1,52 @@
+package txn
+
+import (
+	"context"
+
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/replica"
+)
+
+// History keeps old versions for long reads.
+type History struct {
+	clock  *hlc.Clock
+	member *placement.Member
+}
+
+// Pin keeps every node from collecting the versions that a read time needs, in one project
+// or, for "", in all, for at least another half hour. It writes nothing while the time is recent.
+func (h *History) Pin(ctx context.Context, project string, at hlc.Timestamp) error {
+	now := h.clock.Now()
+	pin := placement.Pin{At: at, Renewed: now, Project: project}
+	if !h.member.Catalog().NeedsPin(pin) {
+		return nil
+	}
+	_, err := h.member.Update(ctx, func(catalog *placement.Catalog) error {
+		if horizon := horizonOf(catalog.Pins, now); at < horizon.Of(entity.ProjectPrefix(project)) {
+			return replica.ErrNoHistory
+		}
+		return catalog.AddPin(pin)
+	})
+	return err
+}
+
+// horizon is the earliest time that anyone may still read at.
+func (h *History) horizon() replica.Horizon { return horizonOf(h.member.Catalog().Pins, h.clock.Now()) }
+
+func horizonOf(pins []placement.Pin, now hlc.Timestamp) replica.Horizon {
+	// A transaction that began at the limit may still be reading.
+	h := replica.Horizon{All: now.Add(-historyTime - lifetime), Spared: map[string]hlc.Timestamp{}}
+	for _, p := range pins {
+		if p.Project == "" && !p.Lapsed(now) {
+			h.All = min(h.All, p.At)
+		}
+	}
+	for _, p := range pins {
+		if prefix := entity.ProjectPrefix(p.Project); !p.Lapsed(now) && p.At < h.Of(prefix) {
+			h.Spared[prefix] = p.At
+		}
+	}
+	return h
+}
