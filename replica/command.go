@@ -177,7 +177,7 @@ func decodeCommand(data []byte) (Command, error) {
 	version := first &^ opMask
 	c := Command{Op: Op(first & opMask), version1: version == commandVersion1}
 	if c.Op < OpCommit || c.Op > OpReserve || version > commandVersion2 {
-		return c, fmt.Errorf("command %#x is unknown to this version of Kindred; upgrade this node", first)
+		return c, fmt.Errorf("command %d is unknown to this version of Kindred; upgrade this node", first)
 	}
 	c.Owner = ReadOwner(r)
 	c.ResolvedBelow = hlc.Timestamp(r.Int())
@@ -199,7 +199,7 @@ func decodeCommand(data []byte) (Command, error) {
 	c.Keys = readKeys(r)
 	c.Note = r.Bytes()
 	if err := r.Done(); err != nil {
-		return c, fmt.Errorf("command %#x is damaged, or from a newer version of Kindred: %w", first, err)
+		return c, fmt.Errorf("command %d is damaged, or from a newer version of Kindred: %w", first, err)
 	}
 	return c, nil
 }
