@@ -29,7 +29,7 @@ func allRows(t *testing.T, r Reader) (rows []string) {
 	t.Helper()
 	if err := Scan(r, nil, func(key, value []byte) error {
 		got, found, err := r.Get(key)
-		rows = append(rows, fmt.Sprint(key, value, got, found))
+		rows = append(rows, fmt.Sprintf("%x %x %x %t", key, value, got, found))
 		return err
 	}); err != nil {
 		t.Fatal(err)
