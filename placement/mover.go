@@ -92,7 +92,7 @@ func (m *mover) fill(ctx context.Context, c *Catalog) (err error) {
 	_ = m.member.Spread(spread, c) // A node that is still behind refuses, and is asked again.
 	for _, from := range m.endpoint.Live(c.NodeIDs()) {
 		if theirs := keep(places, func(p raftgroup.Place) bool { return c.Slots[p.Slot].Filling.From == from }); len(theirs) > 0 {
-			err = errors.Join(err, m.host.HandOver(ctx, c.Slots, from, theirs))
+			err = errors.Join(err, m.host.Copier.HandOver(ctx, c.Slots, from, theirs))
 		}
 	}
 	if err == nil {
@@ -105,7 +105,7 @@ func (m *mover) fill(ctx context.Context, c *Catalog) (err error) {
 	}
 	places = m.filling(c, false)
 	if len(places) > 0 {
-		if err = m.host.Rebuild(ctx, c.Slots, places); err == nil && len(m.filling(c, false)) > 0 {
+		if err = m.host.Copier.Rebuild(ctx, c.Slots, places); err == nil && len(m.filling(c, false)) > 0 {
 			err = raftgroup.ErrUnreachable
 		}
 	}
@@ -117,7 +117,7 @@ func (m *mover) recordTaken(ctx context.Context, c *Catalog) error {
 	if len(places) == 0 {
 		return nil
 	}
-	err := m.host.Announce(ctx, c.Slots, places)
+	err := m.host.Copier.Announce(ctx, c.Slots, places)
 	if err == nil {
 		_, err = m.member.updateSoon(ctx, func(next *Catalog) error { return next.recordTaken(c.Slots, places, held) })
 	}
@@ -149,7 +149,7 @@ func (m *mover) drop(ctx context.Context, c *Catalog) error {
 	if len(slots) == 0 {
 		return nil
 	}
-	return m.host.Drop(ctx, slots, func() bool {
+	return m.host.Copier.Drop(ctx, slots, func() bool {
 		now := m.member.Catalog()
 		return now != c && len(now.placesFor(m.self)) > 0
 	})
@@ -178,7 +178,7 @@ func (m *mover) copy(ctx context.Context, c *Catalog) error {
 	from := sources[places[m.sched.Random()%uint64(len(places))]] // One that keeps refusing must not delay the rest.
 	places = keep(places, func(p raftgroup.Place) bool { return sources[p] == from })
 	m.log.Info("copying slots", "slots", len(places), "rebuilding", from == 0)
-	if err := m.host.Copy(ctx, c.Slots, from, places); err != nil {
+	if err := m.host.Copier.Copy(ctx, c.Slots, from, places); err != nil {
 		return err
 	}
 	next, err := m.member.updateSoon(ctx, func(next *Catalog) error { return next.changeHands(m.self, places, m.endpoint.Up) })
@@ -202,7 +202,7 @@ func (m *mover) mergeBirths(ctx context.Context, c *Catalog) (err error) {
 	if len(places) == 0 {
 		return err
 	}
-	if err := m.host.MergeBirths(ctx, c.Slots, places); err != nil {
+	if err := m.host.Copier.MergeBirths(ctx, c.Slots, places); err != nil {
 		return err
 	}
 	_, err = m.member.updateSoon(ctx, func(next *Catalog) error { return next.recordMerged(c.Slots, places) })

@@ -21,7 +21,7 @@ import (
 
 // Logs are the Raft logs of a node's groups.
 type Logs interface {
-	ConfirmAll(ctx context.Context, layout raftgroup.Layout) (hlc.Timestamp, error)
+	GlobalReadBarrier(ctx context.Context, layout raftgroup.Layout) (hlc.Timestamp, error)
 	Sync(ctx context.Context) error
 	DropUnapplied(ctx context.Context, layout raftgroup.Layout) error
 }
@@ -74,7 +74,7 @@ func (s *ShutOuts) Close(ctx context.Context, under *Catalog) error {
 
 func (s *ShutOuts) serveApplyAll(ctx context.Context, _ peer.NodeID, version uint64) (none struct{}, err error) {
 	if err = s.member.Await(ctx, version); err == nil {
-		_, err = s.host.ConfirmAll(ctx, s.member.Catalog().Slots)
+		_, err = s.host.GlobalReadBarrier(ctx, s.member.Catalog().Slots)
 	}
 	if err == nil {
 		err = s.host.Sync(ctx)

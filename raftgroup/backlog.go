@@ -5,9 +5,8 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
-	"github.com/kindred-db/kindred/internal/base/wire"
-	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
 )
 
 // MaxDebtsCounted bounds the debts to one node that Backlog reads.
@@ -24,19 +23,9 @@ type Backlog struct {
 	Age time.Duration `json:"Age"`
 }
 
-// firstStamp returns the stamp of the first entry in memory after an index, or zero if there is none.
-func (t *tail) firstStamp(after uint64) hlc.Timestamp {
-	for _, e := range t.after(max(after, t.before.Index)) {
-		if len(e.data) > 0 {
-			return stampOf(e.data)
-		}
-	}
-	return 0
-}
-
 // Backlog measures how far another node is behind this one. It costs what that node has missed, up to a bound.
 func (h *Host) Backlog(ctx context.Context, node peer.NodeID) (b Backlog, err error) {
-	now, patience := h.Clock.Now(), h.Limits.Linger+2*h.Endpoint.RoundTrip()
+	now, patience := h.config.Clock.Now(), h.limits.Linger+2*h.config.Endpoint.RoundTrip()
 	count := func(oldest hlc.Timestamp, indebted bool) {
 		var age time.Duration
 		if oldest != 0 {
@@ -47,41 +36,40 @@ func (h *Host) Backlog(ctx context.Context, node peer.NodeID) (b Backlog, err er
 			b.Overdue++
 		}
 	}
-	// A debt row holds the stamp that it began with. Of a group that is awake, memory may know better.
+	// A debt has the stamp that it began with. Of a group that is awake, memory may know better.
 	inMemory := map[ID]bool{}
-	var debts [][]byte
-	if err := h.onLoop(ctx, func() error {
+	var owed []Place
+	if err := h.loop.Do(ctx, func() error {
 		h.flush()
-		for _, g := range h.awake {
+		for _, g := range h.groups.awake {
 			seat := g.slot.SeatOf(node)
-			applied := g.seatApplied[seat]
-			if seat == 0 || seat == g.slot.seat || (g.owed.has(seat) && applied < g.log.before.Index) {
+			applied := g.peers.Applied(seat)
+			if seat == 0 || seat == g.slot.Own || (g.Owed.Has(seat) && applied < g.Log.Before.Index) {
 				continue
 			}
-			if g.owed.has(seat) {
-				inMemory[g.id] = true
+			if g.Owed.Has(seat) {
+				inMemory[g.ID] = true
 			}
 			if applied < g.Applied.Index {
-				count(g.log.firstStamp(applied), false)
+				count(g.Log.FirstStamp(applied), false)
 			}
 		}
-		for _, s := range h.slots {
-			if seat := s.SeatOf(node); seat != 0 && s.sweeps[seat].owed {
-				debts = append(debts, debtPrefix(s, seat))
+		for _, s := range h.seats.Slots {
+			if to := (Place{Slot: s.Index, Seat: s.SeatOf(node)}); h.groups.sweeper.Owes(to) {
+				owed = append(owed, to)
 			}
 		}
 		return nil
 	}); err != nil {
 		return Backlog{}, err
 	}
-	for _, prefix := range debts {
-		it := h.Engine.Iter(prefix, kv.PrefixEnd(prefix))
-		for ok := it.First(); ok && b.Groups < MaxDebtsCounted; ok = it.Next() {
-			if !inMemory[ID(it.Key()[len(prefix):])] {
-				count(hlc.Timestamp(wire.NewReader(it.Value()).Uint()), true)
+	for _, to := range owed {
+		if err := logstore.ScanDebts(h.config.Engine, to, "", func(id ID, since hlc.Timestamp) bool {
+			if b.Groups < MaxDebtsCounted && !inMemory[id] {
+				count(since, true)
 			}
-		}
-		if err := it.Close(); err != nil {
+			return b.Groups < MaxDebtsCounted
+		}); err != nil {
 			return Backlog{}, err
 		}
 	}

@@ -17,7 +17,7 @@ type Counters struct {
 	Syncs     atomic.Int64
 	// Hot says which groups commits wait for, and lose in.
 	Hot hotspot.Tally
-	// Installs counts the snapshots received.
+	// Installs counts the state transfers received.
 	Installs atomic.Int64
 	// Copied counts the groups received for seats that this node was to fill.
 	Copied atomic.Int64

@@ -1,125 +1,117 @@
 package raftgroup
 
 import (
-	"time"
-
-	"go.etcd.io/raft/v3/raftpb"
+	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
+	"github.com/kindred-db/kindred/raftgroup/internal/loop"
+	"github.com/kindred-db/kindred/raftgroup/internal/progress"
+	"github.com/kindred-db/kindred/raftgroup/internal/proposal"
+	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
+	"github.com/kindred-db/kindred/raftgroup/internal/rawnode"
+	"github.com/kindred-db/kindred/raftgroup/internal/read"
+	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 )
 
-// group is an awake group.
+// group is an awake group: each part's state for it. docs/architecture.md has a table of its states.
 type group struct {
-	id   ID
-	slot *slot
-	Record
-	log tail
+	logstore.Group
+	slot *seating.Local
 	// node is nil whenever raft has nothing to do, even in an awake group.
-	node *node
-	// held are the messages that may not leave until the group's sync is done.
-	held []*raftpb.Message
+	node    *rawnode.Node
+	peers   progress.Peers
+	retry   progress.Retry
+	queue   proposal.Queue
+	readers read.Waiters
 
-	// seatApplied is how far each seat is known to have applied, durably.
-	seatApplied [MaxSeats + 1]uint64
-	// seatMatched is how far each seat has acknowledged this seat's leadership.
-	seatMatched [MaxSeats + 1]uint64
 	// committed is the latest entry that another seat says it has applied.
 	committed Position
-
-	// waiting are the proposals not yet in the log; pending are those in it.
-	waiting, pending []*submission
-	gate             Gate
-	readers          []reader
-	// sending has the seats that a snapshot is on its way to.
-	sending seatSet
-	// restoring has those that have acknowledged nothing since one set out.
-	restoring seatSet
-
-	// activeAt is the time of the last progress, or of the last attempt to make some.
-	activeAt   time.Duration
-	attempts   int
-	campaigns  int
-	campaignAt time.Duration
-	holdUntil  time.Duration
-	// silent has the seats that lacked entries at the last roll call, and have acknowledged none since.
-	silent seatSet
-	// rollCalls counts those in a row that found such a seat.
-	rollCalls  uint8
-	rollCallAt time.Duration
-	// appliedIn is the flush that will show the last applied command.
-	appliedIn uint64
-
-	stirred, changed, syncing bool
+	// scheduled is set while the group is to be served in this round, and syncing while it waits for the disk.
+	scheduled, syncing bool
 	// unannounced is set while the other seats have not been told what was applied.
 	unannounced bool
-	// wanted asks for a leader to bring the live seats up to date.
-	wanted bool
-	// catchingUp marks a group that was woken to pay a debt.
+	// catchingUp is set while the group counts against the sweeper's bound.
 	catchingUp bool
 }
 
 // leads reports whether this seat won the group's term. Another seat may have won a later one.
-func (g *group) leads() bool { return g.ledBy(g.slot.seat) }
+func (g *group) leads() bool { return g.LedBy(g.slot.Own) }
 
-func (rec *Record) ledBy(seat Seat) bool { return rec.Lead == seat && rec.Vote == seat }
+// leaderUp reports whether another seat leads the group and is up.
+func (g *group) leaderUp() bool { return g.Lead != 0 && g.Lead != g.slot.Own && g.reaches(g.Lead) }
+
+func (g *group) reaches(seat Seat) bool { return g.slot.Reachable(g.ID, seat) }
 
 // blocked reports whether raft must wait for the disk before its next step.
 func (g *group) blocked() bool { return g.syncing || g.Installing != 0 }
 
-// drained reports whether this seat has applied all of its log.
-func (g *group) drained() bool { return g.Applied.Index == g.log.last().Index }
-
 // lacks reports whether a seat may be missing some of this seat's log.
-func (g *group) lacks(seat Seat) bool {
-	return max(g.seatApplied[seat], g.seatMatched[seat]) < g.log.last().Index
-}
+func (g *group) lacks(seat Seat) bool { return g.peers.Has(seat) < g.LastIndex() }
 
-// leaderElsewhere reports whether another seat leads the group and is up.
-func (h *Host) leaderElsewhere(g *group) bool {
-	return g.Lead != 0 && g.Lead != g.slot.seat && h.upFor(g.id, g.slot, g.Lead)
-}
-
-// load returns a group of a slot that this node holds, reading its record if it is asleep.
-func (h *Host) load(id ID, s *slot) *group {
-	if g := h.groups[id]; g != nil {
-		return g
-	}
-	return h.wakeAs(id, s, h.recordOf(id, s))
-}
-
-func (h *Host) wakeAs(id ID, s *slot, record Record) *group {
-	g := &group{id: id, slot: s, Record: record, log: tail{before: record.Applied}, activeAt: h.now}
-	for seat := range s.others {
-		if !g.owed.has(seat) {
-			g.seatApplied[seat] = g.Applied.Index
+// lagging returns the live seats that may be missing some of this seat's log.
+func (g *group) lagging() (seats seating.SeatSet) {
+	for seat := range g.slot.Others {
+		if g.lacks(seat) && g.reaches(seat) {
+			seats.Add(seat)
 		}
 	}
-	h.groups[id], h.awake = g, append(h.awake, g)
-	return g
+	return seats
 }
 
-// peek returns a group's record and last entry without waking it.
-func (h *Host) peek(id ID) (Record, Position) {
-	if g := h.groups[id]; g != nil {
-		return g.Record, g.log.last()
+// atRest reports whether an idle node describes the group truly. For a leader
+// that claims that every follower has the whole log, which is all committed.
+func (g *group) atRest() bool {
+	if !g.AllApplied() {
+		return false
 	}
-	record := h.recordOf(id, h.slotOf(id))
-	return record, record.Applied
+	if !g.leads() {
+		return true
+	}
+	for seat := range g.slot.Others {
+		if g.lacks(seat) {
+			return false
+		}
+	}
+	return g.Applied.Term == g.Term
 }
 
-// stir gives the group a turn in this round.
-func (h *Host) stir(g *group) {
-	if !g.stirred {
-		g.stirred = true
-		h.stirred = append(h.stirred, g)
-	}
+// needsRaft reports whether the group has work that only more replication or an election can finish.
+func (g *group) needsRaft() bool {
+	return g.retry.CatchUpRequested() || !g.AllApplied() || (g.leads() && g.node != nil && g.lagging() != 0)
 }
 
-// progressed restarts the group's wait for something to go wrong.
-func (h *Host) progressed(g *group) { g.activeAt, g.attempts, g.campaigns = h.now, 0, 0 }
-
-// learn notes that an entry is committed. Any seat's word is good for that.
-func (h *Host) learn(g *group, committed Position) {
-	if g.Applied.Before(committed) && g.committed.Before(committed) {
-		g.committed = committed
-		h.stir(g)
+func (g *group) retryStatus() progress.Status {
+	s := progress.Status{CanMakeProgress: g.slot.CanMakeProgress(), Leads: g.leads(), Replicating: g.node != nil, LeaderUp: g.leaderUp()}
+	for seat := range g.slot.Others {
+		if seat < g.slot.Own && g.reaches(seat) {
+			s.SeatsAhead++
+		}
 	}
+	return s
+}
+
+func (g *group) report() read.Report { return reportOf(&g.Record, g.Log.Last(), g.slot) }
+
+func reportOf(record *Record, last Position, s *seating.Local) read.Report {
+	return read.Report{Term: record.Term, Lead: record.Lead, Leads: record.LedBy(s.Own), Last: last, Applied: record.Applied}
+}
+
+// RaftState implements rawnode.Log.
+func (g *group) RaftState() rawnode.State {
+	return rawnode.State{Seat: g.slot.Own, Seats: len(g.slot.Seats), Term: g.Term, Vote: g.Vote, Lead: g.Lead, Applied: g.Applied}
+}
+
+// LastIndex implements rawnode.Log.
+func (g *group) LastIndex() uint64 { return g.Log.Last().Index }
+
+// RaftTerm implements rawnode.Log.
+func (g *group) RaftTerm(index uint64) uint64 {
+	term, err := g.TermAt(index)
+	loop.Must(err)
+	return term
+}
+
+// RaftEntry implements rawnode.Log.
+func (g *group) RaftEntry(index uint64) raftlog.Entry {
+	e, err := g.EntryAt(index)
+	loop.Must(err)
+	return e
 }

@@ -1,133 +1,149 @@
 package raftgroup
 
 import (
+	"cmp"
+	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
-	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/raftgroup/internal/frame"
+	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
+	"github.com/kindred-db/kindred/raftgroup/internal/loop"
+	"github.com/kindred-db/kindred/raftgroup/internal/progress"
+	"github.com/kindred-db/kindred/raftgroup/internal/proposal"
+	"github.com/kindred-db/kindred/raftgroup/internal/rawnode"
+	"github.com/kindred-db/kindred/raftgroup/internal/read"
+	"github.com/kindred-db/kindred/raftgroup/internal/seatcopy"
+	"github.com/kindred-db/kindred/raftgroup/internal/seating"
+	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
 )
 
-// Host runs the groups of one node. Its exported methods are safe for concurrent use.
+// Host runs the groups of one node. Its exported methods are safe for concurrent use. The others run on the loop, unless they take a context.
 type Host struct {
-	Config
 	Counters Counters
+	Copier   *Copier
 
-	tasks *sched.Tasks
-	wake  sched.Signal
-	// shared is for readers outside the loop.
-	shared atomic.Pointer[Holdings]
-	// erased is the epoch of the last erasure carried out.
-	erased atomic.Uint64
-	loans  loans
-	levels map[peer.NodeID]level
+	config Config
+	limits Limits
+	tasks  *sched.Tasks
+	loop   *loop.Loop
 
-	inbox inbox
+	// The parts below belong to the loop.
+	seats     *seating.Table
+	store     *logstore.Store
+	groups    *groupTable
+	nodes     rawnode.Pool
+	proposals *proposal.Router
+	reads     *read.Tracker
+	sender    transfer.Sender
+	receiver  transfer.Receiver
+	outboxes  frame.Outboxes
+	syncer    syncer
+	captures  captures
 
-	// Everything below belongs to the loop.
-	now      time.Duration
 	nextTick time.Duration
-	// placed is the layout as the catalog has it, and layout is as in Holdings.
-	placed, layout Layout
-	layoutVersion  uint64
-	seatSets       Layout
-	slots          []*slot
-
-	groups map[ID]*group
-	awake  []*group // the same groups, in an order that replays
-	// stirred are the groups that may have something to do in this round.
-	stirred []*group
-	// later is work that must not run inside a group's turn.
-	later []func()
-	// finished are the callers to wake once this round's writes are visible.
-	finished []*waiter
-	nextID   uint64
-	// seatScratch saves an allocation on every read.
-	seatScratch [MaxSeats]Seat
-
-	store     store
-	journal   journal
-	outboxes  outboxes
-	spares    spares
-	proposals proposals
-	reads     reads
-	transfers transfers
-	watches   []watch
-	captures  []*capture
-	// catchingUp counts the awake groups that are bringing a seat up to date.
-	catchingUp int
-	sweepSlot  int
-	sweepAt    time.Duration
-}
-
-// storeFailure carries an error from the store or the state machine up to the
-// loop, through raft if need be. Nothing can be done about one but to stop.
-type storeFailure struct{ error }
-
-func check(err error) {
-	if err != nil {
-		panic(storeFailure{err})
-	}
-}
-
-// guard runs work, and returns the storeFailure that ends it, if any.
-func guard(work func()) (err error) {
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case storeFailure:
-			err = cause.error
-		default:
-			panic(cause)
-		}
-	}()
-	work()
-	return nil
+	// later is work that must not run while a group is being served.
+	later   []func()
+	scratch scratch
 }
 
 // Start recovers the groups that were unfinished when the node last stopped, and begins to serve.
 func Start(c Config, layout Layout) (*Host, error) {
-	h := &Host{
-		Config: c, tasks: sched.NewTasks(c.Sched), wake: c.Sched.NewSignal(), now: c.Sched.Now(),
-		groups: map[ID]*group{}, nextID: c.Sched.Random() >> 16,
-	}
-	h.proposals.byID, h.reads.byID = map[uint64]*Proposal{}, map[uint64]*read{}
-	// Nobody else may run a round until the loop's task has started.
-	h.inbox.waiters, h.inbox.running = map[*waiter]struct{}{}, true
-	if err := guard(func() {
-		h.openStore()
-		h.openHoldings(layout)
-		h.replayJournal()
-		h.findDebts()
-		h.erased.Store(h.readCounter(erasedKey))
-		h.carryOut(c.Erasure)
-		h.resumeInstalls()
-	}); err != nil {
+	h := &Host{config: c, limits: cmp.Or(c.Hooks.Limits, DefaultLimits()), tasks: sched.NewTasks(c.Sched)}
+	h.loop = loop.New(c.Sched, h.round)
+	h.nodes = rawnode.Pool{MaxIdle: h.limits.SpareNodes, MessageBytes: h.limits.MessageBytes}
+	h.syncer.due = c.Sched.NewSignal()
+	lastID := c.Sched.Random() >> 16
+	if err := loop.Catch(func() { h.open(layout, lastID) }); err != nil {
 		return nil, fmt.Errorf("recover the Raft groups: %w", err)
 	}
+	copying := &seatcopy.Node{
+		Loop: h.loop, Store: h.store, Seats: h.seats, Groups: copiedGroups{h.groups, h}, Rows: c.Machine,
+		Engine: c.Engine, Endpoint: c.Endpoint, Sched: c.Sched, Clock: c.Clock, Tasks: h.tasks,
+		MessageBytes: h.limits.MessageBytes, Copied: &h.Counters.Copied,
+	}
+	h.Copier = seatcopy.NewCopier(copying)
+	seatcopy.Serve(copying, lastID)
 	c.Endpoint.OnGroups(h.receive)
-	snapshotCall.Serve(c.Endpoint, h.receiveChunk)
-	censusCall.Serve(c.Endpoint, h.serveCensus)
-	takenCall.Serve(c.Endpoint, h.noteTaken)
-	h.serveLoans()
-	h.tasks.Go(h.run)
+	chunkCall.Serve(c.Endpoint, h.receiveChunk)
+	pollCall.Serve(c.Endpoint, h.servePoll)
+	h.tasks.Go(func(ctx context.Context) {
+		if err := h.loop.Run(ctx); err != nil {
+			c.Fail(err)
+		}
+	})
 	h.tasks.Go(h.runSyncs)
 	return h, nil
+}
+
+func (h *Host) open(layout Layout, lastID uint64) {
+	c, began := h.config, h.config.Sched.Now()
+	var err error
+	h.store, err = logstore.Open(c.Engine, c.Clock, c.Machine)
+	loop.Must(err)
+	// Starting from a bound that is still to come would push the whole cluster's clock ahead.
+	if early := h.store.Bound().Sub(hlc.FromTime(c.Sched.Wall())); early > 0 {
+		_ = sched.Sleep(context.Background(), c.Sched, min(early, logstore.BoundLead)) // It cannot be cut short.
+	}
+	c.Clock.Observe(h.store.Bound())
+
+	held, err := logstore.ReadHoldings(c.Engine)
+	loop.Must(err)
+	h.seats = seating.NewTable(layout, held, c.Endpoint, c.Hooks.Withheld)
+	if held == nil {
+		loop.Must(h.store.SaveHoldings(h.seats))
+	}
+	h.groups = newGroupTable(c.Engine, h.store, h.seats, h.limits, began)
+	h.proposals, h.reads = proposal.NewRouter(lastID), read.NewTracker(h.seats, h.groups, lastID)
+	h.receiver.Store = h.store
+	h.groups.replayJournal()
+	h.groups.findDebts()
+	h.erase(c.Erasure)
+	h.resumeInstalls()
 }
 
 // Stop fails the work in progress with ErrStopped, and returns once the store is no longer in use.
 func (h *Host) Stop() { h.tasks.Stop() }
 
-// serveGroups gives a turn to every stirred group, and to those stirred meanwhile.
+// Holdings returns what this node answers for now.
+func (h *Host) Holdings() *Holdings { return h.seats.Holdings() }
+
+// Layout returns the layout in force.
+func (h *Host) Layout() Layout { return h.Holdings().Layout }
+
+// Exclusively runs work while no entry is being applied. It sees every earlier
+// write in the store, and what it stages is visible on return. It must be brief.
+func (h *Host) Exclusively(ctx context.Context, work func(w kv.Writer) error) error {
+	return h.loop.Do(ctx, func() error {
+		h.flush()
+		defer h.flush()
+		return work(h.store.Batch())
+	})
+}
+
+// round is one turn of the loop. Nothing that it stages is visible, and nothing that it sends leaves, until its end.
+func (h *Host) round(work []func()) (dueAt time.Duration) {
+	h.groups.now = h.config.Sched.Now()
+	for _, do := range work {
+		do()
+	}
+	h.serveGroups()
+	if h.now() >= h.nextTick {
+		h.tick()
+		h.serveGroups()
+	}
+	h.flush()
+	h.beginSync()
+	return min(h.outboxes.Send(h.now(), h.config.Endpoint.SendGroups), h.tickDueAt())
+}
+
+// serveGroups serves every group that is scheduled, and those that become so meanwhile.
 func (h *Host) serveGroups() {
-	for len(h.stirred)+len(h.later) > 0 {
-		for i := 0; i < len(h.stirred); i++ {
-			g := h.stirred[i]
-			h.serve(g)
-			g.stirred, h.stirred[i] = false, nil
-		}
-		h.stirred = h.stirred[:0]
+	for h.groups.anyScheduled() || len(h.later) > 0 {
+		h.groups.drainScheduled(h.serve)
 		later := h.later
 		h.later = nil
 		for _, do := range later {
@@ -136,7 +152,11 @@ func (h *Host) serveGroups() {
 	}
 }
 
-func (h *Host) newID() uint64 {
-	h.nextID++
-	return h.nextID
+func (h *Host) flush() { loop.Must(h.store.Flush()) }
+
+// now is when the round began.
+func (h *Host) now() time.Duration { return h.groups.now }
+
+func (h *Host) timing() progress.Timing {
+	return progress.Timing{Now: h.now(), RoundTrip: h.config.Endpoint.RoundTrip()}
 }

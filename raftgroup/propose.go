@@ -1,215 +1,168 @@
 package raftgroup
 
 import (
-	"bytes"
 	"context"
-	"slices"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/hotspot"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup/internal/frame"
+	"github.com/kindred-db/kindred/raftgroup/internal/loop"
+	"github.com/kindred-db/kindred/raftgroup/internal/proposal"
+	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 )
-
-// Turn is what a proposal asks of the leader's Gate.
-type Turn uint8
-
-// The ways to meet the gate.
-const (
-	// NoTurn passes the gate by.
-	NoTurn Turn = iota
-	// WaitTurn appends the command once the gate admits it.
-	WaitTurn
-	// TurnOnly takes a turn for a command to come, and appends nothing.
-	TurnOnly
-	// ReturnTurn gives back what TurnOnly took.
-	ReturnTurn
-)
-
-// Patience is how long a leader keeps a proposal waiting for its turn.
-const Patience = 3 * time.Second
-
-const (
-	// refuseAfter is how long work waits for a majority before it is refused.
-	refuseAfter = time.Second
-	// abandonAfter is the same for a proposal that has left this node, whose outcome is worth more waiting.
-	abandonAfter = 4 * time.Second
-)
-
-// Proposal is a command for a group. The host finds the leader, wherever it is,
-// and retries until it hears the result, so the command may be applied many times.
-type Proposal struct {
-	Group ID
-	// Command may be empty, for an entry that only settles the log.
-	Command []byte
-	Turn    Turn
-	// Unborn hints that the group is new, which saves looking up its leader.
-	Unborn bool
-
-	// Result is from one application of the command, and valid if Err is nil.
-	Result []byte
-	Err    error
-	// Sent is false only if the command can never be applied.
-	Sent bool
-
-	id       uint64
-	slot     *slot
-	position Position
-	onDone   func()
-	done     bool
-	// target is the seat that was asked last, or 0 between attempts.
-	target      Seat
-	incarnation uint64
-	// insist asks the target to stand for election unless it leads.
-	insist          bool
-	timeouts, hops  int
-	retryAt, seenAt time.Duration // seenAt is when a majority was last up
-}
-
-type proposals struct {
-	byID  map[uint64]*Proposal
-	order []*Proposal
-}
 
 // Propose works on all the proposals at once, and returns when each has its Result or its Err.
 func (h *Host) Propose(ctx context.Context, all ...*Proposal) {
 	if len(all) == 0 {
 		return
 	}
-	err := h.await(ctx, func(w *waiter) {
+	err := h.loop.Await(ctx, func(w *loop.Waiter) {
 		if ctx.Err() != nil {
-			h.finish(w, ctx.Err()) // Work that was called off before an erasure must not begin after it.
+			h.loop.Finish(w, ctx.Err()) // Work that was called off before an erasure must not begin after it.
 			return
 		}
 		left := len(all)
-		onDone := func() {
-			if left--; left == 0 {
-				h.finish(w, nil)
+		onEnd := func() {
+			left--
+			if left == 0 {
+				h.loop.Finish(w, nil)
 			}
 		}
 		for _, p := range all {
-			h.startProposal(p, onDone)
+			h.beginProposal(p, onEnd)
 		}
 	}, func(err error) {
 		for _, p := range all {
-			h.endProposal(p, err)
+			h.proposals.End(p, err)
 		}
 	})
 	for _, p := range all {
-		if err != nil && !p.done {
+		if err != nil && !p.Ended() {
 			p.Err = err
 		}
 	}
 }
 
-func (h *Host) startProposal(p *Proposal, onDone func()) {
-	p.id, p.slot, p.onDone, p.seenAt = h.newID(), h.slotOf(p.Group), onDone, h.now
-	h.proposals.byID[p.id], h.proposals.order = p, append(h.proposals.order, p)
-	h.dispatch(p, h.likelyLeader(p))
+func (h *Host) beginProposal(p *Proposal, onEnd func()) {
+	h.proposals.Begin(p, h.seats.Of(p.Group), h.now(), onEnd)
+	h.route(p, proposal.LikelyLeader)
 }
 
-func (h *Host) endProposal(p *Proposal, err error) {
-	if !p.done {
-		p.done, p.Err = true, err
-		delete(h.proposals.byID, p.id)
-		p.onDone()
+// route sends a proposal to a seat, which may be this one.
+func (h *Host) route(p *Proposal, seat Seat) {
+	s := p.Slot()
+	if seat == proposal.LikelyLeader {
+		seat = h.likelyLeader(p, s)
+	}
+	to, sub, ok := h.proposals.Route(p, seat, h.timing())
+	switch {
+	case !ok:
+	case to == h.seats.Self():
+		h.submit(h.groups.load(p.Group, s), to, sub)
+	default:
+		o := h.outboxes.Begin(to, frame.Submission)
+		o.Bytes = sub.AppendWire(addressOf(p.Group, s).AppendWire(o.Bytes))
 	}
 }
 
-func (h *Host) likelyLeader(p *Proposal) Seat {
-	if !p.slot.active || p.Unborn {
+func (h *Host) likelyLeader(p *Proposal, s *seating.Local) Seat {
+	if !s.Serving || p.Unborn {
 		return Home
 	}
-	return max(h.load(p.Group, p.slot).Lead, Home)
+	return max(h.groups.load(p.Group, s).Lead, Home)
 }
 
-// dispatch sends the proposal to a seat or, if that is down, to the next that is
-// up. Every node picks the same one, so that they do not start rival elections.
-func (h *Host) dispatch(p *Proposal, seat Seat) {
-	s := p.slot
-	if p.target, p.retryAt = 0, h.now; !h.quorate(s) {
-		return
-	}
-	for range s.Seats {
-		if h.upFor(p.Group, s, seat) {
-			break
-		}
-		seat = seat%Seat(len(s.Seats)) + 1
-	}
-	node := s.Node(seat)
-	sub := submission{origin: h.Endpoint.ID(), id: p.id, command: p.Command, turn: p.Turn, insist: p.insist, resent: p.Sent}
-	p.target, p.incarnation, p.Sent = seat, h.Endpoint.Incarnation(node), true
-	p.retryAt = h.now + h.retryTime(p.timeouts+1)
-	if node == sub.origin {
-		h.submit(h.load(p.Group, s), sub)
-		return
-	}
-	o := h.outboxes.begin(node, peer.Calls, itemSubmission)
-	b := append(wire.AppendUint(appendAddress(o.items, p.Group, s), sub.id), byte(sub.turn))
-	o.items = wire.AppendBytes(wire.AppendBool(wire.AppendBool(b, sub.insist), sub.resent), sub.command)
-}
-
-func (h *Host) onAnswer(from peer.NodeID, r *wire.Reader) {
-	a := answer{id: r.Uint(), verdict: verdict(r.Uint()), lead: Seat(r.Uint()), position: readPosition(r), result: bytes.Clone(r.Bytes())}
-	if r.Err() == nil {
-		h.takeAnswer(from, a)
+func (h *Host) onAnswer(from peer.NodeID, a *proposal.Answer) {
+	if p, seat := h.proposals.OnAnswer(from, a, h.timing()); p != nil {
+		h.route(p, seat)
 	}
 }
 
-func (h *Host) takeAnswer(from peer.NodeID, a answer) {
-	p := h.proposals.byID[a.id]
-	if p == nil {
-		return
-	}
-	if a.verdict == verdictDone {
-		p.Result, p.position = a.result, a.position
-		h.endProposal(p, nil)
-		return
-	}
-	if p.target == 0 || p.slot.Node(p.target) != from {
-		return
-	}
-	switch a.verdict {
-	case verdictQueued:
-		p.retryAt = h.now + Patience + h.retryTime(1)
-	case verdictNoTurn:
-		h.endProposal(p, ErrNoTurn)
-	case verdictRedirect:
-		// Seats can disagree for a moment on who leads, and we may not reach the one that does.
-		if p.hops++; p.hops > 2*MaxSeats || !h.up(p.slot, a.lead) {
-			p.insist, p.hops, a.lead = true, 0, p.target
-		} else {
-			p.insist = false
-		}
-		h.dispatch(p, a.lead)
-	default:
-		p.target, p.retryAt = 0, h.now
+func (h *Host) onSubmission(from peer.NodeID, to frame.Address, sub proposal.Submission) {
+	if s := h.seats.Of(to.Group); s.Accepts(to.Group, to.Epoch) {
+		h.submit(h.groups.load(to.Group, s), from, sub)
+	} else {
+		h.answer(from, proposal.Answer{ID: sub.ID, Verdict: proposal.GaveUp})
 	}
 }
 
-// attendProposals retries the proposals that have gone unanswered.
-func (h *Host) attendProposals() {
-	h.proposals.order = slices.DeleteFunc(h.proposals.order, func(p *Proposal) bool { return p.done })
-	for _, p := range h.proposals.order {
-		if !h.quorate(p.slot) {
-			if waited := h.now - p.seenAt; waited > abandonAfter || (waited > refuseAfter && !p.Sent) {
-				h.endProposal(p, ErrUnreachable)
-			}
-			continue
-		}
-		p.seenAt = h.now
-		switch {
-		case p.target == 0:
-			h.dispatch(p, h.likelyLeader(p))
-		case !h.upFor(p.Group, p.slot, p.target) || h.Endpoint.Incarnation(p.slot.Node(p.target)) != p.incarnation:
-			h.dispatch(p, p.target)
-		case h.now >= p.retryAt:
-			// A frame may be lost, or the leader slow. Only after long is it worth an election.
-			const patientAttempts = 4
-			seat := p.target
-			if p.timeouts++; p.timeouts >= patientAttempts {
-				seat, p.insist = seat%Seat(len(p.slot.Seats))+1, true
-			}
-			h.dispatch(p, seat)
-		}
+func (h *Host) submit(g *group, origin peer.NodeID, sub proposal.Submission) {
+	if g.Installing != 0 && !sub.Insist && g.leaderUp() {
+		// The group is not served until its install ends.
+		h.answer(origin, proposal.Answer{ID: sub.ID, Verdict: proposal.Redirect, Lead: g.Lead})
+	} else if g.queue.Add(origin, sub, g.Term, h.now()) {
+		h.groups.schedule(g)
 	}
+}
+
+// serveQueue appends the waiting submissions, sends them on to the leader, or
+// stands for election. It reports whether it gave raft something to do.
+func (h *Host) serveQueue(g *group) bool {
+	switch {
+	case !g.queue.HasWaiting():
+		return false
+	case g.leads():
+		return g.slot.CanMakeProgress() && (h.resendToSilent(g) || h.admit(g))
+	case g.leaderUp():
+		g.queue.Redirect(g.Term, g.Lead, &h.scratch.replies)
+		h.sendReplies(g)
+	}
+	return g.queue.HasWaiting() && h.campaign(g)
+}
+
+func (h *Host) admit(g *group) bool {
+	appended, turnIn := g.queue.Admit(h.now(), leader{h, g}, &h.scratch.replies)
+	h.sendReplies(g)
+	if turnIn > 0 {
+		h.nextTick = min(h.nextTick, h.now()+max(turnIn, time.Millisecond))
+	}
+	return appended
+}
+
+// leader implements proposal.Leader.
+type leader struct {
+	host  *Host
+	group *group
+}
+
+func (l leader) NewGate() Gate {
+	if l.group.Applied.Term != l.group.Term {
+		return nil
+	}
+	return l.host.config.NewGate(l.group.State)
+}
+
+func (l leader) Stamp() hlc.Timestamp { return l.host.config.Clock.Now() }
+
+func (l leader) Append(data [][]byte) uint64 {
+	first, err := l.host.attachNode(l.group).Propose(data)
+	loop.Must(err)
+	return first
+}
+
+// sendReplies sends what the group's queue has just decided.
+func (h *Host) sendReplies(g *group) {
+	for _, reply := range h.scratch.replies {
+		switch reply.Verdict {
+		case proposal.Queued:
+			h.Counters.Hot.Note(string(g.ID), hotspot.Delayed, h.now())
+		case proposal.OutOfTurns:
+			h.Counters.Hot.Note(string(g.ID), hotspot.Refused, h.now())
+		}
+		h.answer(reply.To, reply.Answer)
+	}
+	clear(h.scratch.replies)
+	h.scratch.replies = h.scratch.replies[:0]
+}
+
+func (h *Host) answer(to peer.NodeID, a proposal.Answer) {
+	if to == h.seats.Self() {
+		local := a // Only this one need be on the heap.
+		h.later = append(h.later, func() { h.onAnswer(to, &local) })
+		return
+	}
+	o := h.outboxes.Begin(to, frame.Answer)
+	o.Bytes = a.AppendWire(o.Bytes)
 }

@@ -2,12 +2,12 @@ package raftgroup
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
-	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
+	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
+	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 )
 
 // Remains are the store of a node whose cluster has lost its majority.
@@ -19,19 +19,19 @@ type Remains struct {
 
 // SeatsTaken says, for each slot, which seat a stopped node had taken, or 0.
 func SeatsTaken(store kv.Reader, slots int) ([]Seat, error) {
-	all, err := readHoldings(store)
+	all, err := logstore.ReadHoldings(store)
 	seats := make([]Seat, slots)
 	for i, held := range all {
-		if held.stage == seated {
-			seats[i] = held.seat
+		if held.Stage == seating.Seated {
+			seats[i] = held.Seat
 		}
 	}
 	return seats, err
 }
 
 // Salvage fills an empty store with the most advanced copy of each group that
-// some remains hold. It applies the most advanced log too, since an entry that
-// one survivor holds may have been acknowledged with the help of a lost node.
+// some remains have. It applies the most advanced log too, since an entry that
+// one survivor has may have been acknowledged with the help of a lost node.
 type Salvage struct {
 	Engine  kv.Engine
 	Machine StateMachine
@@ -40,114 +40,117 @@ type Salvage struct {
 	// Omit is a group to leave out.
 	Omit ID
 
-	batch  kv.Batch
+	store  *logstore.Store
 	groups int
 }
 
 // Run returns the number of groups. Every seat of a new cluster may start from a copy of the store.
 func (s *Salvage) Run(all []Remains) (groups int, err error) {
-	s.batch = s.Engine.NewBatch()
-	err = guard(func() {
-		for _, from := range all {
-			bound, _, err := from.Get(boundKey)
-			check(err)
-			s.Clock.Observe(hlc.Timestamp(wire.NewReader(bound).Int()))
+	if s.store, err = logstore.Open(s.Engine, s.Clock, s.Machine); err != nil {
+		return 0, err
+	}
+	for _, from := range all {
+		bound, err := logstore.ReadBound(from)
+		if err != nil {
+			return 0, err
 		}
-		tails := map[ID]tail{}
-		for _, from := range all {
-			check(kv.Scan(from, kv.Records.Key(""), func(key, value []byte) error {
-				theirs, _, err := storedRecord(ID(key[1:]), value)
-				if err == nil && theirs.Installing == 0 {
-					s.copyGroup(from, ID(key[1:]), theirs)
-				}
-				return err
-			}))
-			s.commit()
-			for id, t := range s.logsOf(from) {
-				if best := tails[id]; best.last().Before(t.last()) {
-					tails[id] = t
-				}
-			}
+		s.Clock.Observe(bound)
+	}
+	best := raftlog.MostAdvanced{}
+	for _, from := range all {
+		if err := s.take(from, best); err != nil {
+			return 0, err
 		}
-		for _, id := range slices.Sorted(maps.Keys(tails)) {
-			s.applyLog(id, tails[id])
+	}
+	for _, id := range best.Groups() {
+		if err := s.applyLog(id, best[id]); err != nil {
+			return 0, fmt.Errorf("apply the log of group %q: %w", id, err)
 		}
-		s.Machine.Salvaged(s.batch)
-		s.batch.Set(boundKey, wire.AppendUint(nil, s.Clock.Now()))
-		s.commit()
-	})
-	return s.groups, err
+	}
+	s.Machine.Salvaged(s.store.Batch())
+	logstore.StageBound(s.store.Batch(), s.Clock.Now())
+	return s.groups, s.store.Flush()
 }
 
-func (s *Salvage) commit() {
-	s.Machine.Flushing(s.batch)
-	check(s.batch.Commit())
-	s.Machine.Flushed()
+// take copies the groups in which some remains are ahead, and offers their logs.
+func (s *Salvage) take(from Remains, best raftlog.MostAdvanced) error {
+	if err := ScanGroups(from, "", "", func(g StoredGroup) error {
+		theirs, err := g.Record()
+		if err != nil || theirs.Installing != 0 || g.ID == s.Omit {
+			return err
+		}
+		return s.copyGroup(from, g.ID, theirs)
+	}); err != nil {
+		return err
+	}
+	tails, err := logstore.ReadTails(from, s.Layout)
+	if err != nil {
+		return err
+	}
+	for id, t := range tails {
+		if id != s.Omit && !from.Void(s.Layout.Index(id)) {
+			best.Offer(id, t)
+		}
+	}
+	return s.store.Flush()
 }
 
 // save writes a record that leaves the home leading, as at a birth. That is safe because every seat starts alike.
 func (s *Salvage) save(id ID, applied Position, state []byte, stored bool) {
-	record := Record{Term: applied.Term, Vote: Home, Lead: Home, Applied: applied, HistoryFrom: s.Clock.Now(), State: state}
-	s.batch.Set(kv.Records.Key(string(id)), record.append(nil))
+	s.store.StageRecord(id, &Record{Term: applied.Term, Vote: Home, Lead: Home, Applied: applied, HistoryFrom: s.Clock.Now(), State: state})
 	if !stored {
 		s.groups++
 	}
 }
 
-func (s *Salvage) copyGroup(from kv.Reader, id ID, theirs Record) {
+func (s *Salvage) copyGroup(from kv.Reader, id ID, theirs Record) error {
 	const chunkBytes = 1 << 20
-	ours, stored, err := findRecord(s.Engine, id)
-	if check(err); id == s.Omit || theirs.Applied.Index <= ours.Applied.Index {
-		return
+	ours, stored, err := logstore.FindRecord(s.Engine, id)
+	if err != nil || theirs.Applied.Index <= ours.Applied.Index {
+		return err
 	}
 	var held kv.Reader
 	if stored {
 		held = s.Engine
 	}
-	for cursor, more := []byte(nil), true; more; more = cursor != nil {
-		var chunk []byte
-		chunk, cursor, err = s.Machine.Export(from, id, cursor, chunkBytes)
-		check(err)
+	var chunk, cursor []byte
+	for more := true; more; more = cursor != nil {
+		if chunk, cursor, err = s.Machine.Export(from, id, cursor, chunkBytes); err != nil {
+			return err
+		}
 		for done := false; !done; {
-			done, err = s.Machine.Replace(s.batch, held, id, chunk)
-			if check(err); !done || s.batch.Size() > chunkBytes {
-				s.commit()
+			done, err = s.Machine.Replace(s.store.Batch(), held, id, chunk)
+			if err == nil && (!done || s.store.Batch().Size() > chunkBytes) {
+				err = s.store.Flush()
+			}
+			if err != nil {
+				return err
 			}
 		}
 	}
 	s.save(id, theirs.Applied, theirs.State, stored)
+	return nil
 }
 
-func (s *Salvage) logsOf(from Remains) map[ID]tail {
-	holdings, err := readHoldings(from)
-	check(err)
-	tails := map[ID]tail{}
-	_, _, err = scanJournal(from, func(row uint64, id ID, item tail) {
-		if i := s.Layout.Index(id); id != s.Omit && holdings[i].stage == seated && row >= holdings[i].journalFrom && !from.Void(i) {
-			t := tails[id]
-			t.replace(item.before, item.entries)
-			tails[id] = t
-		}
-	})
-	check(err)
-	return tails
-}
-
-func (s *Salvage) applyLog(id ID, t tail) {
-	record, stored, err := findRecord(s.Engine, id)
-	if check(err); !t.holds(record.Applied) || t.last() == record.Applied {
-		return
+func (s *Salvage) applyLog(id ID, t raftlog.Tail) error {
+	record, stored, err := logstore.FindRecord(s.Engine, id)
+	entries := t.Following(record.Applied)
+	if err != nil || len(entries) == 0 {
+		return err
 	}
-	for _, e := range t.after(record.Applied.Index) {
-		if len(e.data) <= stampSize {
+	for _, e := range entries {
+		if len(e.Command()) == 0 {
 			continue
 		}
-		applied, err := s.Machine.Apply(s.batch, id, record.State, stampOf(e.data), e.data[stampSize:])
+		applied, err := s.Machine.Apply(s.store.Batch(), id, record.State, e.Stamp(), e.Command())
 		if err != nil {
-			check(fmt.Errorf("apply the log of group %q: %w", id, err))
+			return err
 		}
 		record.State = applied.State
-		s.commit()
+		if err := s.store.Flush(); err != nil {
+			return err
+		}
 	}
-	s.save(id, t.last(), record.State, stored)
+	s.save(id, t.Last(), record.State, stored)
+	return nil
 }

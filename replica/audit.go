@@ -41,20 +41,18 @@ func Digests(from kv.Reader, start, end raftgroup.ID, limit int) (map[raftgroup.
 		return from.Iter(space.Key(string(start)), space.Key(string(end)))
 	}
 	digests := map[raftgroup.ID]Digest{}
-	records := rows(kv.Records)
-	for ok := records.First(); ok; ok = records.Next() {
-		id := raftgroup.ID(records.Key()[1:])
+	if err := raftgroup.ScanGroups(from, start, end, func(g raftgroup.StoredGroup) error {
 		limit--
 		if limit < 0 {
-			end = id
-			break
+			end = g.ID
+			return raftgroup.ErrStopScan
 		}
 		// A record that cannot be read counts as lost, which the other replicas show up.
-		if record, err := raftgroup.ReadRecord(from, id); err == nil && (record.Applied.Index > 0 || record.Installing != 0) {
-			digests[id] = Digest{record.Applied, hashRow(nil, record.State), record.Installing != 0}
+		if record, err := g.Record(); err == nil && (record.Applied.Index > 0 || record.Installing != 0) {
+			digests[g.ID] = Digest{record.Applied, hashRow(nil, record.State), record.Installing != 0}
 		}
-	}
-	if err := records.Close(); err != nil {
+		return nil
+	}); err != nil {
 		return nil, "", err
 	}
 	for _, space := range replicated {

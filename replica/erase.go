@@ -8,7 +8,7 @@ import (
 )
 
 // Erase removes all that is stored or remembered of one project, or of them all.
-// It is for raftgroup.Erasure. Composite indexes stay declared and built.
+// It implements raftgroup.StateMachine. Composite indexes stay declared and built.
 func (r *Replica) Erase(w kv.Writer, projects raftgroup.Span) error {
 	for _, space := range append([]kv.Space{kv.KindIndex, kv.PropertyIndex}, replicated...) {
 		w.DeleteRange(projects.Bounds(space.Key("")))

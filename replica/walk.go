@@ -5,6 +5,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/raftgroup"
 )
 
 // Visitor is given a key and its entity's properties, which are valid during the call, and reports whether to go on.
@@ -32,13 +33,12 @@ func (v *View) Entities(from, end string, matters func(root entity.Key) bool, vi
 
 	// Some group has come from another node since, without its past. A long read would seldom
 	// finish if that ruled the node out, so only the groups that were just passed are asked.
-	it = v.rows.Iter(kv.Records.Key(string(entity.Key(from).Root())), kv.Records.Key(end))
-	for ok := it.First(); ok && err == nil; ok = it.Next() {
-		if root := entity.Key(it.Key()[1:]); matters(root) {
+	return raftgroup.ScanGroups(v.rows, raftgroup.ID(entity.Key(from).Root()), raftgroup.ID(end), func(g raftgroup.StoredGroup) (err error) {
+		if root := entity.Key(g.ID); matters(root) {
 			_, err = v.Group(root)
 		}
-	}
-	return errors.Join(err, it.Close())
+		return err
+	})
 }
 
 // Reservations visits the reserved keys in [from, end). None is ever taken back, so they include those of the view's time.

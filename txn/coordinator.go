@@ -61,7 +61,7 @@ func NewStore(c Config) *Store {
 	e := env{endpoint: c.Endpoint, sched: c.Sched, clock: c.Clock, log: c.Log}
 	e.awaitClock = func(ctx context.Context) (err error) {
 		if c.Clock.IgnoresWall() {
-			_, err = c.Host.Snapshot(ctx) // It waits for peers, or says that there are none.
+			_, err = c.Host.PickReadTime(ctx) // It waits for peers, or says that there are none.
 		}
 		return err
 	}

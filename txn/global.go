@@ -45,7 +45,7 @@ type pollRound struct {
 func (g *GlobalReader) PickReadTime(ctx context.Context) (Consistency, error) {
 	at, err := g.awaitPoll(ctx)
 	if errors.Is(err, raftgroup.ErrBehind) || errors.Is(err, raftgroup.ErrNotHeld) {
-		at, err = g.host.Snapshot(ctx) // Another node's replica will have to serve the read.
+		at, err = g.host.PickReadTime(ctx) // Another node's replica will have to serve the read.
 	}
 	return Consistency{At: at}, err
 }
@@ -135,7 +135,7 @@ func (g *GlobalReader) poll(ctx context.Context) (at hlc.Timestamp, version uint
 		case slices.ContainsFunc(catalog.Absences, func(a placement.Absence) bool { return !a.Closed }):
 			err = g.shutOuts.Close(ctx, catalog)
 		default:
-			if at, err = g.host.ConfirmAll(ctx, catalog.Slots); err == nil || errors.Is(err, raftgroup.ErrBehind) || errors.Is(err, raftgroup.ErrNotHeld) {
+			if at, err = g.host.GlobalReadBarrier(ctx, catalog.Slots); err == nil || errors.Is(err, raftgroup.ErrBehind) || errors.Is(err, raftgroup.ErrNotHeld) {
 				return at, catalog.Version, err
 			}
 		}

@@ -66,7 +66,7 @@ func groupIDs(roots []entity.Key, wanted func(entity.Key) bool) []raftgroup.ID {
 func (r *Reader) PickReadTime(ctx context.Context, groups []entity.Key) (Consistency, error) {
 	for {
 		held := r.host.Holdings()
-		at, err := r.host.Snapshot(ctx, groupIDs(groups, r.Holds)...)
+		at, err := r.host.PickReadTime(ctx, groupIDs(groups, r.Holds)...)
 		if errors.Is(err, raftgroup.ErrNotHeld) && held != r.host.Holdings() {
 			continue
 		}
@@ -94,7 +94,7 @@ func (r *Reader) CheckReadTime(ctx context.Context, at hlc.Timestamp) error {
 	if at <= r.clock.Now() {
 		return nil
 	}
-	if _, err := r.host.Snapshot(ctx); err != nil { // Another node's commit may have that time.
+	if _, err := r.host.PickReadTime(ctx); err != nil { // Another node's commit may have that time.
 		return err
 	}
 	if now := r.clock.Now(); at > now && at <= now.Add(tolerated) {
@@ -156,7 +156,7 @@ func (r *Reader) locksInHeldSlots() []*replica.Lock {
 
 func (r *Reader) catchUp(ctx context.Context, how Consistency, groups []entity.Key) error {
 	if how.confirmed == nil {
-		if err := r.host.ConfirmAt(ctx, how.At, groupIDs(groups, nil)...); err != nil {
+		if err := r.host.ReadBarrier(ctx, how.At, groupIDs(groups, nil)...); err != nil {
 			return err
 		}
 	}
@@ -201,7 +201,7 @@ func (r *Reader) awaitLock(ctx context.Context, l *replica.Lock) error {
 			return err
 		}
 		// The resolve may have passed this replica by; and if we are cut off, this says so.
-		if err := r.host.Confirm(ctx, raftgroup.ID(l.Group)); err != nil {
+		if err := r.host.ReadBarrier(ctx, 0, raftgroup.ID(l.Group)); err != nil {
 			return err
 		}
 	}

@@ -167,7 +167,7 @@ func (c *Cluster) HoldIndexes(ctx context.Context, project string) error {
 		if len(nodes) == 0 {
 			return errNoMajority
 		}
-		at, err := nodes[0].Host.Snapshot(ctx)
+		at, err := nodes[0].Host.PickReadTime(ctx)
 		if err != nil {
 			return err
 		}

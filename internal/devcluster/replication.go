@@ -8,7 +8,6 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/sched"
-	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/raftgroup"
@@ -105,16 +104,14 @@ func (c *Cluster) uneven(ctx context.Context, nodes []*node.Node, span raftgroup
 		}
 	}
 	for _, n := range nodes {
-		it := n.Engine.Iter(span.Bounds(kv.Records.Key("")))
-		var err error
-		for more := it.First(); more && err == nil; more = it.Next() {
-			group := entity.Key(it.Key()[1:])
-			var even bool
-			if even, err = c.even(nodes, group); !even {
-				found[group] = struct{}{}
+		start, end := span.Bounds(nil)
+		if err := raftgroup.ScanGroups(n.Engine, raftgroup.ID(start), raftgroup.ID(end), func(g raftgroup.StoredGroup) error {
+			even, err := c.even(nodes, entity.Key(g.ID))
+			if !even {
+				found[entity.Key(g.ID)] = struct{}{}
 			}
-		}
-		if err = errors.Join(err, it.Close()); err != nil {
+			return err
+		}); err != nil {
 			return nil, err
 		}
 	}

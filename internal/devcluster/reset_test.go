@@ -90,8 +90,8 @@ func TestResetLeavesNoRowBehind(t *testing.T) {
 			t.Parallel()
 			config := devcluster.Config{Fresh: true, Dir: t.TempDir()}
 			config.Server.Node.Indexes.File = []index.Definition{{Kind: "Note", Properties: []index.Property{{Name: "N"}, {Name: "M"}}}}
-			config.Server.Node.Limits = raftgroup.DefaultLimits()
-			config.Server.Node.Limits.TailBytes = 1 // Debts are recorded at once.
+			config.Server.Node.Hooks.Limits = raftgroup.DefaultLimits()
+			config.Server.Node.Hooks.Limits.TailBytes = 1 // Debts are recorded at once.
 			c := start(t, config)
 			doomed, spared := connect(t, c, 0, "doomed"), connect(t, c, 0, "doomed2")
 			must(t, c.Hold(t.Context(), 2, ""))

@@ -52,11 +52,9 @@ type Config struct {
 	// Fail is told of an error after which the node cannot go on. It must not call Stop.
 	Fail func(error)
 
-	// Slots and Limits may be left zero. Tests shrink them.
-	Slots  int
-	Limits raftgroup.Limits
-	// Withheld is as in raftgroup.Config.
-	Withheld func(peer.NodeID, raftgroup.ID) bool
+	// Slots may be left zero, for the default.
+	Slots int
+	Hooks raftgroup.TestHooks
 }
 
 // Node is a running node.
@@ -85,9 +83,6 @@ type Node struct {
 func Start(c Config) (*Node, error) {
 	if c.Slots == 0 {
 		c.Slots = placement.DefaultSlots
-	}
-	if c.Limits == (raftgroup.Limits{}) {
-		c.Limits = raftgroup.DefaultLimits()
 	}
 	if err := migrate(c.Engine); err != nil {
 		return nil, err
@@ -141,7 +136,7 @@ func (n *Node) adopt(ctx context.Context, catalog *placement.Catalog) error {
 	if mode := catalog.Settings.Mode; mode != n.Member.Catalog().Settings.Mode {
 		n.config.Log.Info(mode.Explain())
 	}
-	return n.Host.SetLayout(ctx, catalog.Slots, n.erasure(catalog))
+	return n.Host.SetLayout(ctx, catalog.Slots, erasure(catalog))
 }
 
 // open starts everything that needs a catalog.
@@ -154,8 +149,8 @@ func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) 
 	n.Replica.DivideBy(first.Slots)
 	host, err := raftgroup.Start(raftgroup.Config{
 		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
-		Machine: n.Replica, NewGate: txn.Gates(catalog.Settings, c.Sched, n.Clock), Fail: c.Fail, Limits: c.Limits,
-		Erasure: n.erasure(first), Withheld: c.Withheld,
+		Machine: n.Replica, NewGate: txn.Gates(catalog.Settings, c.Sched, n.Clock), Fail: c.Fail,
+		Erasure: erasure(first), Hooks: c.Hooks,
 	}, first.Slots)
 	if err != nil {
 		return nil, err

@@ -7,11 +7,11 @@ import (
 )
 
 // erasure returns what the catalog's latest reset, if any, asks of this node.
-func (n *Node) erasure(catalog *placement.Catalog) *raftgroup.Erasure {
+func erasure(catalog *placement.Catalog) *raftgroup.Erasure {
 	if catalog.Reset == nil {
 		return nil
 	}
-	return &raftgroup.Erasure{Epoch: catalog.Reset.Version, Span: SpanOf(catalog.Reset.Project), Rows: n.Replica.Erase}
+	return &raftgroup.Erasure{Epoch: catalog.Reset.Version, Span: SpanOf(catalog.Reset.Project)}
 }
 
 // SpanOf returns the groups of a project or, for "", of every project.

@@ -61,9 +61,9 @@ func groupsOf(m *Machine) (map[raftgroup.ID]string, error) {
 	if m.Node == nil {
 		return groups, nil
 	}
-	err := kv.Scan(m.Disk, kv.Records.Key(""), func(key, _ []byte) error {
-		id := raftgroup.ID(key[1:])
-		record, err := raftgroup.ReadRecord(m.Disk, id)
+	err := raftgroup.ScanGroups(m.Disk, "", "", func(g raftgroup.StoredGroup) error {
+		id := g.ID
+		record, err := g.Record()
 		if err == nil && !m.Node.Host.Holdings().HasGroup(id) {
 			err = fmt.Errorf("%s keeps a record of %s, whose slot it has dropped", m.Node.Endpoint.Self().PeerAddr, entity.Key(id))
 		}

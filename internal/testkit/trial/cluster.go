@@ -99,7 +99,7 @@ func (c *Cluster) Start(i int) {
 	config := node.Config{
 		Engine: m.Disk, Network: c.Network.Plug(i, p), Sched: p, Log: c.Shape.Log.With("machine", i), Fail: fail,
 		Self:     peer.Member{PeerAddr: Name(i), Founders: c.Shape.Nodes, Factor: c.Shape.Factor},
-		Settings: c.Shape.Settings, AnyReplica: c.Shape.AnyReplica, ScatterRoots: c.Shape.ScatterRoots, Slots: c.Shape.Slots, Limits: c.Shape.Limits,
+		Settings: c.Shape.Settings, AnyReplica: c.Shape.AnyReplica, ScatterRoots: c.Shape.ScatterRoots, Slots: c.Shape.Slots, Hooks: raftgroup.TestHooks{Limits: c.Shape.Limits},
 		Indexes: c.Shape.Indexes, DeadAfter: c.Shape.DeadAfter, GivenFlags: c.Shape.GivenFlags,
 	}
 	config.Self.Zone = m.Zone

@@ -1,0 +1,117 @@
+package seatcopy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
+	"github.com/kindred-db/kindred/raftgroup/internal/loop"
+	"github.com/kindred-db/kindred/raftgroup/internal/seating"
+)
+
+var errInUse = errors.New("a group is still at work")
+
+// Drop erases this node's rows of slots that Holdings.Surplus has named. It
+// leaves off, to be called again later, once there is something more urgent to do.
+func (c *Copier) Drop(ctx context.Context, slots []int, urgent func() bool) error {
+	n := c.node
+	clear(c.last)
+	layout := n.layout()
+	list := lister{n.Engine, layout, slotSet(len(layout), slots), n.pageBytes()/4 + 1}
+	setStage := func(stage seating.Stage) {
+		for _, i := range slots {
+			n.Seats.Slots[i].Held = seating.Holding{Stage: stage}
+		}
+		n.saveHoldings()
+	}
+	if err := n.Loop.Do(ctx, func() error {
+		if !n.Groups.Unload(list.slots) {
+			return errInUse
+		}
+		setStage(seating.Dropping)
+		return nil
+	}); err != nil {
+		return err
+	}
+	// This node may soon claim the same seats again, and no crash may then bring back the word that it has them.
+	if err := n.Groups.Sync(ctx); err != nil {
+		return err
+	}
+	var load loadMeter
+	var cursor []byte
+	for more := true; more; more = len(cursor) > 0 {
+		began := n.Sched.Now()
+		page, err := list.all(cursor)
+		if err == nil {
+			err = c.erase(ctx, page.groups)
+		}
+		if err == nil {
+			err = n.pace(ctx, n.Sched.Now()-began, dropRest, load.busy(n.Loop.Arrivals(), n.Sched.Now()))
+		}
+		if err != nil || urgent() {
+			return err
+		}
+		cursor = page.next
+	}
+	return n.Loop.Do(ctx, func() error {
+		setStage(seating.Empty)
+		return nil
+	})
+}
+
+// erase removes every row of some groups, their records last.
+func (c *Copier) erase(ctx context.Context, groups []listed) error {
+	for len(groups) > 0 {
+		if err := c.node.Loop.Do(ctx, func() error {
+			groups = c.eraseSome(groups)
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Copier) eraseSome(groups []listed) (left []listed) {
+	n := c.node
+	loop.Must(n.Store.Flush())
+	rows := &kv.Seeker{Reader: n.Engine}
+	defer func() { loop.Must(rows.Close()) }()
+	for ; len(groups) > 0; groups = groups[1:] {
+		g := &groups[0]
+		done, err := n.Rows.Replace(n.Store.Batch(), rows, g.id, nil)
+		if err != nil {
+			loop.Must(fmt.Errorf("drop group %q: %w", g.id, err))
+		}
+		if !done {
+			g.record.Installing = logstore.Partial
+			n.Store.StageRecord(g.id, &g.record)
+			return groups
+		}
+		n.Store.DeleteGroup(n.Seats.Of(g.id).Index, g.id, &g.record)
+	}
+	return nil
+}
+
+// erasePartial removes the group, if any, that an interrupted copy left as a mixture.
+func (c *Copier) erasePartial(ctx context.Context) error {
+	n := c.node
+	name, found, err := n.Engine.Get(partialKey)
+	if err != nil || !found {
+		return err
+	}
+	id := seating.GroupID(name)
+	record, _, err := logstore.FindRecord(n.Engine, id)
+	if err == nil && record.Installing != 0 {
+		err = c.erase(ctx, []listed{{id, record}})
+	}
+	if err != nil {
+		return err
+	}
+	return n.Loop.Do(ctx, func() error {
+		n.Store.Batch().Delete(partialKey)
+		return nil
+	})
+}

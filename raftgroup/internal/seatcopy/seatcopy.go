@@ -1,0 +1,100 @@
+// Package seatcopy moves a seat's share of the groups from one node to another.
+//
+// The node that is to fill the seat runs a Copier. It opens a session on a node that has the
+// slots, whose source keeps a durable snapshot of them. It reads the list of their groups a
+// page at a time, and asks for the rows of only those in which it is behind.
+package seatcopy
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
+	"github.com/kindred-db/kindred/raftgroup/internal/loop"
+	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
+	"github.com/kindred-db/kindred/raftgroup/internal/seating"
+	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
+)
+
+// Rows is the part of raftgroup.StateMachine that a copy uses.
+type Rows interface {
+	transfer.Exporter
+	Replace(w kv.Writer, held kv.Reader, group seating.GroupID, chunk []byte) (done bool, err error)
+}
+
+// Groups are those that the node has in memory. All but Sync run on the loop. slots says of each slot whether it is meant.
+type Groups interface {
+	// Checkpoint makes the stored records of some slots say truly who may be behind. With visit, it also passes
+	// on each log that is not all applied, and stores that group's record. It fails if a group is being installed.
+	Checkpoint(slots []bool, visit func(raftlog.GroupTail)) bool
+	// Adopt gives a sleeping group, in a seat just taken, the entries that follow its record.
+	Adopt(id seating.GroupID, record logstore.Record, entries []raftlog.Entry)
+	// SeatsTaken follows the storing of new seats' holdings.
+	SeatsTaken()
+	// StoreRecord stores the record that this seat assumes for a group, if it has none.
+	StoreRecord(id seating.GroupID)
+	// Unload lets go of all that is in memory of some slots, unless one of their groups is still at work.
+	Unload(slots []bool) bool
+	// Sync returns once everything staged so far is durable.
+	Sync(ctx context.Context) error
+}
+
+// Node is what both ends of a copy stand on. Store, Seats and Groups belong to Loop.
+type Node struct {
+	Loop   *loop.Loop
+	Store  *logstore.Store
+	Seats  *seating.Table
+	Groups Groups
+	Rows   Rows
+
+	Engine   kv.Engine
+	Endpoint *peer.Endpoint
+	Sched    sched.Scheduler
+	Clock    *hlc.Clock
+	Tasks    *sched.Tasks
+	// MessageBytes is the size of the largest message.
+	MessageBytes int
+	// Copied counts the groups received.
+	Copied *atomic.Int64
+}
+
+// pageBytes is the size of a page. The loop writes one at a time, so it is well below a message.
+func (n *Node) pageBytes() int { return n.MessageBytes/8 + 1 }
+
+func (n *Node) layout() seating.Layout { return n.Seats.Holdings().Layout }
+
+func (n *Node) saveHoldings() { loop.Must(n.Store.SaveHoldings(n.Seats)) }
+
+// loadMeter tells whether a node has had work other than a copy's.
+type loadMeter struct {
+	arrivals uint64
+	busyTill time.Duration
+}
+
+func (m *loadMeter) busy(arrivals uint64, now time.Duration) bool {
+	// Upkeep and the copy itself account for this many arrivals between two pages.
+	const background, memory = 4, 100 * time.Millisecond
+	if m.arrivals != 0 && arrivals > m.arrivals+background {
+		m.busyTill = now + memory
+	}
+	m.arrivals = arrivals
+	return now < m.busyTill
+}
+
+// While there are clients, a copy or a drop rests for so many times as long as it has worked.
+// Several nodes may be at it at once, and nobody is waiting for a drop.
+const copyRest, dropRest = 3, 7
+
+// pace rests after a page.
+func (n *Node) pace(ctx context.Context, worked time.Duration, rest int, busy bool) error {
+	const longestRest = time.Second
+	if !busy {
+		return ctx.Err()
+	}
+	return sched.Sleep(ctx, n.Sched, min(time.Duration(rest)*worked, longestRest))
+}

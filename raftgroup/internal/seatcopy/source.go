@@ -1,0 +1,246 @@
+package seatcopy
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
+	"github.com/kindred-db/kindred/raftgroup/internal/loop"
+	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
+	"github.com/kindred-db/kindred/raftgroup/internal/seating"
+	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
+)
+
+// source gives other nodes copies of this one's slots.
+type source struct {
+	node *Node
+	// changes belongs to the loop.
+	changes changeTracker
+
+	mu       sync.Mutex
+	sessions map[uint64]*session
+}
+
+// session is a snapshot of some slots that is kept for one copier.
+type session struct {
+	view  kv.Snapshot
+	slots []bool
+	// tails are the entries that were not yet applied.
+	tails []byte
+	// changed, unless nil, has the only groups that need be listed. inOrder is the same, once it has been needed.
+	changed groupSet
+	inOrder []seating.GroupID
+	token   uint64
+	load    loadMeter
+	used    sched.Signal
+
+	// mu is held while the view is read, which never waits.
+	mu     sync.Mutex
+	closed bool
+}
+
+// Serve makes a node answer copiers. The tokens that it gives follow lastToken, which must differ between runs.
+func Serve(n *Node, lastToken uint64) {
+	s := &source{node: n, sessions: map[uint64]*session{}, changes: changeTracker{limit: n.MessageBytes / 4, lastToken: lastToken}}
+	openCall.Serve(n.Endpoint, s.serveOpen)
+	listCall.Serve(n.Endpoint, s.serveList)
+	rowsCall.Serve(n.Endpoint, s.serveRows)
+	tailsCall.Serve(n.Endpoint, s.serveTails)
+	closeCall.Serve(n.Endpoint, s.serveClose)
+	takenCall.Serve(n.Endpoint, s.serveTaken)
+}
+
+func (s *source) find(id uint64) *session {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sessions[id]
+}
+
+func (s *source) use(id uint64, use func(*session) error) error {
+	open := s.find(id)
+	if open == nil {
+		return errCannotCopy
+	}
+	open.mu.Lock()
+	defer open.mu.Unlock()
+	if open.closed {
+		return errCannotCopy
+	}
+	defer open.used.Notify()
+	return use(open)
+}
+
+func (s *source) serveOpen(ctx context.Context, copier peer.NodeID, req openRequest) (reply openReply, err error) {
+	if err := s.node.Loop.Do(ctx, func() (err error) {
+		open := s.find(req.Session)
+		if open == nil {
+			if open, err = s.open(copier, req); err != nil {
+				return err
+			}
+		}
+		reply = openReply{len(open.tails), open.token}
+		return nil
+	}); err != nil {
+		return reply, err
+	}
+	return reply, s.node.Groups.Sync(ctx) // The copier will take it that this seat has all this for good.
+}
+
+// mayGive reports whether this node's rows of the slots are a seat's, as the request wants them.
+func (s *source) mayGive(req openRequest) bool {
+	seats := s.node.Seats
+	for i, index := range req.Slots {
+		slot := seats.Slots[index]
+		handsOver := slot.Own != 0 && seats.Placed[index].Filling.From == seats.Self()
+		if (!slot.Serving && !handsOver) || !slot.DiskVerified() || (req.Epochs != nil && req.Epochs[i] != slot.Epoch) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *source) open(copier peer.NodeID, req openRequest) (*session, error) {
+	n := s.node
+	if req.Erased != n.Store.Erased() || !s.mayGive(req) {
+		return nil, errCannotCopy
+	}
+	open := &session{slots: slotSet(len(n.Seats.Slots), req.Slots), used: n.Sched.NewSignal()}
+	var addTail func(raftlog.GroupTail)
+	if req.Epochs != nil {
+		addTail = func(t raftlog.GroupTail) { open.tails = t.AppendWire(open.tails) }
+	}
+	if !n.Groups.Checkpoint(open.slots, addTail) {
+		return nil, errCannotCopy
+	}
+	loop.Must(n.Store.Flush())
+	open.changed = s.changes.take(copier, req.Since)
+	if req.Epochs == nil {
+		open.token = s.changes.begin(copier, open.slots)
+		n.Store.OnRecord = s.noteChange
+	}
+	open.view = n.Engine.Snapshot()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !n.Tasks.Go(func(ctx context.Context) { s.keep(ctx, req.Session, open) }) {
+		open.view.Close()
+		return nil, loop.ErrStopped
+	}
+	s.sessions[req.Session] = open
+	return open, nil
+}
+
+func slotSet(count int, indexes []int) []bool {
+	set := make([]bool, count)
+	for _, i := range indexes {
+		set[i] = true
+	}
+	return set
+}
+
+func (s *source) noteChange(group seating.GroupID) {
+	s.changes.note(group, s.node.Seats.Of(group).Index)
+	if len(s.changes.tracked) == 0 {
+		s.node.Store.OnRecord = nil
+	}
+}
+
+// keep ends a session once it is closed or its copier falls silent.
+func (s *source) keep(ctx context.Context, id uint64, open *session) {
+	for over := false; !over; {
+		err := open.used.Wait(ctx, transfer.IdleTime)
+		open.mu.Lock()
+		open.closed = open.closed || err != nil
+		over = open.closed
+		open.mu.Unlock()
+	}
+	open.view.Close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.sessions, id)
+}
+
+func (s *source) busy(open *session) bool {
+	return open.load.busy(s.node.Loop.Arrivals(), s.node.Sched.Now())
+}
+
+func (s *source) serveList(_ context.Context, _ peer.NodeID, req pageRequest) (page listing, err error) {
+	err = s.use(req.session, func(open *session) (err error) {
+		list := lister{open.view, s.node.layout(), open.slots, s.node.pageBytes()}
+		if open.changed == nil {
+			page, err = list.all(req.cursor)
+		} else {
+			if open.inOrder == nil {
+				open.inOrder = slices.Sorted(maps.Keys(open.changed))
+			}
+			page, err = list.among(open.inOrder, req.cursor)
+		}
+		page.busy = s.busy(open)
+		return err
+	})
+	return page, err
+}
+
+func (s *source) serveRows(_ context.Context, _ peer.NodeID, req pageRequest) (page rowsPage, err error) {
+	err = s.use(req.session, func(open *session) (err error) {
+		page, err = s.exportPage(open.view, req)
+		page.busy = s.busy(open)
+		return err
+	})
+	return page, err
+}
+
+func (s *source) exportPage(view kv.Reader, req pageRequest) (page rowsPage, err error) {
+	rows := &kv.Seeker{Reader: view}
+	defer func() { err = errors.Join(err, rows.Close()) }()
+	room, cursor := s.node.pageBytes(), req.cursor
+	for _, id := range req.groups {
+		record, _, err := logstore.SeekRecord(rows, id)
+		if err != nil {
+			return page, err
+		}
+		one := piece{state: record.State}
+		if one.rows, page.next, err = s.node.Rows.Export(rows, id, cursor, s.node.pageBytes()); err != nil {
+			return page, err
+		}
+		page.pieces, cursor = append(page.pieces, one), nil
+		room -= len(one.rows) + len(one.state)
+		if room <= 0 || page.next != nil {
+			break
+		}
+	}
+	return page, nil
+}
+
+func (s *source) serveTails(_ context.Context, _ peer.NodeID, req tailsRequest) (page []byte, err error) {
+	const leastPage = 4 << 10
+	err = s.use(req.Session, func(open *session) error {
+		page = open.tails[min(req.Offset, len(open.tails)):]
+		page = page[:min(len(page), max(s.node.MessageBytes, leastPage))]
+		return nil
+	})
+	return page, err
+}
+
+func (s *source) serveClose(_ context.Context, _ peer.NodeID, id uint64) (struct{}, error) {
+	return struct{}{}, s.use(id, func(open *session) error {
+		open.closed = true
+		return nil
+	})
+}
+
+func (s *source) serveTaken(ctx context.Context, _ peer.NodeID, news []taken) (struct{}, error) {
+	return struct{}{}, s.node.Loop.Do(ctx, func() error {
+		for _, t := range news {
+			s.node.Seats.NoteTaken(t.Slot, t.Since)
+		}
+		s.node.Seats.Refresh()
+		return nil
+	})
+}

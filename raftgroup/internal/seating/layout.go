@@ -1,0 +1,144 @@
+// Package seating says where groups live: which slot a group falls in, which
+// nodes fill a slot's seats, and what this node may do in each slot now.
+package seating
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/kindred-db/kindred/internal/peer"
+)
+
+// MaxSeats is the highest replication factor.
+const MaxSeats = 5
+
+// Seat is a replica's Raft ID in every group of a slot. Seats count from 1; 0 is none.
+type Seat uint8
+
+// Home is the seat that leads every group of its slot from birth.
+const Home Seat = 1
+
+// SeatSet is a set of the seats of one slot.
+type SeatSet uint8
+
+// AllSeats has every seat.
+const AllSeats = ^SeatSet(0)
+
+// Has reports whether a seat is in the set.
+func (s SeatSet) Has(seat Seat) bool { return s&(1<<seat) != 0 }
+
+// Add puts a seat in the set.
+func (s *SeatSet) Add(seat Seat) { *s |= 1 << seat }
+
+// Remove takes a seat out of the set.
+func (s *SeatSet) Remove(seat Seat) { *s &^= 1 << seat }
+
+// Place is one seat of one slot.
+type Place struct {
+	Slot int  `json:"Slot"`
+	Seat Seat `json:"Seat"`
+}
+
+// Slot says which nodes hold a share of the groups.
+type Slot struct {
+	// Epoch is the version of the catalog that last changed the slot. Seats of different epochs do not talk.
+	Epoch uint64        `json:"Epoch"`
+	Seats []peer.NodeID `json:"Seats"`
+	// Out are the nodes among Seats that are shut out: they keep their data, and take no part.
+	Out []peer.NodeID `json:"Out,omitempty"`
+	// Filling is set while a seat has changed hands, and its node may not have taken it yet.
+	Filling Filling `json:"Filling,omitzero"`
+	// Elects says that the home was rebuilt without hearing from every other seat. One of
+	// them may know a group for which it used term 1, so it holds elections for births.
+	Elects bool `json:"Elects,omitempty"`
+}
+
+// Filling is a seat on its way from one node to another.
+type Filling struct {
+	Seat Seat `json:"Seat"`
+	// From is the last holder, which keeps its state to hand over, or 0 if that may not be used.
+	From peer.NodeID `json:"From"`
+	// Since is the version of the catalog in which the seat changed hands.
+	Since uint64 `json:"Since"`
+}
+
+// Active reports whether a node has taken a seat and is not shut out.
+func (s Slot) Active(node peer.NodeID) bool { return s.Expected(node) && !s.Awaits(node) }
+
+// Awaits reports whether a node has been given a seat that it may not have taken yet.
+func (s Slot) Awaits(node peer.NodeID) bool {
+	return s.Filling.Seat != 0 && s.Node(s.Filling.Seat) == node
+}
+
+// Expected reports whether a node has been given a seat and is not shut out.
+func (s Slot) Expected(node peer.NodeID) bool {
+	return slices.Contains(s.Seats, node) && !slices.Contains(s.Out, node)
+}
+
+// SeatOf returns the seat that a node fills, or 0.
+func (s Slot) SeatOf(node peer.NodeID) Seat { return Seat(slices.Index(s.Seats, node) + 1) }
+
+// Node returns the node that fills a seat.
+func (s Slot) Node(seat Seat) peer.NodeID { return s.Seats[seat-1] }
+
+// Majority is the number of seats that must agree.
+func (s Slot) Majority() int { return len(s.Seats)/2 + 1 }
+
+// HasMajority reports whether a majority of the seats are active and pass a test.
+func (s Slot) HasMajority(counts func(peer.NodeID) bool) bool {
+	n := 0
+	for _, node := range s.Seats {
+		if counts(node) && !slices.Contains(s.Out, node) && !s.Awaits(node) {
+			n++
+		}
+	}
+	return n >= s.Majority()
+}
+
+// Layout is a cluster's slots. Their number never changes. A Layout is not changed once shared.
+type Layout []Slot
+
+// SystemSlot has the cluster's own groups, and no others.
+// No seat is ever shut out of it, since that is decided there.
+const SystemSlot = 0
+
+// Index returns the number of a group's slot.
+func (l Layout) Index(group GroupID) int {
+	if group.IsSystem() {
+		return SystemSlot
+	}
+	return 1 + int(xxhash.Sum64String(string(group))%uint64(len(l)-1))
+}
+
+// Of returns a group's slot.
+func (l Layout) Of(group GroupID) Slot { return l[l.Index(group)] }
+
+// HasMajorities reports whether a majority of every slot's seats pass a test.
+func (l Layout) HasMajorities(counts func(peer.NodeID) bool) bool {
+	return !slices.ContainsFunc(l, func(s Slot) bool { return !s.HasMajority(counts) })
+}
+
+// Equal reports whether two layouts of one cluster are the same.
+func (l Layout) Equal(other Layout) bool { return l.Version() == other.Version() }
+
+// Version differs between any two layouts of one cluster.
+func (l Layout) Version() (sum uint64) {
+	for _, s := range l {
+		sum += s.Epoch
+	}
+	return sum
+}
+
+// distinct returns one slot for each set of nodes that holds any.
+func (l Layout) distinct() (sets Layout) {
+	seen := map[string]bool{}
+	for _, s := range l {
+		active := slices.DeleteFunc(slices.Sorted(slices.Values(s.Seats)), func(node peer.NodeID) bool { return !s.Active(node) })
+		if key := fmt.Sprint(active); !seen[key] {
+			seen[key], sets = true, append(sets, s)
+		}
+	}
+	return sets
+}

@@ -1,0 +1,88 @@
+package raftgroup
+
+import (
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
+	"github.com/kindred-db/kindred/raftgroup/internal/loop"
+	"github.com/kindred-db/kindred/raftgroup/internal/proposal"
+	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
+	"github.com/kindred-db/kindred/raftgroup/internal/seatcopy"
+	"github.com/kindred-db/kindred/raftgroup/internal/seating"
+)
+
+// These are what other packages need of the parts, where each is described in full.
+type (
+	// ID names a group.
+	ID = seating.GroupID
+	// Span is the groups whose IDs start with it.
+	Span = seating.Span
+	// Layout is a cluster's slots.
+	Layout = seating.Layout
+	// Slot says which nodes hold a share of the groups.
+	Slot = seating.Slot
+	// Seat is a replica's Raft ID in every group of a slot.
+	Seat = seating.Seat
+	// Place is one seat of one slot.
+	Place = seating.Place
+	// Filling is a seat on its way from one node to another.
+	Filling = seating.Filling
+	// Holdings is what a node answers for at one moment.
+	Holdings = seating.Holdings
+	// Withheld says which groups a test keeps from a node.
+	Withheld = seating.Withheld
+	// Position names a log entry.
+	Position = raftlog.Position
+	// Record is what a seat stores of a sleeping group.
+	Record = logstore.Record
+	// StoredGroup is a record that ScanGroups has come to.
+	StoredGroup = logstore.StoredGroup
+	// Proposal is a command for a group.
+	Proposal = proposal.Proposal
+	// Gate limits how often a leader admits proposals to one group.
+	Gate = proposal.Gate
+	// Turn is what a proposal asks of the Gate.
+	Turn = proposal.Turn
+	// Copier brings slots to a node, and drops them from it.
+	Copier = seatcopy.Copier
+)
+
+// Seats and slots.
+const (
+	MaxSeats   = seating.MaxSeats
+	Home       = seating.Home
+	SystemSlot = seating.SystemSlot
+)
+
+// The ways to meet the gate, and how long it keeps a proposal waiting.
+const (
+	WaitTurn   = proposal.WaitTurn
+	TurnOnly   = proposal.TurnOnly
+	ReturnTurn = proposal.ReturnTurn
+	Patience   = proposal.Patience
+)
+
+// The errors that callers tell apart.
+var (
+	ErrUnreachable   = seating.ErrUnreachable
+	ErrNotHeld       = seating.ErrNotHeld
+	ErrLayoutChanged = seating.ErrLayoutChanged
+	ErrStopped       = loop.ErrStopped
+	ErrNoTurn        = proposal.ErrNoTurn
+	ErrErased        = logstore.ErrErased
+	ErrStopScan      = logstore.ErrStopScan
+)
+
+// ReadRecord returns a group's record, or the one that is assumed before its first write.
+func ReadRecord(from kv.Reader, group ID) (Record, error) {
+	record, _, err := logstore.FindRecord(from, group)
+	return record, err
+}
+
+// ScanGroups visits, in order, the groups from one ID up to another, which is empty for no bound.
+// It ends when visit fails, and with no error for ErrStopScan.
+func ScanGroups(from kv.Walker, start, end ID, visit func(StoredGroup) error) error {
+	return logstore.ScanGroups(from, start, end, visit)
+}
+
+// ReadSyncs returns how many syncs that backed a promise a store has made.
+func ReadSyncs(from kv.Reader) (uint64, error) { return logstore.ReadSyncs(from) }
