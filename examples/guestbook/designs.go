@@ -2,10 +2,15 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"slices"
 	"time"
 
 	"cloud.google.com/go/datastore"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // pageSize is the number of greetings that a page shows.
@@ -37,13 +42,19 @@ var designs = []design{
 // bookKey names a group. No entity need be stored under it.
 func bookKey(book string) *datastore.Key { return datastore.NameKey("Book", book, nil) }
 
-func (d design) sign(ctx context.Context, client *datastore.Client, book, text string) (g Greeting, err error) {
-	key := datastore.IncompleteKey("Greeting", nil)
+// sign stores a greeting once, however often it is called with the same ticket and text.
+// The key is made from them, since an incomplete key would give each attempt a greeting of its own.
+func (d design) sign(ctx context.Context, client *datastore.Client, book, ticket, text string) (Greeting, error) {
+	name := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", book, ticket, text))
+	key := datastore.NameKey("Greeting", hex.EncodeToString(name[:16]), nil)
 	if d.grouped {
 		key.Parent = bookKey(book)
 	}
-	g = Greeting{Book: book, Text: text, Date: time.Now().Truncate(time.Microsecond)}
-	g.Key, err = client.Put(ctx, key, &g)
+	g := Greeting{Key: key, Book: book, Text: text, Date: time.Now().Truncate(time.Microsecond)}
+	_, err := client.Mutate(ctx, datastore.NewInsert(key, &g))
+	if status.Code(err) == codes.AlreadyExists {
+		return g, nil
+	}
 	return g, err
 }
 

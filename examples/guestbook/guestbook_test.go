@@ -39,7 +39,7 @@ func browse(t *testing.T, c *http.Client, address, text string) (status int, pag
 
 func TestWhatEachDesignShowsFromAStaleReplica(t *testing.T) {
 	cluster := kindredtest.New(t)
-	fresh, stale := httptest.NewServer(newHandler(cluster.Client)), httptest.NewServer(newHandler(cluster.ClientOf(2)))
+	fresh, stale := httptest.NewServer(newHandler(cluster.Client, time.Minute)), httptest.NewServer(newHandler(cluster.ClientOf(2), time.Minute))
 	defer fresh.Close()
 	defer stale.Close()
 	cluster.Partition(2)

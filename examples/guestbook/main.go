@@ -29,7 +29,7 @@ func main() {
 		if *measure > 0 {
 			return harness.Measure(ctx, os.Stdout, *measure, trials(client)...)
 		}
-		server := &http.Server{Addr: *listen, Handler: newHandler(client), ReadHeaderTimeout: 10 * time.Second}
+		server := &http.Server{Addr: *listen, Handler: newHandler(client, patience), ReadHeaderTimeout: 10 * time.Second}
 		context.AfterFunc(ctx, func() { _ = server.Close() })
 		log.Printf("Open http://%s", *listen)
 		if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
@@ -43,7 +43,7 @@ func trials(client *datastore.Client) (all []harness.Trial) {
 	for _, d := range designs {
 		book := rand.Text()
 		all = append(all, harness.Trial{Name: "Guestbook, " + d.Name, Write: func(ctx context.Context) (harness.Read, error) {
-			g, err := d.sign(ctx, client, book, "Hello")
+			g, err := d.sign(ctx, client, book, rand.Text(), "Hello")
 			return func(ctx context.Context) (bool, error) {
 				page, err := d.newest(ctx, client, book, []Greeting{g})
 				// A greeting that newer ones have pushed off the page is not missing from it.
