@@ -80,8 +80,8 @@ type member struct {
 	addr   string
 	// run is nil while the node is stopped.
 	run atomic.Pointer[run]
-	// isolated says which side of a partition the node is on.
-	isolated atomic.Bool
+	// side says where the node is in a partition. Only nodes on the same side are linked.
+	side atomic.Int64
 	// delay is added to the node's links, each way, in nanoseconds.
 	delay atomic.Int64
 }

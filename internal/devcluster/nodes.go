@@ -20,6 +20,14 @@ var (
 	errNoMajority = dberr.New(dberr.Precondition, "no majority of the nodes is running and connected; restart or heal some first")
 )
 
+// The sides of a partition.
+const (
+	mainSide = iota
+	farSide
+	// ownSide, plus a node's number, is a side that holds that node alone.
+	ownSide
+)
+
 // CheckNode fails unless the cluster has a node of that number.
 func (c *Cluster) CheckNode(i int) error {
 	if i < 0 || i >= len(c.members) {
@@ -89,7 +97,11 @@ func (c *Cluster) Heal(ctx context.Context) error { return c.Partition(ctx) }
 
 func (c *Cluster) divide(isolated []int) {
 	for i, m := range c.members {
-		m.isolated.Store(slices.Contains(isolated, i))
+		side := int64(mainSide)
+		if slices.Contains(isolated, i) {
+			side = farSide
+		}
+		m.side.Store(side)
 	}
 	c.shapeAll()
 }
@@ -102,19 +114,21 @@ func (c *Cluster) shapeAll() {
 	}
 }
 
-// shape delays a node's links, and cuts those to the other side of the partition.
+// shape delays a node's links, and cuts those to the other sides of a partition.
 func (c *Cluster) shape(m *member, r *run) {
 	for _, other := range c.members {
 		link := shaped.Fault{Delay: time.Duration(max(m.delay.Load(), other.delay.Load()))}
-		if other.isolated.Load() != m.isolated.Load() {
+		if !m.linked(other) {
 			link = shaped.Cut
 		}
 		r.network.Set(shaped.To, other.id, link)
 	}
 }
 
+func (m *member) linked(other *member) bool { return m.side.Load() == other.side.Load() }
+
 func (m *member) reaches(other *member) bool {
-	return other.run.Load() != nil && other.isolated.Load() == m.isolated.Load()
+	return other.run.Load() != nil && m.linked(other)
 }
 
 // majority returns the running nodes that can reach a majority of all.

@@ -131,6 +131,9 @@ func (c *Cluster) routes(self int) []transport.HTTPRoute {
 		control("heal", func(ctx context.Context, _ struct{}) error { return c.Heal(ctx) }),
 		transport.JSONRoute(transport.Route{Name: "Test.nodes", Access: transport.Read}, "GET "+opsapi.ControlsPath+"nodes",
 			func(*http.Request, struct{}) ([]NodeState, error) { return c.states(self), nil }),
+		transport.JSONRoute(transport.Route{Name: "Test.lab", Access: transport.Read}, "GET "+opsapi.ControlsPath+"lab",
+			func(*http.Request, struct{}) (labState, error) { return c.labState(self) }),
+		control("cut", c.serveCut),
 		control("delay", c.serveDelay),
 		transport.JSONRoute(transport.Route{Name: "Test.query", Access: transport.Admin}, "POST "+opsapi.ControlsPath+"query", c.serveQuery),
 	}
@@ -160,7 +163,7 @@ func (c *Cluster) serveShutdown(*http.Request) error {
 
 func (c *Cluster) states(self int) (all []NodeState) {
 	for i, m := range c.members {
-		all = append(all, NodeState{i, m.addr, m.run.Load() != nil, m.isolated.Load(), time.Duration(m.delay.Load()).Milliseconds(), i == self})
+		all = append(all, NodeState{i, m.addr, m.run.Load() != nil, m.side.Load() != mainSide, time.Duration(m.delay.Load()).Milliseconds(), i == self})
 	}
 	return all
 }
