@@ -1,6 +1,9 @@
 // Calling the node that served the page, with a token if it demands one.
 import { field, form, h, modal } from './dom.js';
 
+// How long a node that hangs is waited for. A GET is soon asked afresh. A node ends any other call by itself, within a minute.
+const longestWait = { GET: 10_000, POST: 65_000 };
+const tokenWanted = 'This node needs a token.';
 const tokenName = 'kindred-token';
 const forget = document.getElementById('forget');
 forget.hidden = !sessionStorage.getItem(tokenName);
@@ -10,12 +13,15 @@ forget.addEventListener('click', () => {
 });
 
 let asking;
+let dismissed = false;
 
 /** Resolves once a token is given, and rejects if the prompt is dismissed. Concurrent calls share one prompt. */
 function askForToken(refusal) {
   asking ??= new Promise((resolve, reject) => {
     const input = h('input.mono', { type: 'password', required: '', autocomplete: 'off', pattern: '\\s*[!-~]+\\s*' });
+    const prompt = new AbortController();
     const accept = () => {
+      prompt.abort();
       sessionStorage.setItem(tokenName, input.value.trim());
       forget.hidden = false;
       asking = undefined;
@@ -28,7 +34,10 @@ function askForToken(refusal) {
       refusal && h('p.notice.bad', { role: 'alert' }, refusal),
       field('Token', input),
       h('button.primary', {}, 'Continue')));
-    dialog.addEventListener('close', () => reject(new Error('This node needs a token. Reload the page to give one.')));
+    dialog.addEventListener('close', () => {
+      dismissed = true;
+      reject(Object.assign(new Error(`${tokenWanted} Reload the page, or save again, to give one.`), { status: 'UNAUTHENTICATED' }));
+    }, { signal: prompt.signal });
   });
   return asking;
 }
@@ -36,20 +45,27 @@ function askForToken(refusal) {
 // JSON.stringify would drop the sign of a negative zero. The API takes a double as text too.
 export const stringify = (value, indent) => JSON.stringify(value, (_, v) => (Object.is(v, -0) ? '-0' : v), indent);
 
+const silence = `The node at ${location.host} does not answer.`;
+
+/** Says why a call may be late. */
+export const holdUp = () => (asking ? tokenWanted : silence);
+
 /** GETs a path, or POSTs a body to it. A refusal is thrown as an Error that has the API's status. */
 export async function call(path, body, signal) {
   for (;;) {
     const token = sessionStorage.getItem(tokenName);
     const headers = { 'Content-Type': 'application/json', ...(token && { Authorization: `Bearer ${token}` }) };
-    const response = await fetch(path, { method: body ? 'POST' : 'GET', body: body && stringify(body), headers, signal }).catch((error) => {
+    const method = body ? 'POST' : 'GET';
+    const limited = AbortSignal.any([AbortSignal.timeout(longestWait[method]), ...(signal ? [signal] : [])]);
+    const failed = (words) => (cause) => {
       signal?.throwIfAborted();
-      throw new Error(`The node at ${location.host} does not answer.`, { cause: error });
-    });
-    const reply = await response.json().catch((error) => {
-      signal?.throwIfAborted();
-      throw new Error(`${location.host} answered ${response.status}, and not as a node does.`, { cause: error });
-    });
+      throw new Error(limited.aborted ? silence : words, { cause });
+    };
+    const response = await fetch(path, { method, body: body && stringify(body), headers, signal: limited, cache: 'no-store' }).catch(failed(silence));
+    const foreign = `${location.host} answered ${response.status}, and not as a node does.`;
+    const reply = await response.json().catch(failed(foreign));
     if (response.ok) return reply;
+    if (!reply?.error?.status) throw new Error(foreign);
     if (response.status !== 401) throw Object.assign(new Error(reply.error.message), { status: reply.error.status });
     if (token === sessionStorage.getItem(tokenName)) await askForToken(token && reply.error.message);
   }
@@ -63,10 +79,28 @@ export function rpc(partition, method, body, signal) {
   return call(`/v1/projects/${encodeURIComponent(partition.projectId)}:${method}`, { databaseId: partition.databaseId, ...body }, signal);
 }
 
+const refusals = ['ABORTED', 'INVALID_ARGUMENT', 'ALREADY_EXISTS', 'NOT_FOUND', 'FAILED_PRECONDITION', 'RESOURCE_EXHAUSTED', 'PERMISSION_DENIED', 'UNAUTHENTICATED'];
+
+/** Reports whether a write that failed may have applied all the same. UNAVAILABLE may stand for a broken connection, so it is no refusal. */
+export const unknownOutcome = (error) => !refusals.includes(error.status);
+
+/** Makes one call of a write. It asks again for a token that was withheld. */
+export function write(partition, method, body) {
+  if (dismissed) [asking, dismissed] = [undefined, false];
+  return rpc(partition, method, body);
+}
+
 /** Applies one mutation, and returns its result. */
 export async function mutate(partition, mutation) {
-  const reply = await rpc(partition, 'commit', { mode: 'NON_TRANSACTIONAL', mutations: [mutation] });
+  const reply = await write(partition, 'commit', { mode: 'NON_TRANSACTIONAL', mutations: [mutation] });
   return reply.mutationResults[0];
+}
+
+/** Returns those of some keys' entities that exist, with their versions. */
+export async function lookup(partition, keys, readOptions, signal) {
+  if (!keys.length) return [];
+  const { found = [], deferred = [] } = await rpc(partition, 'lookup', { keys, readOptions }, signal);
+  return [...found, ...await lookup(partition, deferred, readOptions, signal)];
 }
 
 /** Runs a structured query, which has a limit, through as many batches as it takes. */

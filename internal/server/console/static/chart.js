@@ -1,5 +1,5 @@
 // A line chart of the last two minutes.
-import { card, fill, h } from './dom.js';
+import { card, h, update } from './dom.js';
 
 const windowMillis = 120_000;
 const shortestMillis = 20_000;
@@ -24,6 +24,9 @@ export class Chart {
     this.add([]);
   }
 
+  /** Leaves a gap in every series. */
+  interrupt() { this.add([...this.samples.at(-1).values.keys()].map((name) => [name, undefined])); }
+
   /** Adds a [name, value] for each series. One that is undefined leaves a gap. */
   add(values) {
     const now = performance.now();
@@ -36,10 +39,10 @@ export class Chart {
       const joined = this.samples[i - 1]?.values.get(name) !== undefined;
       return value === undefined ? '' : `${joined ? 'L' : 'M'}${100 - 100 * (now - sample.at) / span},${100 - 100 * value / top}h0`;
     }).join('');
-    fill(this.axis, [top, top / 2, 0].map((value) => h('span', {}, this.format(value))));
-    fill(this.svg, [0, 50, 100].map((y) => h('line', { x1: 0, x2: 100, y1: y, y2: y })),
+    update(this.axis, [top, top / 2, 0].map((value) => h('span', {}, this.format(value))));
+    update(this.svg, [0, 50, 100].map((y) => h('line', { x1: 0, x2: 100, y1: y, y2: y })),
       [...latest.keys()].map((name, i) => h(`path.series-${i % colours}`, { d: trace(name) })));
-    fill(this.legend, [...latest].map(([name, value], i) =>
+    update(this.legend, [...latest].map(([name, value], i) =>
       h(`li.series-${i % colours}`, {}, h('span.muted', {}, name), ' ', value === undefined ? '–' : this.format(value))));
   }
 }

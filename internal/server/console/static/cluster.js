@@ -1,10 +1,13 @@
 // The Cluster page.
 import { operator } from './api.js';
 import { Chart } from './chart.js';
-import { badge, card, count, duration, empty, errorBox, fill, h, plural, poll, table } from './dom.js';
+import { badge, card, count, duration, empty, fill, h, plural, table, update } from './dom.js';
+import { Live } from './live.js';
 import { latency, throughput } from './traffic.js';
 
-const mono = (text) => h('span.mono', { title: text }, text);
+const mono = (text) => h('span.mono', {}, text);
+const whole = (text) => h('span.mono.whole', {}, text);
+const hotSeconds = 300;
 const stateTones = { 'caught up': 'good', down: 'bad', halted: 'bad', 'rolled back': 'bad' };
 const indexTones = { READY: 'good', ERROR: 'bad' };
 
@@ -13,14 +16,15 @@ function bytes(n) {
   return `${count(n / 1024 ** power)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
 }
 
-function headline(status) {
+const health = (status) => (status.Healthy ? badge('Healthy', 'good') : badge('Not healthy', status.SlotsUnavailable ? 'bad' : 'warn'));
+
+function summary(status) {
   const { Mode, CommitRate } = status.Settings;
   const ceiling = Mode === 'classic' && CommitRate ? `${plural(CommitRate, 'commit')} a second for each group` : 'no commit ceiling';
   return [
-    h('div.row', {}, h('h1', {}, 'Cluster'), status.Healthy ? badge('Healthy', 'good') : badge('Not healthy', status.SlotsUnavailable ? 'bad' : 'warn'), h('span.grow'),
-      h('span.muted', {}, `Can lose ${plural(status.CanLose, 'more node')} · replication factor ${status.Factor} · ${Mode} mode · ${ceiling}`)),
-    !status.Healthy && h('p.notice.warn', {}, status.Problems.join('\n')),
-    status.Warnings?.length > 0 && h('p.notice.warn', {}, status.Warnings.join('\n')),
+    h('p.muted', {}, `Can lose ${plural(status.CanLose, 'more node')} · replication factor ${status.Factor} · ${Mode} mode · ${ceiling}`),
+    h('p.notice.warn', {}, !status.Healthy && status.Problems.join('\n')),
+    h('p.notice.warn', {}, status.Warnings?.join('\n') || false),
   ];
 }
 
@@ -31,25 +35,37 @@ function nodes({ Nodes, Moves }) {
       mono(node.Addr), mono(node.ID), badge([node.State, node.Fate].filter(Boolean).join(', '), stateTones[node.State] ?? 'warn'),
       node.Zone ?? '–', node.Version || '–', node.Seats, node.Homes, node.Requests ? count(node.AwakeGroups) : '–',
       node.Lag.Groups ? `${duration(node.Lag.Seconds)} in ${plural(node.Lag.Groups, 'group')}` : 'none', node.Requests ? disk(node) : '–',
-    ])),
+    ]), Nodes.map((node) => node.ID)),
     Moves.length > 0 && table(['Seats moving from', 'To', 'Copying', 'Taking over'],
       Moves.map((move) => [mono(move.From.ID || 'the other seats'), mono(move.To.ID), move.Copying, move.TakingOver])),
   ];
 }
 
-function hotGroups(top) {
-  if (!top.length) return empty('No group has hit its ceiling or had a conflict in the last five minutes.');
+/** Each node counts for itself, and in memory. Says whose counts are missing, if any are. */
+function blindSpot(status) {
+  if (!status) return 'It is not known which nodes were heard from.';
+  const silent = status.Nodes.filter((node) => !node.Requests && node.Fate !== 'replaced').map((node) => node.Addr);
+  return silent.length > 0 && `What ${silent.join(' and ')} saw is unknown, for want of an answer.`;
+}
+
+function hotGroups(top, status) {
+  if (!top.length && blindSpot(status)) return empty('The nodes that answered report no hot group.');
+  if (!top.length) {
+    const seconds = Math.min(hotSeconds, ...status.Nodes.map((node) => node.UptimeSeconds ?? Infinity));
+    return empty(`No group has hit its ceiling or had a conflict in the last ${duration(seconds)}.`);
+  }
   const spent = ({ Commits, Burst }) => h('span', {},
     h('meter', { max: Burst, low: Burst / 2, high: Burst * 0.9, optimum: 0, value: Burst - Commits, 'aria-hidden': 'true' }), ` ${Math.ceil(Burst - Commits)} of ${Burst}`);
   return table(['Group', 'Delayed', 'Refused', 'Conflicts', 'Burst spent'],
-    top.map((group) => [mono(group.Key), count(group.Delayed), count(group.Refused), count(group.Conflicts), group.Allowance ? spent(group.Allowance) : 'no ceiling']));
+    top.map((group) => [whole(group.Key), count(group.Delayed), count(group.Refused), count(group.Conflicts), group.Allowance ? spent(group.Allowance) : 'no ceiling']),
+    top.map((group) => group.Key));
 }
 
 function indexes(declared, suggested) {
   const row = (index, state) => [index.Kind,
-    mono([...(index.Ancestor ? ['ancestor'] : []), ...index.Properties.map((p) => p.Name + (p.Descending ? ' desc' : ''))].join(', ')), state];
-  const state = (index) => h('span', { title: index.Problem ?? '' }, badge(index.State.toLowerCase(), indexTones[index.State] ?? 'warn'));
-  if (!declared.length && !suggested.length) return empty('No composite index is declared, and no query has wanted one.');
+    whole([...(index.Ancestor ? ['ancestor'] : []), ...index.Properties.map((p) => p.Name + (p.Descending ? ' desc' : ''))].join(', ')), state];
+  const state = (index) => h('span', {}, badge(index.State.toLowerCase(), indexTones[index.State] ?? 'warn'), index.Problem && whole(index.Problem));
+  if (!declared.length && !suggested.length) return empty('No composite index is declared, and none is suggested.');
   return [
     table(['Kind', 'Columns', 'State'], [...declared.map((index) => row(index, state(index))), ...suggested.map((index) => row(index, badge('suggested', 'plain')))]),
     suggested.length > 0 && h('p.caption', {}, h('code', {}, 'kindred indexes suggest'), ' prints the suggestions as an index file.'),
@@ -57,25 +73,48 @@ function indexes(declared, suggested) {
 }
 
 export function showCluster(main, _parameters, signal) {
-  const [head, nodeList, hotList, indexList] = Array.from({ length: 4 }, () => h('div.stack'));
-  const [statusError, hotError, indexError] = Array.from({ length: 3 }, errorBox);
+  const [verdict, head, nodeList, hotList, indexList] = Array.from({ length: 5 }, () => h('div.stack'));
   const charts = { rates: new Chart('Requests a second', count, 10), latency: new Chart('Latency', duration, 0.002), lag: new Chart('Replica lag', duration, 0.1) };
-  const ask = (name) => operator(name, undefined, signal);
-  fill(main, head, statusError, h('div.columns', {}, Object.values(charts).map((chart) => chart.element)), card('Nodes', nodeList),
-    card('Hottest groups', hotError, hotList), card('Composite indexes', indexError, indexList));
+  // Each is undefined until it is known, and status is again once it is stale.
+  let status;
+  let top;
+  let declared;
+  let suggested;
 
-  let before;
-  poll(1000, signal, () => statusError.attempt(async () => {
-    const status = await ask('status');
-    fill(head, headline(status));
-    fill(nodeList, nodes(status));
-    charts.lag.add(status.Nodes.filter((node) => node.Fate !== 'replaced').map((node) => [node.Addr, node.Lag.Seconds]));
-    if (before) {
-      charts.rates.add(throughput(before, status));
-      charts.latency.add(latency(before, status));
+  function showCounted() {
+    const caveat = () => h('p.notice.warn', {}, blindSpot(status));
+    if (top) update(hotList, caveat(), hotGroups(top, status));
+    if (declared) update(indexList, caveat(), indexes(declared, suggested));
+  }
+
+  const overview = new Live([head, h('div.columns', {}, Object.values(charts).map((chart) => chart.element)), card('Nodes', nodeList)], () => {
+    status = undefined;
+    update(verdict, badge('Unknown', 'plain'));
+    for (const chart of Object.values(charts)) chart.interrupt();
+    showCounted();
+  });
+  const [hot, indexed] = [new Live(hotList), new Live(indexList)];
+  fill(main, h('div.row', {}, h('h1', {}, 'Cluster'), verdict), overview.element, card('Hottest groups', hot.element), card('Composite indexes', indexed.element));
+
+  overview.follow(1000, signal, async () => {
+    const now = await operator('status', undefined, signal);
+    update(verdict, health(now));
+    update(head, summary(now));
+    update(nodeList, nodes(now));
+    charts.lag.add(now.Nodes.filter((node) => node.Fate !== 'replaced').map((node) => [node.Addr, node.Lag.Seconds]));
+    if (status) {
+      charts.rates.add(throughput(status, now));
+      charts.latency.add(latency(status, now));
     }
-    before = status;
-  }));
-  poll(2000, signal, () => hotError.attempt(async () => fill(hotList, hotGroups(await ask('top')))));
-  poll(3000, signal, () => indexError.attempt(async () => fill(indexList, indexes(await ask('indexes') ?? [], await ask('indexes/suggestions') ?? []))));
+    status = now;
+    showCounted();
+  });
+  hot.follow(1000, signal, async () => {
+    top = await operator('top', undefined, signal);
+    showCounted();
+  });
+  indexed.follow(2000, signal, async () => {
+    [declared, suggested] = await Promise.all(['indexes', 'indexes/suggestions'].map(async (name) => await operator(name, undefined, signal) ?? []));
+    showCounted();
+  });
 }

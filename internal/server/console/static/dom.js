@@ -15,10 +15,41 @@ export function h(selector, attributes = {}, ...children) {
   return fill(element, ...children);
 }
 
+const present = (children) => children.flat().filter((child) => child !== false && child != null);
+
 /** Replaces an element's children, leaving out false and missing ones. */
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat().filter((child) => child !== false && child != null));
+  element.replaceChildren(...present(children));
   return element;
+}
+
+/**
+ * Does what fill does, but changes only what differs, which keeps focus, selection and scroll.
+ * A child is matched by its data-key, or else by its place. Listeners are not carried over.
+ */
+export function update(element, ...children) {
+  const wanted = present(children).map((child) => (child instanceof Node ? child : new Text(child)));
+  const keyOf = (node) => node?.dataset?.key;
+  const keys = new Set(wanted.map(keyOf));
+  for (const old of [...element.children]) if (!keys.has(keyOf(old))) old.remove();
+  const keyed = new Map([...element.children].map((old) => [keyOf(old), old]));
+  wanted.forEach((node, i) => {
+    const here = element.childNodes[i] ?? null;
+    const old = keyOf(node) === undefined ? here : keyed.get(keyOf(node));
+    keyed.delete(keyOf(node));
+    const kept = old?.nodeName === node.nodeName && keyOf(old) === keyOf(node) ? copyInto(old, node) : node;
+    if (kept !== here) element.insertBefore(kept, here);
+  });
+  while (element.childNodes.length > wanted.length) element.lastChild.remove();
+}
+
+function copyInto(old, node) {
+  if (old.isEqualNode(node)) return old;
+  if (old instanceof Text) return Object.assign(old, { data: node.data });
+  for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of node.attributes) old.setAttribute(name, value);
+  update(old, [...node.childNodes]);
+  return old;
 }
 
 export const button = (text, onclick, style = '') => h(`button${style}`, { type: 'button', onclick }, text);
@@ -29,9 +60,10 @@ export const empty = (text) => h('p.empty', {}, text);
 export const card = (title, ...content) => h('section.card', { 'aria-label': title }, h('h2', {}, title), ...content);
 export const option = (value, text = value) => h('option', { value }, text);
 
-export function table(headings, rows) {
+/** keys, if given, tell update which row is which. */
+export function table(headings, rows, keys) {
   const head = h('tr', {}, headings.map((text) => h('th', { scope: 'col' }, text)));
-  const body = rows.map((cells) => h('tr', {}, cells.map((cell) => h('td', {}, cell))));
+  const body = rows.map((cells, i) => h('tr', { 'data-key': keys?.[i] ?? false }, cells.map((cell) => h('td', {}, cell))));
   return h('div.scroll', {}, h('table', {}, h('thead', {}, head), h('tbody', {}, body)));
 }
 
@@ -60,14 +92,6 @@ export function modal(selector, label, ...content) {
   document.body.append(dialog);
   dialog.showModal();
   return dialog;
-}
-
-/** Runs step again and again, with a pause between, while the page is in view and until signal aborts. */
-export async function poll(pause, signal, step) {
-  while (!signal.aborted) {
-    if (!document.hidden) await step();
-    await new Promise((resolve) => setTimeout(resolve, pause));
-  }
 }
 
 /** Returns a function that gives a new AbortSignal, and aborts the one before, so that a late answer never wins. */

@@ -1,122 +1,177 @@
 // The dialog that creates, edits and deletes an entity.
-import { mutate, rpc } from './api.js';
-import { button, errorBox, field, fill, form, h, modal, table } from './dom.js';
-import { keyText, parseKey } from './keys.js';
-import { propertyRow } from './property.js';
+import { lookup } from './api.js';
+import { clash } from './clash.js';
+import { button, errorBox, field, fill, form, h, latestOnly } from './dom.js';
+import { Draft, propertiesOf } from './draft.js';
+import { keyText, parseKey, partitionText } from './keys.js';
+import { differences } from './merge.js';
+import { PropertyList } from './property.js';
 import { groupTree } from './tree.js';
-import { summary } from './values.js';
-
-const propertiesOf = (found) => Object.entries(found.entity.properties ?? {});
+import { WorkDialog } from './workdialog.js';
 
 class Editor {
   error = errorBox();
-  rows = h('div.stack.properties');
-  notice = h('div.stack');
   title = h('h1.mono');
+  about = h('p.caption.whole');
   keyArea = h('div.stack');
+  notice = h('p.notice.warn', { role: 'alert' });
+  clashes = h('div.stack');
   actions = h('div.row');
   group = h('div.stack');
+  newSignal = latestOnly();
 
-  /** changed is called with a few words after each write. */
-  constructor(partition, changed) {
-    Object.assign(this, { partition, changed });
-    this.dialog = modal('.wide', 'Entity', h('div.editor', {},
-      form('.stack', () => this.act(() => this.save()), this.title, this.keyArea, this.rows, this.notice, this.error, this.actions),
+  /** page.writing is called before each write, and page.written after one that applied, with a few words and the key if it exists. */
+  constructor(partition, page) {
+    Object.assign(this, { partition, page });
+    const edited = () => { this.dialog.edited = true; };
+    this.dialog = new WorkDialog('Entity', this.error);
+    this.properties = new PropertyList(partition, edited);
+    this.inputs = h('fieldset.stack', { oninput: edited }, this.keyArea, this.properties.element, this.notice, this.clashes);
+    this.dialog.show(h('div.editor', {},
+      form('.stack', () => this.save(), h('div', {}, this.title, this.about), this.inputs, this.error, this.dialog.prompts, this.actions),
       h('aside.stack', { 'aria-label': 'Entity group' }, h('h2', {}, 'Entity group'), this.group)));
   }
 
-  /** Runs one thing at a time, so that a second press cannot insert twice. */
-  async act(work) {
-    if (this.busy) return;
-    this.busy = true;
-    await this.error.attempt(work);
-    this.busy = false;
+  name(key) { return keyText(key, this.partition); }
+
+  /** Runs one thing at a time. The boxes are locked meanwhile, since what was typed in them would be lost. */
+  async act(progress, work) {
+    if (this.dialog.busy) return;
+    const focused = document.activeElement;
+    this.inputs.disabled = true;
+    await this.dialog.run(progress, work);
+    this.inputs.disabled = false;
+    if (!this.dialog.inView) return;
+    const first = (selector) => this.inputs.querySelector(selector);
+    (first('[aria-invalid=true]') ?? first('.clash button') ?? this.dialog.prompts.querySelector('button') ?? (this.dialog.holds(focused) ? focused : this.start())).focus();
   }
 
-  async lookup(key) {
-    return (await rpc(this.partition, 'lookup', { keys: [key] })).found?.[0];
-  }
+  start() { return this.keyBox || this.inputs.querySelector('[aria-label=Value]:enabled') || this.actions.firstChild; }
 
   /** Shows an entity as a strong read finds it, since the query that led here may have been stale. */
   open(key) {
-    return this.act(async () => {
-      if (!this.actions.hasChildNodes()) fill(this.actions, button('Close', () => this.dialog.close()));
-      const found = await this.lookup(key);
-      if (!found) throw new Error(`${keyText(key, this.partition)} no longer exists.`);
-      this.show(found);
-      fill(this.group, await groupTree(key, (other) => this.open(other)));
-    });
-  }
-
-  /** Shows an entity, or else an empty form with the start of a key. */
-  show(found, keyStart) {
-    this.found = found;
-    this.keyBox = !found && h('input.mono', { value: keyStart, required: '', spellcheck: 'false', placeholder: "Book, 'default', Greeting" });
-    const key = found && keyText(found.entity.key, this.partition);
-    fill(this.title, found ? key : 'New entity');
-    fill(this.keyArea, found ? h('p.caption', {}, `Version ${found.version}, written ${found.updateTime}`) : field('Key (end it with a kind to be given an ID)', this.keyBox));
-    fill(this.rows, found ? propertiesOf(found).map(([name, value]) => propertyRow(this.partition, name, value)) : propertyRow(this.partition));
-    fill(this.notice);
-    fill(this.actions,
-      button('Add property', () => this.rows.appendChild(propertyRow(this.partition)).firstChild.focus()),
-      found && button('New child', () => this.show(undefined, `${key}, `)),
-      h('span.grow'),
-      found && button('Delete', () => this.confirmDelete(), '.danger'),
-      button('Cancel', () => this.dialog.close()),
-      h('button.primary', {}, 'Save'));
-    if (!this.group.hasChildNodes() && !found) {
-      fill(this.group, h('p.muted', {}, 'The first kind and ID of a key name its group. An ancestor query reads a group consistently, and the commit ceiling applies to each group.'));
+    if (!this.draft) {
+      fill(this.title, this.name(key));
+      fill(this.actions, button('Close', () => this.dialog.dismiss()));
     }
-    (this.keyBox || this.rows.querySelector('textarea:enabled') || this.actions.firstChild).focus();
-  }
-
-  properties() {
-    const all = [...this.rows.children].map((row) => row.read()).filter(([name, value]) => name !== '' || value.stringValue !== '');
-    const twice = all.find(([name], i) => all.findIndex(([other]) => other === name) !== i);
-    if (twice) throw new Error(`Two properties are named ${twice[0]}.`);
-    return Object.fromEntries(all);
-  }
-
-  async save() {
-    if (this.found) return this.change('Saved', { upsert: { key: this.found.entity.key, properties: this.properties() } });
-    const key = parseKey(this.keyBox.value, this.partition);
-    const result = await mutate(this.partition, { insert: { key, properties: this.properties() } });
-    this.finish('Created', result.key ?? key);
-  }
-
-  confirmDelete() {
-    const keep = button('Keep it', () => fill(this.notice));
-    fill(this.notice, h('div.notice.bad.row', {}, h('span.grow', {}, 'Delete this entity? Its descendants stay.'), keep,
-      button('Yes, delete', () => this.act(() => this.change('Deleted', { delete: this.found.entity.key })), '.danger')));
-    keep.focus();
-  }
-
-  /** Applies a mutation only to the version that is on the screen. */
-  async change(done, mutation) {
-    const { key } = this.found.entity;
-    const result = await mutate(this.partition, { ...mutation, baseVersion: this.found.version });
-    if (!result.conflictDetected) return this.finish(done, key);
-
-    const newer = await this.lookup(key);
-    const replace = () => this.act(async () => {
-      if (newer) {
-        this.found = newer;
-        return this.save();
-      }
-      await mutate(this.partition, { insert: { key, properties: this.properties() } });
-      this.finish('Created', key);
+    return this.act('Reading…', async () => {
+      const [found] = await lookup(this.partition, [key]);
+      if (!found) throw new Error(`${this.name(key)} no longer exists.`);
+      this.begin(found);
+      this.showGroup(key);
     });
-    fill(this.notice,
-      h('p.notice.warn', { role: 'alert' }, `Nothing was written: this entity was ${newer ? 'changed since you opened it. It now holds:' : 'deleted since you opened it.'}`),
-      newer && table(['Property', 'Newer value'], propertiesOf(newer).map(([name, value]) => [name, h('span.mono', {}, summary(value, this.partition))])),
-      h('div.row', {}, newer && button('Edit the newer version', () => this.show(newer)), mutation.upsert && button('Write mine anyway', replace, '.danger')));
   }
 
-  finish(done, key) {
-    this.dialog.close();
-    this.changed(`${done} ${keyText(key, this.partition)}.`, key);
+  async showGroup(key) {
+    const signal = this.newSignal();
+    const content = await groupTree(key, (other) => this.dialog.leave(() => this.open(other))).catch((error) => h('p.notice.bad', {}, error.message));
+    if (!signal.aborted) fill(this.group, content);
+  }
+
+  create(keyStart) {
+    this.begin(undefined, keyStart);
+    if (!this.group.hasChildNodes()) {
+      fill(this.group, h('p.muted', {}, 'The first kind and ID of a key name its group. An ancestor query reads a group consistently.'));
+    }
+    this.keyBox.focus();
+    this.keyBox.setSelectionRange(keyStart.length, keyStart.length);
+  }
+
+  /** Starts a new edit, of an entity or else of an empty form with the start of a key. */
+  begin(found, keyStart) {
+    this.draft = new Draft(this.partition, found);
+    Object.assign(this.dialog, { edited: false, subject: '' });
+    this.properties.show(propertiesOf(found));
+    if (!found) this.properties.add();
+    for (const element of [this.notice, this.clashes, this.error]) fill(element);
+    this.frame(keyStart);
+  }
+
+  /** Shows all that depends on which version the draft is based on. */
+  frame(keyStart) {
+    const { found } = this.draft;
+    const key = found && this.name(found.entity.key);
+    this.keyBox = !found && h('input.mono', { value: keyStart, required: '', spellcheck: 'false', placeholder: "Book, 'default', Greeting" });
+    fill(this.title, key ?? 'New entity');
+    fill(this.about, `In ${partitionText(this.partition)}.`, found && `\nVersion ${found.version}, written ${found.updateTime}.`);
+    fill(this.keyArea, !found && field('Key (end it with a kind to be given an ID)', this.keyBox));
+    fill(this.actions,
+      button('Add property', () => this.dialog.busy || this.properties.add().focus()),
+      found && button('New child', () => this.dialog.leave(() => this.create(`${key}, `))),
+      found && button('Delete', () => this.dialog.ask('Delete this entity? Its descendants stay.', 'Keep it', 'Yes, delete', () => this.delete()), '.danger'),
+      h('div.row.end', {}, button('Cancel', () => this.dialog.dismiss()), h('button.primary', {}, 'Save')));
+  }
+
+  async key() {
+    if (this.draft.found) return this.draft.found.entity.key;
+    this.keyBox.ariaInvalid = true;
+    const typed = parseKey(this.keyBox.value, this.partition);
+    this.keyBox.ariaInvalid = null;
+    const key = await this.draft.complete(typed);
+    this.keyBox.value = this.name(key);
+    return key;
+  }
+
+  save() {
+    return this.act('Saving…', async () => {
+      if (this.clashes.hasChildNodes()) throw new Error('Choose a value for each property that clashes.');
+      const done = this.draft.found ? 'Saved' : 'Created';
+      let properties = this.properties.read();
+      this.page.writing();
+      this.dialog.subject = this.title.textContent;
+      const key = await this.key();
+      this.dialog.subject = this.name(key);
+      const kept = new Set();
+      for (;;) {
+        const outcome = await this.draft.write(key, properties);
+        if (outcome.written) return this.finish(`${done} ${this.name(key)}${kept.size ? `, and kept another's change to ${[...kept].join(', ')}` : ''}.`, key);
+        if (outcome.deleted) return this.offerToCreate(key);
+        this.showMerge(outcome);
+        if (outcome.clashes.length) return fill(this.notice, 'Nothing was written: another edit changed the same properties. Choose a value for each, and save.');
+        outcome.taken.forEach((name) => kept.add(name));
+        properties = outcome.merged;
+      }
+    });
+  }
+
+  showMerge({ merged, clashes, theirs }) {
+    this.properties.show(merged);
+    this.frame();
+    const settled = () => {
+      if (!this.clashes.hasChildNodes()) for (const element of [this.notice, this.error]) fill(element);
+      (this.clashes.querySelector('button') ?? this.actions.querySelector('.primary')).focus();
+    };
+    fill(this.clashes, clashes.map((name) => clash(name, { mine: merged.get(name), theirs: theirs.get(name) }, this.partition,
+      { take: () => this.properties.set(name, theirs.get(name)), settled })));
+  }
+
+  offerToCreate(key) {
+    this.dialog.ask('Nothing was written: this entity was deleted since you opened it.', 'Not now', 'Create it again', () => {
+      this.draft = new Draft(this.partition);
+      this.frame(this.name(key));
+      this.save();
+    });
+  }
+
+  delete() {
+    return this.act('Deleting…', async () => {
+      const { found } = this.draft;
+      this.dialog.subject = this.name(found.entity.key);
+      this.page.writing();
+      const newer = await this.draft.delete();
+      if (!newer) return this.finish(`Deleted ${this.dialog.subject}.`);
+      const changed = differences(propertiesOf(found), propertiesOf(newer));
+      if (this.clashes.hasChildNodes()) throw new Error('Nothing was deleted: this entity has changed again. Choose a value for each property that clashes.');
+      this.showMerge(this.draft.rebase(newer, this.properties.read()));
+      return fill(this.notice, `Nothing was deleted: this entity was changed since you opened it${changed.length ? `, in ${changed.join(', ')}` : ''}. It is now shown with that change.`);
+    });
+  }
+
+  finish(words, key) {
+    this.dialog.end();
+    this.page.written(words, key);
   }
 }
 
-export const editEntity = (partition, key, changed) => new Editor(partition, changed).open(key);
-export const createEntity = (partition, keyStart, changed) => new Editor(partition, changed).show(undefined, keyStart);
+export const editEntity = (partition, key, page) => new Editor(partition, page).open(key);
+export const createEntity = (partition, keyStart, page) => new Editor(partition, page).create(keyStart);

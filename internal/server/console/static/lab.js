@@ -1,160 +1,108 @@
 // The consistency lab: each replica's own answers, side by side, while links and nodes fail.
-import { mutate, operator } from './api.js';
-import { badge, button, card, duration, errorBox, fill, form, h, inline, option, poll } from './dom.js';
-import { keyLiteral } from './keys.js';
+import { operator } from './api.js';
+import { button, card, duration, errorBox, fill, form, h, plural, update } from './dom.js';
+import { Experiment } from './experiment.js';
+import { Live } from './live.js';
+import { Replica } from './replica.js';
 
-const partition = { projectId: 'kindred-lab' };
-const shown = 8;
-const pause = 150;
-const patience = 1200;
-const control = (name, body, signal) => operator(`test/${name}`, body, signal);
+/** The commits that a flood sends beyond the burst: enough that some wait and some are refused. */
+const excess = 6;
+const mostCommits = 50;
 
-/** One node's card. */
-class Replica {
-  state = h('span');
-  delay = h('select', { onchange: () => this.lab.steer('delay', { node: this.number, millis: Number(this.delay.value) }) },
-    [0, 200, 1000].map((millis) => option(millis, millis ? duration(millis / 1000) : 'none')));
-  cut = button('', () => this.lab.toggleLink(this.number));
-  stop = button('', () => this.lab.steer(this.node.running ? 'stop' : 'restart', { node: this.number }));
-
-  constructor(lab, node) {
-    Object.assign(this, { lab, number: node.node });
-    this.element = h('section.card', { 'aria-label': `Node ${node.node}` },
-      h('div.row', {}, h('h2', {}, `Node ${node.node}`), h('span.mono.muted.grow', {}, node.addr), this.state),
-      h('div.row', {}, inline(h('span.muted', {}, 'Delay'), this.delay), h('span.grow'), this.cut, this.stop),
-      h('div.answers', {}, this.answer('Global query', false), this.answer('Ancestor query', true)));
-    this.update(node);
+function introduction({ Mode, CommitRate }) {
+  if (Mode !== 'classic') {
+    return 'In Firestore mode every query is strong. Global or under an ancestor, it misses nothing, or else refuses. Groups have no commit ceiling.';
   }
-
-  update(node) {
-    this.node = node;
-    const trouble = (!node.running && ['stopped', 'bad']) || (node.isolated && ['cut off', 'bad']) || (node.delayMillis && ['delayed', 'warn']);
-    fill(this.state, badge(...(trouble || ['connected', 'good'])));
-    this.delay.value = node.delayMillis;
-    this.cut.textContent = node.isolated ? 'Reconnect' : 'Cut off';
-    this.stop.textContent = node.running ? 'Stop' : 'Start';
-    this.stop.disabled = node.answering;
-    this.stop.title = node.answering ? 'This node serves the page.' : '';
-  }
-
-  answer(title, ancestor) {
-    const list = h('div');
-    const took = h('span.caption');
-    const { lab } = this;
-    poll(pause, lab.signal, async () => {
-      // Only a write that was acknowledged before the query began can be missing from it.
-      const due = lab.written.filter(({ grouped }) => grouped || !ancestor);
-      const began = performance.now();
-      // While a query is slow, the answer before it is only history.
-      const slow = setTimeout(() => {
-        list.ariaBusy = true;
-        fill(took, 'asking…');
-      }, patience);
-      try {
-        const reply = await control('query', { node: this.number, project: partition.projectId, namespace: lab.namespace, gql: lab.query(ancestor) }, lab.signal);
-        fill(list, greetings((reply.batch.entityResults ?? []).map(({ entity }) => entity), due));
-      } catch (error) {
-        fill(list, h('p.notice.bad', {}, `Refused: ${error.message}`));
-      }
-      clearTimeout(slow);
-      list.ariaBusy = false;
-      fill(took, duration(Math.ceil(performance.now() - began) / 1000));
-    });
-    return h('div.stack', { role: 'group', 'aria-label': title }, h('div.row', {}, h('h3.grow', {}, title), took), list);
-  }
+  return 'A global query reads one replica as it is: it needs no majority, and may miss a write. An ancestor query reads one entity group through a majority: ' +
+    `it misses nothing, or else refuses. ${CommitRate ? `A group takes ${plural(CommitRate, 'commit')} a second, while roots have no shared limit.` : 'The commit ceiling is lifted.'}`;
 }
 
-/** Lists the newest greetings, marking those that were due and not found. */
-function greetings(entities, due) {
-  const found = entities.map(({ key, properties }) => ({ id: keyLiteral(key), grouped: key.path.length > 1, text: properties.text.stringValue, order: Number(properties.order.integerValue) }));
-  const missing = due.filter(({ id }) => !found.some((other) => other.id === id)).map((greeting) => ({ ...greeting, missing: true }));
-  const newest = [...found, ...missing].sort((a, b) => b.order - a.order).slice(0, shown);
-  if (!newest.length) return h('p.muted', {}, 'No greetings');
-  return h('ul', {}, newest.map((g) => h(`li.greeting${g.missing ? '.missing' : ''}`, {},
-    h('span', {}, g.text), h('small', {}, g.missing ? 'missing' : g.grouped ? 'book' : 'root'))));
+/** Says what is known of some writes, and no more. */
+function report(greetings) {
+  const of = (fate) => greetings.filter((greeting) => greeting.fate === fate);
+  if (of('pending').length) return 'Writing…';
+  const took = duration(Math.max(...greetings.map(({ seconds = 0 }) => seconds)));
+  if (greetings.length > 1) {
+    const unknown = of('unknown').length ? ` The outcome of ${of('unknown').length} is unknown.` : '';
+    return `Of ${greetings.length} commits to one group, ${of('committed').length + of('seen').length} were stored and ${of('refused').length} refused, in ${took}.${unknown}`;
+  }
+  const [{ text, fate, reason = '' }] = greetings;
+  return {
+    committed: `"${text}" was committed in ${took}.`,
+    refused: `"${text}" was refused, and not stored: ${reason}`,
+    unknown: `The outcome of "${text}" is unknown: it may have been stored, or may yet be. ${reason}`,
+    seen: `"${text}" was not acknowledged, but a query has found it, so it was stored.`,
+  }[fate];
 }
 
 class Lab {
-  // Each visit has a namespace of its own, and so starts empty.
-  namespace = `visit-${Date.now()}`;
-  written = [];
-  order = 0;
-  text = h('input.grow', { value: 'Hello', 'aria-label': 'Greeting', maxlength: 100 });
-  outcome = h('span.caption', { role: 'status' }, 'Try it: delay node 2 by a second, and write a root.');
+  experiment = new Experiment(() => this.showOutcome());
+  intro = h('p.muted.intro');
+  text = h('input.words', { value: 'Hello', 'aria-label': 'Greeting', maxlength: 100 });
+  outcome = h('span.caption.whole', { role: 'status' });
   error = errorBox();
+  cards = h('div.columns.replicas');
+  live = new Live(this.cards, () => this.replicas?.forEach((replica) => replica.showUnknown()));
+  controls = form('.card', () => this.write(false, 1),
+    h('div.row', {}, this.text, h('button.primary', {}, 'Write as a root'), button('Write under the book', () => this.write(true, 1), '.primary'),
+      button('Flood the book', () => this.write(true, Math.min(this.state.settings.CommitBurst + excess, mostCommits))), button('Start again', () => this.restart())),
+    this.outcome);
 
-  constructor(main, nodes, signal) {
-    this.signal = signal;
-    this.replicas = nodes.map((node) => new Replica(this, node));
-    fill(main,
-      h('h1', {}, 'Consistency lab'),
-      h('p.muted.intro', {}, 'A global query reads one replica as it is: it always answers, and may miss a write. An ancestor query reads one entity group ' +
-        'through a majority: it misses nothing, or else refuses. A group takes about one commit a second, while roots have no shared limit.'),
-      form('.card', () => this.write(false),
-        h('div.row', {}, this.text, h('button.primary', {}, 'Write as a root'), button('Write under the book', () => this.write(true), '.primary'),
-          button('Flood the book', () => this.flood())),
-        this.outcome),
-      this.error,
-      h('div.columns', {}, this.replicas.map((replica) => replica.element)));
-  }
-
-  query(ancestor) {
-    return `SELECT * FROM Greeting ${ancestor ? "WHERE __key__ HAS ANCESTOR KEY(Book, 'lab') " : ''}ORDER BY \`order\` DESC LIMIT ${shown}`;
-  }
-
-  async commit(grouped) {
-    const order = ++this.order;
-    const text = `${this.text.value} ${order}`;
-    const path = [...(grouped ? [{ kind: 'Book', name: 'lab' }] : []), { kind: 'Greeting' }];
-    const { key } = await mutate(partition, { insert: {
-      key: { partitionId: { namespaceId: this.namespace }, path },
-      properties: { text: { stringValue: text }, order: { integerValue: String(order) } },
-    } });
-    this.written = [...this.written, { id: keyLiteral(key), grouped, text, order }].slice(-100);
-    return text;
-  }
-
-  /** Runs some writes, and says what came of them and how long they took. */
-  timed(writes) {
-    const began = performance.now();
-    fill(this.outcome, 'Writing…');
-    return this.error.attempt(async () => {
-      const words = await writes().finally(() => fill(this.outcome, 'The write failed.'));
-      fill(this.outcome, `${words} in ${duration((performance.now() - began) / 1000)}.`);
+  show(main, signal) {
+    this.replicas = undefined;
+    this.controls.hidden = true;
+    fill(this.cards);
+    fill(main, h('h1', {}, 'Consistency lab'), this.intro, this.controls, this.error, this.live.element);
+    this.live.follow(500, signal, async () => {
+      try {
+        this.update(await operator('test/lab', undefined, signal), signal);
+      } catch (error) {
+        if (error.status !== 'PERMISSION_DENIED') throw error;
+        if (this.cards.isConnected) fill(main, card('The lab needs a development cluster',
+          h('p', {}, 'It cuts links and stops nodes, which only ', h('code', {}, 'kindred dev'), ' allows.'), h('p.caption', {}, error.message)));
+      }
     });
   }
 
-  write(grouped) { return this.timed(async () => `"${await this.commit(grouped)}" was committed`); }
-
-  /** Writes enough to use up the book's burst, so that the ceiling shows. */
-  flood() {
-    const commits = 16;
-    return this.timed(async () => {
-      const failures = (await Promise.allSettled(Array.from({ length: commits }, () => this.commit(true)))).map(({ reason }) => reason).filter(Boolean);
-      const unexpected = failures.find(({ status }) => status !== 'ABORTED');
-      if (unexpected) throw unexpected;
-      return `Of ${commits} commits to one group, ${commits - failures.length} were admitted and ${failures.length} refused,`;
-    });
+  update(state, signal) {
+    const names = ({ nodes }) => nodes.map(({ id }) => id).join();
+    const fresh = !this.replicas || names(state) !== names(this.state);
+    this.state = state;
+    if (fresh) {
+      this.asking?.abort();
+      this.asking = new AbortController();
+      const lab = { experiment: this.experiment, steer: (name, body) => this.steer(name, body), signal: AbortSignal.any([signal, this.asking.signal]) };
+      this.replicas = state.nodes.map((node) => new Replica(node, lab));
+      fill(this.cards, this.replicas.map((replica) => replica.element));
+    }
+    for (const replica of this.replicas) replica.update(state.nodes, fresh);
+    this.controls.hidden = false;
+    update(this.intro, introduction(state.settings));
+    this.showOutcome();
   }
 
-  toggleLink(number) {
-    return this.steer('partition', { nodes: this.replicas.map(({ node }) => node).filter((node) => node.isolated !== (node.node === number)).map(({ node }) => node) });
+  showOutcome() {
+    const { latest } = this.experiment;
+    update(this.outcome, latest.length ? report(latest) : `Try it: delay ${this.state.nodes.at(-1).addr} by a second, and write a root.`);
   }
 
-  steer(name, body) {
-    return this.error.attempt(async () => {
-      await control(name, body);
-      (await control('nodes')).forEach((node, i) => this.replicas[i].update(node));
-    });
+  write(grouped, times) { this.experiment.write(this.text.value, grouped, times); }
+
+  restart() {
+    this.experiment.restart();
+    this.showOutcome();
+  }
+
+  async steer(name, body) {
+    await this.error.attempt(() => operator(`test/${name}`, body));
+    if (this.error.textContent) this.replicas?.[body.node].update(this.state.nodes, true);
   }
 }
 
-export async function showLab(main, _parameters, signal) {
-  try {
-    new Lab(main, await control('nodes', undefined, signal), signal);
-  } catch (error) {
-    if (signal.aborted) return;
-    fill(main, card('The lab needs a development cluster',
-      h('p', {}, 'It cuts links and stops nodes, which only ', h('code', {}, 'kindred dev'), ' allows.'), h('p.caption', {}, error.message)));
-  }
+// There is one lab for the life of the tab, so that a write is followed to its end from any page.
+let lab;
+
+export function showLab(main, _parameters, signal) {
+  lab ??= new Lab();
+  lab.show(main, signal);
 }

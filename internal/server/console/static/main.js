@@ -11,10 +11,11 @@ function route() {
   const [asked, ...parameters] = location.hash.split('?');
   const name = pages.has(asked) ? asked : '#data';
   for (const link of document.querySelectorAll('header nav a')) {
-    link.ariaCurrent = link.hash === name ? 'page' : null;
-    if (link.hash === name) document.title = `${link.textContent} · Kindred`;
+    const current = link.hash.split('?')[0] === name;
+    link.ariaCurrent = current ? 'page' : null;
+    if (current) document.title = `${link.textContent} · Kindred`;
   }
-  pages.get(name)(fill(document.querySelector('main')), new URLSearchParams(parameters.join('?')), newSignal());
+  pages.get(name)(document.querySelector('main'), new URLSearchParams(parameters.join('?')), newSignal());
 }
 
 fill(document.getElementById('node'), location.host);

@@ -33,7 +33,7 @@ export async function groupTree(current, open) {
     operator(`group?key=${encodeURIComponent(keyLiteral(root))}`).catch(() => null), // A token for one project may not ask.
   ]);
   const draw = ({ children }) => [...children].map(([label, node]) => {
-    const item = node.key ? button(label, () => open(node.key), '.link') : h('span.muted', { title: 'No entity has this key' }, label);
+    const item = node.key ? button(label, () => open(node.key), '.link.whole') : h('span.muted.whole', { title: 'No entity has this key' }, label);
     item.setAttribute('aria-current', Boolean(node.key) && keyLiteral(node.key) === keyLiteral(current));
     return h('li', {}, item, node.children.size > 0 && h('ul', {}, draw(node)));
   });
