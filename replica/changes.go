@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
@@ -42,6 +43,13 @@ func (l *changeLog) add(key entity.Key, at hlc.Timestamp, creates bool) {
 		l.complete, *oldest = max(l.complete, oldest.highest), c
 	}
 	l.written++
+}
+
+// noteChange logs that an entity changed at a time, so that a query of any earlier time undoes the change.
+// Whoever stages a version from another node calls it in the same batch: for a row of history, with the
+// time at which that version was replaced. Notes may come in any order, and more than once.
+func (r *Replica) noteChange(_ kv.Writer, key entity.Key, at hlc.Timestamp) {
+	r.changes.add(key, at, false)
 }
 
 // Started tells the replica that its clock has passed every write of earlier runs.

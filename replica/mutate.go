@@ -203,7 +203,7 @@ func (a *application) write(w *write, at hlc.Timestamp) error {
 	if w.before != nil {
 		a.keepReplaced(a.w, w.key, w.before, at)
 	}
-	a.changes.add(w.key, at, w.before == nil)
+	a.noteChange(a.w, w.key, at)
 	a.state.Written = max(a.state.Written, at)
 	rows, err := a.putEntity(a.w, w.key, w.before, w.after)
 	a.indexUpdates += rows
