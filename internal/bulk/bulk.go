@@ -22,7 +22,7 @@ type Destination interface {
 type Cluster interface {
 	Destination
 	Snapshot(ctx context.Context, sel opsapi.Selection) (opsapi.Snapshot, error)
-	Hold(ctx context.Context, project string, at hlc.Timestamp) error
+	PinHistory(ctx context.Context, project string, at hlc.Timestamp) error
 	Scan(ctx context.Context, scan opsapi.Scan) (opsapi.Page, error)
 }
 

@@ -59,7 +59,7 @@ func hold(ctx context.Context, from Cluster, project string, at hlc.Timestamp) {
 	for {
 		select {
 		case <-ticker.C:
-			_ = from.Hold(ctx, project, at) // One success in half an hour is enough; with none, a later page fails.
+			_ = from.PinHistory(ctx, project, at) // One success in half an hour is enough; with none, a later page fails.
 		case <-ctx.Done():
 			return
 		}

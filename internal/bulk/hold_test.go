@@ -41,7 +41,7 @@ func holdForHours(t *testing.T, held string) {
 			}
 			w.Sleep(time.Second)
 			if holding {
-				if err := holder().Hold(ctx, held, at.At); err != nil {
+				if err := holder().PinHistory(ctx, held, at.At); err != nil {
 					return err
 				}
 			}

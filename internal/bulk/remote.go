@@ -143,8 +143,8 @@ func (r *Remote) Snapshot(ctx context.Context, sel opsapi.Selection) (snapshot o
 	return snapshot, err
 }
 
-// Hold implements Cluster.
-func (r *Remote) Hold(ctx context.Context, project string, at hlc.Timestamp) error {
+// PinHistory implements Cluster.
+func (r *Remote) PinHistory(ctx context.Context, project string, at hlc.Timestamp) error {
 	_, err := postJSON(ctx, r, within(project, opsapi.HoldPath), at)
 	return err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/kindred-db/kindred/txn"
 )
 
-// catalogRegister is the register that holds the catalog.
+// catalogRegister is the register that has the catalog.
 const catalogRegister = "catalog"
 
 // Examine says what the stores of some stopped nodes amount to. It changes nothing.
@@ -29,7 +29,7 @@ func Examine(survivors []placement.Survivor) (*placement.Wreck, error) {
 // Recovered says what a recovery found.
 type Recovered struct {
 	Groups int `json:"Groups"`
-	// Locks are held by prepared transactions. The new cluster settles those as it starts,
+	// Locks belong to prepared transactions. The new cluster decides those as it starts,
 	// as it would after any crash: each commits if every one of its groups has its prepare.
 	Locks int `json:"Locks"`
 }

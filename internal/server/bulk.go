@@ -117,7 +117,7 @@ func (s *Server) snapshot(r *http.Request, sel opsapi.Selection) (opsapi.Snapsho
 }
 
 func (s *Server) hold(r *http.Request, at hlc.Timestamp) (struct{}, error) {
-	return struct{}{}, s.Node.Service.Hold(r.Context(), r.PathValue("project"), at)
+	return struct{}{}, s.Node.Service.PinHistory(r.Context(), r.PathValue("project"), at)
 }
 
 func (s *Server) scan(w http.ResponseWriter, r *http.Request) error {

@@ -27,7 +27,7 @@ import (
 
 // Options are a node's choices about indexes. The zero value serves.
 type Options struct {
-	// File is what the node's index file holds. It is declared, unless a node has started with the same before.
+	// File is what the node's index file declares. It is declared, unless a node has started with the same before.
 	File []index.Definition
 	// Suggested, if set, is told once of each index that a query on this node went
 	// without. It runs on the query's task, and calls may overlap.

@@ -11,7 +11,7 @@ import (
 	"github.com/kindred-db/kindred/query"
 )
 
-// suggestions holds the indexes that queries went without, up to as many as a cluster could declare.
+// suggestions has the indexes that queries went without, up to as many as a cluster could declare.
 type suggestions struct {
 	mu           sync.RWMutex
 	byKind       map[string][]index.Definition
@@ -54,7 +54,7 @@ func (k *Keeper) Check(ctx context.Context, q Query) error {
 	missing := q.MissingIndexes(catalog.Indexes.Declared)
 	if len(missing) > 0 && filePending {
 		if !catalog.Settings.RequireIndexes {
-			return nil // The file may hold them.
+			return nil // The file may have them.
 		}
 		if err := k.awaitFile(ctx); err != nil {
 			return err

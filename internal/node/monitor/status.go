@@ -101,7 +101,7 @@ func refusals(c *placement.Catalog, reports map[peer.NodeID]Report) (problems []
 type judgedNode struct {
 	opsapi.NodeStatus
 	id peer.NodeID
-	// doubted says that some node, if only one, holds it to be behind.
+	// doubted says that some node, if only one, finds it behind.
 	doubted bool
 }
 

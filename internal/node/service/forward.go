@@ -24,11 +24,16 @@ func (p *payload) AppendWire(b []byte) []byte { return append(b, *p...) }
 func (p *payload) ReadWire(r *wire.Reader) { *p = r.Rest() }
 
 func appendConsistency(b []byte, how txn.Consistency) []byte {
-	return how.Committer.Append(wire.AppendUint(wire.AppendBool(b, how.Eventual), how.At))
+	b = wire.AppendBool(b, how.Eventual)
+	b = wire.AppendUint(b, how.At)
+	return how.Committer.Append(b)
 }
 
-func readConsistency(r *wire.Reader) txn.Consistency {
-	return txn.Consistency{Eventual: r.Bool(), At: hlc.Timestamp(r.Int()), Committer: replica.ReadOwner(r)}
+func readConsistency(r *wire.Reader) (how txn.Consistency) {
+	how.Eventual = r.Bool()
+	how.At = hlc.Timestamp(r.Int())
+	how.Committer = replica.ReadOwner(r)
+	return how
 }
 
 // message is a pointer to a generated struct.

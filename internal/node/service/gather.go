@@ -50,7 +50,9 @@ var lookupCall = peer.Method[lookup, answers]{Name: "replica.lookup", Lane: peer
 
 // AppendWire implements peer.Binary.
 func (q *lookup) AppendWire(b []byte) []byte {
-	b = wire.AppendBool(wire.AppendBool(appendConsistency(b, q.how), q.vacancy), q.versionsOnly)
+	b = appendConsistency(b, q.how)
+	b = wire.AppendBool(b, q.vacancy)
+	b = wire.AppendBool(b, q.versionsOnly)
 	for _, key := range q.keys {
 		b = wire.AppendBytes(b, key)
 	}
@@ -59,7 +61,9 @@ func (q *lookup) AppendWire(b []byte) []byte {
 
 // ReadWire implements peer.Binary.
 func (q *lookup) ReadWire(r *wire.Reader) {
-	q.how, q.vacancy, q.versionsOnly = readConsistency(r), r.Bool(), r.Bool()
+	q.how = readConsistency(r)
+	q.vacancy = r.Bool()
+	q.versionsOnly = r.Bool()
 	for r.More() {
 		q.keys = append(q.keys, entity.Key(r.Bytes()))
 	}
@@ -68,7 +72,10 @@ func (q *lookup) ReadWire(r *wire.Reader) {
 // AppendWire implements peer.Binary.
 func (all *answers) AppendWire(b []byte) []byte {
 	for _, a := range *all {
-		b = wire.AppendBytes(wire.AppendUint(wire.AppendUint(append(b, byte(a.state)), a.Version), a.Created), a.Properties)
+		b = wire.AppendUint(b, a.state)
+		b = wire.AppendUint(b, a.Version)
+		b = wire.AppendUint(b, a.Created)
+		b = wire.AppendBytes(b, a.Properties)
 	}
 	return b
 }
@@ -76,7 +83,12 @@ func (all *answers) AppendWire(b []byte) []byte {
 // ReadWire implements peer.Binary.
 func (all *answers) ReadWire(r *wire.Reader) {
 	for r.More() {
-		*all = append(*all, answer{answerState(r.Uint()), entity.Stored{Version: r.Int(), Created: r.Int(), Properties: r.Bytes()}})
+		var a answer
+		a.state = answerState(r.Uint())
+		a.Version = r.Int()
+		a.Created = r.Int()
+		a.Properties = r.Bytes()
+		*all = append(*all, a)
 	}
 }
 
@@ -129,7 +141,7 @@ func placeOf(holders []peer.NodeID) string {
 	return string(place)
 }
 
-// gatherShares reads the shares a few at a time, and stops once it has more than a reply can hold.
+// gatherShares reads the shares a few at a time, and stops once it has more than fits a reply.
 func (s *Service) gatherShares(keys, shares int, read func(n int) ([]int, answers, error)) (answers, error) {
 	const atOnce = 32
 	all := make(answers, keys)

@@ -10,7 +10,7 @@ import (
 // replica writes them while its other groups wait, and they can be a thousand times the request.
 const maxCommitIndexBytes = 128 << 20
 
-// fitIndexBound returns how many of the mutations, from the first, one commit may hold.
+// fitIndexBound returns how many of the mutations, from the first, one commit may have.
 // That is at least one: an entity within its own limits can always be written.
 func fitIndexBound(mutations []entity.Mutation, declared []index.Definition) (fit int, err error) {
 	size, writes := 0, 0

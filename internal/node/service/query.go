@@ -41,8 +41,8 @@ type job[Batch any] struct {
 	request proto.Message
 	options *pb.ReadOptions
 	explain *pb.ExplainOptions
-	// pinned is the time of the query's earlier batches, if its cursor says.
-	pinned hlc.Timestamp
+	// cursorTime is the time of the query's earlier batches, if its cursor says.
+	cursorTime hlc.Timestamp
 	// digest is equal for two batches only if a client could not tell them apart.
 	digest func(Batch) digest
 }
@@ -54,8 +54,8 @@ type ran[Batch any] struct {
 	at      hlc.Timestamp
 	metrics *pb.ExplainMetrics
 	handle  []byte
-	// pins says that the next batch is to be read at the same time.
-	pins bool
+	// datesCursor says that the next batch is to be read at the same time.
+	datesCursor bool
 }
 
 func parseGQL(q *pb.GqlQuery, p entity.Partition) (gql.Statement, error) {
@@ -83,12 +83,12 @@ func (s *Service) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.Ru
 		}
 		req.QueryType = &pb.RunQueryRequest_Query{Query: resp.Query}
 	}
-	pinned := s.unpinQuery(req.GetQuery())
+	cursorTime := s.undateQuery(req.GetQuery())
 	q, err := compileQuery(partition, req)
 	if err != nil {
 		return nil, err
 	}
-	result, err := run(ctx, s, job[*pb.QueryResultBatch]{q, partition, req, req.GetReadOptions(), req.GetExplainOptions(), pinned, digestResults})
+	result, err := run(ctx, s, job[*pb.QueryResultBatch]{q, partition, req, req.GetReadOptions(), req.GetExplainOptions(), cursorTime, digestResults})
 	if err != nil {
 		return nil, err
 	}
@@ -100,8 +100,8 @@ func (s *Service) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.Ru
 		if batch.GetMoreResults() == pb.QueryResultBatch_NOT_FINISHED {
 			resp.ExplainMetrics = nil // They go with the last batch only.
 			now := s.Clock.Now()
-			if result.pins {
-				batch.EndCursor, batch.SkippedCursor = pin(batch.GetEndCursor(), result.at, now), pin(batch.GetSkippedCursor(), result.at, now)
+			if result.datesCursor {
+				batch.EndCursor, batch.SkippedCursor = dateCursor(batch.GetEndCursor(), result.at, now), dateCursor(batch.GetSkippedCursor(), result.at, now)
 			}
 		}
 	}
@@ -136,7 +136,7 @@ func (s *Service) RunAggregationQuery(ctx context.Context, req *pb.RunAggregatio
 		}
 		req.QueryType = &pb.RunAggregationQueryRequest_AggregationQuery{AggregationQuery: resp.Query}
 	}
-	s.unpinQuery(req.GetAggregationQuery().GetNestedQuery())
+	s.undateQuery(req.GetAggregationQuery().GetNestedQuery())
 	a, err := compileAggregation(partition, req)
 	if err != nil {
 		return nil, err
@@ -179,9 +179,9 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 	}
 	defer func() { result.handle, err = s.finishReading(r, err) }()
 
-	result.pins = r.rules.Snapshots && r.latest()
-	if result.pins && j.pinned != 0 && s.txn.Reader.CheckReadTime(ctx, j.pinned) == nil {
-		r.how.At = j.pinned
+	result.datesCursor = r.rules.Snapshots && r.latest()
+	if result.datesCursor && j.cursorTime != 0 && s.txn.Reader.CheckReadTime(ctx, j.cursorTime) == nil {
+		r.how.At = j.cursorTime
 	}
 	if ancestor, scoped := j.Ancestor(); scoped {
 		err = s.reach(ctx, &r, []entity.Key{ancestor.Root()})

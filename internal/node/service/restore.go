@@ -42,7 +42,7 @@ func (s *Service) checkRestore(ctx context.Context) error {
 }
 
 // BeginRestore readies the cluster for a backup's entities. It refuses one that
-// holds any, unless they come from an unfinished restore of the same backup.
+// has any, unless they come from an unfinished restore of the same backup.
 func (s *Service) BeginRestore(ctx context.Context, of opsapi.Snapshot) error {
 	var indexes placement.Indexes
 	if err := indexes.Declare(of.Indexes...); err != nil {
@@ -99,7 +99,7 @@ func (s *Service) FinishRestore(ctx context.Context, of opsapi.Snapshot) error {
 }
 
 // AbandonRestore opens the cluster as an unfinished restore has left it. It deletes nothing: a cluster
-// that was used despite such a restore, as format 1 allowed, may hold the only copy of later writes.
+// that was used despite such a restore, as format 1 allowed, may have the only copy of later writes.
 func (s *Service) AbandonRestore(ctx context.Context) error {
 	return s.changeEverywhere(ctx, func(c *placement.Catalog) error {
 		if c.Restoring == "" {

@@ -77,8 +77,8 @@ func (s *Service) Snapshot(ctx context.Context, sel opsapi.Selection) (opsapi.Sn
 
 var errNoSnapshot = dberr.Invalidf("the time to read at is not a snapshot's")
 
-// Hold keeps a snapshot of one project or, for "", of all readable. Its reader calls it every opsapi.HoldEvery.
-func (s *Service) Hold(ctx context.Context, project string, at hlc.Timestamp) error {
+// PinHistory keeps a snapshot of one project or, for "", of all readable. Its reader calls it every opsapi.HoldEvery.
+func (s *Service) PinHistory(ctx context.Context, project string, at hlc.Timestamp) error {
 	_, err := prefixesOf(opsapi.Selection{Project: project})
 	if err = cmp.Or(err, s.opened(ctx)); err != nil {
 		return err

@@ -68,11 +68,11 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 				return err
 			}
 		}
-		held, err := s.queries.Take(ctx, 1)
+		taken, err := s.queries.Take(ctx, 1)
 		if err != nil {
 			return err
 		}
-		defer s.queries.Give(held)
+		defer s.queries.Give(taken)
 		var rows replica.Rows
 		if scoped && !how.Eventual {
 			var group replica.Group
@@ -241,13 +241,20 @@ var queryPartCall = peer.Method[queryPart, payload]{Name: "replica.query", Lane:
 
 // AppendWire implements peer.Binary.
 func (p *queryPart) AppendWire(b []byte) []byte {
-	b = wire.AppendBool(wire.AppendBytes(appendConsistency(b, p.how), p.slots), p.aggregates)
-	return wire.AppendBytes(wire.AppendBytes(b, p.body), p.request)
+	b = appendConsistency(b, p.how)
+	b = wire.AppendBytes(b, p.slots)
+	b = wire.AppendBool(b, p.aggregates)
+	b = wire.AppendBytes(b, p.body)
+	return wire.AppendBytes(b, p.request)
 }
 
 // ReadWire implements peer.Binary.
 func (p *queryPart) ReadWire(r *wire.Reader) {
-	*p = queryPart{readConsistency(r), r.Bytes(), r.Bool(), r.Bytes(), r.Bytes()}
+	p.how = readConsistency(r)
+	p.slots = r.Bytes()
+	p.aggregates = r.Bool()
+	p.body = r.Bytes()
+	p.request = r.Bytes()
 }
 
 func (p *queryPart) compile() (compiled, entity.Partition, error) {

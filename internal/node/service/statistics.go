@@ -43,7 +43,7 @@ func isStatistic(kind string) bool {
 	return is
 }
 
-// usageQuestion asks a node what its replicas of some slots hold under a prefix.
+// usageQuestion asks a node what its replicas of some slots have under a prefix.
 type usageQuestion struct {
 	Prefix []byte   `json:"Prefix"`
 	By     grouping `json:"By"`
@@ -84,7 +84,7 @@ func (s *Service) usage(ctx context.Context, prefix string, by grouping) (sums u
 	return sums, err
 }
 
-// statistics returns a store that holds the entities of one statistic kind in a partition.
+// statistics returns a store of the entities of one statistic kind in a partition.
 func (s *Service) statistics(ctx context.Context, p entity.Partition, kind string) (kv.Reader, error) {
 	store, about, prefix := kv.NewMemory(), statisticKinds[kind], p.Prefix()
 	if !about.local {

@@ -1,0 +1,74 @@
+package service
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/testkit/codectest"
+	"github.com/kindred-db/kindred/replica"
+	"github.com/kindred-db/kindred/txn"
+)
+
+func bodyCodec[T any, P interface {
+	*T
+	peer.Binary
+}]() codectest.Codec[T] {
+	return codectest.Record(
+		func(body T, b []byte) []byte { return P(&body).AppendWire(b) },
+		func(r *wire.Reader) (body T) {
+			P(&body).ReadWire(r)
+			return body
+		})
+}
+
+var someConsistency = txn.Consistency{At: 300, Committer: replica.Owner{ID: replica.CommitID{Expires: 5, Nonce: 6}, Age: 7, Coordinator: 8, Anchor: "a"}}
+
+const someConsistencyHex = "00 ac02 05 06 07 0161 08 "
+
+func FuzzLookup(f *testing.F) {
+	bodyCodec[lookup]().Fuzz(f, map[string]lookup{
+		someConsistencyHex + "01 00 016b 026c6d": {how: someConsistency, vacancy: true, keys: []entity.Key{"k", "lm"}},
+		someConsistencyHex + "00 01":             {how: someConsistency, versionsOnly: true},
+	})
+}
+
+func FuzzAnswers(f *testing.F) {
+	bodyCodec[answers]().Fuzz(f, map[string]answers{
+		"00 00 00 00  01 09 00 00  02 ac02 04 0170  03 05 04 00": {
+			{state: unread},
+			{missing, entity.Stored{Version: 9}},
+			{found, entity.Stored{Version: 300, Created: 4, Properties: []byte("p")}},
+			{withheld, entity.Stored{Version: 5, Created: 4}},
+		},
+	})
+}
+
+func FuzzQueryPart(f *testing.F) {
+	bodyCodec[queryPart]().Fuzz(f, map[string]queryPart{
+		someConsistencyHex + "020001 01 0162 0172": {how: someConsistency, slots: slotSet{0, 1}, aggregates: true, body: []byte("b"), request: []byte("r")},
+	})
+}
+
+func FuzzDatedCursor(f *testing.F) {
+	codectest.Codec[datedCursor]{Encode: datedCursor.encode, Decode: func(data []byte) (datedCursor, error) {
+		if c, ok := decodeDatedCursor(data); ok {
+			return c, nil
+		}
+		return datedCursor{}, errors.New("not a dated cursor")
+	}}.Fuzz(f, map[string]datedCursor{
+		"ff54 0000000000000001 0000000000000002 360db7c5 63": {at: 1, issued: 2, plain: []byte("c")},
+	})
+}
+
+func TestACursorsReadTimeLapses(t *testing.T) {
+	const at, issued = hlc.Timestamp(5), hlc.Timestamp(9)
+	for now, want := range map[hlc.Timestamp]hlc.Timestamp{issued.Add(dateLifetime): at, issued.Add(dateLifetime) + 1: 0} {
+		if plain, got := undateCursor(dateCursor([]byte("c"), at, issued), now); string(plain) != "c" || got != want {
+			t.Errorf("at %d the cursor is %q with the time %d, want %d", now, plain, got, want)
+		}
+	}
+}
