@@ -59,7 +59,7 @@ func TestTheFloorOnlyRisesAndEveryNodeKeepsIt(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.ok(r.nodes[0].member.RaiseIDFloor(r.ctx, 100))
 		r.ok(r.nodes[0].member.RaiseIDFloor(r.ctx, 50))
-		r.kill(2)
+		r.killLast()
 		if _, stored, err := readIdentity(r.nodes[2].disk); err != nil || stored.IDFloor != 100 {
 			t.Errorf("another node has stored %+v, with %v", stored, err)
 		}
@@ -68,7 +68,7 @@ func TestTheFloorOnlyRisesAndEveryNodeKeepsIt(t *testing.T) {
 
 func TestANodeIsTakenForDeadOnlyOnceItIsOverdue(t *testing.T) {
 	simulate(t, func(r *rig) {
-		id := r.kill(2)
+		id := r.killLast()
 		dead := func() bool { return r.nodes[0].Catalog().Node(id).Dead }
 		r.world.Sleep(50 * time.Second)
 		if dead() {

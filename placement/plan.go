@@ -131,7 +131,8 @@ func (c *Catalog) plan(nodes survey) {
 }
 
 func (s *share) count(seat raftgroup.Seat, change int) {
-	if s.seats += change; seat == raftgroup.Home {
+	s.seats += change
+	if seat == raftgroup.Home {
 		s.homes += change
 	}
 }

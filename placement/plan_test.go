@@ -122,7 +122,8 @@ func TestRemovalThatIsCalledOffRebuildsNothingUntilTheNodeIsOverdue(t *testing.T
 		if _, err := c.leave(c.Nodes[0].ID.String(), how, nodes); err != nil {
 			t.Fatal(err)
 		}
-		if c.tend(nodes); (len(c.Moves) > 0) != (how == Remove) {
+		c.tend(nodes)
+		if (len(c.Moves) > 0) != (how == Remove) {
 			t.Fatalf("after %s, %d moves are planned", how, len(c.Moves))
 		}
 	}
@@ -149,7 +150,8 @@ func TestNodeDrainedAsItJoinsClaimsNoSeat(t *testing.T) {
 
 func TestMovesAreWantedFromAJoinUntilTheClusterIsEven(t *testing.T) {
 	c := founded(3, 3)
-	if c.join(); !c.WantsMoves(survey{}.up) || len(c.Moves) > 0 {
+	c.join()
+	if !c.WantsMoves(survey{}.up) || len(c.Moves) > 0 {
 		t.Error("a node with no seats should want moves, and asking should plan none")
 	}
 	if c.WantsMoves(survey{4: down}.up) {

@@ -125,9 +125,9 @@ func (r *rig) start(i, founders int) error {
 	return failure
 }
 
-// kill cuts a node's power, and waits until the first node has noticed.
-func (r *rig) kill(i int) peer.NodeID {
-	n := r.nodes[i]
+// killLast cuts the last node's power, and waits until the first node has noticed.
+func (r *rig) killLast() peer.NodeID {
+	n := r.nodes[len(r.nodes)-1]
 	n.disk = n.disk.AfterPowerCut(0)
 	n.process.Kill()
 	r.until("the node is missed", func() bool { return !r.nodes[0].endpoint.Up(n.endpoint.ID()) })

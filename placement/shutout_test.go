@@ -10,7 +10,7 @@ import (
 
 func TestAnAbsenceClosesOnlyOnceEveryOtherNodeHasAppliedAndSynced(t *testing.T) {
 	simulate(t, func(r *rig) {
-		n, other, absent := r.nodes[0], r.nodes[1], r.kill(2)
+		n, other, absent := r.nodes[0], r.nodes[1], r.killLast()
 		r.ok(n.shutOuts.Begin(r.ctx, []peer.NodeID{absent}))
 		for _, step := range []string{"apply", "sync", ""} {
 			other.logs.failAt = step
@@ -24,7 +24,7 @@ func TestAnAbsenceClosesOnlyOnceEveryOtherNodeHasAppliedAndSynced(t *testing.T) 
 
 func TestAnAbsenceStaysOpenIfTheSlotsChangedMeanwhile(t *testing.T) {
 	simulate(t, func(r *rig) {
-		n, absent := r.nodes[0], r.kill(2)
+		n, absent := r.nodes[0], r.killLast()
 		r.ok(n.shutOuts.Begin(r.ctx, []peer.NodeID{absent}))
 		under := n.Catalog()
 		_, err := n.Update(r.ctx, func(c *Catalog) error {
@@ -41,7 +41,7 @@ func TestAnAbsenceStaysOpenIfTheSlotsChangedMeanwhile(t *testing.T) {
 func TestANodeDropsItsUnappliedEntriesToEndAClosedAbsence(t *testing.T) {
 	for _, closed := range []bool{false, true} {
 		simulate(t, func(r *rig) {
-			n, back, absent := r.nodes[0], r.nodes[2], r.kill(2)
+			n, back, absent := r.nodes[0], r.nodes[2], r.killLast()
 			r.ok(n.shutOuts.Begin(r.ctx, []peer.NodeID{absent}))
 			if closed {
 				r.ok(n.shutOuts.Close(r.ctx, n.Catalog()))
