@@ -32,6 +32,18 @@ func Record[T any](appendTo func(T, []byte) []byte, read func(*wire.Reader) T) C
 	}
 }
 
+// Wire returns the Codec of a type that has AppendWire and ReadWire.
+func Wire[T any, P interface {
+	*T
+	AppendWire([]byte) []byte
+	ReadWire(*wire.Reader)
+}]() Codec[T] {
+	return Record(func(value T, b []byte) []byte { return P(&value).AppendWire(b) }, func(r *wire.Reader) (value T) {
+		P(&value).ReadWire(r)
+		return value
+	})
+}
+
 // Fuzz checks that each golden value encodes to its bytes, which are in hex with any spaces, and
 // decodes from them. Starting from those, it checks that whatever decodes survives a round trip.
 func (c Codec[T]) Fuzz(f *testing.F, golden map[string]T) {
