@@ -1,0 +1,23 @@
+package proposal
+
+import (
+	"testing"
+
+	"github.com/kindred-db/kindred/internal/testkit/codectest"
+	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
+)
+
+func FuzzSubmission(f *testing.F) {
+	codectest.Wire[Submission]().Fuzz(f, map[string]Submission{
+		"ac02 01 01 00 026869": {ID: 300, Turn: WaitTurn, Insist: true, Command: []byte("hi")},
+		"01 03 00 01 00":       {ID: 1, Turn: ReturnTurn, Resent: true},
+	})
+}
+
+func FuzzAnswer(f *testing.F) {
+	codectest.Wire[Answer]().Fuzz(f, map[string]Answer{
+		"ac02 01 00 0207 026869": {ID: 300, Verdict: Done, Position: raftlog.Position{Term: 2, Index: 7}, Result: []byte("hi")},
+		"01 04 03 0000 00":       {ID: 1, Verdict: Redirect, Lead: 3},
+		"01 05 00 0000 00":       {ID: 1, Verdict: GaveUp},
+	})
+}
