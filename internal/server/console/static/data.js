@@ -75,7 +75,7 @@ class DataPage {
 
   arrive(place) {
     const changed = (...parts) => parts.some((part) => place[part] !== this.place?.[part]);
-    if (changed('project', 'database', 'namespace')) this.kinds = this.newKind = undefined;
+    if (changed('project', 'database', 'namespace')) this.kinds = this.newKind = this.live.since = undefined;
     if (changed('project', 'database', 'namespace', 'q')) {
       // While the query stays the same, so does whatever has been typed since.
       if (!this.place || place.q !== this.query) this.boxes.q.value = place.q;

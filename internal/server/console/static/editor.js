@@ -42,8 +42,10 @@ class Editor {
     await this.dialog.run(progress, work);
     this.inputs.disabled = false;
     if (!this.dialog.inView) return;
-    const first = (selector) => this.inputs.querySelector(selector);
-    (first('[aria-invalid=true]') ?? first('.clash button') ?? this.dialog.prompts.querySelector('button') ?? (this.dialog.holds(focused) ? focused : this.start())).focus();
+    const awaiting = this.inputs.querySelector('[aria-invalid=true], .clash button') ?? this.dialog.prompts.querySelector('button');
+    if (awaiting) awaiting.focus();
+    else if (this.dialog.holds(focused)) focused.focus({ preventScroll: true }); // A failure stays in view.
+    else this.start().focus();
   }
 
   start() { return this.keyBox || this.inputs.querySelector('[aria-label=Value]:enabled') || this.actions.firstChild; }

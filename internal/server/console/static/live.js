@@ -14,6 +14,8 @@ export async function poll(pause, signal, step) {
 }
 
 export class Live {
+  /** When the content was last refreshed, if it has been. */
+  since;
   warning = h('p.notice.bad', { role: 'alert' });
 
   /** onStale is called whenever the content is found to be out of date. */

@@ -66,7 +66,8 @@ export class WorkDialog {
     };
     const refuse = button(no, withdraw);
     this.asker = asker;
-    fill(this.question, h('div.notice.warn.row', { role: 'alert' }, h('span.words', {}, text), refuse, button(yes, () => { withdraw(); agreed(); }, '.danger')));
+    fill(this.question, h('div.notice.warn.row', { role: 'alert' }, h('span.words', {}, text),
+      h('div.row.end', {}, refuse, button(yes, () => { withdraw(); agreed(); }, '.danger'))));
     refuse.focus();
   }
 
@@ -76,9 +77,11 @@ export class WorkDialog {
     fill(this.progress, progress);
     fill(this.question);
     fill(this.error);
+    this.progress.scrollIntoView({ block: 'nearest' });
     await this.error.attempt(work);
     this.busy = false;
     fill(this.progress);
+    this.error.scrollIntoView({ block: 'nearest' });
     this.closed();
   }
 
