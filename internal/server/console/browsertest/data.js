@@ -75,7 +75,7 @@ test('an empty place survives a reload, and takes the entity that is made there'
   assert.equal(await page.getByLabel('GQL').inputValue(), gql);
 });
 
-// In Firestore mode, where a cursor would go on showing the value from before the save.
+// In Firestore mode, so that a save shows in the very next query.
 test('the page keeps its place through another page, Back and a save', async (t) => {
   const node = await startDev(t, '--mode', 'firestore');
   await node.load('a-first', [entity(['Note', 1])]);

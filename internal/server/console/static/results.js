@@ -77,8 +77,7 @@ export class Results {
       this.query = (await rpc(this.partition, 'runQuery', { ...request, explainOptions: {} }, signal)).query;
       this.cursors = new Map();
     }
-    // In Firestore mode a cursor goes on reading the snapshot that it began in, and a page that is asked for again must be fresh.
-    if (page === this.page) this.cursors.clear();
+    // A page that was reached by its address has no cursor, and is found by an offset.
     const before = page * pageSize;
     const left = Math.max((this.query.limit ?? Infinity) - before, 0);
     const start = this.cursors.has(page) ? { startCursor: this.cursors.get(page), offset: 0 } : { offset: (this.query.offset ?? 0) + before };
