@@ -7,6 +7,8 @@ import { createServer, request as forward } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after } from 'node:test';
+// The browser starts first: if it cannot, no hook runs, and a node would be left behind.
+import './browser.js';
 
 export const dir = mkdtempSync(join(tmpdir(), 'kindred-console-'));
 export const kindred = (args, input) => execFileSync(process.env.KINDRED, args, { cwd: dir, input, encoding: 'utf8', stdio: 'pipe' });
