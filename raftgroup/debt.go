@@ -8,7 +8,7 @@ import (
 // An entry that another seat may lack moves from memory to disk, and is dropped only
 // once that seat has applied it, or a debt stands in its place. See package progress.
 
-// liveReserve is room past Limits.PayloadBytes for log that a live seat is about to need. Absent seats
+// liveReserve is room past Limits.KeptBytes for log that a live seat is about to need. Absent seats
 // can spend the whole budget, and a busy group's seat would then get one state transfer after another.
 const liveReserve = 256 << 20
 
@@ -49,7 +49,7 @@ func (t *groupTable) trim(g *group) {
 // recordDebts makes the group's debt rows true, which frees the journal of its applied entries.
 func (t *groupTable) recordDebts(g *group) {
 	t.markDebts(g, g.Applied.Index)
-	budget := t.limits.PayloadBytes
+	budget := t.limits.KeptBytes
 	if g.Applied.Index > g.Log.Before.Index && g.leads() && g.feedsLiveSeat() {
 		budget += liveReserve
 	}

@@ -2,9 +2,9 @@
 // not entities.
 //
 // A group is awake only while it has work. Asleep it is one record on disk, and
-// before its first write not even that: every seat assumes that an unknown group
-// is at term 1, led by seat 1. The seat that led a term resumes it on waking, so
-// an ordinary write never waits for an election.
+// before its first write, its birth, not even that: every seat assumes that an
+// unknown group is at term 1, led by seat 1, the home. The seat that led a term
+// resumes it on waking, so an ordinary write never waits for an election.
 //
 // One loop owns every awake group. A round of the loop shares one
 // batch, one sync and one frame to each peer among all the groups that it served.
@@ -68,8 +68,8 @@ type Limits struct {
 	JournalBytes uint64
 	// TailBytes is how much applied log a group keeps in memory for a slow seat.
 	TailBytes int
-	// PayloadBytes is how much log the node keeps on disk for absent seats. Past it they get state transfers.
-	PayloadBytes uint64
+	// KeptBytes is how much log the node keeps on disk for absent seats. Past it they get state transfers.
+	KeptBytes uint64
 	// MessageBytes is the size of an append message, or of a chunk of a state transfer.
 	MessageBytes int
 	// CatchUpGroups is how many groups may be catching a seat up at once.
@@ -84,7 +84,7 @@ func DefaultLimits() Limits {
 		Linger:        time.Second,
 		JournalBytes:  32 << 20,
 		TailBytes:     1 << 20,
-		PayloadBytes:  1 << 30,
+		KeptBytes:     1 << 30,
 		MessageBytes:  1 << 20,
 		CatchUpGroups: 512,
 		SpareNodes:    4096,

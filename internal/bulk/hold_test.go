@@ -103,7 +103,7 @@ func holdForHours(t *testing.T, held string) {
 // Nodes 1 and 2 each catch up on one project by a copy, which has no past, and then node 0 dies.
 func TestEachPageComesFromAReplicaWithItsPast(t *testing.T) {
 	w, ctx, limits := sim.NewWorld(1), context.Background(), raftgroup.DefaultLimits()
-	limits.PayloadBytes, limits.TailBytes = 0, 0
+	limits.KeptBytes, limits.TailBytes = 0, 0
 	c := trial.NewCluster(w, trial.Shape{Nodes: 3, Limits: limits})
 	projects := map[int]string{1: "one", 2: "two"}
 	put := func(node int, properties qt.Props) error {

@@ -99,7 +99,7 @@ func TestResetLeavesNoRowBehind(t *testing.T) {
 				must(t, increment(t.Context(), doomed, i%3))
 				must(t, increment(t.Context(), spared, i%3))
 			}
-			for _, space := range []kv.Space{kv.Debts, kv.Payloads, kv.Records, kv.Outcomes, kv.History, kv.Entities, kv.CompositeIndex} {
+			for _, space := range []kv.Space{kv.Debts, kv.KeptEntries, kv.Records, kv.Outcomes, kv.History, kv.Entities, kv.CompositeIndex} {
 				deadline := time.Now().Add(time.Minute)
 				for ; !traces(t, c.Engine(0), "doomed")[space]; time.Sleep(time.Millisecond) {
 					if time.Now().After(deadline) {

@@ -7,9 +7,9 @@ type Space byte
 const (
 	Meta           Space = 0x01 // facts about this node, by name
 	Journal        Space = 0x02 // raftgroup: recent log entries of all groups, by round
-	Payloads       Space = 0x03 // raftgroup: applied entries kept for an absent seat
+	KeptEntries    Space = 0x03 // raftgroup: applied entries kept for an absent seat
 	Debts          Space = 0x04 // raftgroup: groups in which another seat may be behind
-	Incoming       Space = 0x05 // raftgroup: snapshots received but not yet installed
+	Incoming       Space = 0x05 // raftgroup: chunks of state transfers, not yet installed
 	Records        Space = 0x06 // raftgroup: one row for each group
 	Locks          Space = 0x10 // replica: prepared transactions
 	Outcomes       Space = 0x11 // replica: recent outcomes that do not fit the record

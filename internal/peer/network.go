@@ -24,7 +24,7 @@ const (
 	Replication Lane = iota
 	// Calls carries work forwarded for clients. A link delay does not slow it.
 	Calls
-	// Bulk carries snapshots and other copies. A link delay slows it.
+	// Bulk carries state transfers and other copies. A link delay slows it.
 	Bulk
 	// Heartbeats has a lane to itself, since a frame on any other may be large, or start
 	// a long apply on the goroutine that reads it. A link delay slows it.

@@ -173,7 +173,7 @@ func TestIdleGroupsCostNoMessagesWithNodeDown(t *testing.T) {
 // snapshotting keeps no log for an absent seat, and streams in small chunks.
 func snapshotting() trial.Shape {
 	limits := raftgroup.DefaultLimits()
-	limits.PayloadBytes, limits.MessageBytes = 0, 100
+	limits.KeptBytes, limits.MessageBytes = 0, 100
 	return trial.Shape{Nodes: 3, Limits: limits}
 }
 

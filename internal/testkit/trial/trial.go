@@ -46,7 +46,7 @@ func randomShape(w *sim.World) Shape {
 			Linger:        pick(w, 0, 50*time.Millisecond, time.Second),
 			JournalBytes:  pick[uint64](w, 0, 2<<10, 1<<20),
 			TailBytes:     pick(w, 0, 500, 1<<20),
-			PayloadBytes:  pick[uint64](w, 0, 0, 2<<10, 1<<20),
+			KeptBytes:     pick[uint64](w, 0, 0, 2<<10, 1<<20),
 			MessageBytes:  pick(w, 1, 200, 1<<20),
 			CatchUpGroups: pick(w, 4, 512),
 			SpareNodes:    pick(w, 0, 2, 1000, 1000),

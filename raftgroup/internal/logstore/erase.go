@@ -47,7 +47,7 @@ func (s *Store) Erase(epoch uint64, span seating.Span, survivors []*Group) error
 
 // eraseScattered removes the rows whose keys do not sort by group.
 func (s *Store) eraseScattered(span seating.Span) error {
-	for _, space := range []kv.Space{kv.Debts, kv.Payloads, kv.Incoming} {
+	for _, space := range []kv.Space{kv.Debts, kv.KeptEntries, kv.Incoming} {
 		if err := kv.Scan(s.engine, space.Key(""), func(key, value []byte) error {
 			var group seating.GroupID
 			if space == kv.Debts {
@@ -59,7 +59,7 @@ func (s *Store) eraseScattered(span seating.Span) error {
 				return nil
 			}
 			s.batch.Delete(key)
-			if space == kv.Payloads {
+			if space == kv.KeptEntries {
 				s.keptBytes -= keptSize(key, readKept(value))
 			}
 			return nil

@@ -49,8 +49,8 @@ func (g *Group) Rewrite() { g.Write(g.Log.Before, slices.Clone(g.Log.Entries)) }
 // NoteRowsStaged says that the state machine has staged rows of the group.
 func (g *Group) NoteRowsStaged() { g.rowsIn = g.store.flushes }
 
-// ShowRows flushes, if need be, so that the state machine can read all that it has staged for the group.
-func (g *Group) ShowRows() error {
+// FlushRows flushes, if need be, so that the state machine can read all that it has staged for the group.
+func (g *Group) FlushRows() error {
 	if g.rowsIn == g.store.flushes {
 		return g.store.Flush()
 	}

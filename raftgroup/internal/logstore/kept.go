@@ -20,7 +20,7 @@ type keptLog struct {
 func (k keptLog) lastIndex() uint64 { return k.before.Index + k.count }
 
 func keptKey(group seating.GroupID, index uint64) []byte {
-	return binary.BigEndian.AppendUint64(wire.AppendBytes([]byte{byte(kv.Payloads)}, group), index)
+	return binary.BigEndian.AppendUint64(wire.AppendBytes([]byte{byte(kv.KeptEntries)}, group), index)
 }
 
 func appendKept(b []byte, e raftlog.Entry) []byte {

@@ -247,7 +247,7 @@ func TestAGroupThatWouldPassTheBudgetKeepsNothing(t *testing.T) {
 	n.commit("h", "c", "d", "e").KeepApplied(budget)
 	n.flush()
 	n.wantLog("h", "1c", "1d", "1e")
-	if rows := n.count(kv.Payloads); rows != 3 {
+	if rows := n.count(kv.KeptEntries); rows != 3 {
 		t.Errorf("%d entries are stored", rows)
 	}
 }

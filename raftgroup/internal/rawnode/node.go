@@ -20,9 +20,10 @@ type State struct {
 	Seat  seating.Seat
 	Seats int
 	Term  uint64
+	Vote  seating.Seat
 	// Lead is who leads Term, if that is known.
-	Vote, Lead seating.Seat
-	Applied    raftlog.Position
+	Lead    seating.Seat
+	Applied raftlog.Position
 }
 
 // Log is a group as it is stored. It must show each Ready before the next call of the Node.
@@ -96,13 +97,15 @@ func (n *Node) Propose(data [][]byte) (first uint64, err error) {
 	return first + 1, n.stepFromOthers(raftpb.MsgHeartbeatResp)
 }
 
-// Resend makes a leader send a seat again whatever that has not acknowledged.
+// Resend makes a leader send a seat again whatever that has not acknowledged. Raft goes back
+// to the last acknowledged entry of a seat that is unreachable, and sends once it hears from it.
 func (n *Node) Resend(to seating.Seat) error {
 	n.raw.ReportUnreachable(uint64(to))
 	return n.stepLocal(raftpb.MsgHeartbeatResp, to)
 }
 
-// LearnCommit tells a follower that an entry in its log is committed. It reports false for a node in another role.
+// LearnCommit tells a follower that an entry in its log is committed, by forging
+// a heartbeat from its leader. It reports false for a node in another role.
 func (n *Node) LearnCommit(index uint64) (learned bool, err error) {
 	if n.role != raft.StateFollower {
 		return false, nil

@@ -30,7 +30,7 @@ type Rows interface {
 // Groups are those that the node has in memory. All but Sync run on the loop. slots says of each slot whether it is meant.
 type Groups interface {
 	// Checkpoint makes the stored records of some slots say truly who may be behind. With visit, it also passes
-	// on each log that is not all applied, and stores that group's record. It fails if a group is being installed.
+	// on each log that is not all applied, and stores that group's record. It reports false if a group is being installed.
 	Checkpoint(slots []bool, visit func(raftlog.GroupTail)) bool
 	// Adopt gives a sleeping group, in a seat just taken, the entries that follow its record.
 	Adopt(id seating.GroupID, record logstore.Record, entries []raftlog.Entry)
