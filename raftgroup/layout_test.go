@@ -52,12 +52,12 @@ func TestAHandedOverSeatGoesOnWhereItsHolderLeftOff(t *testing.T) {
 
 func TestAHandOverBringsTheUnappliedLog(t *testing.T) {
 	simulate(t, func(c *cluster) {
-		c.strand("g", "a")
+		c.strand("unborn", "a")
 		c.network.Filter = func(f sim.Frame) bool { return f.From != 1 || f.Lane != peer.Replication }
 		c.network.Heal()
 		c.awaitHeartbeats()
 		c.giveHomeToNode4(1)
-		c.awaitStored(2, "g", "a")
+		c.awaitStored(2, "unborn", "a")
 	})
 }
 

@@ -115,9 +115,9 @@ func (h *Host) onProbe(from peer.NodeID, p *read.Probe) {
 		}
 	}
 	for _, q := range p.Groups {
-		a := read.Answer{Number: q.Number, Epoch: q.Epoch}
-		if s := h.seats.Of(q.Group); s.Accepts(q.Group, q.Epoch) {
-			a.Report, _ = h.groups.Report(q.Group, s)
+		a := read.Answer{Number: q.Number, Epoch: q.To.Epoch}
+		if s := h.seats.Of(q.To.Group); s.Accepts(q.To.Group, q.To.Epoch) {
+			a.Report, _ = h.groups.Report(q.To.Group, s)
 		}
 		reply.Groups = append(reply.Groups, a)
 	}

@@ -41,7 +41,7 @@ func (l *Loop) Await(ctx context.Context, start func(*Waiter), abandon func(erro
 	return w.err
 }
 
-// Finish, on the loop, answers a waiter at the end of the round. Only the first answer counts.
+// Finish runs on the loop, and answers a waiter at the end of the round. Only the first answer counts.
 func (l *Loop) Finish(w *Waiter, err error) {
 	if !w.done {
 		w.done, w.err = true, err

@@ -205,7 +205,7 @@ func TestSweepsAskALiveSeatWithinTheBoundAndGoRound(t *testing.T) {
 	check("while the seat is down", "")
 	c.view.Down = nil
 	check("once it is up", "ab")
-	if !c.BeginCatchUp() || !c.BeginCatchUp() || c.BeginCatchUp() {
+	if got := [...]bool{c.BeginCatchUp(), c.BeginCatchUp(), c.BeginCatchUp()}; got != [...]bool{true, true, false} {
 		t.Fatal("two groups should catch up at once")
 	}
 	check("with no room", "")

@@ -67,7 +67,7 @@ func (p *Proposal) Slot() *seating.Local { return p.slot }
 // Position returns where the entry that gave Result stands in the log.
 func (p *Proposal) Position() raftlog.Position { return p.position }
 
-// LikelyLeader, in place of a seat, stands for whoever this node's record says leads the group.
+// LikelyLeader stands, in place of a seat, for whoever this node's record says leads the group.
 const LikelyLeader seating.Seat = 0
 
 // Router has a node's proposals that are under way.

@@ -164,7 +164,7 @@ func (n *Node) Ready() Ready {
 		n.role, n.lead = from.RaftState, seating.Seat(from.Lead)
 	}
 	n.unsent, n.resumed = from.Messages, false
-	r := Ready{Term: from.HardState.GetTerm(), Vote: seating.Seat(from.HardState.GetVote()), Lead: n.lead, committed: from.CommittedEntries, base: n.base}
+	r := Ready{Term: from.GetTerm(), Vote: seating.Seat(from.GetVote()), Lead: n.lead, committed: from.CommittedEntries, base: n.base}
 	if from.Snapshot != nil {
 		at := from.Snapshot.GetMetadata()
 		r.State = &Transferred{raftlog.Position{Term: at.GetTerm(), Index: n.unshift(at.GetIndex())}, from.Snapshot.GetData()}

@@ -24,7 +24,7 @@ type Probe struct {
 // Question names a group, and its number among those of the read.
 type Question struct {
 	Number uint64
-	frame.Address
+	To     frame.Address
 }
 
 // AppendWire appends the probe to a frame.
@@ -34,7 +34,7 @@ func (p *Probe) AppendWire(b []byte) []byte {
 	b = wire.AppendUint(b, len(p.Groups))
 	for i := range p.Groups {
 		b = wire.AppendUint(b, p.Groups[i].Number)
-		b = p.Groups[i].Address.AppendWire(b)
+		b = p.Groups[i].To.AppendWire(b)
 	}
 	return b
 }
@@ -46,7 +46,7 @@ func (p *Probe) ReadWire(r *wire.Reader) {
 	p.Groups = p.Groups[:0]
 	for range r.Count() {
 		q := Question{Number: r.Uint()}
-		q.Address.ReadWire(r)
+		q.To.ReadWire(r)
 		p.Groups = append(p.Groups, q)
 	}
 }
