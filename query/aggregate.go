@@ -140,6 +140,9 @@ func (a *Aggregation) Ancestor() (entity.Key, bool) { return a.q.Ancestor() }
 // Metadata is Query.Metadata for the nested query.
 func (a *Aggregation) Metadata() bool { return a.q.Metadata() }
 
+// EntitiesOnly is as for a Query.
+func (a *Aggregation) EntitiesOnly() bool { return a.q.EntitiesOnly() }
+
 // Run returns the aggregation's only batch. The caller sets its read time.
 func (a *Aggregation) Run(ctx context.Context, src Source) (*pb.AggregationResultBatch, Stats, error) {
 	r, t := a.q.newRun(ctx, src), a.newTally()

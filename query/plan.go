@@ -85,6 +85,14 @@ func (q *Query) plans(src Source, anyOrder bool) []*plan {
 	return plans
 }
 
+// EntitiesOnly reports whether the query reads no index row, whatever its source offers.
+func (q *Query) EntitiesOnly() bool {
+	if q.Metadata() {
+		return q.kind == namespaceKind
+	}
+	return q.kind == "" || !slices.ContainsFunc(q.branches, func(b branch) bool { return !b.keyEqual })
+}
+
 func (p *planner) choose(entitiesOnly bool) *plan {
 	if entitiesOnly || p.q.kind == "" || p.b.keyEqual {
 		return p.entities()

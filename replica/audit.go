@@ -96,7 +96,7 @@ const (
 func (r *Replica) AuditIndexes(ctx context.Context) (audit IndexAudit, err error) {
 	view := r.View(0)
 	defer view.Close()
-	rows, err := view.Rows(Scope{})
+	rows, err := view.Rows(ctx, Scope{})
 	if err != nil {
 		return audit, err
 	}

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"bytes"
-	"encoding/binary"
 	"maps"
 	"slices"
 	"strings"
@@ -69,33 +68,45 @@ func decodeHorizon(row []byte) *Horizon {
 
 type keyRange struct{ from, end []byte }
 
-// unspared returns the ranges of a period's history rows that lie outside the prefixes which still need it.
-func (h *Horizon) unspared(p uint32) (ranges []keyRange) {
-	from := periodPrefix(p)
+// unspared returns the ranges of a period's rows that lie outside the prefixes which still need it.
+func (h *Horizon) unspared(space kv.Space, p uint32) (ranges []keyRange) {
+	from := periodIn(space, p)
 	for _, prefix := range slices.Sorted(maps.Keys(h.Spared)) {
 		if periodOf(h.Spared[prefix]) <= p {
-			kept := append(periodPrefix(p), prefix...)
+			kept := append(periodIn(space, p), prefix...)
 			ranges, from = append(ranges, keyRange{from, kept}), kv.PrefixEnd(kept)
 		}
 	}
-	return append(ranges, keyRange{from, periodPrefix(p + 1)})
+	return append(ranges, keyRange{from, periodIn(space, p+1)})
 }
 
-// Collect drops the versions that no read at or after a horizon can need.
-func (r *Replica) Collect(horizon Horizon) error {
-	var stale []keyRange
-	it := r.engine.Iter(periodPrefix(0), periodPrefix(periodOf(horizon.All)))
+// stale returns the ranges of a space that have rows which no read at or after the horizon can need.
+func (h *Horizon) stale(from kv.Reader, space kv.Space) (stale []keyRange, err error) {
+	it := from.Iter(periodIn(space, 0), periodIn(space, periodOf(h.All)))
 	for ok := it.First(); ok; {
-		p := binary.BigEndian.Uint32(it.Key()[1:])
-		for _, rows := range horizon.unspared(p) {
+		p := periodOfRow(it.Key())
+		for _, rows := range h.unspared(space, p) {
 			if it.SeekGE(rows.from) && bytes.Compare(it.Key(), rows.end) < 0 {
 				stale = append(stale, rows)
 			}
 		}
-		ok = it.SeekGE(periodPrefix(p + 1))
+		ok = it.SeekGE(periodIn(space, p+1))
 	}
-	if err := it.Close(); err != nil || len(stale) == 0 {
-		return err
+	return stale, it.Close()
+}
+
+// Collect drops the versions and changes that no read at or after a horizon can need.
+func (r *Replica) Collect(horizon Horizon) error {
+	var stale []keyRange
+	for _, space := range byPeriod {
+		ranges, err := horizon.stale(r.engine, space)
+		if err != nil {
+			return err
+		}
+		stale = append(stale, ranges...)
+	}
+	if len(stale) == 0 {
+		return nil
 	}
 	// The horizon moves before the rows go. Otherwise:
 	//  1. The rows are deleted.

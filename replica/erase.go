@@ -1,8 +1,7 @@
 package replica
 
 import (
-	"bytes"
-
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/raftgroup"
 )
@@ -28,25 +27,29 @@ func (r *Replica) Erase(w kv.Writer, projects raftgroup.Span) error {
 			r.locks.release(l)
 		}
 	}
-	r.changes.forget(projects)
-
-	history := kv.History.Key("")
-	it := r.engine.Iter(history, kv.PrefixEnd(history))
-	for more := it.First(); more; {
-		period := bytes.Clone(it.Key()[:periodPrefixSize])
-		w.DeleteRange(projects.Bounds(period))
-		more = it.SeekGE(kv.PrefixEnd(period))
-	}
-	return it.Close()
+	return r.erasePast(w, projects)
 }
 
-// forget leaves the changes' places in the ring, at a time that no read asks about.
-func (l *changeLog) forget(projects raftgroup.Span) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i, c := range l.ring {
-		if projects.Has(raftgroup.ID(c.key)) {
-			l.ring[i] = change{highest: c.highest}
+// erasePast removes some projects' history and changes, and what queries have made of them.
+func (r *Replica) erasePast(w kv.Writer, projects raftgroup.Span) error {
+	// Once all changes are filed, none is logged or filed before this batch is written.
+	if err := r.FileChanges(); err != nil {
+		return err
+	}
+	for _, space := range byPeriod {
+		it := r.engine.Iter(space.Key(""), kv.PrefixEnd(space.Key("")))
+		for more := it.First(); more; {
+			p := periodOfRow(it.Key())
+			w.DeleteRange(projects.Bounds(periodIn(space, p)))
+			more = it.SeekGE(periodIn(space, p+1))
+		}
+		if err := it.Close(); err != nil {
+			return err
 		}
 	}
+	// An undoing that some view has now will be kept later. The count stops any newer view from taking it.
+	r.undoings.drop(func(*undoing) bool { return true })
+	erasures, err := countErasures(r.engine)
+	w.Set(changesErasedKey, wire.AppendUint(nil, erasures+1))
+	return err
 }

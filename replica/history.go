@@ -27,7 +27,16 @@ var (
 
 func periodOf(t hlc.Timestamp) uint32 { return uint32(t / hlc.Timestamp(0).Add(period)) }
 
-func periodPrefix(p uint32) []byte { return binary.BigEndian.AppendUint32([]byte{byte(kv.History)}, p) }
+// byPeriod are the spaces whose rows start with a period and then a partition, and are collected together.
+var byPeriod = []kv.Space{kv.History, kv.Changes}
+
+func periodIn(space kv.Space, p uint32) []byte {
+	return binary.BigEndian.AppendUint32([]byte{byte(space)}, p)
+}
+
+func periodPrefix(p uint32) []byte { return periodIn(kv.History, p) }
+
+func periodOfRow(key []byte) uint32 { return binary.BigEndian.Uint32(key[1:]) }
 
 const (
 	periodPrefixSize = 1 + 4
@@ -83,16 +92,39 @@ func (p past) Get(key []byte) ([]byte, bool, error) {
 	return value, found, it.Close()
 }
 
-func (p past) Iter(lower, upper []byte) kv.Iterator {
+func (p past) Iter(lower, upper []byte) kv.Iterator { return p.iter(lower, upper) }
+
+func (p past) iter(lower, upper []byte) *pastIterator {
 	it := &pastIterator{at: p.at, lower: lower, upper: upper, current: source{Iterator: p.from.Iter(lower, upper)}}
 	finder := p.from.Iter(periodPrefix(periodOf(p.at)), kv.PrefixEnd(kv.History.Key("")))
 	for ok := finder.First(); ok; {
-		n := binary.BigEndian.Uint32(finder.Key()[1:])
+		n := periodOfRow(finder.Key())
 		it.periods = append(it.periods, source{Iterator: p.from.Iter(periodPrefix(n), periodPrefix(n+1)), period: n})
 		ok = finder.SeekGE(periodPrefix(n + 1))
 	}
 	it.err = finder.Close()
 	return it
+}
+
+// eachChanged visits the entities under a prefix that have changed since the time, some more than once.
+// It walks them all, and their history since then.
+func (p past) eachChanged(prefix string, visit changeVisitor) error {
+	err := kv.Scan(p.from, kv.Entities.Key(prefix), func(row, value []byte) error {
+		stored, err := entity.DecodeStored(value)
+		if err != nil || stored.Version <= int64(p.at) {
+			return err
+		}
+		return visit(row[1:], hlc.Timestamp(stored.Version))
+	})
+	periods := p.from.Iter(periodPrefix(periodOf(p.at)), kv.PrefixEnd(kv.History.Key("")))
+	for ok := periods.First(); ok && err == nil; {
+		n := periodOfRow(periods.Key())
+		err = kv.Scan(p.from, append(periodPrefix(n), prefix...), func(row, _ []byte) error {
+			return visit(row[periodPrefixSize:len(row)-historySuffixSize], timeEnding(row))
+		})
+		ok = periods.SeekGE(periodPrefix(n + 1))
+	}
+	return errors.Join(err, periods.Close())
 }
 
 // source is one of the scans that a pastIterator merges: the current rows, or a period's.
@@ -143,6 +175,32 @@ func (it *pastIterator) skip(c *source, key []byte) {
 	c.valid = c.SeekGE(it.seek)
 }
 
+// seekReplaced moves a source to its first version of an entity that was replaced after the time, if it has one.
+func (it *pastIterator) seekReplaced(c *source, key []byte) bool {
+	it.seek = appendHistoryKey(it.seek[:0], c.period, key, it.at+1)
+	return c.SeekGE(it.seek) && bytes.Equal(c.replacedKey(), key)
+}
+
+// nowAndThen returns an entity's latest version and that of the time, either of which may be nil.
+// They are valid until the next move, which must be a seek.
+func (it *pastIterator) nowAndThen(key entity.Key) (now, then *entity.Stored, err error) {
+	it.key = append(append(it.key[:0], byte(kv.Entities)), key...)
+	if it.current.SeekGE(it.key) && bytes.Equal(it.current.Key(), it.key) {
+		if now, err = decodeEntity(key, it.current.Value()); err != nil || now.Version <= int64(it.at) {
+			return now, now, err
+		}
+	}
+	for i := range it.periods {
+		if c := &it.periods[i]; it.seekReplaced(c, it.key[1:]) {
+			if then, err = decodeEntity(key, c.Value()); err != nil || then.Version > int64(it.at) {
+				return now, nil, err
+			}
+			break
+		}
+	}
+	return now, then, nil
+}
+
 // Next considers the least entity that any source is at, and moves them all past it.
 func (it *pastIterator) Next() bool {
 	for it.err == nil && it.chooseKey() {
@@ -154,8 +212,7 @@ func (it *pastIterator) Next() bool {
 				continue
 			}
 			if !found {
-				it.seek = appendHistoryKey(it.seek[:0], c.period, key, it.at+1)
-				found = c.SeekGE(it.seek) && bytes.Equal(c.replacedKey(), key)
+				found = it.seekReplaced(c, key)
 				if found {
 					it.value = append(it.value[:0], c.Value()...)
 				}

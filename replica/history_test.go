@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
@@ -105,14 +104,14 @@ func checkView(t *testing.T, s *store, m moment, wantIndexes bool) {
 			}
 		}
 		row := string(kv.Entities.Key(string(key)))
-		queried, _, err := must(group.Rows(Scope{Prefix: string(key.Root()), Kind: key.Kind()})).Get([]byte(row))
+		queried, _, err := must(group.Rows(t.Context(), Scope{Prefix: string(key.Root()), Kind: key.Kind()})).Get([]byte(row))
 		check(err)
 		if want := m.rows[row]; got != want || string(queried) != want || must(group.IDTaken(key)) != (want != "") {
 			t.Fatalf("time %d: %s is %q to a lookup and %q to a query, want %q", m.at, key, got, queried, want)
 		}
 	}
 
-	if rows := must(view.Rows(Scope{})); rows.EntitiesOnly == wantIndexes {
+	if rows := must(view.Rows(t.Context(), Scope{})); rows.EntitiesOnly == wantIndexes {
 		t.Fatalf("time %d: the view offers indexes: %t", m.at, !wantIndexes)
 	} else if wantIndexes && !maps.Equal(rowsOf(rows, entitiesAndIndexes...), m.rows) {
 		t.Fatalf("time %d: a query reads other rows than there were", m.at)
@@ -134,9 +133,10 @@ func TestViewShowsThePast(t *testing.T) {
 		for _, m := range moments {
 			checkView(t, s, m, true)
 		}
-		s.restart() // The log of changes is lost, and with it the indexes of the past.
+		check(s.FileChanges())
+		s.restart()
 		for _, m := range moments {
-			checkView(t, s, m, m.at == s.stamp)
+			checkView(t, s, m, true)
 		}
 	}
 }
@@ -144,6 +144,7 @@ func TestViewShowsThePast(t *testing.T) {
 func TestCollectionKeepsWhatLaterReadsNeedAndRefusesEarlierOnes(t *testing.T) {
 	s, moments := randomHistory(1)
 	s.put(keyIn("g", 1), nil)
+	check(s.FileChanges())
 	before, horizon := len(rowsOf(s.engine, kv.History)), moments[len(moments)/2].at
 	check(s.Collect(Horizon{All: horizon}))
 	if after := len(rowsOf(s.engine, kv.History)); after >= before {
@@ -152,12 +153,12 @@ func TestCollectionKeepsWhatLaterReadsNeedAndRefusesEarlierOnes(t *testing.T) {
 	s.restart()
 	for _, m := range moments {
 		if m.at >= horizon {
-			checkView(t, s, m, false)
+			checkView(t, s, m, true)
 			continue
 		}
 		view := s.View(m.at)
 		_, groupErr := view.Group(rootOf("g"))
-		_, rowsErr := view.Rows(Scope{})
+		_, rowsErr := view.Rows(t.Context(), Scope{})
 		for _, err := range []error{groupErr, rowsErr, view.Entities("", "\xff", nil, nil)} {
 			if !errors.Is(err, ErrNoHistory) {
 				t.Fatalf("a read at %d, before %d: %v", m.at, horizon, err)
@@ -186,37 +187,5 @@ func TestCollectionSparesAPrefix(t *testing.T) {
 	}
 	if _, err := view.Group(entity.EncodeKey(qt.Key("p", "K", 1))); !errors.Is(err, ErrNoHistory) {
 		t.Errorf("another project: %v", err)
-	}
-}
-
-func TestChangeLogKnowsWhatItHasOverwritten(t *testing.T) {
-	var log changeLog
-	log.add("late", 9, false) // A resolve may write at a time before the last entry's.
-	log.add("early", 5, false)
-	for range changeLogSize - 1 {
-		log.add("busy", 10, false)
-	}
-	if _, known := log.since(8, Scope{}); known {
-		t.Error("the log answers for a time whose changes it has lost")
-	}
-	if first, known := log.since(9, Scope{}); !known || len(first) != 1 || first[0].key != "busy" {
-		t.Errorf("got %d changes, %t", len(first), known)
-	}
-}
-
-func TestQueryOfThePastUndoesFewRowsInMemory(t *testing.T) {
-	s, group, values := newStore(), strings.Repeat("x", 1500), make([]any, 15_000)
-	for i := range values {
-		values[i] = i
-	}
-	s.put(keyIn(group, 1), nil)
-	then := s.stamp
-	for n, wantIndexes := range []bool{true, false} {
-		s.put(keyIn(group, n+2), qt.Props{"a": values})
-		view := s.View(then)
-		if rows, err := view.Rows(Scope{}); err != nil || rows.EntitiesOnly == wantIndexes {
-			t.Errorf("after %d large writes, indexes are offered: %v, %v", n+1, !rows.EntitiesOnly, err)
-		}
-		view.Close()
 	}
 }

@@ -203,7 +203,9 @@ func (a *application) write(w *write, at hlc.Timestamp) error {
 	if w.before != nil {
 		a.keepReplaced(a.w, w.key, w.before, at)
 	}
-	a.noteChange(a.w, w.key, at)
+	if w.after == nil {
+		a.noteChange(a.w, w.key, at)
+	}
 	a.state.Written = max(a.state.Written, at)
 	rows, err := a.putEntity(a.w, w.key, w.before, w.after)
 	a.indexUpdates += rows

@@ -3,8 +3,8 @@
 // that package raftgroup replicates.
 //
 // Applying a command depends only on the entry and on the group's replicated
-// rows: never on a setting, a clock, or what this node has collected. History
-// and index rows are derived, and local to the node.
+// rows: never on a setting, a clock, or what this node has collected. History,
+// the log of changes and index rows are derived, and local to the node.
 //
 // The words used here:
 //
@@ -14,6 +14,7 @@
 //   - An outcome is a commit's final result, which its group remembers until the
 //     commit's ID expires. To tidy is to drop the outcomes that have.
 //   - History is the versions that writes have replaced. To collect is to drop the old ones.
+//   - To undo a change is to put back, for one query, the rows that it replaced.
 //   - A view is the store at one instant, read as of some time. A snapshot is Raft's:
 //     a group's rows, sent to a replica that is too far behind for the log.
 package replica
@@ -35,16 +36,22 @@ type Replica struct {
 	sched  sched.Scheduler
 	clock  *hlc.Clock
 
-	locks   lockTable
-	changes changeLog
-	builds  builds
-	usage   usageLog
+	locks    lockTable
+	changes  changeLog
+	undoings undoCache
+	builds   builds
+	usage    usageLog
 	// collected says which replaced versions may be gone.
 	collected atomic.Pointer[Horizon]
 	// imported is when rows last came from another node, without their history.
 	imported atomic.Int64
 
-	// The rest is used only while applying.
+	// stager is used only while applying.
+	stager
+}
+
+// stager makes the rows of entities.
+type stager struct {
 	indexer    index.Writer
 	composites []index.Definition
 	key, value []byte
@@ -52,7 +59,7 @@ type Replica struct {
 
 // Open returns the replica that an engine holds.
 func Open(engine kv.Engine, s sched.Scheduler, clock *hlc.Clock) (*Replica, error) {
-	r := &Replica{engine: engine, sched: s, clock: clock}
+	r := &Replica{engine: engine, sched: s, clock: clock, undoings: undoCache{engine: engine, sched: s, limits: defaultUndoLimits}}
 	if err := r.loadLocks(); err != nil {
 		return nil, fmt.Errorf("read the locks: %w", err)
 	}
@@ -65,7 +72,28 @@ func Open(engine kv.Engine, s sched.Scheduler, clock *hlc.Clock) (*Replica, erro
 	if err := r.loadUsageLog(); err != nil {
 		return nil, fmt.Errorf("read the log of usage: %w", err)
 	}
+	if err := r.changes.load(engine); err != nil {
+		return nil, fmt.Errorf("read the log of changes: %w", err)
+	}
 	return r, nil
+}
+
+// Start tells the replica that its clock has passed every write of earlier runs. It must be called before
+// any view of the past is read. diskShort, if not nil, reports when a query must not take room in the store.
+func (r *Replica) Start(diskShort func() bool) error {
+	r.undoings.diskShort = diskShort
+	batch := r.engine.NewBatch()
+	r.changes.begin(batch, r.clock.Latest())
+	if err := dropEarlierOverlays(batch, r.engine); err != nil {
+		return err
+	}
+	return batch.Commit()
+}
+
+// Flushing implements raftgroup.StateMachine.
+func (r *Replica) Flushing(w kv.Writer) {
+	r.usage.flush(w)
+	r.changes.flush(w)
 }
 
 // Flushed implements raftgroup.StateMachine.
@@ -99,19 +127,22 @@ func (r *Replica) putEntity(w kv.Writer, key entity.Key, before, after *entity.S
 		r.count(key, before, after)
 	}
 	if len(r.usage.staged) > maxUsageRow {
-		r.Flushing(w)
+		r.usage.flush(w)
+	}
+	if after != nil {
+		r.noteChange(w, key, hlc.Timestamp(after.Version))
 	}
 	return indexRows, err
 }
 
 // stageRows stages an entity's row and its index rows together, so that no reader sees one without the other.
-func (r *Replica) stageRows(w kv.Writer, key entity.Key, before, after *entity.Stored) (indexRows int, err error) {
-	r.key = append(append(r.key[:0], byte(kv.Entities)), key...)
+func (s *stager) stageRows(w kv.Writer, key entity.Key, before, after *entity.Stored) (indexRows int, err error) {
+	s.key = append(append(s.key[:0], byte(kv.Entities)), key...)
 	if after == nil {
-		w.Delete(r.key)
+		w.Delete(s.key)
 	} else {
-		r.value = after.Append(r.value[:0])
-		w.Set(r.key, r.value)
+		s.value = after.Append(s.value[:0])
+		w.Set(s.key, s.value)
 	}
-	return r.indexer.Update(w, key, before, after, r.composites)
+	return s.indexer.Update(w, key, before, after, s.composites)
 }

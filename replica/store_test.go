@@ -62,7 +62,7 @@ func (s *store) open(engine kv.Engine) {
 	clock.Observe(s.stamp)
 	s.Replica = must(Open(engine, stoppedTime{}, clock))
 	s.DivideBy(make(raftgroup.Layout, 4))
-	s.Started()
+	check(s.Start(nil))
 }
 
 func (s *store) restart() { s.open(s.engine) }

@@ -89,7 +89,7 @@ func TestImportedGroupHasNoPast(t *testing.T) {
 
 	view := to.View(then)
 	defer view.Close()
-	if _, err := view.Rows(Scope{}); !errors.Is(err, ErrNoHistory) {
+	if _, err := view.Rows(t.Context(), Scope{}); !errors.Is(err, ErrNoHistory) {
 		t.Errorf("a query of all groups: %v", err)
 	}
 	for name, want := range map[string]error{"g": ErrNoHistory, "h": nil} {

@@ -19,9 +19,10 @@ func (s *store) erase(project string) {
 func TestEraseLeavesNothingOfAProjectAndAllOfTheOthers(t *testing.T) {
 	const doomed = "doomed"
 	s, _ := randomHistory(1)
-	spaces := slices.Concat(replicated, entitiesAndIndexes, []kv.Space{kv.History, kv.Usage})
+	spaces := slices.Concat(replicated, entitiesAndIndexes, []kv.Space{kv.History, kv.Usage, kv.NewChanges, kv.Changes})
+	check(s.FileChanges())
 	check(s.FoldUsage())
-	before, then := rowsOf(s.engine, spaces...), s.stamp
+	before := rowsOf(s.engine, spaces...)
 
 	key := qt.Key(doomed, "K", 1)
 	for n := range 8 {
@@ -34,8 +35,8 @@ func TestEraseLeavesNothingOfAProjectAndAllOfTheOthers(t *testing.T) {
 	if !maps.Equal(rowsOf(s.engine, spaces...), before) {
 		t.Error("the rows are not those from before the project")
 	}
-	if changed, _ := s.changes.since(then, Scope{}); len(changed) > 0 || s.LockCount() > 0 {
-		t.Errorf("%d changes and %d locks are remembered", len(changed), s.LockCount())
+	if s.LockCount() > 0 {
+		t.Errorf("%d locks are remembered", s.LockCount())
 	}
 	s.wantExactUsage(t)
 }

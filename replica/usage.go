@@ -119,9 +119,8 @@ func (r *Replica) count(key entity.Key, before, after *entity.Stored) {
 
 func countsOf(g index.Growth) counts { return counts{rows: g.Rows, rowBytes: g.Bytes} }
 
-// Flushing implements raftgroup.StateMachine.
-func (r *Replica) Flushing(w kv.Writer) {
-	if l := &r.usage; len(l.staged) > 0 {
+func (l *usageLog) flush(w kv.Writer) {
+	if len(l.staged) > 0 {
 		w.Set(usageLogKey(l.next), l.staged)
 		l.next, l.staged = l.next+1, l.staged[:0]
 	}

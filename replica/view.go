@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"context"
 	"strings"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
@@ -30,6 +31,7 @@ type View struct {
 	rows    kv.Snapshot
 	// composites are the indexes that are complete in rows.
 	composites []index.Definition
+	undoings   []*undoing
 }
 
 // View returns a view, which must be closed.
@@ -39,7 +41,12 @@ func (r *Replica) View(at hlc.Timestamp) *View {
 }
 
 // Close releases the view.
-func (v *View) Close() { v.rows.Close() }
+func (v *View) Close() {
+	for _, u := range v.undoings {
+		v.replica.undoings.keep(u)
+	}
+	v.rows.Close()
+}
 
 // Group is one entity group in a view.
 type Group struct {
@@ -99,8 +106,10 @@ func (g *Group) IDTaken(key entity.Key) (bool, error) {
 
 // Scope bounds the entities that a read can depend on. The zero Scope is all of them.
 type Scope struct {
-	// Prefix starts their keys. Kind, if set, is their kind.
+	// Prefix starts their keys. Kind, if set, is their kind, and then Prefix has a whole partition.
 	Prefix, Kind string
+	// EntitiesOnly says that the read needs no index row, and goes only forwards.
+	EntitiesOnly bool
 }
 
 func (s Scope) has(key entity.Key) bool {
@@ -117,97 +126,29 @@ type Rows struct {
 }
 
 // Rows returns the rows for a query within the group.
-func (g *Group) Rows(scope Scope) (Rows, error) {
+func (g *Group) Rows(ctx context.Context, scope Scope) (Rows, error) {
 	if !g.rewritten() {
 		return g.view.latestRows(), nil
 	}
-	return g.view.pastRows(scope)
+	return g.view.pastRows(ctx, scope)
 }
 
 func (v *View) latestRows() Rows { return Rows{Reader: v.rows, Composites: v.composites} }
 
-// A query undoes changes in memory up to so many bytes of entities, and so many of their rows.
-const maxUndone, maxUndoneRows = 4 << 20, 32 << 20
-
-// boundedWriter passes rows on until they have used up its room, and then drops them.
-type boundedWriter struct {
-	kv.Writer
-	room int
-}
-
-func (w *boundedWriter) fits(size int) bool {
-	const overhead = 48
-	w.room -= size + overhead
-	return w.room >= 0
-}
-
-func (w *boundedWriter) Set(key, value []byte) {
-	if w.fits(len(key) + len(value)) {
-		w.Writer.Set(key, value)
-	}
-}
-
-func (w *boundedWriter) Delete(key []byte) {
-	if w.fits(len(key)) {
-		w.Writer.Delete(key)
-	}
-}
-
 // Rows returns the rows for a query across groups. Outside the scope they may be of another time.
-func (v *View) Rows(scope Scope) (Rows, error) {
+func (v *View) Rows(ctx context.Context, scope Scope) (Rows, error) {
 	switch {
 	case v.At == 0:
 		return v.latestRows(), nil
 	case !v.hasHistory():
 		return Rows{}, ErrNoHistory
 	}
-	return v.pastRows(scope)
+	return v.pastRows(ctx, scope)
 }
 
 // hasHistory reports whether the replica can tell the past of every group at the view's time.
 func (v *View) hasHistory() bool {
 	return v.At >= max(v.replica.collected.Load().All, hlc.Timestamp(v.replica.imported.Load()))
-}
-
-// pastRows undoes, in memory, the few entities that have changed since the view's
-// time, so that a query keeps its indexes. Failing that it offers only entities.
-func (v *View) pastRows(scope Scope) (Rows, error) {
-	rows, then := v.latestRows(), past{v.rows, v.At}
-	changed, known := v.replica.changes.since(v.At, scope)
-	if !known {
-		return Rows{Reader: then, EntitiesOnly: true}, nil
-	}
-	if len(changed) == 0 {
-		return rows, nil
-	}
-	overlay, size := kv.NewOverlay(v.rows), 0
-	undone := &boundedWriter{overlay, maxUndoneRows}
-	undoer := Replica{composites: rows.Composites}
-	for _, c := range changed {
-		var before *entity.Stored
-		now, err := v.Latest(c.key)
-		if err == nil && !c.creates {
-			before, err = readEntity(then, c.key)
-		}
-		if err != nil {
-			return rows, err
-		}
-		size += sizeOf(now) + sizeOf(before)
-		if size > maxUndone {
-			return Rows{Reader: then, EntitiesOnly: true}, nil
-		}
-		if _, err := undoer.stageRows(undone, c.key, now, before); err != nil {
-			return rows, err
-		}
-		if undone.room < 0 {
-			return Rows{Reader: then, EntitiesOnly: true}, nil
-		}
-		if len(undoer.indexer.Exploded()) > 0 {
-			rows.Composites = nil // A version from before an index was declared need not fit it.
-		}
-	}
-	rows.Reader = overlay
-	return rows, nil
 }
 
 func sizeOf(stored *entity.Stored) int {

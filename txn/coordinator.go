@@ -114,7 +114,7 @@ func Start(s *Store, member *placement.Member) *Coordinator {
 		c.Transactions.open.expire(e.sched.Now())
 		u.shareSettled(ctx)
 	})
-	c.tasks.Every(5*time.Second, u.foldUsage)
+	c.tasks.Every(5*time.Second, u.foldLogs)
 	c.tasks.Every(time.Minute, u.collect)
 	return c
 }

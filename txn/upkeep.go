@@ -2,6 +2,7 @@ package txn
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -66,9 +67,13 @@ func (u *upkeep) recoverLocks(ctx context.Context) {
 	}
 }
 
-func (u *upkeep) foldUsage(context.Context) {
+// foldLogs does what writes and queries have left for later.
+func (u *upkeep) foldLogs(context.Context) {
 	if err := u.replica.FoldUsage(); err != nil {
 		u.log.Warn("could not update the statistics", "error", err)
+	}
+	if err := errors.Join(u.replica.FileChanges(), u.replica.DropOverlays()); err != nil {
+		u.log.Warn("could not tidy what queries of the past read", "error", err)
 	}
 }
 

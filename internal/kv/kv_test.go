@@ -95,10 +95,21 @@ func TestOverlayAgreesWithRealChanges(t *testing.T) {
 		batch := base.NewBatch()
 		change(batch)
 		_ = batch.Commit()
-		overlay := NewOverlay(base.Clone())
+		overlay, below := NewOverlay(), base.Clone()
 		change(batch, overlay)
-		_ = batch.Commit()
-		want, got := explore(base, rand.New(rand.NewPCG(seed, 1))), explore(overlay, rand.New(rand.NewPCG(seed, 1)))
+		if seed%2 == 0 {
+			store := NewMemory()
+			neighbours := store.NewBatch()
+			change(neighbours)
+			if err := errors.Join(neighbours.Commit(), overlay.MoveTo(store, []byte("overlay"))); err != nil {
+				t.Fatal(err)
+			}
+			change(batch, overlay)
+		}
+		if err := errors.Join(batch.Commit(), overlay.Commit()); err != nil {
+			t.Fatal(err)
+		}
+		want, got := explore(base, rand.New(rand.NewPCG(seed, 1))), explore(overlay.Over(below), rand.New(rand.NewPCG(seed, 1)))
 		if !slices.Equal(got, want) {
 			t.Fatalf("seed %d: got %v, want %v", seed, got, want)
 		}

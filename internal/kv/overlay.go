@@ -3,14 +3,17 @@ package kv
 import (
 	"bytes"
 	"errors"
+	"slices"
 )
 
-// Overlay is a Reader with private changes laid over it. It is for one task.
+// Overlay is private changes, to be laid over a Reader. They are in memory until they are moved. It is for one task at a time.
 type Overlay struct {
-	base Reader
-	// changes holds a mark and then the value, so that a deletion is a row too.
-	changes *Memory
-	batch   Batch
+	// Under prefix, store holds a mark and then the value, so that a deletion is a row too.
+	store      Engine
+	prefix     []byte
+	batch      Batch
+	size       int
+	key, value []byte
 }
 
 const (
@@ -19,38 +22,109 @@ const (
 )
 
 // NewOverlay returns an overlay with no changes yet.
-func NewOverlay(base Reader) *Overlay {
-	changes := NewMemory()
-	return &Overlay{base, changes, changes.NewBatch()}
+func NewOverlay() *Overlay { return &Overlay{store: NewMemory()} }
+
+func (o *Overlay) stage(key []byte, mark byte, value []byte) {
+	const overhead = 48
+	if o.batch == nil {
+		o.batch = o.store.NewBatch()
+	}
+	o.key, o.value = append(append(o.key[:0], o.prefix...), key...), append(append(o.value[:0], mark), value...)
+	o.batch.Set(o.key, o.value)
+	o.size += overhead + len(key) + len(value)
 }
 
 // Set implements Writer.
-func (o *Overlay) Set(key, value []byte) { o.batch.Set(key, append([]byte{markSet}, value...)) }
+func (o *Overlay) Set(key, value []byte) { o.stage(key, markSet, value) }
 
 // Delete implements Writer.
-func (o *Overlay) Delete(key []byte) { o.batch.Set(key, []byte{markDeleted}) }
+func (o *Overlay) Delete(key []byte) { o.stage(key, markDeleted, nil) }
 
 // DeleteRange implements Writer, for callers that never use it.
 func (o *Overlay) DeleteRange(_, _ []byte) { panic("kv: an overlay cannot delete a range") }
 
-func (o *Overlay) committed() *Memory {
-	if o.batch.Size() > 0 {
-		_ = o.batch.Commit() // Memory cannot fail.
+// Size is roughly what all the changes would take in memory, and zero only if there are none.
+func (o *Overlay) Size() int { return o.size }
+
+// Commit makes the changes so far visible, and lets go of the buffers that staged them.
+func (o *Overlay) Commit() error {
+	batch := o.batch
+	if batch == nil {
+		return nil
 	}
-	return o.changes
+	o.batch, o.key, o.value = nil, nil, nil
+	return batch.Commit()
 }
 
-// Get implements Reader.
-func (o *Overlay) Get(key []byte) ([]byte, bool, error) {
-	if change, found, _ := o.committed().Get(key); found {
-		return change[1:], change[0] == markSet, nil
+// MoveTo commits the changes, and moves them from memory into a store, under a prefix that has no rows. The caller removes them.
+func (o *Overlay) MoveTo(store Engine, prefix []byte) error {
+	if err := o.Commit(); err != nil {
+		return err
+	}
+	batch := store.NewBatch()
+	if err := Scan(o.store, nil, func(key, value []byte) error {
+		batch.Set(slices.Concat(prefix, key), value)
+		return nil
+	}); err != nil {
+		return err
+	}
+	o.store, o.prefix = store, prefix
+	return batch.Commit()
+}
+
+// Lookup returns the committed change to a row, if one is known.
+func (o *Overlay) Lookup(key []byte) (value []byte, exists, known bool, err error) {
+	change, known, err := o.store.Get(slices.Concat(o.prefix, key))
+	if err != nil || !known {
+		return nil, false, false, err
+	}
+	return change[1:], change[0] == markSet, true, nil
+}
+
+// Over returns base with the committed changes laid over it.
+func (o *Overlay) Over(base Reader) Reader { return overlaid{o, base} }
+
+type overlaid struct {
+	top  *Overlay
+	base Reader
+}
+
+func (o overlaid) Get(key []byte) ([]byte, bool, error) {
+	if value, exists, known, err := o.top.Lookup(key); known || err != nil {
+		return value, exists, err
 	}
 	return o.base.Get(key)
 }
 
-// Iter implements Reader.
-func (o *Overlay) Iter(lower, upper []byte) Iterator {
-	return &overlayIterator{base: side{Iterator: o.base.Iter(lower, upper)}, top: side{Iterator: o.committed().Iter(lower, upper)}}
+func (o overlaid) Iter(lower, upper []byte) Iterator {
+	return &overlayIterator{base: side{Iterator: o.base.Iter(lower, upper)}, top: side{Iterator: o.top.changes(lower, upper)}}
+}
+
+func (o *Overlay) changes(lower, upper []byte) Iterator {
+	if o.prefix == nil {
+		return o.store.Iter(lower, upper)
+	}
+	end := PrefixEnd(o.prefix)
+	if upper != nil {
+		end = slices.Concat(o.prefix, upper)
+	}
+	return unprefixed{o.store.Iter(slices.Concat(o.prefix, lower), end), o.prefix}
+}
+
+// unprefixed hides a prefix that all its rows have.
+type unprefixed struct {
+	Iterator
+	prefix []byte
+}
+
+func (it unprefixed) Key() []byte { return it.Iterator.Key()[len(it.prefix):] }
+
+func (it unprefixed) SeekGE(key []byte) bool {
+	return it.Iterator.SeekGE(slices.Concat(it.prefix, key))
+}
+
+func (it unprefixed) SeekLT(key []byte) bool {
+	return it.Iterator.SeekLT(slices.Concat(it.prefix, key))
 }
 
 type side struct {

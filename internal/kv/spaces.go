@@ -15,6 +15,9 @@ const (
 	Outcomes       Space = 0x11 // replica: recent outcomes that do not fit the record
 	Reservations   Space = 0x12 // replica: keys whose IDs must not be allocated
 	History        Space = 0x13 // replica: replaced versions
+	NewChanges     Space = 0x14 // replica: which entities each batch changed
+	Changes        Space = 0x15 // replica: the same, filed by kind
+	Overlays       Space = 0x16 // replica: rows of the past, for queries of this run
 	Usage          Space = 0x18 // replica: counters of what is stored
 	UsageLog       Space = 0x19 // replica: changes not yet added to the counters
 	Entities       Space = 0x20 // current entities, by key

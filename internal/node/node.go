@@ -155,8 +155,11 @@ func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) 
 	if err != nil {
 		return nil, err
 	}
+	if err := n.Replica.Start(func() bool { return c.Room != nil && c.Room(true) != nil }); err != nil {
+		host.Stop()
+		return nil, err
+	}
 	n.Host = host
-	n.Replica.Started()
 	n.Store = txn.NewStore(txn.Config{
 		Host: n.Host, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
 		Catalog: catalog, ScatterRoots: c.ScatterRoots, Room: c.Room,

@@ -21,6 +21,7 @@ type compiled interface {
 	Ancestor() (entity.Key, bool)
 	Kind() string
 	Metadata() bool
+	EntitiesOnly() bool
 	MissingIndexes(declared []index.Definition) []index.Definition
 	Explain(query.Source) *pb.ExplainMetrics
 	RunPart(ctx context.Context, src query.Source, request []byte) ([]byte, error)

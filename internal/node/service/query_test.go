@@ -10,6 +10,7 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/api/iterator"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/kindred-db/kindred/internal/devcluster"
@@ -34,6 +35,20 @@ func TestRandomQueriesAcrossNodes(t *testing.T) {
 	}
 }
 
+// randomQueries returns some queries, and the composite indexes that Google would want for them.
+func randomQueries(t *testing.T, g qt.Generator, count int) (queries []*pb.Query, wanted []index.Definition) {
+	for range count {
+		q := g.Query()
+		compiled, err := query.Compile(entity.Partition{Project: ct.Project}, proto.CloneOf(q), nil)
+		ct.Check(t, err)
+		queries, wanted = append(queries, q), append(wanted, compiled.MissingIndexes(nil)...)
+	}
+	if len(wanted) == 0 {
+		t.Fatal("no query wants a composite index")
+	}
+	return queries, wanted
+}
+
 // checkRandomQueries sends each batch to a random node, first with no composite index and then with all that Google would want.
 func checkRandomQueries(t *testing.T, c *ct.Cluster, g qt.Generator) {
 	ctx, entities := t.Context(), g.Entities(60)
@@ -46,17 +61,10 @@ func checkRandomQueries(t *testing.T, c *ct.Cluster, g qt.Generator) {
 		resp, err := clients[g.IntN(len(clients))].RunQuery(ctx, ct.Query(q))
 		return resp.GetBatch(), err
 	}
-	var queries []*pb.Query
+	queries, wanted := randomQueries(t, g, 50)
 	var aggregations []*pb.AggregationQuery
-	var wanted []index.Definition
-	for range 50 {
-		q := g.Query()
-		compiled, err := query.Compile(entity.Partition{Project: ct.Project}, proto.CloneOf(q), nil)
-		ct.Check(t, err)
-		queries, aggregations, wanted = append(queries, q), append(aggregations, g.Aggregation()), append(wanted, compiled.MissingIndexes(nil)...)
-	}
-	if len(wanted) == 0 {
-		t.Fatal("no query wants a composite index")
+	for range queries {
+		aggregations = append(aggregations, g.Aggregation())
 	}
 
 	for _, declare := range [][]index.Definition{nil, wanted} {
@@ -74,6 +82,58 @@ func checkRandomQueries(t *testing.T, c *ct.Cluster, g qt.Generator) {
 			ct.Check(t, err)
 			if got, want := resp.GetBatch().GetAggregationResults()[0], qt.Aggregate(entities, a); !proto.Equal(got, want) {
 				t.Fatalf("with %d indexes, %v gave %v, want %v", len(declare), a, got, want)
+			}
+		}
+	}
+}
+
+func TestRandomQueriesOfThePast(t *testing.T) {
+	config := devcluster.Config{Nodes: 4, Factor: 3}
+	config.Server.Node.Settings.Mode = placement.Firestore
+	c, g, ctx := ct.Start(t, config), qt.NewGenerator(ct.Project, 1), t.Context()
+	queries, wanted := randomQueries(t, g, 30)
+
+	type moment struct {
+		at       *timestamppb.Timestamp
+		entities []*pb.Entity
+	}
+	var moments []moment
+	var entities []*pb.Entity
+	for round := range 4 {
+		// Each round writes some entities, over others where their keys meet, and deletes a few.
+		written := g.Entities(40)
+		c.Put(written...)
+		entities = slices.DeleteFunc(slices.Clone(entities), func(old *pb.Entity) bool {
+			return slices.ContainsFunc(written, func(e *pb.Entity) bool { return proto.Equal(e.Key, old.Key) })
+		})
+		entities = append(entities, written...)
+		deletes := &pb.CommitRequest{ProjectId: ct.Project, Mode: pb.CommitRequest_NON_TRANSACTIONAL}
+		for _, e := range entities[:8] {
+			deletes.Mutations = append(deletes.Mutations, &pb.Mutation{Operation: &pb.Mutation_Delete{Delete: e.Key}})
+		}
+		entities = entities[8:]
+		_, err := c.API(0).Commit(ctx, deletes)
+		ct.Check(t, err)
+		latest, err := c.API(0).RunQuery(ctx, ct.Query(&pb.Query{Limit: wrapperspb.Int32(1)}))
+		ct.Check(t, err)
+		moments = append(moments, moment{latest.Batch.ReadTime, entities})
+
+		ct.Check(t, errors.Join(c.Node(round).Replica.FileChanges(), c.Restart(ctx, g.IntN(c.Size()))))
+		if round == 2 {
+			_, err := c.Node(0).Indexes.Declare(ctx, wanted...)
+			ct.Check(t, errors.Join(err, c.Node(0).Indexes.AwaitBuilt(ctx)))
+		}
+		api := c.API(round)
+		for i, m := range moments {
+			for _, q := range queries {
+				if err := g.Check(m.entities, q, func(q *pb.Query) (*pb.QueryResultBatch, error) {
+					req := ct.Query(q)
+					req.ReadOptions = &pb.ReadOptions{ConsistencyType: &pb.ReadOptions_ReadTime{ReadTime: m.at}}
+					resp, err := api.RunQuery(ctx, req)
+					return resp.GetBatch(), err
+				}); err != nil {
+					t.Fatalf("round %d, as of round %d, %v: %v", round, i, q, err)
+				}
 			}
 		}
 	}

@@ -57,11 +57,14 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 	switch {
 	case scoped:
 		how.Scope = replica.Scope{Prefix: string(ancestor), Kind: q.Kind()}
-	case q.Metadata():
+	case q.Metadata() && q.EntitiesOnly(): // It lists namespaces.
 		how.Scope = replica.Scope{Prefix: entity.ProjectPrefix(p.Project)}
+	case q.Metadata():
+		how.Scope = replica.Scope{Prefix: p.Prefix()}
 	default:
 		how.Scope = replica.Scope{Prefix: p.Prefix(), Kind: q.Kind()}
 	}
+	how.Scope.EntitiesOnly = q.EntitiesOnly()
 	inView := func(view *replica.View) error {
 		if !scoped {
 			if err := slots.check(view); err != nil {
@@ -77,10 +80,10 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 		if scoped && !how.Eventual {
 			var group replica.Group
 			if group, err = view.Group(ancestor.Root()); err == nil {
-				rows, err = group.Rows(how.Scope)
+				rows, err = group.Rows(ctx, how.Scope)
 			}
 		} else {
-			rows, err = view.Rows(how.Scope)
+			rows, err = view.Rows(ctx, how.Scope)
 		}
 		if err != nil {
 			return err
