@@ -12,6 +12,10 @@ type Disk struct {
 	// SyncTime is the longest that a sync usually takes. Unless the disk is Steady, a few take fifty times that.
 	SyncTime time.Duration
 	Steady   bool
+	// SyncRate and CommitRate, in bytes a second, add to a sync and to the round that commits a batch. Zero adds nothing.
+	SyncRate, CommitRate int
+	// User is the process whose rounds those are.
+	User *Process
 	// OnSync, if set, is called as each sync begins, from the task that asked for it.
 	OnSync func()
 
@@ -19,6 +23,8 @@ type Disk struct {
 	// states are the store after each batch, from the last that is durable. first numbers states[0].
 	states []*kv.Memory
 	first  int
+	// unsynced is the bytes committed since the last sync began.
+	unsynced int
 }
 
 // NewDisk returns an empty disk.
@@ -35,6 +41,10 @@ type diskBatch struct {
 func (d *Disk) NewBatch() kv.Batch { return diskBatch{d.Memory.NewBatch(), d} }
 
 func (b diskBatch) Commit() error {
+	b.disk.unsynced += b.Size()
+	if p := b.disk.User; p != nil {
+		p.busyUntil = max(p.busyUntil, p.world.now) + timeFor(b.Size(), b.disk.CommitRate)
+	}
 	err := b.Batch.Commit()
 	b.disk.states = append(b.disk.states, b.disk.Clone())
 	return err
@@ -45,6 +55,11 @@ func (d *Disk) Sync() error {
 	covered, took := d.first+len(d.states)-1, d.world.Between(d.SyncTime/10, d.SyncTime)
 	if d.world.Chance(0.01) && !d.Steady {
 		took *= 50
+	}
+	took += timeFor(d.unsynced, d.SyncRate)
+	d.unsynced = 0
+	if d.User != nil {
+		took += max(d.User.busyUntil-d.world.now, 0)
 	}
 	if d.OnSync != nil {
 		d.OnSync()
@@ -62,5 +77,5 @@ func (d *Disk) Unsynced() int { return len(d.states) - 1 }
 // AfterPowerCut returns the disk as it would be found, with the first kept of its unsynced batches.
 func (d *Disk) AfterPowerCut(kept int) *Disk {
 	state := d.states[kept]
-	return &Disk{Memory: state.Clone(), SyncTime: d.SyncTime, world: d.world, states: []*kv.Memory{state.Clone()}}
+	return &Disk{Memory: state.Clone(), SyncTime: d.SyncTime, SyncRate: d.SyncRate, CommitRate: d.CommitRate, world: d.world, states: []*kv.Memory{state.Clone()}}
 }

@@ -29,6 +29,10 @@ type Frame struct {
 // Network joins a world's hosts.
 type Network struct {
 	Weather Weather
+	// Bandwidth, in bytes a second, is shared by the lanes from one host to another. Zero is no limit.
+	Bandwidth int
+	// Sent counts the bytes of all frames.
+	Sent int
 	// Filter, if set, sees each frame as it is sent, and says whether it goes on.
 	Filter func(Frame) bool
 
@@ -37,6 +41,8 @@ type Network struct {
 	cut   map[[2]int]bool
 	// arrival is when the latest orderly frame on a route arrives.
 	arrival map[route]time.Duration
+	// freeAt is when it will have left.
+	freeAt map[route]time.Duration
 }
 
 type route struct {
@@ -46,7 +52,7 @@ type route struct {
 
 // NewNetwork returns a quick and faultless network.
 func (w *World) NewNetwork() *Network {
-	return &Network{Weather: Weather{Delay: 300 * time.Microsecond}, world: w, cut: map[[2]int]bool{}, arrival: map[route]time.Duration{}}
+	return &Network{Weather: Weather{Delay: 300 * time.Microsecond}, world: w, cut: map[[2]int]bool{}, arrival: map[route]time.Duration{}, freeAt: map[route]time.Duration{}}
 }
 
 // Cut drops the frames from one host to another.
@@ -120,10 +126,13 @@ func (p *Port) Send(to peer.NodeID, lane peer.Lane, data []byte) {
 		case !target.open() || target.self.ID != to:
 		case target.process.thawAt > w.now:
 			w.After(target.process.thawAt-w.now, deliver)
+		case lane != peer.Heartbeats && target.process.busyUntil > w.now:
+			w.After(target.process.busyUntil-w.now, deliver)
 		default:
 			target.receive(from, lane, data)
 		}
 	}
+	n.Sent += len(data)
 	if n.cut[[2]int{p.host, host}] || (n.Filter != nil && !n.Filter(Frame{p.host, host, lane, data, deliver})) || w.Chance(n.Weather.Loss) {
 		return
 	}
@@ -136,6 +145,33 @@ func (p *Port) Send(to peer.NodeID, lane peer.Lane, data []byte) {
 		return
 	}
 	r := route{p.host, host, lane}
-	n.arrival[r] = max(n.arrival[r], w.now+w.Between(n.Weather.Delay/4, n.Weather.Delay))
+	leaves := w.now
+	if lane != peer.Heartbeats {
+		leaves = max(leaves, p.process.busyUntil)
+	}
+	n.arrival[r] = max(n.arrival[r], n.transmit(r, leaves, len(data))+w.Between(n.Weather.Delay/4, n.Weather.Delay))
 	w.After(n.arrival[r]-w.now, deliver)
+}
+
+// transmit returns when a frame has wholly left. Lanes are connections, so those that are busy share the link evenly.
+func (n *Network) transmit(r route, from time.Duration, size int) time.Duration {
+	if n.Bandwidth == 0 {
+		return from
+	}
+	start, sharers := max(from, n.freeAt[r]), 1
+	for lane := range peer.LaneCount {
+		if lane != r.lane && n.freeAt[route{r.from, r.to, lane}] > start {
+			sharers++
+		}
+	}
+	n.freeAt[r] = start + timeFor(size*sharers, n.Bandwidth)
+	return n.freeAt[r]
+}
+
+// timeFor returns how long some bytes take at a rate in bytes a second, of which zero is no limit.
+func timeFor(bytes, rate int) time.Duration {
+	if rate == 0 {
+		return 0
+	}
+	return time.Duration(bytes) * time.Second / time.Duration(rate)
 }

@@ -18,7 +18,10 @@ type Process struct {
 	tasks  []*task
 	born   time.Duration
 	thawAt time.Duration
-	dead   bool
+	// busyUntil is the end of the rounds so far. A round runs in an instant, so its time is
+	// charged afterwards: until then nothing but heartbeats comes or goes, and no sync begins.
+	busyUntil time.Duration
+	dead      bool
 }
 
 // NewProcess returns a process with no tasks.
