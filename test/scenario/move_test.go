@@ -227,9 +227,13 @@ func TestClusterGrowsAndShrinksWhileQueriesCountEachEntityOnce(t *testing.T) {
 	for _, mode := range []placement.Mode{placement.Classic, placement.Firestore} {
 		playOnce(t, 1, smallPages(trial.Shape{Nodes: 3, Slots: 9, Settings: placement.Settings{Mode: mode}}), func(s *script) {
 			keys, over, answered := s.fillUp(40, 20), false, 0
+			joined := map[int]bool{}
 			wait := s.meanwhile(func() {
 				for n := 0; !over; n++ {
-					if via := n % len(s.Machines); s.node(via) != nil && s.node(via).Cluster.Catalog() != nil {
+					// A joiner has a catalog a moment before it has heard from anyone. From then on it must answer.
+					via := n % len(s.Machines)
+					joined[via] = s.node(via) != nil && (joined[via] || s.node(via).InService() == nil)
+					if joined[via] {
 						switch sum, err := s.trySum(via, strong, nil); {
 						case err == nil && sum != int64(len(keys)):
 							s.failf("a query on node %d found %d of %d entities", via, sum, len(keys))
@@ -334,7 +338,7 @@ func TestSeatsKeepToDifferentZones(t *testing.T) {
 func TestSeatStandsEmptyForNoLongerWhenMoreIsStored(t *testing.T) {
 	for _, wipe := range []bool{false, true} {
 		playOnce(t, 1, three, func(s *script) {
-			const groups = 400
+			const groups = 1000
 			s.fillUp(groups, 1)
 			fenced := 0
 			s.Network.Filter = func(f sim.Frame) bool {

@@ -34,6 +34,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+var shift = flag.Uint64("shift", 0, "a number to add to every seed")
+
 var three = trial.Shape{Nodes: 3}
 
 // script is a cluster, and the client process that acts on it.
@@ -72,7 +74,7 @@ func stage(t *testing.T, seed uint64, shape trial.Shape, story func(*script)) {
 }
 
 func run(seed uint64, shape trial.Shape, story func(*script)) error {
-	w := sim.NewWorld(seed)
+	w := sim.NewWorld(seed + *shift)
 	return w.Run(1000*time.Hour, func(p *sim.Process) error {
 		story(&script{Cluster: trial.NewCluster(w, shape), process: p, patience: 10 * time.Second})
 		return nil

@@ -159,7 +159,7 @@ func TestUnknownCommandStopsTheNode(t *testing.T) {
 		s.propose(0, &raftgroup.Proposal{Group: s.newGroup().id, Command: []byte{99}})
 		s.sleep(time.Second)
 	})
-	if err == nil || !strings.Contains(err.Error(), "stopped") || !strings.Contains(err.Error(), "command 0x63 is unknown to this version") {
+	if err == nil || !strings.Contains(err.Error(), "stopped") || !strings.Contains(err.Error(), "command 99 is unknown to this version") {
 		t.Errorf("the run ended with %v", err)
 	}
 }

@@ -10,8 +10,6 @@ type Peers struct {
 	matched [seating.MaxSeats + 1]uint64
 	// transferring has the seats that the group's state is on its way to.
 	transferring seating.SeatSet
-	// restoring has those that have acknowledged nothing since a transfer set out.
-	restoring seating.SeatSet
 }
 
 // Applied returns how far a seat is known to have applied, durably.
@@ -31,7 +29,6 @@ func (p *Peers) NoteMatched(seat seating.Seat, index uint64) bool {
 		return false
 	}
 	p.matched[seat] = index
-	p.restoring.Remove(seat)
 	return true
 }
 
@@ -44,7 +41,6 @@ func (p *Peers) BeginTransfer(seat seating.Seat) bool {
 		return false
 	}
 	p.transferring.Add(seat)
-	p.restoring.Add(seat)
 	return true
 }
 
@@ -54,8 +50,6 @@ func (p *Peers) EndTransfer(seat seating.Seat) { p.transferring.Remove(seat) }
 // Transferring returns the seats to which a transfer is under way.
 func (p *Peers) Transferring() seating.SeatSet { return p.transferring }
 
-// NeedsLog reports whether a seat can use the applied entries from first to applied, now or once it has its transfer.
-func (p *Peers) NeedsLog(seat seating.Seat, first, applied uint64) bool {
-	has := p.Has(seat)
-	return (p.transferring | p.restoring).Has(seat) || (has+1 >= first && has < applied)
-}
+// NeedsLog reports whether a live seat can use the applied entries, now or once it has a transfer.
+// One that is known to have none may only not have spoken since the group woke, so it counts.
+func (p *Peers) NeedsLog(seat seating.Seat, applied uint64) bool { return p.Has(seat) < applied }

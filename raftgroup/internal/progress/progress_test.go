@@ -50,15 +50,15 @@ func TestWhatASeatHasAppliedOutlastsTheTermAndWhatItMatchedDoesNot(t *testing.T)
 	}
 }
 
-func TestASeatNeedsTheLogFromItsTransferUntilItHasCaughtUp(t *testing.T) {
+func TestASeatNeedsTheLogUntilItHasCaughtUp(t *testing.T) {
 	var p Peers
 	check := func(when string, want bool) {
 		t.Helper()
-		if got := p.NeedsLog(2, 10, 20); got != want {
+		if got := p.NeedsLog(2, 20); got != want {
 			t.Errorf("%s, NeedsLog is %v", when, got)
 		}
 	}
-	check("while it is behind the log", false)
+	check("before it has been heard from", true)
 	if !p.BeginTransfer(2) || p.BeginTransfer(2) {
 		t.Error("one transfer at a time should start")
 	}
