@@ -189,6 +189,20 @@ func (r *Replica) Locks() []*Lock {
 	return all
 }
 
+// EarliestLock returns the lowest stamp of a lock on the groups that matter, or limit if that is lower.
+func (r *Replica) EarliestLock(limit hlc.Timestamp, matters func(group entity.Key) bool) hlc.Timestamp {
+	r.locks.mu.Lock()
+	defer r.locks.mu.Unlock()
+	for group, held := range r.locks.byGroup {
+		for _, l := range held {
+			if l.Stamp < limit && matters(group) {
+				limit = l.Stamp
+			}
+		}
+	}
+	return limit
+}
+
 // LockCount returns how many locks this node holds.
 func (r *Replica) LockCount() (count int) {
 	r.locks.mu.Lock()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 )
@@ -48,6 +49,16 @@ func (u undecided) Unwrap() error { return u.cause }
 func isUndecided(err error) bool {
 	_, is := errors.AsType[undecided](err)
 	return is
+}
+
+var errBusy = dberr.New(dberr.Unavailable, "the replicas are in reach, but too busy to answer in time; try again after a pause")
+
+// whyStalled explains work on some slots that has not finished in time.
+func whyStalled(slots raftgroup.Layout, up func(peer.NodeID) bool) error {
+	if slots.HasMajorities(up) {
+		return errBusy
+	}
+	return raftgroup.ErrUnreachable
 }
 
 // errUndecided explains a commit that was proposed and not answered. Clients

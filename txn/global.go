@@ -139,8 +139,11 @@ func (g *GlobalReader) poll(ctx context.Context) (at hlc.Timestamp, version uint
 				return at, catalog.Version, err
 			}
 		}
-		if errors.Is(err, raftgroup.ErrUnreachable) || sched.Sleep(ctx, g.sched, pause) != nil {
-			return 0, 0, raftgroup.ErrUnreachable
+		if errors.Is(err, raftgroup.ErrUnreachable) {
+			return 0, 0, err
+		}
+		if sched.Sleep(ctx, g.sched, pause) != nil {
+			return 0, 0, whyStalled(catalog.Slots, g.endpoint.Up)
 		}
 	}
 }

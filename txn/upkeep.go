@@ -26,6 +26,8 @@ type upkeep struct {
 	proposer *proposer
 	resolver *resolver
 	history  *History
+	// recoverAt is when recoverLocks may next look.
+	recoverAt time.Duration
 }
 
 // recoverLocks finishes the transactions whose locks have stood for a while and
@@ -36,8 +38,16 @@ func (u *upkeep) recoverLocks(ctx context.Context) {
 		owner  replica.Owner
 		groups []entity.Key
 	}
+	// A wide transaction has a lock in each group. Looking them over is then done the less often, and recovery gets the longer.
+	const lookTime, recoveryTime = 20 * time.Microsecond, 5 * time.Millisecond
+	if u.sched.Now() < u.recoverAt {
+		return
+	}
+	locks := u.reader.locksInHeldSlots()
+	u.recoverAt = u.sched.Now() + time.Duration(len(locks))*lookTime
+	extra := time.Duration(len(locks)) * recoveryTime
 	var all []stale
-	for _, l := range u.reader.locksInHeldSlots() {
+	for _, l := range locks {
 		// Each replica waits longer than the one before, so that usually one does the work.
 		rank := time.Duration(1 + max(slices.Index(u.reader.Holders(l.Group), u.endpoint.ID()), 0))
 		switch {
@@ -51,11 +61,11 @@ func (u *upkeep) recoverLocks(ctx context.Context) {
 	if len(all) == 0 {
 		return
 	}
-	ctx, cancel := u.sched.WithTimeout(ctx, attemptTime+8*u.endpoint.RoundTrip())
+	ctx, cancel := u.sched.WithTimeout(ctx, attemptTime+extra+8*u.endpoint.RoundTrip())
 	defer cancel()
 	err := sched.Parallel(u.sched, len(all), func(i int) error {
-		// A coordinator that does not say so promptly is not at work.
-		asking, cancel := u.sched.WithTimeout(ctx, attemptTime/3+4*u.endpoint.RoundTrip())
+		// A coordinator that is down, or does not say so in time, is not at work.
+		asking, cancel := u.sched.WithTimeout(ctx, (attemptTime+extra)/3+4*u.endpoint.RoundTrip())
 		defer cancel()
 		if working, _ := workingCall.Call(asking, u.endpoint, all[i].owner.Coordinator, all[i].owner.ID); working {
 			return nil
@@ -93,10 +103,7 @@ func (u *upkeep) collect(ctx context.Context) {
 func (u *upkeep) shareSettled(ctx context.Context) {
 	held := u.host.Holdings()
 	own, err := u.host.Settled(ctx, func(settled hlc.Timestamp) hlc.Timestamp {
-		for _, l := range u.reader.locksInHeldSlots() {
-			settled = min(settled, l.Stamp)
-		}
-		return settled
+		return u.replica.EarliestLock(settled, func(group entity.Key) bool { return held.HasGroup(raftgroup.ID(group)) })
 	})
 	if err != nil || held != u.host.Holdings() {
 		return
