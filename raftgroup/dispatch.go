@@ -5,6 +5,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup/internal/flow"
 	"github.com/kindred-db/kindred/raftgroup/internal/frame"
 	"github.com/kindred-db/kindred/raftgroup/internal/progress"
 	"github.com/kindred-db/kindred/raftgroup/internal/proposal"
@@ -68,6 +69,18 @@ func (h *Host) readFrame(from peer.NodeID, data []byte) {
 			h.scratch.reply.ReadWire(r)
 			if r.Err() == nil {
 				h.onProbeReply(from, &h.scratch.reply)
+			}
+		case frame.Mark:
+			var mark flow.Mark
+			mark.ReadWire(r)
+			if r.Err() == nil {
+				h.onMark(from, mark)
+			}
+		case frame.MarkReturned:
+			var mark flow.Mark
+			mark.ReadWire(r)
+			if r.Err() == nil {
+				h.windows.Confirm(from, mark)
 			}
 		default:
 			r.Fail()

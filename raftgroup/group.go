@@ -1,6 +1,7 @@
 package raftgroup
 
 import (
+	"github.com/kindred-db/kindred/raftgroup/internal/flow"
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
 	"github.com/kindred-db/kindred/raftgroup/internal/loop"
 	"github.com/kindred-db/kindred/raftgroup/internal/progress"
@@ -21,6 +22,8 @@ type group struct {
 	retry   progress.Retry
 	queue   proposal.Queue
 	readers read.Waiters
+	// lastAppend is where the latest append to each seat ended on its link.
+	lastAppend [MaxSeats + 1]flow.Mark
 
 	// committed is the latest entry that another seat says it has applied.
 	committed Position

@@ -9,6 +9,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/raftgroup/internal/flow"
 	"github.com/kindred-db/kindred/raftgroup/internal/frame"
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
 	"github.com/kindred-db/kindred/raftgroup/internal/loop"
@@ -41,6 +42,7 @@ type Host struct {
 	sender    transfer.Sender
 	receiver  transfer.Receiver
 	outboxes  frame.Outboxes
+	windows   *flow.Windows
 	syncer    syncer
 	captures  captures
 
@@ -97,7 +99,8 @@ func (h *Host) open(layout Layout, lastID uint64) {
 		loop.Must(h.store.SaveHoldings(h.seats))
 	}
 	h.groups = newGroupTable(c.Engine, h.store, h.seats, h.limits, began)
-	h.proposals, h.reads = proposal.NewRouter(lastID), read.NewTracker(h.seats, h.groups, lastID)
+	h.windows = flow.New(h.limits.WindowBytes, lastID)
+	h.proposals, h.reads = proposal.NewRouter(h.windows, lastID), read.NewTracker(h.seats, h.groups, lastID)
 	h.receiver.Store = h.store
 	h.groups.replayJournal()
 	h.groups.findDebts()
@@ -137,6 +140,7 @@ func (h *Host) round(work []func()) (dueAt time.Duration) {
 	}
 	h.flush()
 	h.beginSync()
+	h.sendMarks()
 	return min(h.outboxes.Send(h.now(), h.config.Endpoint.SendGroups), h.tickDueAt())
 }
 

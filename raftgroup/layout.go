@@ -18,6 +18,7 @@ func (h *Host) SetLayout(ctx context.Context, layout Layout, e *Erasure) error {
 			// A leader that kept its followers' progress would count copies that a new holder lacks.
 			g.node = nil
 			g.peers.ForgetMatched()
+			clear(g.lastAppend[:])
 			if g.leads() && len(g.Log.Entries) > 0 {
 				g.retry.RequestCatchUp()
 			}

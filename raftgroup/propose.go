@@ -13,28 +13,33 @@ import (
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 )
 
-// Propose works on all the proposals at once, and returns when each has its Result or its Err.
+// Propose works on the proposals together, and returns when each has its Result or its Err.
 func (h *Host) Propose(ctx context.Context, all ...*Proposal) {
 	if len(all) == 0 {
 		return
 	}
+	call := proposal.Call{Proposals: all}
 	err := h.loop.Await(ctx, func(w *loop.Waiter) {
-		if ctx.Err() != nil {
-			h.loop.Finish(w, ctx.Err()) // Work that was called off before an erasure must not begin after it.
-			return
-		}
-		left := len(all)
-		onEnd := func() {
-			left--
-			if left == 0 {
+		var onEnd func(*Proposal)
+		advance := func() {
+			// Work that was called off before an erasure must not begin after it.
+			for p := range call.Next(h.limits.CallGroups, ctx.Err()) {
+				h.beginProposal(p, onEnd)
+			}
+			if call.Done() {
 				h.loop.Finish(w, nil)
 			}
 		}
-		for _, p := range all {
-			h.beginProposal(p, onEnd)
+		onEnd = func(p *Proposal) {
+			if call.Ended(p) {
+				h.later = append(h.later, advance)
+			} else if call.Done() {
+				h.loop.Finish(w, nil)
+			}
 		}
+		advance()
 	}, func(err error) {
-		for _, p := range all {
+		for _, p := range call.Abandon(err) {
 			h.proposals.End(p, err)
 		}
 	})
@@ -45,7 +50,7 @@ func (h *Host) Propose(ctx context.Context, all ...*Proposal) {
 	}
 }
 
-func (h *Host) beginProposal(p *Proposal, onEnd func()) {
+func (h *Host) beginProposal(p *Proposal, onEnd func(*Proposal)) {
 	h.proposals.Begin(p, h.seats.Of(p.Group), h.now(), onEnd)
 	h.route(p, proposal.LikelyLeader)
 }
@@ -62,7 +67,12 @@ func (h *Host) route(p *Proposal, seat Seat) {
 	case to == h.seats.Self():
 		h.submit(h.groups.load(p.Group, s), to, sub)
 	default:
-		o := h.outboxes.Begin(to, frame.Submission)
+		lane := frame.Submission.Lane()
+		if h.windows.Large(len(sub.Command)) {
+			lane = peer.Payloads // It needs no room in the window, since its commit was admitted by its size.
+			p.SentUpTo(h.windows.Add(to, lane, len(sub.Command)))
+		}
+		o := h.outboxes.BeginOn(to, lane, frame.Submission)
 		o.Bytes = sub.AppendWire(addressOf(p.Group, s).AppendWire(o.Bytes))
 	}
 }

@@ -17,6 +17,7 @@
 //	logstore  records, the journal, debts and syncs
 //	rawnode   etcd raft
 //	frame     the messages of a round, gathered by peer
+//	flow      a window of bytes for each link
 //	proposal  finds a command's leader, and queues it there
 //	read      decides when a replica is fresh enough
 //	progress  what other seats have, and when to resend or stand for election
@@ -72,6 +73,10 @@ type Limits struct {
 	KeptBytes uint64
 	// MessageBytes is the size of an append message, or of a chunk of a state transfer.
 	MessageBytes int
+	// WindowBytes is how much may be on its way to one peer on one lane.
+	WindowBytes int
+	// CallGroups is how many of one caller's proposals may be under way at once.
+	CallGroups int
 	// CatchUpGroups is how many groups may be catching a seat up at once.
 	CatchUpGroups int
 	// SpareNodes is how many idle raft nodes are kept for reuse.
@@ -86,6 +91,8 @@ func DefaultLimits() Limits {
 		TailBytes:     1 << 20,
 		KeptBytes:     1 << 30,
 		MessageBytes:  1 << 20,
+		WindowBytes:   32 << 20,
+		CallGroups:    1024,
 		CatchUpGroups: 512,
 		SpareNodes:    4096,
 	}

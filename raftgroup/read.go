@@ -75,7 +75,7 @@ func (h *Host) awaitApply(r *read.Read, rg *read.Group, committed, target Positi
 func (h *Host) proposeNoOp(r *read.Read, rg *read.Group, insist bool) {
 	noOp := proposal.NoOp(rg.ID, insist)
 	rg.NoOp = noOp
-	h.beginProposal(noOp, func() {
+	h.beginProposal(noOp, func(*Proposal) {
 		if noOp.Err == nil && !rg.Finished() {
 			h.awaitApply(r, rg, noOp.Position(), noOp.Position())
 		}

@@ -136,6 +136,8 @@ func (h *Host) sendRaft(g *group, m *rawnode.Message) {
 		// It carries only the commit index. A notice does that with no reply, and can wait
 		// for a ride. But a retry needs the reply, to learn where the follower's log ends.
 		h.notify(g, m.Peer, progress.Committed)
+	case m.Kind == rawnode.Append:
+		h.sendAppend(g, m)
 	default:
 		o := h.outboxes.Begin(g.slot.Node(m.Peer), frame.Raft)
 		o.Bytes = m.AppendWire(addressOf(g.ID, g.slot).AppendWire(o.Bytes))

@@ -94,9 +94,18 @@ func (h *Host) lingers(g *group, t progress.Timing) bool {
 }
 
 func (h *Host) retryStalled(g *group, t progress.Timing) {
+	queued := h.queuedFor(g)
+	if queued != 0 {
+		g.queue.Reassure(t.Now, &h.scratch.replies)
+		h.sendReplies(g)
+	}
+	if lagging := g.lagging(); g.leads() && g.node != nil && lagging != 0 && lagging&^queued == 0 {
+		g.retry.Postpone(t.Now) // The wait for an answer starts once the appends have arrived.
+		return
+	}
 	switch g.retry.Next(t, g.retryStatus()) {
 	case progress.Resend:
-		h.resend(g, seating.AllSeats)
+		h.resend(g, seating.AllSeats&^queued)
 	case progress.RemindLeader:
 		h.notify(g, g.Lead, progress.Stalled)
 	case progress.Campaign:
@@ -109,7 +118,7 @@ func (h *Host) resendToSilent(g *group) bool {
 	if !g.retry.SilenceCheckDue(h.now()) {
 		return false
 	}
-	silent := g.retry.CheckSilence(h.timing(), g.lagging())
+	silent := g.retry.CheckSilence(h.timing(), g.lagging()&^h.queuedFor(g))
 	if silent != 0 {
 		h.resend(g, silent)
 	}

@@ -140,7 +140,7 @@ const (
 func (c *Command) Encode() []byte {
 	size := 96
 	for i := range c.Mutations {
-		size += len(c.Mutations[i].Key) + len(c.Mutations[i].Properties()) + 16
+		size += c.Mutations[i].Size()
 	}
 	version := Op(commandVersion2)
 	if c.version1 {

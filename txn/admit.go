@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/budget"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
@@ -16,39 +17,69 @@ const fewGroups = 8
 // memory, and too many at once wait so long that their messages are taken for lost and resent.
 var groupLimit = budget.Limit{Size: 2048, Queue: 256, Patience: 20 * time.Second}
 
-// admission keeps writes within a node's disk and memory.
+// smallCommit is the size up to which commits are bounded by the number of calls alone.
+const smallCommit = 16 << 10
+
+// byteLimit keeps what a node has asked of the cluster to a fraction of a second's work. More
+// would only wait in the links and the loops, where it holds up small commits and looks lost.
+var byteLimit = budget.Limit{Size: 8 << 20, Queue: 2048, Patience: 20 * time.Second}
+
+// admission keeps writes within a node's disk and memory, and within what replication can carry.
 type admission struct {
 	// room is Config.Room.
-	room   func(adds bool) error
-	groups *budget.Budget
+	room          func(adds bool) error
+	groups, bytes *budget.Budget
 }
 
-func (a *admission) release(taken int) { a.groups.Give(taken) }
+func newAdmission(s sched.Scheduler, room func(adds bool) error) *admission {
+	return &admission{
+		room:   room,
+		groups: budget.New(s, "entity groups being written by batches", groupLimit),
+		bytes:  budget.New(s, "bytes of large commits being replicated", byteLimit),
+	}
+}
+
+// load is what a write asks of the budgets, or has taken from them.
+type load struct{ groups, bytes int }
+
+func (a *admission) release(taken load) {
+	a.groups.Give(taken.groups)
+	a.bytes.Give(taken.bytes)
+}
 
 // admit refuses a new commit for which there is no room on disk or in memory. What
 // it takes must be released. A resent commit never comes here, so it gets its first outcome.
-func (a *admission) admit(ctx context.Context, mutations []entity.Mutation) (taken int, err error) {
+func (a *admission) admit(ctx context.Context, mutations []entity.Mutation) (taken load, err error) {
 	if len(mutations) == 0 {
-		return 0, nil
+		return load{}, nil
 	}
-	groups := len(mutations)
-	if groups > fewGroups {
-		groups = groupsAtMost(mutations)
+	asked := load{groups: len(mutations)}
+	if asked.groups > fewGroups {
+		asked.groups = groupsAtMost(mutations)
 	}
-	return a.admitWrite(ctx, groups, slices.ContainsFunc(mutations, func(m entity.Mutation) bool { return !m.Deletes() }))
+	for i := range mutations {
+		asked.bytes += mutations[i].Size()
+	}
+	return a.admitWrite(ctx, asked, slices.ContainsFunc(mutations, func(m entity.Mutation) bool { return !m.Deletes() }))
 }
 
 // admitWrite is the gate for whatever a client stores. adds is false for a write that only deletes.
-func (a *admission) admitWrite(ctx context.Context, groups int, adds bool) (taken int, err error) {
+// All take groups before bytes, so no two can wait for each other.
+func (a *admission) admitWrite(ctx context.Context, asked load, adds bool) (taken load, err error) {
 	if a.room != nil {
-		if err := a.room(adds); err != nil {
-			return 0, err
-		}
+		err = a.room(adds)
 	}
-	if groups <= fewGroups {
-		return 0, nil
+	if err == nil && asked.groups > fewGroups {
+		taken.groups, err = a.groups.Take(ctx, asked.groups)
 	}
-	return a.groups.Take(ctx, groups)
+	if err == nil && asked.bytes > smallCommit {
+		taken.bytes, err = a.bytes.Take(ctx, asked.bytes)
+	}
+	if err != nil {
+		a.release(taken)
+		return load{}, err
+	}
+	return taken, nil
 }
 
 // groupsAtMost counts a group again each time that the mutations return to it.

@@ -14,7 +14,7 @@ import (
 
 func TestOnlyWideCommitsWaitForTheBudget(t *testing.T) {
 	const size = 100
-	c := &admission{groups: budget.New(sched.Real{}, "groups", budget.Limit{Size: size})}
+	c := &admission{groups: budget.New(sched.Real{}, "groups", budget.Limit{Size: size}), bytes: budget.New(sched.Real{}, "bytes", byteLimit)}
 	admit := func(count int, path ...*pb.Key_PathElement) (int, error) {
 		sent := make([]*pb.Mutation, count)
 		for i := range sent {
@@ -24,7 +24,9 @@ func TestOnlyWideCommitsWaitForTheBudget(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return c.admit(context.Background(), mutations)
+		taken, err := c.admit(context.Background(), mutations)
+		c.bytes.Give(taken.bytes)
+		return taken.groups, err
 	}
 	fresh, parent := &pb.Key_PathElement{Kind: "K"}, &pb.Key_PathElement{Kind: "P", IdType: &pb.Key_PathElement_Id{Id: 1}}
 	if taken, err := admit(5*size, fresh); taken != size || err != nil {

@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/kindred-db/kindred/internal/base/budget"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/peer"
@@ -90,7 +89,7 @@ type Coordinator struct {
 func Start(s *Store, member *placement.Member) *Coordinator {
 	e, host := s.env, s.config.Host
 	c := &Coordinator{Reader: s.reader, History: &History{clock: e.clock, member: member}, tasks: sched.NewTasks(e.sched)}
-	admission := &admission{room: s.config.Room, groups: budget.New(e.sched, "entity groups being written by batches", groupLimit)}
+	admission := newAdmission(e.sched, s.config.Room)
 	twoPhase := &twoPhase{proposer: s.proposer, resolver: s.resolver, host: host, tasks: c.tasks}
 	shutOuts := placement.NewShutOuts(member, host)
 	c.GlobalReader = &GlobalReader{env: e, host: host, reader: s.reader, member: member, shutOuts: shutOuts, tasks: c.tasks}

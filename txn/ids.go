@@ -73,7 +73,7 @@ func (a *IDAllocator) nextID(ctx context.Context) (int64, error) {
 		a.leased.Broadcast()
 		if err != nil {
 			// Whatever became of the lease, the caller's own work has not begun.
-			return 0, dberr.New(dberr.Unavailable, "cannot allocate IDs: %v", raftgroup.ErrUnreachable)
+			return 0, dberr.New(dberr.Unavailable, "cannot allocate IDs now, so nothing was written: %v", whyStalled(a.host.Layout()[:raftgroup.SystemSlot+1], a.endpoint.Up))
 		}
 	}
 }
@@ -170,7 +170,7 @@ func (a *IDAllocator) Reserve(ctx context.Context, keys []entity.Key) error {
 	}
 	// Reservations need not be made together, so a call of any width keeps within the budget.
 	for parts := range slices.Chunk(m.parts, groupLimit.Size/4) {
-		taken, err := a.admission.admitWrite(ctx, len(parts), true)
+		taken, err := a.admission.admitWrite(ctx, load{groups: len(parts)}, true)
 		if err != nil {
 			return err
 		}

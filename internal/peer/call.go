@@ -19,6 +19,20 @@ var ErrDown = dberr.Sentinel(dberr.Unavailable, "peer.down", "the node is out of
 // firstResend is how long a call waits, beyond the round trip, before it presumes a lost frame.
 const firstResend = 250 * time.Millisecond
 
+// TransitTime is how long some bytes may take on a slow link that is busy, at 2 MB a second.
+// Until then a frame is more likely to be on its way than lost.
+func TransitTime(bytes int) time.Duration { return time.Duration(bytes) * 500 * time.Nanosecond }
+
+// largeCall is the size from which a request or a reply keeps out of the way of small ones.
+const largeCall = 256 << 10
+
+func (e *Endpoint) sendCall(to NodeID, lane Lane, t topic, frame []byte) {
+	if lane == Calls && len(frame) >= largeCall {
+		lane = Payloads
+	}
+	e.send(to, lane, t, frame)
+}
+
 // Method is a call between nodes. A request may be delivered more than once,
 // so every method must be safe to repeat.
 type Method[Request, Reply any] struct {
@@ -127,14 +141,14 @@ func (e *Endpoint) call(ctx context.Context, to NodeID, lane Lane, method string
 	}
 
 	var resendAt time.Duration
-	pause := firstResend + 2*e.RoundTrip()
+	pause := firstResend + 2*e.RoundTrip() + TransitTime(len(body))
 	for {
 		if !open && !e.Up(to) {
 			return nil, ErrDown
 		}
 		if now := e.sched.Now(); now >= resendAt {
-			e.send(to, lane, topicRequest, request{id, method, body}.append(NewFrame(len(body)+32)))
-			resendAt, pause = now+pause, min(2*pause, 8*time.Second)
+			e.sendCall(to, lane, topicRequest, request{id, method, body}.append(NewFrame(len(body)+32)))
+			resendAt, pause = now+pause, max(pause, min(2*pause, 8*time.Second))
 		}
 		switch err := c.answered.Wait(ctx, HeartbeatInterval); {
 		case err == nil:
@@ -189,7 +203,7 @@ func (e *Endpoint) onRequest(from NodeID, lane Lane, member bool, payload []byte
 		e.callsMu.Unlock()
 		// An error caused by our own stopping is no answer: the caller should find us down.
 		if stopping.Err() == nil {
-			e.send(from, lane, topicReply, frame)
+			e.sendCall(from, lane, topicReply, frame)
 		}
 	})
 }

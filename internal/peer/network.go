@@ -26,6 +26,8 @@ const (
 	Calls
 	// Bulk carries state transfers and other copies. A link delay slows it.
 	Bulk
+	// Payloads carries the appends and calls that are too large to go in front of small ones. A link delay slows it.
+	Payloads
 	// Heartbeats has a lane to itself, since a frame on any other may be large, or start
 	// a long apply on the goroutine that reads it. A link delay slows it.
 	Heartbeats

@@ -89,6 +89,12 @@ func (m Mutation) Deletes() bool { return m.op == opDelete }
 // Properties returns the properties that were sent, before any mask or transform.
 func (m Mutation) Properties() []byte { return m.properties }
 
+// Size is about what m takes in a log entry.
+func (m Mutation) Size() int {
+	const overhead = 16
+	return len(m.Key) + len(m.properties) + len(m.edits) + overhead
+}
+
 // IndexBytes is the size of the built-in index entries of the properties that were sent. Each repeats the key.
 func (m Mutation) IndexBytes() int {
 	return (1+m.indexed.count)*(len(m.Key)+IndexEntryOverhead) + m.indexed.bytes

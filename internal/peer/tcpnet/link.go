@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// maxQueued is the backlog at which a link drops frames. One that finds room may be of any size.
-	maxQueued = 32 << 20
+	// maxQueued is the backlog at which a link drops frames, well above the window of its senders.
+	// One that finds room may be of any size.
+	maxQueued = 64 << 20
 	// frameOverhead keeps empty frames from being free.
 	frameOverhead = 64
 	// maxDirect is the largest frame that Send writes itself.

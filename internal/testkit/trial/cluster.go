@@ -95,6 +95,7 @@ func (c *Cluster) Start(i int) {
 	}
 	p := c.World.NewProcess()
 	m.Process, m.Node, m.broken, p.Skew = p, nil, map[int]func(){}, m.Skew
+	m.Disk.User = p
 	fail := func(err error) { c.stopped(i, p, err) }
 	config := node.Config{
 		Engine: m.Disk, Network: c.Network.Plug(i, p), Sched: p, Log: c.Shape.Log.With("machine", i), Fail: fail,

@@ -48,6 +48,8 @@ func randomShape(w *sim.World) Shape {
 			TailBytes:     pick(w, 0, 500, 1<<20),
 			KeptBytes:     pick[uint64](w, 0, 0, 2<<10, 1<<20),
 			MessageBytes:  pick(w, 1, 200, 1<<20),
+			WindowBytes:   pick(w, 2<<10, 100<<10, 32<<20),
+			CallGroups:    pick(w, 1, 3, 1024),
 			CatchUpGroups: pick(w, 4, 512),
 			SpareNodes:    pick(w, 0, 2, 1000, 1000),
 		},
@@ -69,8 +71,11 @@ func Run(seed uint64, log *slog.Logger) Result {
 	}
 	res := Result{Workload: names[seed%uint64(len(names))], Shape: shape}
 	c.Network.Weather.Delay = pick(w, 200*time.Microsecond, time.Millisecond, 5*time.Millisecond)
+	// The workloads' entities are tiny, so the rates are too.
+	c.Network.Bandwidth = pick(w, 0, 200<<10, 2<<20)
 	for _, m := range c.Machines {
 		m.Disk.SyncTime = pick(w, 200*time.Microsecond, 2*time.Millisecond, 10*time.Millisecond)
+		m.Disk.SyncRate, m.Disk.CommitRate = pick(w, 0, 2<<20), pick(w, 0, 2<<20)
 	}
 
 	var h *history.History

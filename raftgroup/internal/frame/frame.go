@@ -18,15 +18,17 @@ type Kind byte
 
 // The kinds, with the type that follows each.
 const (
-	Raft       Kind = iota + 1 // an Address and a rawnode.Message
-	Notice                     // an Address and a progress.Notice
-	Submission                 // an Address and a proposal.Submission
-	Answer                     // proposal.Answer
-	Probe                      // read.Probe
-	ProbeReply                 // read.Reply
+	Raft         Kind = iota + 1 // an Address and a rawnode.Message
+	Notice                       // an Address and a progress.Notice
+	Submission                   // an Address and a proposal.Submission
+	Answer                       // proposal.Answer
+	Probe                        // read.Probe
+	ProbeReply                   // read.Reply
+	Mark                         // flow.Mark
+	MarkReturned                 // flow.Mark
 )
 
-// Lane returns the lane that a kind travels on.
+// Lane returns the lane that a kind travels on, unless it is large.
 func (k Kind) Lane() peer.Lane {
 	if k == Submission || k == Answer {
 		return peer.Calls
@@ -89,14 +91,23 @@ func (all *Outboxes) find(to peer.NodeID, lane peer.Lane) *Outbox {
 
 // Begin starts a message that leaves at the next Send.
 func (all *Outboxes) Begin(to peer.NodeID, kind Kind) *Outbox {
-	o := all.BeginLazily(to, kind)
+	return all.BeginOn(to, kind.Lane(), kind)
+}
+
+// BeginOn is Begin on a lane of the caller's choosing.
+func (all *Outboxes) BeginOn(to peer.NodeID, lane peer.Lane, kind Kind) *Outbox {
+	o := all.begin(to, lane, kind)
 	o.urgent = true
 	return o
 }
 
 // BeginLazily starts a message that leaves with the next urgent one, or within lazyDelay.
 func (all *Outboxes) BeginLazily(to peer.NodeID, kind Kind) *Outbox {
-	o := all.find(to, kind.Lane())
+	return all.begin(to, kind.Lane(), kind)
+}
+
+func (all *Outboxes) begin(to peer.NodeID, lane peer.Lane, kind Kind) *Outbox {
+	o := all.find(to, lane)
 	o.makeRoom()
 	o.Bytes = append(o.Bytes, byte(kind))
 	return o

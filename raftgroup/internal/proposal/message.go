@@ -82,6 +82,8 @@ const (
 	Redirect
 	// GaveUp says that this seat will say no more. Any entry that it appended may still commit.
 	GaveUp
+	// Replicating says that the entry is in the log, and waits only for busy links.
+	Replicating
 )
 
 // Answer goes back to the node that a submission came from.

@@ -29,7 +29,7 @@ type queued struct {
 	origin peer.NodeID
 	// term is the group's when the submission arrived. Insisting ends with it.
 	term    uint64
-	expires time.Duration
+	arrived time.Duration
 	// told says that the origin has been answered Queued.
 	told  bool
 	index uint64
@@ -41,7 +41,8 @@ type Queue struct {
 	waiting, pending []*queued
 	gate             Gate
 	// gateUntil is how long the gate must be kept, for turns that the log does not show yet.
-	gateUntil time.Duration
+	gateUntil  time.Duration
+	reassureAt time.Duration
 }
 
 // HasWaiting reports whether any submission is not yet in the log.
@@ -64,7 +65,7 @@ func (q *Queue) Add(origin peer.NodeID, sub Submission, term uint64, now time.Du
 			return false
 		}
 	}
-	q.waiting = append(q.waiting, &queued{Submission: sub, origin: origin, term: term, expires: now + Patience})
+	q.waiting = append(q.waiting, &queued{Submission: sub, origin: origin, term: term, arrived: now})
 	return true
 }
 
@@ -164,6 +165,20 @@ func (q *Queue) Applied(at raftlog.Position, result []byte, charged bool, out *R
 	out.add(sub, Answer{Verdict: Done, Position: at, Result: result})
 }
 
+// Reassure tells the origins of the entries in the log, now and then, that those need not be sent again.
+func (q *Queue) Reassure(now time.Duration, out *Replies) {
+	const interval = 200 * time.Millisecond
+	if now < q.reassureAt {
+		return
+	}
+	q.reassureAt = now + interval
+	for _, sub := range q.pending {
+		if now >= sub.arrived+interval {
+			out.add(sub, Answer{Verdict: Replicating})
+		}
+	}
+}
+
 // AbandonPending gives up on the entries in the log, whose places others may now take.
 func (q *Queue) AbandonPending(out *Replies) {
 	for _, sub := range q.pending {
@@ -182,7 +197,7 @@ func (q *Queue) TermEnded(out *Replies) {
 func (q *Queue) Expire(now time.Duration, out *Replies) {
 	q.waiting = slices.DeleteFunc(q.waiting, func(sub *queued) bool {
 		switch {
-		case now < sub.expires:
+		case now < sub.arrived+Patience:
 			return false
 		case q.gate != nil && sub.told:
 			out.add(sub, Answer{Verdict: OutOfTurns})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup/internal/flow"
 	"github.com/kindred-db/kindred/raftgroup/internal/progress"
 	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
@@ -40,12 +41,15 @@ type Proposal struct {
 	id       uint64
 	slot     *seating.Local
 	position raftlog.Position
-	onEnd    func()
+	onEnd    func(*Proposal)
 	ended    bool
 	// target is the seat that was asked last, or 0 between attempts. incarnation is its node's, then.
 	target      seating.Seat
 	incarnation uint64
+	sentUpTo    flow.Mark
 	insist      bool
+	// impatient says that the caller has already waited for a majority in vain.
+	impatient bool
 
 	timeouts, redirects int
 	// quorumAt is when a majority was last up.
@@ -72,20 +76,23 @@ const LikelyLeader seating.Seat = 0
 
 // Router has a node's proposals that are under way.
 type Router struct {
-	lastID uint64
-	byID   map[uint64]*Proposal
+	windows *flow.Windows
+	lastID  uint64
+	byID    map[uint64]*Proposal
 	// order has the same, and some that have ended, in an order that replays.
 	order []*Proposal
 }
 
 // NewRouter returns a router whose IDs follow one. That must differ between runs, or a late answer could pass for a new one.
-func NewRouter(lastID uint64) *Router { return &Router{lastID: lastID, byID: map[uint64]*Proposal{}} }
+func NewRouter(windows *flow.Windows, lastID uint64) *Router {
+	return &Router{windows: windows, lastID: lastID, byID: map[uint64]*Proposal{}}
+}
 
 // Busy reports whether the router needs Tick.
 func (r *Router) Busy() bool { return len(r.order) > 0 }
 
 // Begin takes on a proposal, which the caller should then Route. onEnd is called once, when it ends.
-func (r *Router) Begin(p *Proposal, slot *seating.Local, now time.Duration, onEnd func()) {
+func (r *Router) Begin(p *Proposal, slot *seating.Local, now time.Duration, onEnd func(*Proposal)) {
 	r.lastID++
 	p.id, p.slot, p.onEnd, p.quorumAt = r.lastID, slot, onEnd, now
 	r.byID[p.id] = p
@@ -97,7 +104,7 @@ func (r *Router) End(p *Proposal, err error) {
 	if !p.ended {
 		p.ended, p.Err = true, err
 		delete(r.byID, p.id)
-		p.onEnd()
+		p.onEnd(p)
 	}
 }
 
@@ -127,9 +134,21 @@ func (r *Router) Route(p *Proposal, seat seating.Seat, t progress.Timing) (to pe
 	}
 	sub = Submission{ID: p.id, Turn: p.Turn, Insist: p.insist, Resent: p.Sent, Command: p.Command}
 	p.target, p.incarnation, p.Sent = seat, s.Incarnation(seat), true
-	p.retryAt = t.Now + t.RetryTime(p.timeouts+1)
+	p.sentUpTo = flow.Mark{}
+	r.postpone(p, t)
 	return s.Node(seat), sub, true
 }
+
+// postpone restarts the wait for an answer. That allows for a slow cluster to work through the command and
+// this node's other proposals, since to resend sooner would add to the very load that delays the answer.
+func (r *Router) postpone(p *Proposal, t progress.Timing) {
+	const perProposal = 500 * time.Microsecond
+	work := peer.TransitTime(len(p.Command)) + time.Duration(len(r.byID)-1)*perProposal
+	p.retryAt = max(p.retryAt, t.Now+t.RetryTime(p.timeouts+1)+work)
+}
+
+// SentUpTo notes where on its link the submission that Route has just returned ends.
+func (p *Proposal) SentUpTo(end flow.Mark) { p.sentUpTo = end }
 
 // OnAnswer takes a node's answer. If it returns a proposal, the caller should Route that to the seat.
 func (r *Router) OnAnswer(from peer.NodeID, a *Answer, t progress.Timing) (*Proposal, seating.Seat) {
@@ -142,6 +161,8 @@ func (r *Router) OnAnswer(from peer.NodeID, a *Answer, t progress.Timing) (*Prop
 	case p.target == 0 || p.slot.Node(p.target) != from:
 	case a.Verdict == Queued:
 		p.retryAt = t.Now + Patience + t.RetryTime(1)
+	case a.Verdict == Replicating:
+		r.postpone(p, t)
 	case a.Verdict == OutOfTurns:
 		r.End(p, ErrNoTurn)
 	case a.Verdict == Redirect:
@@ -174,12 +195,15 @@ func (r *Router) Tick(t progress.Timing) iter.Seq2[*Proposal, seating.Seat] {
 		r.order = slices.DeleteFunc(r.order, (*Proposal).Ended)
 		for _, p := range r.order {
 			if !p.slot.HasQuorum() {
-				if waited := t.Now - p.quorumAt; waited > abandonAfter || (waited > RefuseAfter && !p.Sent) {
+				if waited := t.Now - p.quorumAt; waited > abandonAfter || (!p.Sent && (waited > RefuseAfter || p.impatient)) {
 					r.End(p, seating.ErrUnreachable)
 				}
 				continue
 			}
 			p.quorumAt = t.Now
+			if p.target != 0 && r.windows.Carrying(p.slot.Node(p.target), p.sentUpTo) {
+				r.postpone(p, t)
+			}
 			if seat, due := p.retry(t); due && !yield(p, seat) {
 				return
 			}

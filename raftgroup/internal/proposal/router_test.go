@@ -9,6 +9,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/testkit/peertest"
+	"github.com/kindred-db/kindred/raftgroup/internal/flow"
 	"github.com/kindred-db/kindred/raftgroup/internal/progress"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 )
@@ -27,9 +28,9 @@ type asker struct {
 }
 
 func ask(t *testing.T, down ...peer.NodeID) *asker {
-	a := &asker{Router: NewRouter(0), t: t, view: peertest.View{Self: 3, Down: down}, p: Proposal{Group: "g"}}
+	a := &asker{Router: NewRouter(flow.New(1<<20, 0), 0), t: t, view: peertest.View{Self: 3, Down: down}, p: Proposal{Group: "g"}}
 	slot := seating.NewTable(seating.Layout{{Seats: []peer.NodeID{1, 2, 3}}}, nil, &a.view, nil).Slots[0]
-	a.Begin(&a.p, slot, 0, func() { a.ends++ })
+	a.Begin(&a.p, slot, 0, func(*Proposal) { a.ends++ })
 	a.route(LikelyLeader)
 	return a
 }

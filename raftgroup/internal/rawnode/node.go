@@ -7,6 +7,7 @@ package rawnode
 
 import (
 	"iter"
+	"slices"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -163,7 +164,10 @@ func (n *Node) Ready() Ready {
 	if from.SoftState != nil {
 		n.role, n.lead = from.RaftState, seating.Seat(from.Lead)
 	}
-	n.unsent, n.resumed = from.Messages, false
+	n.unsent = from.Messages
+	if n.resumed {
+		n.unsent, n.resumed = withoutSuperseded(n.unsent), false
+	}
 	r := Ready{Term: from.GetTerm(), Vote: seating.Seat(from.GetVote()), Lead: n.lead, committed: from.CommittedEntries, base: n.base}
 	if from.Snapshot != nil {
 		at := from.Snapshot.GetMetadata()
@@ -174,6 +178,21 @@ func (n *Node) Ready() Ready {
 		r.Entries = appendEntries(make([]raftlog.Entry, 0, len(from.Entries)), from.Entries)
 	}
 	return r
+}
+
+// withoutSuperseded drops each append that a later one repeats. A resumed leader would otherwise send every command twice:
+//
+//  1. It sends its first, empty entry. Unpaused, it sends that again with the command.
+//  2. The reply to the first append arrives, and says that the follower lacks the command.
+func withoutSuperseded(messages []*raftpb.Message) (kept []*raftpb.Message) {
+	for i, m := range messages {
+		if !slices.ContainsFunc(messages[i+1:], func(later *raftpb.Message) bool {
+			return m.GetType() == raftpb.MsgApp && later.GetType() == raftpb.MsgApp && later.GetTo() == m.GetTo() && later.GetIndex() == m.GetIndex()
+		}) {
+			kept = append(kept, m)
+		}
+	}
+	return kept
 }
 
 // Release passes on the messages of the last Ready, each valid during the call, and lets raft go on.

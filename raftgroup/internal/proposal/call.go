@@ -1,0 +1,72 @@
+package proposal
+
+import (
+	"errors"
+	"iter"
+
+	"github.com/kindred-db/kindred/raftgroup/internal/seating"
+)
+
+// Call is one caller's proposals, which begin in order and a few at a time. A hundred thousand
+// at once would wake as many groups, and wait so long that all their messages would be resent.
+type Call struct {
+	Proposals []*Proposal
+
+	begun, ended int
+	// failure ends those that have not begun. A lost majority does not, since it may spare other
+	// slots. It makes them impatient, or each window would wait for it in turn.
+	failure   error
+	impatient bool
+	// advancing is set from when Ended asks for a Next until that comes.
+	advancing bool
+}
+
+// Next yields the proposals to begin now, keeping at most width under way. With a failure, its own or
+// one that is given, it yields none, and ends with that error all that have not begun.
+func (c *Call) Next(width int, failure error) iter.Seq[*Proposal] {
+	return func(yield func(*Proposal) bool) {
+		c.advancing = false
+		if c.failure != nil {
+			failure = c.failure
+		}
+		if failure != nil {
+			c.Abandon(failure)
+		}
+		for c.begun < len(c.Proposals) && c.begun-c.ended < width {
+			p := c.Proposals[c.begun]
+			p.impatient = c.impatient
+			c.begun++
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+// Ended notes that a proposal has ended, and reports whether the caller must see that Next is called.
+func (c *Call) Ended(p *Proposal) (advance bool) {
+	c.ended++
+	switch {
+	case p.Err == nil || errors.Is(p.Err, ErrNoTurn):
+	case errors.Is(p.Err, seating.ErrUnreachable):
+		c.impatient = true
+	default:
+		c.failure = p.Err
+	}
+	advance = !c.advancing && c.begun < len(c.Proposals)
+	c.advancing = c.advancing || advance
+	return advance
+}
+
+// Done reports whether every proposal has ended.
+func (c *Call) Done() bool { return c.ended == len(c.Proposals) }
+
+// Abandon ends the proposals that have not begun, and returns the rest.
+func (c *Call) Abandon(err error) (begun []*Proposal) {
+	begun = c.Proposals[:c.begun]
+	for _, p := range c.Proposals[c.begun:] {
+		p.ended, p.Err = true, err
+	}
+	c.Proposals = begun
+	return begun
+}

@@ -1,0 +1,55 @@
+package proposal
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/kindred-db/kindred/raftgroup/internal/seating"
+)
+
+func callOf(n int) (*Call, []*Proposal) {
+	all := make([]*Proposal, n)
+	for i := range all {
+		all[i] = new(Proposal)
+	}
+	return &Call{Proposals: all}, all
+}
+
+func TestCallKeepsAFewProposalsUnderWay(t *testing.T) {
+	c, all := callOf(5)
+	if begun := slices.Collect(c.Next(3, nil)); !slices.Equal(begun, all[:3]) {
+		t.Fatalf("%d began", len(begun))
+	}
+	if !c.Ended(all[1]) || c.Ended(all[0]) {
+		t.Error("two ends in one round did not ask for just one advance")
+	}
+	if begun := slices.Collect(c.Next(3, nil)); !slices.Equal(begun, all[3:]) {
+		t.Fatalf("%d more began", len(begun))
+	}
+	for _, p := range all[2:] {
+		if c.Done() || c.Ended(p) {
+			t.Error("the call is done too soon, or asks to advance with nothing left")
+		}
+	}
+	if !c.Done() {
+		t.Error("the call is not done")
+	}
+}
+
+func TestWhatOneFailureMeansForTheRestOfACall(t *testing.T) {
+	for _, c := range []struct {
+		failure           error
+		goesOn, impatient bool
+	}{{ErrNoTurn, true, false}, {seating.ErrUnreachable, true, true}, {context.Canceled, false, false}} {
+		call, all := callOf(2)
+		_ = slices.Collect(call.Next(1, nil))
+		all[0].Err = c.failure
+		call.Ended(all[0])
+		goesOn := len(slices.Collect(call.Next(1, nil))) == 1
+		if next := all[1]; goesOn != c.goesOn || next.impatient != c.impatient || errors.Is(next.Err, c.failure) == goesOn || call.Done() == goesOn {
+			t.Errorf("after %v the next is %+v", c.failure, next)
+		}
+	}
+}
