@@ -139,7 +139,7 @@ func (c *cluster) awaitHeartbeats() {
 	for _, id := range c.running() {
 		for _, other := range c.running() {
 			e := c.nodes[id].endpoint
-			c.await("heartbeats", func() bool { return id == other || (e.UpToDate(other, c.version) && e.Vouches(other)) })
+			c.await("heartbeats", func() bool { return id == other || (e.UpToDate(other, c.version) && e.VerifiedOurDisk(other)) })
 		}
 	}
 }

@@ -18,7 +18,7 @@ func (ts *Transactions) Rollback(ctx context.Context, h Handle) error {
 			return err
 		}
 	}
-	if h.ReadOnly || (h.mark == escort.Vouched && ts.refuseConsent(ctx, h)) {
+	if h.ReadOnly || (h.mark == escort.Attested && ts.refuseConsent(ctx, h)) {
 		return nil
 	}
 	// Another node may have forced the abort, for a Commit that was resent to it, or have been told of it.

@@ -61,11 +61,11 @@ type link struct {
 	// silence counts our beats since the last frame from the peer.
 	silence atomic.Int32
 	// unanswered counts our beats since its last heartbeat.
-	unanswered  atomic.Int64
-	hearsUs     atomic.Bool
-	incarnation atomic.Uint64
-	catalog     atomic.Uint64
-	vouches     atomic.Bool
+	unanswered      atomic.Int64
+	hearsUs         atomic.Bool
+	incarnation     atomic.Uint64
+	catalog         atomic.Uint64
+	verifiedOurDisk atomic.Bool
 
 	mu         sync.Mutex
 	vitals     Vitals
@@ -115,10 +115,10 @@ func (e *Endpoint) Audible(id NodeID) bool {
 	return id == e.id || l != nil && l.audible()
 }
 
-// Vouches reports whether a peer has said, since this node started, that it remembers no other state of its disk.
-func (e *Endpoint) Vouches(id NodeID) bool {
+// VerifiedOurDisk reports whether a peer has said, since this node started, that it remembers no other state of its disk.
+func (e *Endpoint) VerifiedOurDisk(id NodeID) bool {
 	l := e.links.Load().byID[id]
-	return l != nil && l.vouches.Load()
+	return l != nil && l.verifiedOurDisk.Load()
 }
 
 // Answers reports whether a node is up and also returns heartbeats. One that has
@@ -258,7 +258,7 @@ func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 		return
 	}
 	if beat.yourIncarnation == e.incarnation {
-		l.vouches.Store(true)
+		l.verifiedOurDisk.Store(true)
 	}
 	hearsUs, now := beat.hearsYou && beat.yourIncarnation == e.incarnation, e.sched.Now()
 	restarted := l.incarnation.Swap(beat.incarnation) != beat.incarnation

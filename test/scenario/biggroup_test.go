@@ -14,16 +14,16 @@ import (
 	"github.com/kindred-db/kindred/placement"
 )
 
-// spilling is snapshotting with room in memory for only a few entries of a group.
+// spilling is transferring with room in memory for only a few entries of a group.
 func spilling(nodes, factor int) trial.Shape {
-	shape := snapshotting()
+	shape := transferring()
 	shape.Nodes, shape.Factor, shape.Limits.TailBytes = nodes, factor, 500
 	return shape
 }
 
-// A snapshot is sent because there was no room for the log. If the log written
+// A transfer is sent because there was no room for the log. If the log written
 // while it streams found no room either, the seat would need another, for ever.
-func TestOneSnapshotRestoresASeatOfABusyGroup(t *testing.T) {
+func TestOneTransferRestoresASeatOfABusyGroup(t *testing.T) {
 	play(t, spilling(3, 3), func(s *script) {
 		g := s.newGroup()
 		home, laggard := g.seats[0], g.seats[2]
@@ -32,7 +32,7 @@ func TestOneSnapshotRestoresASeatOfABusyGroup(t *testing.T) {
 		stop := s.keepBusy(home, g, 20*time.Millisecond)
 		s.sleep(time.Second)
 		s.restart(laggard)
-		s.until(10*time.Second, "a snapshot is accepted", func() bool { return s.record(laggard, g).HistoryFrom != 0 })
+		s.until(10*time.Second, "a transfer is accepted", func() bool { return s.record(laggard, g).HistoryFrom != 0 })
 		first := s.record(laggard, g).HistoryFrom
 		s.until(10*time.Second, "the laggard is level", func() bool {
 			record := s.record(laggard, g)
@@ -40,15 +40,15 @@ func TestOneSnapshotRestoresASeatOfABusyGroup(t *testing.T) {
 		})
 		stop()
 		if s.record(laggard, g).HistoryFrom != first {
-			s.failf("it took another snapshot")
+			s.failf("it took another transfer")
 		}
 	})
 }
 
 // A seat with an entry that it cannot apply stands for election in the end. That would
-// unseat the leader, and a snapshot that takes longer than its patience would never arrive.
-func TestSeatWaitsForALongSnapshot(t *testing.T) {
-	play(t, snapshotting(), func(s *script) {
+// unseat the leader, and a transfer that takes longer than its patience would never arrive.
+func TestSeatWaitsForALongTransfer(t *testing.T) {
+	play(t, transferring(), func(s *script) {
 		g := s.newGroup()
 		home, laggard := g.seats[0], g.seats[2]
 		s.enlarge(g, 1500)
@@ -69,15 +69,15 @@ func TestSeatWaitsForALongSnapshot(t *testing.T) {
 		s.heal()
 		s.Network.Weather.Delay = 20 * time.Millisecond
 		took := s.timed(func() {
-			s.until(time.Minute, "a snapshot is accepted", func() bool { return s.record(laggard, g).HistoryFrom != 0 })
+			s.until(time.Minute, "a transfer is accepted", func() bool { return s.record(laggard, g).HistoryFrom != 0 })
 		})
 		if now := s.record(home, g).Term; now != term || took < 10*time.Second {
-			s.failf("the snapshot took %v, and the term went from %d to %d", took, term, now)
+			s.failf("the transfer took %v, and the term went from %d to %d", took, term, now)
 		}
 	})
 }
 
-// slowlyRestored leaves a seat needing a snapshot that takes seconds to stream, and seconds more to install.
+// slowlyRestored leaves a seat needing a transfer that takes seconds to stream, and seconds more to install.
 func (s *script) slowlyRestored(g group, laggard int) {
 	s.enlarge(g, 500)
 	s.settle()
@@ -92,7 +92,7 @@ func (s *script) slowlyRestored(g group, laggard int) {
 	s.untilStreaming(10*time.Second, laggard)
 }
 
-func TestWritesDuringAnInstallNeedNoSecondSnapshot(t *testing.T) {
+func TestWritesDuringAnInstallNeedNoSecondTransfer(t *testing.T) {
 	play(t, spilling(3, 3), func(s *script) {
 		g := s.newGroup()
 		home, laggard := g.seats[0], g.seats[2]
@@ -105,7 +105,7 @@ func TestWritesDuringAnInstallNeedNoSecondSnapshot(t *testing.T) {
 		s.put(home, g.Key, 3)
 		s.until(time.Minute, "the laggard is level", func() bool { return s.record(laggard, g).Applied == s.record(home, g).Applied })
 		if s.record(laggard, g).HistoryFrom != first {
-			s.failf("it took another snapshot")
+			s.failf("it took another transfer")
 		}
 	})
 }
@@ -129,7 +129,7 @@ func TestGroupServesWhileItsHomeIsRestored(t *testing.T) {
 	})
 }
 
-func TestAbsentSeatDoesNotCostLiveOnesSnapshots(t *testing.T) {
+func TestAbsentSeatDoesNotCostLiveOnesTransfers(t *testing.T) {
 	play(t, spilling(5, 5), func(s *script) {
 		g := s.newGroup()
 		home, live := g.seats[0], g.seats[3]
@@ -143,14 +143,14 @@ func TestAbsentSeatDoesNotCostLiveOnesSnapshots(t *testing.T) {
 		s.until(5*time.Second, "the live seat has caught up", func() bool { return !s.record(live, g).Applied.Before(missed) })
 		stop()
 		if s.record(live, g).HistoryFrom != 0 {
-			s.failf("a seat that missed a moment got a snapshot")
+			s.failf("a seat that missed a moment got a transfer")
 		}
 	})
 }
 
 // A group is copied whole, so a pass that it dominates makes the next no shorter.
 func TestMoveDoesNotChaseALargeBusyGroup(t *testing.T) {
-	shape := snapshotting()
+	shape := transferring()
 	shape.Nodes, shape.Slots = 4, 1
 	play(t, shape, func(s *script) {
 		g := s.newGroup()

@@ -170,8 +170,8 @@ func TestIdleGroupsCostNoMessagesWithNodeDown(t *testing.T) {
 	})
 }
 
-// snapshotting keeps no log for an absent seat, and streams in small chunks.
-func snapshotting() trial.Shape {
+// transferring keeps no log for an absent seat, and streams in small chunks.
+func transferring() trial.Shape {
 	limits := raftgroup.DefaultLimits()
 	limits.KeptBytes, limits.MessageBytes = 0, 100
 	return trial.Shape{Nodes: 3, Limits: limits}
@@ -198,7 +198,7 @@ func (s *script) outrun(g group, laggard int) (before time.Time) {
 	return resp.GetMutationResults()[0].GetUpdateTime().AsTime()
 }
 
-func TestSnapshotSurvivesCrashes(t *testing.T) {
+func TestTransferSurvivesCrashes(t *testing.T) {
 	for name, crashes := range map[string]func(s *script, g group, laggard int){
 		"of the receiver as it streams": func(s *script, _ group, laggard int) {
 			s.untilStreaming(500*time.Millisecond, laggard)
@@ -211,7 +211,7 @@ func TestSnapshotSurvivesCrashes(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, snapshotting(), func(s *script) {
+			play(t, transferring(), func(s *script) {
 				g := s.newGroup()
 				laggard := g.seats[2]
 				s.outrun(g, laggard)
@@ -231,7 +231,7 @@ func (s *script) untilStreaming(limit time.Duration, to int) {
 	})
 }
 
-// midInstall returns every state in which a power cut could leave a machine's install of a snapshot.
+// midInstall returns every state in which a power cut could leave a machine's install of a transfer.
 func (s *script) midInstall(on int, g group) (states []*sim.Disk) {
 	disk := s.Machines[on].Disk
 	disk.OnSync = func() {
@@ -244,7 +244,7 @@ func (s *script) midInstall(on int, g group) (states []*sim.Disk) {
 			}
 		}
 	}
-	s.until(time.Second, "a snapshot is installed", func() bool {
+	s.until(time.Second, "a transfer is installed", func() bool {
 		record := s.record(on, g)
 		return record.HistoryFrom != 0 && record.Installing == 0
 	})
@@ -254,7 +254,7 @@ func (s *script) midInstall(on int, g group) (states []*sim.Disk) {
 
 func TestInstallGoesOnAfterCrashAtAnyChunk(t *testing.T) {
 	for chunk, chunks := 0, 1; chunk < chunks; chunk++ {
-		playOnce(t, 1, snapshotting(), func(s *script) {
+		playOnce(t, 1, transferring(), func(s *script) {
 			g := s.newGroup()
 			laggard := g.seats[2]
 			before := s.outrun(g, laggard)
@@ -279,7 +279,7 @@ func TestInstallGoesOnAfterCrashAtAnyChunk(t *testing.T) {
 			s.restart(laggard)
 			s.until(5*time.Second, "the install ends", func() bool { return s.record(laggard, g).Installing == 0 })
 			s.expectSum(laggard, eventual, g.Key, 2*children)
-			// The snapshot brought no history, so another replica must tell the past.
+			// The transfer brought no history, so another replica must tell the past.
 			s.heal()
 			s.expectSum(laggard, asOf(before), g.Key, children)
 			s.expect(laggard, asOf(before), 1, g.child(0), g.child(children-1))

@@ -173,19 +173,19 @@ func TestOldCopyThatRanAloneForksNothing(t *testing.T) {
 	})
 }
 
-func TestSnapshotsOfEveryDiskNameTheWayOut(t *testing.T) {
+func TestOldCopiesOfEveryDiskNameTheWayOut(t *testing.T) {
 	shape, log := logged(three)
 	stage(t, 1, shape, func(s *script) {
 		s.settle()
 		g := s.newGroup()
-		var snapshots []*sim.Disk
+		var copies []*sim.Disk
 		for i, m := range s.Machines {
 			s.put(0, g.Key, int64(i))
 			s.sleep(2 * time.Second)
 			s.must(s.node(i).Host.Sync(context.Background()))
-			snapshots = append(snapshots, m.Disk.AfterPowerCut(0))
+			copies = append(copies, m.Disk.AfterPowerCut(0))
 		}
-		for i, disk := range snapshots {
+		for i, disk := range copies {
 			s.Restore(i, disk)
 		}
 		for i := range s.Machines {

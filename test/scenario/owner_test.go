@@ -81,8 +81,8 @@ func TestStoppingNodeLeavesItsTransactionsFitToRollBack(t *testing.T) {
 	})
 }
 
-// The proxy that began a transaction vouches that it sent no Commit. Another proxy may have, or may yet.
-func TestVouchedRollbackAndAnotherProxysCommitExcludeEachOther(t *testing.T) {
+// The proxy that began a transaction attests that it sent no Commit. Another proxy may have, or may yet.
+func TestAttestedRollbackAndAnotherProxysCommitExcludeEachOther(t *testing.T) {
 	for name, shape := range map[string]trial.Shape{"classic": three, "firestore": firestore} {
 		t.Run(name, func(t *testing.T) {
 			play(t, shape, func(s *script) {
@@ -91,11 +91,11 @@ func TestVouchedRollbackAndAnotherProxysCommitExcludeEachOther(t *testing.T) {
 				s.expectSum(0, committed.reading(), a.Key, 0)
 				s.must(s.commit(0, escort.Escorted.On(committed), set(a.Key, 1)))
 				s.Isolate(coordinator)
-				s.refused(s.rollback(0, escort.Vouched.On(committed)), dberr.Unknown, mayHaveCommitted)
+				s.refused(s.rollback(0, escort.Attested.On(committed)), dberr.Unknown, mayHaveCommitted)
 				s.must(s.commit(0, escort.Escorted.On(committed), set(a.Key, 1)))
 
 				s.refused(s.rollback(0, escort.Escorted.On(rolledBack)), dberr.Unknown, mayHaveCommitted)
-				s.must(s.rollback(0, escort.Vouched.On(rolledBack)))
+				s.must(s.rollback(0, escort.Attested.On(rolledBack)))
 				s.heal() // Its node was only cut off, and still has it open.
 				s.refused(s.commit(1, escort.Escorted.On(rolledBack), set(b.Key, 1)), dberr.Aborted, "")
 				s.expect(0, strong, 0, b.Key)

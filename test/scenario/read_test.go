@@ -134,7 +134,7 @@ func TestReaderIsNotReleasedByAnotherTermsEntry(t *testing.T) {
 		if !elected() {
 			s.failf("the second seat was not elected")
 		}
-		// The reader's majority must include it, and the reader gets no barrier through.
+		// The reader's majority must include it, and the reader cannot commit a no-op.
 		muzzled := func(f sim.Frame) bool {
 			return f.From == reader && (f.Lane == peer.Calls || f.To == bystander && g.in(f))
 		}

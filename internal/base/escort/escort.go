@@ -7,7 +7,7 @@
 //  1. The proxy that begins a transaction gives the client an Escorted handle.
 //  2. That proxy takes the mark off the first Commit. Any other Commit keeps it,
 //     and then needs the consent of one more group, which the handle names.
-//  3. For a Rollback before any Commit, that proxy makes the handle Vouched. Any
+//  3. For a Rollback before any Commit, that proxy makes the handle Attested. Any
 //     node can then have that group refuse its consent for good.
 package escort
 
@@ -18,8 +18,8 @@ type Mark byte
 const (
 	None     Mark = 0
 	Escorted Mark = 0xe1
-	// Vouched says that no Commit has been sent without a mark, and that none will be if this Rollback succeeds.
-	Vouched Mark = 0xe2
+	// Attested says that no Commit has been sent without a mark, and that none will be if this Rollback succeeds.
+	Attested Mark = 0xe2
 )
 
 // On returns a marked copy of a plain handle.
@@ -27,7 +27,7 @@ func (m Mark) On(handle []byte) []byte { return append([]byte{byte(m)}, handle..
 
 // Split returns a handle's mark, and the plain handle.
 func Split(handle []byte) (Mark, []byte) {
-	if len(handle) > 0 && (Mark(handle[0]) == Escorted || Mark(handle[0]) == Vouched) {
+	if len(handle) > 0 && (Mark(handle[0]) == Escorted || Mark(handle[0]) == Attested) {
 		return Mark(handle[0]), handle[1:]
 	}
 	return None, handle

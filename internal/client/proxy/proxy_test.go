@@ -278,7 +278,7 @@ func TestHTTPIsServedButNotToWebPages(t *testing.T) {
 	}
 }
 
-func TestProxyVouchesOnlyForHandlesThatItHasNotCommitted(t *testing.T) {
+func TestProxyAttestsOnlyHandlesThatItHasNotCommitted(t *testing.T) {
 	var sent atomic.Value
 	f := start(t, func(_ context.Context, _ *mockNode, call transport.Call, attempt int32) error {
 		sent.Store(call.Request.(interface{ GetTransaction() []byte }).GetTransaction())
@@ -290,8 +290,8 @@ func TestProxyVouchesOnlyForHandlesThatItHasNotCommitted(t *testing.T) {
 		handle []byte
 		want   escort.Mark
 	}{
-		{"Rollback", rolledBack, escort.Vouched}, // This one fails.
-		{"Rollback", rolledBack, escort.Vouched},
+		{"Rollback", rolledBack, escort.Attested}, // This one fails.
+		{"Rollback", rolledBack, escort.Attested},
 		{"Commit", rolledBack, escort.Escorted},
 		{"Commit", committed, escort.None},
 		{"Rollback", committed, escort.Escorted},

@@ -66,7 +66,7 @@ func (s services) BeginTransaction(ctx context.Context, r *pb.BeginTransactionRe
 func (s services) Rollback(ctx context.Context, r *pb.RollbackRequest) (*pb.RollbackResponse, error) {
 	plain, ours := s.p.uncommitted.take(r.GetTransaction())
 	if ours {
-		r.Transaction = escort.Vouched.On(plain)
+		r.Transaction = escort.Attested.On(plain)
 	}
 	resp, err := forward[pb.RollbackResponse](ctx, s.p, data+"Rollback", r, harmless)
 	if ours && err != nil {

@@ -10,7 +10,7 @@ import (
 // View is what one node believes of the others: that all is well, but for the nodes that it lists.
 type View struct {
 	Self peer.NodeID
-	// Down are out of reach, Outdated have an old catalog, and Doubting have not vouched for this node's disk.
+	// Down are out of reach, Outdated have an old catalog, and Doubting have not verified this node's disk.
 	Down, Outdated, Doubting []peer.NodeID
 	// Restarted are in their second run.
 	Restarted []peer.NodeID
@@ -27,8 +27,8 @@ func (v *View) UpToDate(node peer.NodeID, _ uint64) bool {
 	return v.Up(node) && !slices.Contains(v.Outdated, node)
 }
 
-// Vouches reports whether a node is not Doubting.
-func (v *View) Vouches(node peer.NodeID) bool { return !slices.Contains(v.Doubting, node) }
+// VerifiedOurDisk reports whether a node is not Doubting.
+func (v *View) VerifiedOurDisk(node peer.NodeID) bool { return !slices.Contains(v.Doubting, node) }
 
 // Incarnation counts a node's runs.
 func (v *View) Incarnation(node peer.NodeID) uint64 {

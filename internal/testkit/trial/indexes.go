@@ -11,7 +11,7 @@ import (
 )
 
 // churnIndexes declares and deletes composite indexes on the workload's data until
-// ctx ends, so that builds meet writes, crashes and snapshots. Settle audits their rows.
+// ctx ends, so that builds meet writes, crashes and state transfers. Settle audits their rows.
 func (c *Cluster) churnIndexes(ctx context.Context, s sched.Scheduler) {
 	w := c.World
 	columns := []index.Property{{Name: "tag"}, {Name: "head"}, {Name: "head", Descending: true}, {Name: entity.KeyProperty, Descending: true}}

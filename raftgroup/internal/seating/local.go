@@ -22,8 +22,8 @@ type Peers interface {
 	Up(peer.NodeID) bool
 	// UpToDate reports whether a node is up, and has a version of the catalog or a later one.
 	UpToDate(node peer.NodeID, catalog uint64) bool
-	// Vouches reports whether a node has found that this node's disk is no older than it remembers.
-	Vouches(peer.NodeID) bool
+	// VerifiedOurDisk reports whether a node has found that this node's disk is no older than it remembers.
+	VerifiedOurDisk(peer.NodeID) bool
 	Incarnation(peer.NodeID) uint64
 }
 
@@ -105,7 +105,7 @@ func (s *Local) DiskVerified() bool {
 	if !s.verified {
 		n := 1
 		for seat := range s.Others {
-			if s.peers.Vouches(s.Node(seat)) {
+			if s.peers.VerifiedOurDisk(s.Node(seat)) {
 				n++
 			}
 		}
