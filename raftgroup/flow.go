@@ -24,7 +24,7 @@ func (h *Host) sendAppend(g *group, m *rawnode.Message) {
 	}
 }
 
-// queuedFor returns the seats whose last append may only be waiting its turn, and so must not be resent.
+// queuedFor returns the seats whose last append may only be waiting in a queue, and so must not be resent.
 func (h *Host) queuedFor(g *group) (seats seating.SeatSet) {
 	for seat := range g.slot.Others {
 		if h.windows.Carrying(g.slot.Node(seat), g.lastAppend[seat]) {

@@ -127,7 +127,7 @@ func (h *Host) Exclusively(ctx context.Context, work func(w kv.Writer) error) er
 	})
 }
 
-// round is one turn of the loop. Nothing that it stages is visible, and nothing that it sends leaves, until its end.
+// round is one pass of the loop. Nothing that it stages is visible, and nothing that it sends leaves, until its end.
 func (h *Host) round(work []func()) (dueAt time.Duration) {
 	h.groups.now = h.config.Sched.Now()
 	for _, do := range work {

@@ -1,5 +1,5 @@
 // Kindred is a replicated database that speaks Google Cloud Datastore's API.
-// This package is its command line: one file a subcommand, with flags and output only.
+// This package is its command line: one file a subcommand, with its flags, its output, and the wiring of what it runs.
 package main
 
 import (

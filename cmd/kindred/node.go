@@ -45,7 +45,7 @@ func leaveCommand(how placement.Departure, short, long string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     string(how) + " NODE",
 		Short:   short,
-		Long:    short + ", unless that would lose data or a majority.\n" + long,
+		Long:    short + ", unless that would lose data or a majority.\n" + seatHelp + "\n" + long,
 		Example: fmt.Sprintf("  kindred node %s 127.0.0.1:7084 --dry-run\n  kindred node %[1]s 127.0.0.1:7084", how),
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -135,7 +135,7 @@ func (f *recoverFlags) run(dirs []string, out io.Writer) (err error) {
 		if result.Recovered, result.Directories, err = f.write(wreck); err != nil {
 			return err
 		}
-		fmt.Fprintf(text, "\nRecovered %s. The new cluster settles %s as it starts.\n"+
+		fmt.Fprintf(text, "\nRecovered %s. The new cluster resolves %s as it starts.\n"+
 			"Start one node on each of these, with --join naming the others:\n",
 			plural.Count(result.Groups, "entity group", "entity groups"),
 			plural.Count(result.Locks, "lock of a prepared transaction", "locks of prepared transactions"))

@@ -20,13 +20,16 @@ import (
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
+// seatHelp explains the words in which placement is shown.
+const seatHelp = "Data is divided into slots. A seat is one copy of a slot, and a home is the seat that leads it."
+
 func statusCommand() *cobra.Command {
 	var client clientFlags
 	var wait time.Duration
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the nodes, their seats and their lag",
-		Long: "Show the nodes, their seats and their lag, and how many more of them can be lost.\n\n" +
+		Long: "Show the nodes, their seats and their lag, and how many more of them can be lost.\n" + seatHelp + "\n\n" +
 			"With --wait, exit with status 0 as soon as the cluster is healthy, or with 1 if that time passes first.\n" +
 			"Healthy means that no node refuses commits or strong reads, that every seat is filled by a live\n" +
 			"node that has caught up, and that no seat is moving.",
@@ -111,6 +114,7 @@ func printStatus(out io.Writer, s opsapi.Status) error {
 	for _, warning := range s.Warnings {
 		verdict += "\nWarning: " + warning + "."
 	}
-	_, err := fmt.Fprintf(out, "\n%s\nSlots short of a copy: %d of %d. Nodes that can still be lost: %d.\n", verdict, s.SlotsShort, s.Slots, s.CanLose)
+	_, err := fmt.Fprintf(out, "\n%s\n\n%s\nSlots short of a copy: %d of %d. Nodes that can still be lost: %d.\n",
+		seatHelp, verdict, s.SlotsShort, s.Slots, s.CanLose)
 	return err
 }

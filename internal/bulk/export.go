@@ -15,14 +15,14 @@ import (
 	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
-// Pages visits the pages of a scan in order. It fetches ahead, and holds the snapshot however slow visit is.
+// Pages visits the pages of a scan in order. It fetches ahead, and pins the snapshot however slow visit is.
 func Pages(ctx context.Context, from Cluster, scan opsapi.Scan, visit func([]opsapi.Row) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var tasks errgroup.Group
 	project, at := scan.Project, scan.At
 	pages := make(chan []opsapi.Row, 1)
 	tasks.Go(func() error {
-		hold(ctx, from, project, at)
+		keepPinned(ctx, from, project, at)
 		return nil
 	})
 	tasks.Go(func() error {
@@ -53,8 +53,8 @@ func Pages(ctx context.Context, from Cluster, scan opsapi.Scan, visit func([]ops
 	return cmp.Or(err, tasks.Wait())
 }
 
-func hold(ctx context.Context, from Cluster, project string, at hlc.Timestamp) {
-	ticker := time.NewTicker(opsapi.HoldEvery)
+func keepPinned(ctx context.Context, from Cluster, project string, at hlc.Timestamp) {
+	ticker := time.NewTicker(opsapi.PinEvery)
 	defer ticker.Stop()
 	for {
 		select {

@@ -145,7 +145,7 @@ func (r *Remote) Snapshot(ctx context.Context, sel opsapi.Selection) (snapshot o
 
 // PinHistory implements Cluster.
 func (r *Remote) PinHistory(ctx context.Context, project string, at hlc.Timestamp) error {
-	_, err := postJSON(ctx, r, within(project, opsapi.HoldPath), at)
+	_, err := postJSON(ctx, r, within(project, opsapi.PinPath), at)
 	return err
 }
 

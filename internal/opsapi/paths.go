@@ -42,7 +42,7 @@ const (
 	Base               = "/kindred/v1"
 	LoadPath           = "/load"
 	SnapshotPath       = "/snapshot"
-	HoldPath           = "/snapshot/hold"
+	PinPath            = "/snapshot/hold"
 	ScanPath           = "/snapshot/scan"
 	BeginRestorePath   = "/restore/begin"
 	FinishRestorePath  = "/restore/finish"

@@ -91,8 +91,8 @@ func (p *Page) ReadWire(r *wire.Reader) {
 const (
 	// CallTime bounds one request of an import, an export or a backup.
 	CallTime = 30 * time.Second
-	// HoldEvery is how often a reader calls HoldPath, to keep its snapshot for as long as it likes.
-	HoldEvery = time.Minute
+	// PinEvery is how often a reader calls PinPath, to keep its snapshot for as long as it likes.
+	PinEvery = time.Minute
 )
 
 // ErrSnapshotLost is the answer to a Scan that comes too late.

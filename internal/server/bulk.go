@@ -35,7 +35,7 @@ func (s *Server) bulkRoutes() []transport.HTTPRoute {
 		base := "POST " + scope.base
 		routes = append(routes,
 			transport.JSONRoute(admin("Snapshot"+scope.name), base+opsapi.SnapshotPath, s.snapshot),
-			transport.JSONRoute(admin("Hold"+scope.name), base+opsapi.HoldPath, s.hold),
+			transport.JSONRoute(admin("Hold"+scope.name), base+opsapi.PinPath, s.pin),
 			transport.HTTPRoute{Route: admin("Scan" + scope.name), Pattern: base + opsapi.ScanPath, Handle: s.scan})
 	}
 	for i, route := range routes {
@@ -116,7 +116,7 @@ func (s *Server) snapshot(r *http.Request, sel opsapi.Selection) (opsapi.Snapsho
 	return ofProject, err
 }
 
-func (s *Server) hold(r *http.Request, at hlc.Timestamp) (struct{}, error) {
+func (s *Server) pin(r *http.Request, at hlc.Timestamp) (struct{}, error) {
 	return struct{}{}, s.Node.Service.PinHistory(r.Context(), r.PathValue("project"), at)
 }
 

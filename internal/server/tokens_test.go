@@ -181,7 +181,7 @@ func TestAHandleIsOfNoUseInAnotherProject(t *testing.T) {
 	}
 }
 
-func TestProjectsAdminLearnsAndHoldsNothingOfTheWholeCluster(t *testing.T) {
+func TestProjectsAdminLearnsAndPinsNothingOfTheWholeCluster(t *testing.T) {
 	s, ctx := newSecured(t).serve(), t.Context()
 	tenant, root, base := s.as(s.mint("tenant", "admin", "a"), 0), s.as(s.mint("root", "admin"), 0), opsapi.Base+"/projects/a"
 	catalog := s.servers[0].Node.Cluster.Catalog()
@@ -191,19 +191,19 @@ func TestProjectsAdminLearnsAndHoldsNothingOfTheWholeCluster(t *testing.T) {
 		t.Errorf("the snapshot is %+v, want %+v", got, want)
 	}
 
-	hold := func(as dial.Target, base string, age time.Duration) error {
-		_, err := dial.Call[struct{}](ctx, as, http.MethodPost, base+opsapi.HoldPath, got.At.Add(-age))
+	pin := func(as dial.Target, base string, age time.Duration) error {
+		_, err := dial.Call[struct{}](ctx, as, http.MethodPost, base+opsapi.PinPath, got.At.Add(-age))
 		return err
 	}
-	if err := hold(tenant, base, 2*time.Hour); !dberr.Is(err, dberr.Precondition) {
-		t.Errorf("holding a time whose history is gone gave %v", err)
+	if err := pin(tenant, base, 2*time.Hour); !dberr.Is(err, dberr.Precondition) {
+		t.Errorf("pinning a time whose history is gone gave %v", err)
 	}
 	for i := range 100 {
-		if err := hold(tenant, base, 30*time.Minute+time.Duration(i)*time.Second); dberr.Is(err, dberr.Exhausted) != (i >= 10) {
-			t.Fatalf("hold %d gave %v", i, err)
+		if err := pin(tenant, base, 30*time.Minute+time.Duration(i)*time.Second); dberr.Is(err, dberr.Exhausted) != (i >= 10) {
+			t.Fatalf("pin %d gave %v", i, err)
 		}
 	}
-	if err := errors.Join(hold(root, opsapi.Base, 25*time.Minute), hold(root, opsapi.Base+"/projects/b", 25*time.Minute)); err != nil {
-		t.Errorf("after a tenant's holds, those of a backup and of another project gave %v", err)
+	if err := errors.Join(pin(root, opsapi.Base, 25*time.Minute), pin(root, opsapi.Base+"/projects/b", 25*time.Minute)); err != nil {
+		t.Errorf("after a tenant's pins, those of a backup and of another project gave %v", err)
 	}
 }

@@ -258,8 +258,8 @@ func TestRollingRestartUnderLoad(t *testing.T) {
 	d.verify(d.Node(0))
 }
 
-// snapshot copies a node's directory, and returns the function that puts the copy back and waits until it is set aside.
-func (d drill) snapshot(n *procs.Node) (putBack func() (aside string)) {
+// copyDisk copies a node's directory, and returns the function that puts the copy back and waits until it is set aside.
+func (d drill) copyDisk(n *procs.Node) (putBack func() (aside string)) {
 	backup := filepath.Join(d.TempDir(), "backup")
 	d.must(errors.Join(n.Stop(d.ctx), os.CopyFS(backup, os.DirFS(n.DataDir)), n.Start(), n.WaitHealthy(d.ctx)))
 	return func() string {
@@ -294,7 +294,7 @@ func (d drill) recoverFrom(dirs ...string) string {
 func TestOldCopyOfADirectoryIsSetAside(t *testing.T) {
 	d := begin(t, 3)
 	n := d.Node(2)
-	putBack := d.snapshot(n)
+	putBack := d.copyDisk(n)
 	d.store()
 	d.verify(n)
 	putBack()
@@ -304,7 +304,7 @@ func TestOldCopyOfADirectoryIsSetAside(t *testing.T) {
 
 func TestRecoveryFindsTheCopiesThatWereSetAside(t *testing.T) {
 	d := begin(t, 3)
-	first, second := d.snapshot(d.Node(0)), d.snapshot(d.Node(1))
+	first, second := d.copyDisk(d.Node(0)), d.copyDisk(d.Node(1))
 	d.store()
 	d.verify(d.Node(2))
 	d.Node(1).Kill()

@@ -177,7 +177,7 @@ func TestEmptyFoundersJoinTheNodesThatAreLeft(t *testing.T) {
 	})
 }
 
-func TestRecoveryTakesTheMostAdvancedCopiesAndSettlesTransactions(t *testing.T) {
+func TestRecoveryTakesTheMostAdvancedCopiesAndFinishesTransactions(t *testing.T) {
 	for seed := range *takes {
 		stage(t, seed, smallPages(trial.Shape{Nodes: 5, Factor: 3, Slots: 10}), func(s *script) {
 			s.heal()

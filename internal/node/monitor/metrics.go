@@ -39,7 +39,7 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	counter("wakes", "Times that a group was woken.", r.Wakes, nil)
 	counter("elections", "Times that this node stood for election in a group.", r.Elections, nil)
 	counter("syncs", "Syncs of the store.", r.Syncs, nil)
-	counter("snapshots_installed", "Groups received whole from another replica.", r.SnapshotsInstalled, nil)
+	counter("snapshots_installed", "State transfers: entity groups received whole from another replica.", r.SnapshotsInstalled, nil)
 	counter("commits_delayed", "Commits that waited for a turn under a group's ceiling.", r.CommitsDelayed, nil)
 	counter("commits_throttled", "Commits that waited for a turn in vain.", r.CommitsRefused, nil)
 	counter("conflicts", "Times that a group refused a transaction for a conflict.", r.Conflicts, nil)
@@ -49,17 +49,17 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	}
 
 	copies := CountCopies(catalog, m.endpoint.Up)
-	gauge("slots", "Slots in the cluster.", float64(copies.Slots), nil)
-	gauge("slots_short", "Slots with a seat that is not in service.", float64(copies.SlotsShort), nil)
+	gauge("slots", "Slots, the shares into which the cluster's data is divided.", float64(copies.Slots), nil)
+	gauge("slots_short", "Slots with a copy that is not in service.", float64(copies.SlotsShort), nil)
 	gauge("slots_unavailable", "Slots with no majority within this node's reach.", float64(copies.SlotsUnavailable), nil)
-	gauge("slots_moving", "Slots with a seat on its way to another node.", float64(catalog.Moving()), nil)
+	gauge("slots_moving", "Slots with a copy on its way to another node.", float64(catalog.Moving()), nil)
 	gauge("spare_nodes", "How many more nodes can fail with every slot still in service.", float64(copies.CanLose), nil)
 	for id, b := range r.Backlogs {
 		name := nameOf(catalog, id)
 		labels := prometheus.Labels{"peer": name.Addr, "peer_id": name.ID}
 		gauge("peer_up", "1 if this node and the peer hear each other.", oneIf(m.endpoint.Up(id)), labels)
 		gauge("peer_lag_seconds", "Age of the oldest entry applied here that the peer is not known to have applied.", b.Age.Seconds(), labels)
-		gauge("peer_debts", "Groups in which the peer is overdue.", float64(b.Overdue), labels)
+		gauge("peer_debts", "Entity groups in which the peer is further behind than load explains.", float64(b.Overdue), labels)
 	}
 
 	for method, requests := range r.Requests {

@@ -77,7 +77,7 @@ func (s *Service) Snapshot(ctx context.Context, sel opsapi.Selection) (opsapi.Sn
 
 var errNoSnapshot = dberr.Invalidf("the time to read at is not a snapshot's")
 
-// PinHistory keeps a snapshot of one project or, for "", of all readable. Its reader calls it every opsapi.HoldEvery.
+// PinHistory keeps a snapshot of one project or, for "", of all readable. Its reader calls it every opsapi.PinEvery.
 func (s *Service) PinHistory(ctx context.Context, project string, at hlc.Timestamp) error {
 	_, err := prefixesOf(opsapi.Selection{Project: project})
 	if err = cmp.Or(err, s.opened(ctx)); err != nil {

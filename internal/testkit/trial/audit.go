@@ -30,7 +30,7 @@ func (c *Cluster) atRest() error {
 	unfinished := []struct {
 		space kv.Space
 		name  string
-	}{{kv.Journal, "journal"}, {kv.Debts, "debt"}, {kv.KeptEntries, "kept entry"}, {kv.Incoming, "snapshot"}, {kv.Locks, "lock"}}
+	}{{kv.Journal, "journal"}, {kv.Debts, "debt"}, {kv.KeptEntries, "kept entry"}, {kv.Incoming, "state transfer"}, {kv.Locks, "lock"}}
 	for i, m := range c.Machines {
 		if m.Node == nil {
 			continue

@@ -25,7 +25,7 @@ type Result struct {
 	// Trace is the same for any two runs of one seed.
 	Trace      uint64
 	Operations int
-	// Installs counts the snapshots that the last processes received.
+	// Installs counts the state transfers that the last processes received.
 	Installs int64
 	// Copied counts the groups that they received for new seats.
 	Copied int64
@@ -35,7 +35,7 @@ type Result struct {
 
 func pick[T any](w *sim.World, choices ...T) T { return choices[w.Rand.IntN(len(choices))] }
 
-// randomShape shrinks limits, so that snapshots, spills and eviction are everyday events.
+// randomShape shrinks limits, so that state transfers, spills and eviction are everyday events.
 func randomShape(w *sim.World) Shape {
 	size := pick(w, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{5, 3}, [2]int{5, 3}, [2]int{5, 5}, [2]int{2, 1})
 	return Shape{

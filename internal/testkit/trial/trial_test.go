@@ -60,12 +60,12 @@ func TestSeeds(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	t.Logf("%d seeds, %d operations, %d snapshots installed, %d groups copied for new seats", *seeds, operations.Load(), installs.Load(), copied.Load())
+	t.Logf("%d seeds, %d operations, %d state transfers installed, %d groups copied for new seats", *seeds, operations.Load(), installs.Load(), copied.Load())
 	if copied.Load() == 0 {
 		t.Error("no seed moved a seat")
 	}
 	if installs.Load() == 0 {
-		t.Error("no seed installed a snapshot, so the limits are not small enough")
+		t.Error("no seed installed a state transfer, so the limits are not small enough")
 	}
 }
 

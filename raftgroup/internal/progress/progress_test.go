@@ -128,7 +128,7 @@ func TestAFollowerRemindsALiveLeaderEverMoreRarelyAndThenStands(t *testing.T) {
 	}
 }
 
-func TestSeatsStandForElectionInTurnAndBackOff(t *testing.T) {
+func TestSeatsStandForElectionInOrderAndBackOff(t *testing.T) {
 	var r Retry
 	now, third := Timing{Now: time.Hour}, Status{CanMakeProgress: true, SeatsAhead: 2}
 	for i, elections := range []time.Duration{2, 1, 2, 4, 8, 16, 16} {

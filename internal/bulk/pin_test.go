@@ -20,28 +20,28 @@ import (
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-// The simulator lets hours pass. One node holds the snapshot, and another is read.
-func TestHeldSnapshotOutlivesHistory(t *testing.T) {
-	t.Run("cluster", func(t *testing.T) { holdForHours(t, "") })
-	t.Run("project", func(t *testing.T) { holdForHours(t, "b") })
+// The simulator lets hours pass. One node pins the snapshot, and another is read.
+func TestPinnedSnapshotOutlivesHistory(t *testing.T) {
+	t.Run("cluster", func(t *testing.T) { pinForHours(t, "") })
+	t.Run("project", func(t *testing.T) { pinForHours(t, "b") })
 }
 
-func holdForHours(t *testing.T, held string) {
+func pinForHours(t *testing.T, pinned string) {
 	w, ctx, projects := sim.NewWorld(1), context.Background(), []string{"a", "b", "c"}
 	c := trial.NewCluster(w, trial.Shape{Nodes: 3})
-	holder := func() *service.Service { return c.Machines[0].Node.Service }
+	pinner := func() *service.Service { return c.Machines[0].Node.Service }
 	var at opsapi.Snapshot
 	// pass moves every clock on, a few minutes at a time, and then lets the nodes collect.
-	pass := func(d time.Duration, holding bool) error {
-		const leap = 10 * opsapi.HoldEvery
+	pass := func(d time.Duration, pinning bool) error {
+		const leap = 10 * opsapi.PinEvery
 		for ; d > 0; d -= leap {
 			for _, m := range c.Machines {
 				m.Skew += leap
 				m.Process.Skew = m.Skew
 			}
 			w.Sleep(time.Second)
-			if holding {
-				if err := holder().PinHistory(ctx, held, at.At); err != nil {
+			if pinning {
+				if err := pinner().PinHistory(ctx, pinned, at.At); err != nil {
 					return err
 				}
 			}
@@ -65,7 +65,7 @@ func holdForHours(t *testing.T, held string) {
 					return fmt.Errorf("the snapshot of %q has %v, %w", project, page.Rows, err)
 				}
 			} else if !errors.Is(err, opsapi.ErrSnapshotLost) {
-				return fmt.Errorf("the snapshot of %q is not held, and still has %v, %w", project, page.Rows, err)
+				return fmt.Errorf("the snapshot of %q is not pinned, and still has %v, %w", project, page.Rows, err)
 			}
 		}
 		versions := 0
@@ -85,12 +85,12 @@ func holdForHours(t *testing.T, held string) {
 		if err := errors.Join(c.Heal(), write(nil)); err != nil {
 			return err
 		}
-		if at, err = holder().Snapshot(ctx, opsapi.Selection{Project: held}); err != nil {
+		if at, err = pinner().Snapshot(ctx, opsapi.Selection{Project: pinned}); err != nil {
 			return err
 		}
 		kept := projects
-		if held != "" {
-			kept = []string{held}
+		if pinned != "" {
+			kept = []string{pinned}
 		}
 		if err := errors.Join(write(qt.Props{"changed": true}), pass(3*time.Hour, true), expect(kept...)); err != nil {
 			return err
