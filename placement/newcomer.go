@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
@@ -15,7 +16,7 @@ import (
 
 // A node that joins with no seats may be taking the place of one whose disk is gone, at that one's address or
 // at another. Whoever replaces disks in turn must not go on until the copies are made. So the node is a newcomer,
-// through restarts, until it has once seen every slot with all its copies.
+// through restarts, until it has once seen every slot with all the copies that it can add to.
 
 var newcomerKey = kv.Meta.Key("newcomer")
 
@@ -41,7 +42,7 @@ func (cl *Cluster) outgrowNewcomer(ctx context.Context) {
 	if cl.Await(ctx, 1) != nil || !cl.newcomer.Load() {
 		return
 	}
-	for cl.Catalog().checkCopies(cl.endpoint.Up) != nil {
+	for cl.Catalog().checkCopies(cl.endpoint.ID(), cl.endpoint.Up) != nil {
 		if sched.Sleep(ctx, cl.sched, pause) != nil {
 			return
 		}
@@ -57,14 +58,18 @@ func (cl *Cluster) Inheriting() error {
 	if !cl.newcomer.Load() {
 		return nil
 	}
-	return cmp.Or(cl.Catalog().checkCopies(cl.endpoint.Up), error(dberr.New(dberr.Unavailable, "this node is new, and is settling in")))
+	return cmp.Or(cl.Catalog().checkCopies(cl.endpoint.ID(), cl.endpoint.Up), error(dberr.New(dberr.Unavailable, "this node is new, and is settling in")))
 }
 
-// checkCopies returns nil if every seat is taken by a live node.
-func (c *Catalog) checkCopies(up func(peer.NodeID) bool) error {
-	for _, n := range c.Nodes {
-		if (!up(n.ID) || n.Replaced) && c.SeatsOf(n.ID) > 0 {
-			return dberr.New(dberr.Unavailable, "this node is new, and waits until node %s is back or its seats are rebuilt; if it is gone for good, see `kindred node remove`", n.ID)
+// checkCopies returns nil if every seat is taken by a live node. It excuses a slot in which the newcomer
+// sits and which can lose one more seat, since the next newcomer may be waiting for this one.
+func (c *Catalog) checkCopies(newcomer peer.NodeID, up func(peer.NodeID) bool) error {
+	present := func(id peer.NodeID) bool { return up(id) && !c.Node(id).Replaced }
+	for _, s := range c.Slots {
+		missing := slices.IndexFunc(s.Seats, func(id peer.NodeID) bool { return !present(id) })
+		excused := s.Active(newcomer) && s.HasMajority(func(id peer.NodeID) bool { return id != newcomer && present(id) })
+		if missing >= 0 && !excused {
+			return dberr.New(dberr.Unavailable, "this node is new, and waits until node %s is back or its seats are rebuilt; if it is gone for good, see `kindred node remove`", s.Seats[missing])
 		}
 	}
 	for _, s := range c.Slots {

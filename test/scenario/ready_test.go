@@ -87,3 +87,16 @@ func TestRestartedNodeIsReadyOnceItHasCaughtUpAndThenStaysSo(t *testing.T) {
 		s.must(s.node(2).Ready())
 	})
 }
+
+// An orchestrator would not start the second replacement until the first is ready.
+func TestNewNodeDoesNotWaitForSeatsThatOnlyAnotherCanTake(t *testing.T) {
+	play(t, trial.Shape{Nodes: 5, Factor: 5}, func(s *script) {
+		keys := s.fillUp(10, 2)
+		s.Wipe(3)
+		s.Wipe(4)
+		s.restart(3)
+		s.untilReady(3)
+		s.Crash(0) // As its readiness allows.
+		s.expect(3, strong, 1, keys...)
+	})
+}
