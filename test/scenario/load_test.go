@@ -6,6 +6,7 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
+	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/raftgroup"
 )
@@ -115,4 +116,35 @@ func TestWideTransactionCostsTheSameForEachGroup(t *testing.T) {
 			s.failf("a group costs %d bytes in a narrow transaction, and %d in a wide one", narrow, wide)
 		}
 	})
+}
+
+// Heartbeats flow throughout, so the leader never takes the follower for down.
+func TestWindowReopensAfterItsMarksAreLost(t *testing.T) {
+	const size, follower = 50_000, 2
+	shape := firestore
+	shape.Limits = raftgroup.DefaultLimits()
+	shape.Limits.WindowBytes = 2 * size
+	for name, lost := range map[string]func(sim.Frame) bool{
+		"on the way there": func(f sim.Frame) bool { return f.To == follower },
+		"on the way back":  func(f sim.Frame) bool { return f.From == follower },
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, shape, func(s *script) {
+				groups := make([]group, 6)
+				s.drop(func(f sim.Frame) bool { return f.Lane != peer.Heartbeats && lost(f) })
+				for i := range groups {
+					groups[i] = s.groupAt(0)
+					s.must(s.write(0, heavy(groups[i].Key, size)))
+				}
+				s.CutPower(follower)
+				s.restart(follower)
+				s.Crash(1)
+				s.Network.Filter = nil
+				for _, g := range groups {
+					s.must(s.write(0, heavy(g.child(1), size)))
+					s.converge(follower, g.Key, 1)
+				}
+			})
+		})
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/opsapi"
+	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/internal/testkit/trial"
 )
@@ -235,4 +236,40 @@ func TestSecondClusterAtThePeersAddressesIsReported(t *testing.T) {
 	if got := strings.Count(log.String(), "another cluster"); got != 5 {
 		t.Errorf("the logs speak of another cluster %d times, want once for each of 5 nodes:\n%s", got, log)
 	}
+}
+
+// Each node starts more often than a lineage has runs, and one is away for all of that.
+func TestPowerCutsAndLateHeartbeatsAccuseNobody(t *testing.T) {
+	play(t, three, func(s *script) {
+		const away = 2
+		g, random := s.newGroup(), s.World.Rand
+		s.put(away, g.Key, 1)
+		s.Crash(away)
+		var late []func()
+		s.Network.Filter = func(f sim.Frame) bool {
+			if f.Lane == peer.Heartbeats && random.IntN(4) == 0 {
+				late = append(late, f.Deliver)
+			}
+			return true
+		}
+		for round := range 40 {
+			victim := round % 2
+			s.until(10*time.Second, "a write succeeds", func() bool { return s.write(1-victim, set(g.Key, 2)) == nil })
+			wait := s.meanwhile(func() { _ = s.within(50*time.Millisecond).write(1-victim, set(g.Key, 2)) }) // The crash may come at any point in it.
+			s.sleep(time.Duration(random.IntN(5000)) * time.Microsecond)
+			s.Crash(victim)
+			wait()
+			s.restart(victim)
+			for range min(len(late), 5) {
+				late[random.IntN(len(late))]()
+			}
+		}
+		s.heal()
+		s.expect(away, strong, 2, g.Key)
+		for i, m := range s.Machines {
+			if err := s.node(i).Cluster.Halted(); err != nil || m.Renewals > 0 {
+				s.failf("node %d was given up %d times, and has halted with %v", i, m.Renewals, err)
+			}
+		}
+	})
 }
