@@ -8,6 +8,12 @@ type Cluster struct {
 	Nodes []NodeName `json:"Nodes"`
 }
 
+// Layout says which nodes hold each slot.
+type Layout struct {
+	// Slots has the IDs of each one's nodes, its home first. The first slot is the cluster's own.
+	Slots [][]string `json:"Slots"`
+}
+
 // SettingsChange names the settings to change, and leaves the rest.
 type SettingsChange struct {
 	Mode           *placement.Mode `json:"Mode,omitempty"`

@@ -4,8 +4,9 @@ package opsapi
 
 // The operator's questions. Check is a POST, since it is heavy; the rest are GETs.
 const (
-	// ClusterPath is open to any token.
+	// ClusterPath and LayoutPath are open to any token.
 	ClusterPath = "/kindred/v1/cluster"
+	LayoutPath  = "/kindred/v1/layout"
 	StatusPath  = "/kindred/v1/status"
 	// CaughtUpPath answers 200 if this node's replicas are fit for eventual reads, and otherwise 503.
 	CaughtUpPath = "/kindred/v1/caught-up"

@@ -41,7 +41,7 @@ var rules = map[rule]string{
 	{transport.Public, noData}: `root healthz readyz CaughtUp Health.Check Health.List Health.Watch Console ConsoleFile`,
 	{transport.Read, noData}:   `ServerReflection.ServerReflectionInfo`,
 
-	{transport.AnyToken, noData}:      `Cluster`,
+	{transport.AnyToken, noData}:      `Cluster Layout`,
 	{transport.Monitor, wholeCluster}: `Status Metrics`,
 
 	{transport.Read, oneProject}: `Datastore.Lookup Datastore.RunQuery Datastore.RunAggregationQuery Datastore.BeginTransaction

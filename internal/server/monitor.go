@@ -30,6 +30,7 @@ func (s *Server) monitorRoutes() []transport.HTTPRoute {
 
 	return []transport.HTTPRoute{
 		answer("Cluster", transport.AnyToken, "GET "+opsapi.ClusterPath, s.cluster),
+		answer("Layout", transport.AnyToken, "GET "+opsapi.LayoutPath, s.layout),
 		answer("Status", transport.Monitor, "GET "+opsapi.StatusPath, m.Status),
 		answer("CaughtUp", transport.Public, "GET "+opsapi.CaughtUpPath, func(ctx context.Context) (struct{}, error) { return struct{}{}, m.CaughtUp(ctx) }),
 		answer("Databases", transport.Read, "GET "+opsapi.DatabasesPath, m.Databases),
@@ -69,6 +70,20 @@ func (s *Server) cluster(context.Context) (opsapi.Cluster, error) {
 		cluster.Nodes = append(cluster.Nodes, opsapi.NodeName{ID: node.ID.String(), Addr: node.ClientAddr})
 	}
 	return cluster, nil
+}
+
+func (s *Server) layout(context.Context) (opsapi.Layout, error) {
+	catalog := s.Node.Cluster.Catalog()
+	if catalog == nil {
+		return opsapi.Layout{}, service.ErrNoCluster
+	}
+	slots := make([][]string, len(catalog.Slots))
+	for i, slot := range catalog.Slots {
+		for _, node := range slot.Seats {
+			slots[i] = append(slots[i], node.String())
+		}
+	}
+	return opsapi.Layout{Slots: slots}, nil
 }
 
 func (s *Server) group(r *http.Request, _ struct{}) (opsapi.Group, error) {

@@ -190,6 +190,10 @@ func TestProjectsAdminLearnsAndPinsNothingOfTheWholeCluster(t *testing.T) {
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("the snapshot is %+v, want %+v", got, want)
 	}
+	layout := must(dial.Call[opsapi.Layout](ctx, tenant, http.MethodGet, opsapi.LayoutPath, struct{}{}))
+	if want := slices.Repeat([][]string{{catalog.Nodes[0].ID.String()}}, len(catalog.Slots)); !reflect.DeepEqual(layout.Slots, want) {
+		t.Errorf("the layout is %v, want %v", layout.Slots, want)
+	}
 
 	pin := func(as dial.Target, base string, age time.Duration) error {
 		_, err := dial.Call[struct{}](ctx, as, http.MethodPost, base+opsapi.PinPath, got.At.Add(-age))
