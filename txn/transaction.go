@@ -54,12 +54,8 @@ type Transaction struct {
 }
 
 // abandon aborts the transaction if it is still open.
-func (t *Transaction) abandon(now time.Duration) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.phase == phaseOpen {
-		t.abortLocked(errExpired, now)
-	}
+func (t *Transaction) abandon(now time.Duration) (wasOpen bool) {
+	return t.tryLeaveOpen(phaseAborted, now) == phaseOpen
 }
 
 func (t *Transaction) abortLocked(failure error, now time.Duration) {

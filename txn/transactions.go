@@ -159,10 +159,10 @@ func (ts *Transactions) end(t *Transaction, err error) {
 }
 
 // Fail aborts a transaction that this node began, because its Commit was malformed.
-func (ts *Transactions) Fail(h Handle) {
-	if t := ts.open.find(h.name()); t != nil {
-		t.abandon(ts.sched.Now())
-	}
+// If it was not open, a later Commit can only report how it ended.
+func (ts *Transactions) Fail(h Handle) (wasOpen bool) {
+	t := ts.open.find(h.name())
+	return t != nil && t.abandon(ts.sched.Now())
 }
 
 // Abandon aborts the open transactions that this node began in a project or, for "", in any.

@@ -1,12 +1,19 @@
 package scenario
 
 import (
+	"context"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/escort"
+	"github.com/kindred-db/kindred/internal/model/index"
 	"github.com/kindred-db/kindred/internal/testkit/trial"
+	"github.com/kindred-db/kindred/placement"
 )
 
 // A read goes to its transaction's node, and from there to the group's only holder, which dies.
@@ -102,4 +109,38 @@ func TestAttestedRollbackAndAnotherProxysCommitExcludeEachOther(t *testing.T) {
 			})
 		})
 	}
+}
+
+// INVALID_ARGUMENT would tell the client that nothing was written.
+func TestResentCommitGetsItsOutcomeThoughANewIndexWouldRefuseIt(t *testing.T) {
+	playOnce(t, 1, firestore, func(s *script) {
+		values := &pb.ArrayValue{}
+		for n := range int64(130) {
+			values.Values = append(values.Values, integer(n))
+		}
+		array := &pb.Value{ValueType: &pb.Value_ArrayValue{ArrayValue: values}}
+		var writes, deletes []*pb.Mutation
+		for i := range 2 {
+			key := keyOf(named(fmt.Sprint(i, strings.Repeat("x", 200))))
+			m := set(key, 1)
+			m.GetUpsert().Properties["a"], m.GetUpsert().Properties["b"] = array, array
+			writes, deletes = append(writes, m), append(deletes, remove(key))
+		}
+		h := s.begin(0)
+		s.must(s.commit(0, h, writes...))
+		s.must(s.write(0, deletes...)) // Or the index would fail on them.
+		s.settle()
+		_, err := s.node(0).Cluster.Update(context.Background(), func(c *placement.Catalog) error {
+			return c.Indexes.Declare(index.Definition{Kind: kind, Properties: []index.Property{{Name: "a"}, {Name: "b"}}})
+		})
+		s.must(err)
+		s.heal()
+
+		s.must(s.commit(1, h, writes...))
+		late := s.begin(0)
+		s.refused(s.commit(1, late, writes...), dberr.Invalid, "Index entries are too large")
+		s.must(s.rollback(1, late))
+		s.Crash(0)
+		s.must(s.commit(1, h, writes...))
+	})
 }

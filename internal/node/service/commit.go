@@ -35,13 +35,19 @@ func (s *Service) Commit(ctx context.Context, req *pb.CommitRequest) (*pb.Commit
 	}
 
 	transactional := req.GetMode() != pb.CommitRequest_NON_TRANSACTIONAL
-	mutations, err := s.checkMutations(partition, req.GetMutations(), transactional)
-	var out txn.Outcome
-	switch {
-	case err != nil:
+	mutations, err := checkMutations(partition, req.GetMutations(), transactional)
+	if err != nil {
 		if hasHandle {
 			s.txn.Transactions.Fail(h)
 		}
+		return nil, err
+	}
+	// A resend gets its first outcome, whatever indexes have been declared since.
+	if err := checkIndexBound(mutations, s.member.Catalog().Indexes.Declared); err != nil && (!hasHandle || s.txn.Transactions.Fail(h)) {
+		return nil, err
+	}
+	var out txn.Outcome
+	switch {
 	case hasHandle:
 		out, err = s.txn.Transactions.Commit(ctx, h, mutations)
 	case transactional:
@@ -69,15 +75,13 @@ func checkMode(req *pb.CommitRequest) error {
 	return nil
 }
 
-func (s *Service) checkMutations(p entity.Partition, sent []*pb.Mutation, transactional bool) ([]entity.Mutation, error) {
+// checkMutations refuses what is wrong in any cluster, and so for every copy of a commit.
+func checkMutations(p entity.Partition, sent []*pb.Mutation, transactional bool) ([]entity.Mutation, error) {
 	mutations, err := p.Mutations(sent, transactional)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkReplyFits(sent, mutations); err != nil {
-		return nil, err
-	}
-	return mutations, checkIndexBound(mutations, s.member.Catalog().Indexes.Declared)
+	return mutations, checkReplyFits(sent, mutations)
 }
 
 func commitResponse(mutations []entity.Mutation, out txn.Outcome) *pb.CommitResponse {

@@ -16,15 +16,11 @@ func (s *Service) Load(ctx context.Context, batch *pb.CommitRequest) error {
 	if err != nil {
 		return err
 	}
-	var commits [][]entity.Mutation
-	mutations, err := partition.Mutations(batch.GetMutations(), true)
-	if err == nil {
-		commits, err = splitAtIndexBound(mutations, s.member.Catalog().Indexes.Declared)
-	}
+	mutations, commits, err := s.divideLoad(partition, batch.GetMutations())
 	if err != nil {
 		// Among millions, the reader needs to be told which.
 		for _, m := range batch.GetMutations() {
-			if _, err := s.checkMutations(partition, []*pb.Mutation{m}, true); err != nil {
+			if _, _, err := s.divideLoad(partition, []*pb.Mutation{m}); err != nil {
 				return fmt.Errorf("%.300s: %w", entity.EncodeKey(m.GetUpsert().GetKey()), err)
 			}
 		}
@@ -43,4 +39,13 @@ func (s *Service) Load(ctx context.Context, batch *pb.CommitRequest) error {
 		}
 	}
 	return nil
+}
+
+// divideLoad checks some mutations, and divides them into commits that are within the bound on index entries.
+func (s *Service) divideLoad(p entity.Partition, sent []*pb.Mutation) (all []entity.Mutation, commits [][]entity.Mutation, err error) {
+	all, err = p.Mutations(sent, true)
+	if err == nil {
+		commits, err = splitAtIndexBound(all, s.member.Catalog().Indexes.Declared)
+	}
+	return all, commits, err
 }
