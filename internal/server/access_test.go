@@ -56,7 +56,7 @@ var rules = map[rule]string{
 		BeginRestore RestoreLoad RestoreReserve FinishRestore AbandonRestore SnapshotCluster HoldCluster ScanCluster
 		RefuseControl Emulator/reset Emulator/shutdown Emulator/_ah/admin/quit Emulator/persist
 		Test.reset Test.hold Test.release Test.catch-up Test.hold-indexes Test.release-indexes Test.fail-commits
-		Test.lose-replies Test.apply-in-part Test.ceiling Test.stop Test.restart Test.partition Test.heal Test.delay Test.query`,
+		Test.lose-replies Test.apply-in-part Test.ceiling Test.stop Test.restart Test.partition Test.cut Test.heal Test.delay Test.query`,
 	{transport.Admin, theTokens}: `CreateToken ListTokens RevokeToken`,
 }
 
