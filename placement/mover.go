@@ -19,6 +19,8 @@ type mover struct {
 	self   peer.NodeID
 	// refusals counts the hand-overs that have failed in a row.
 	refusals int
+	// dropCopiesAt is when to stop keeping copies whose moves have been called off, or zero if there are none.
+	dropCopiesAt time.Duration
 }
 
 // StartMoves makes the node take the seats that the catalog gives it, and drop those that it takes away.
@@ -144,15 +146,38 @@ func (m *mover) refresh(ctx context.Context, c *Catalog) error {
 	return err
 }
 
+var errCopyKept = errors.New("a copy is kept in case its move is planned again")
+
 func (m *mover) drop(ctx context.Context, c *Catalog) error {
-	slots := m.host.Holdings().Surplus(m.self, c.Slots, c.placesFor(m.self))
+	slots, kept := m.spareCopies(c, m.host.Holdings().Surplus(m.self, c.Slots, c.placesFor(m.self)))
 	if len(slots) == 0 {
-		return nil
+		return kept
 	}
-	return m.host.Copier.Drop(ctx, slots, func() bool {
+	return errors.Join(kept, m.host.Copier.Drop(ctx, slots, func() bool {
 		now := m.member.Catalog()
 		return now != c && len(now.placesFor(m.self)) > 0
+	}))
+}
+
+// spareCopies takes the unfinished copies out of some surplus slots, for a while. A node's moves are called off
+// when it has been out of reach for a moment, and most are planned again soon after its return.
+func (m *mover) spareCopies(c *Catalog, surplus []int) (rest []int, kept error) {
+	const grace = 5 * time.Second
+	held, coming := m.host.Holdings(), c.placesFor(m.self)
+	rest = slices.DeleteFunc(slices.Clone(surplus), func(slot int) bool {
+		return held.Copying(slot) && c.Slots[slot].SeatOf(m.self) == 0 && !slices.ContainsFunc(coming, func(p raftgroup.Place) bool { return p.Slot == slot })
 	})
+	now := m.sched.Now()
+	switch {
+	case len(rest) == len(surplus):
+		m.dropCopiesAt = 0
+		return surplus, nil
+	case m.dropCopiesAt == 0 || !c.Slots[raftgroup.SystemSlot].HasMajority(m.endpoint.Up):
+		m.dropCopiesAt = now + grace
+	case now >= m.dropCopiesAt:
+		return surplus, nil
+	}
+	return rest, errCopyKept
 }
 
 // copy copies every slot that has the same source, and then claims those seats.
@@ -177,8 +202,10 @@ func (m *mover) copy(ctx context.Context, c *Catalog) error {
 	}
 	from := sources[places[m.sched.Random()%uint64(len(places))]] // One that keeps refusing must not delay the rest.
 	places = keep(places, func(p raftgroup.Place) bool { return sources[p] == from })
+	m.dropCopiesAt = 0
 	m.log.Info("copying slots", "slots", len(places), "rebuilding", from == 0)
-	if err := m.host.Copier.Copy(ctx, c.Slots, from, places); err != nil {
+	places, err := m.host.Copier.Copy(ctx, c.Slots, from, places)
+	if err != nil {
 		return err
 	}
 	next, err := m.member.updateSoon(ctx, func(next *Catalog) error { return next.changeHands(m.self, places, m.endpoint.Up) })

@@ -4,9 +4,16 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/raftgroup/internal/loop"
 	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
 )
+
+// applyCopied applies a command to a group of a slot that is being copied.
+func (h *Host) applyCopied(id ID, state []byte, stamp hlc.Timestamp, command []byte) ([]byte, error) {
+	applied, err := h.config.Machine.Apply(h.store.Batch(), id, state, stamp, command)
+	return applied.State, err
+}
 
 // copiedGroups is the table of groups as a copy needs it. It implements seatcopy.Groups.
 type copiedGroups struct {

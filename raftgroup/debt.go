@@ -58,7 +58,7 @@ func (t *groupTable) recordDebts(g *group) {
 
 func (g *group) feedsLiveSeat() bool {
 	for seat := range g.slot.Others {
-		if g.reaches(seat) && g.peers.NeedsLog(seat, g.Applied.Index) {
+		if (g.reaches(seat) || g.peers.Transferring().Has(seat)) && g.peers.NeedsLog(seat, g.Applied.Index) {
 			return true
 		}
 	}

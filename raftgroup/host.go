@@ -41,6 +41,7 @@ type Host struct {
 	reads     *read.Tracker
 	sender    transfer.Sender
 	receiver  transfer.Receiver
+	source    *seatcopy.Source
 	outboxes  frame.Outboxes
 	windows   *flow.Windows
 	syncer    syncer
@@ -63,14 +64,14 @@ func Start(c Config, layout Layout) (*Host, error) {
 		return nil, fmt.Errorf("recover the Raft groups: %w", err)
 	}
 	copying := &seatcopy.Node{
-		Loop: h.loop, Store: h.store, Seats: h.seats, Groups: copiedGroups{h.groups, h}, Rows: c.Machine,
-		Engine: c.Engine, Endpoint: c.Endpoint, Sched: c.Sched, Clock: c.Clock, Tasks: h.tasks,
-		MessageBytes: h.limits.MessageBytes, Copied: &h.Counters.Copied,
+		Loop: h.loop, Store: h.store, Seats: h.seats, Groups: copiedGroups{h.groups, h}, Rows: c.Machine, Apply: h.applyCopied,
+		Engine: c.Engine, Endpoint: c.Endpoint, Sched: c.Sched, Tasks: h.tasks,
+		MessageBytes: h.limits.MessageBytes, FeedBytes: h.limits.FeedBytes, Copied: &h.Counters.Copied,
 	}
 	h.Copier = seatcopy.NewCopier(copying)
-	seatcopy.Serve(copying, lastID)
+	h.source = seatcopy.Serve(copying, lastID)
 	c.Endpoint.OnGroups(h.receive)
-	chunkCall.Serve(c.Endpoint, h.receiveChunk)
+	transferCall.Serve(c.Endpoint, h.receiveTransfer)
 	pollCall.Serve(c.Endpoint, h.servePoll)
 	h.tasks.Go(func(ctx context.Context) {
 		if err := h.loop.Run(ctx); err != nil {
@@ -101,11 +102,11 @@ func (h *Host) open(layout Layout, lastID uint64) {
 	h.groups = newGroupTable(c.Engine, h.store, h.seats, h.limits, began)
 	h.windows = flow.New(h.limits.WindowBytes, lastID)
 	h.proposals, h.reads = proposal.NewRouter(h.windows, lastID), read.NewTracker(h.seats, h.groups, lastID)
-	h.receiver.Store = h.store
+	h.receiver = transfer.Receiver{Store: h.store, Engine: c.Engine, Rows: c.Machine, ChunkBytes: h.limits.MessageBytes, LastTicket: lastID}
 	h.groups.replayJournal()
 	h.groups.findDebts()
 	h.erase(c.Erasure)
-	h.resumeInstalls()
+	h.resumeTransfers()
 }
 
 // Stop fails the work in progress with ErrStopped, and returns once the store is no longer in use.

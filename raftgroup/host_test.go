@@ -118,7 +118,7 @@ func TestASeatThatWasAwayCatchesUpUnasked(t *testing.T) {
 
 func keepingNoLog() raftgroup.Limits {
 	limits := raftgroup.DefaultLimits()
-	limits.KeptBytes = 0
+	limits.KeptBytes, limits.MessageBytes = 0, 1 // Each row is a chunk.
 	return limits
 }
 

@@ -36,7 +36,10 @@ func (c *cluster) giveHomeToNode4(from peer.NodeID) {
 func TestAHandedOverSeatGoesOnWhereItsHolderLeftOff(t *testing.T) {
 	simulate(t, func(c *cluster) {
 		c.add(1, "g", "a b")
-		must(c.on(4, func(ctx context.Context, n *node) error { return n.Copier.Copy(ctx, c.layout, 1, homeSeat) }))
+		must(c.on(4, func(ctx context.Context, n *node) error {
+			_, err := n.Copier.Copy(ctx, c.layout, 1, homeSeat)
+			return err
+		}))
 		expect(!c.nodes[4].Holdings().HasGroup("g"), "a copy alone seats the node")
 		c.add(1, "g", "c")
 		c.add(1, "new", "x")

@@ -5,7 +5,7 @@ import (
 	"github.com/kindred-db/kindred/internal/kv"
 )
 
-// StateMachine is what the groups replicate. All but Export run on the loop,
+// StateMachine is what the groups replicate. All but the two that export run on the loop,
 // and see in the store everything that was staged for the group before.
 type StateMachine interface {
 	// Apply stages the effect of a committed command. The effect may depend only
@@ -15,17 +15,16 @@ type StateMachine interface {
 	Flushing(w kv.Writer)
 	// Flushed says that all that was staged is now visible in the store.
 	Flushed()
-	// Export returns about limit bytes of a group's rows from a cursor, which is
-	// nil at first. The next cursor is nil after the last chunk.
-	Export(r kv.Reader, group ID, cursor []byte, limit int) (chunk, next []byte, err error)
-	// Import makes the part of a group that a chunk covers equal to the chunk.
+	// Export visits a group's rows in order, from a key on, until visit returns false. They are valid during the visit.
+	Export(r kv.Reader, group ID, start []byte, visit func(key, value []byte) bool) error
+	// ExportsHistoryFrom returns a time before which Export may leave out replaced versions, from any reader opened so far.
+	ExportsHistoryFrom(group ID) hlc.Timestamp
+	// Import makes the part of a group that a chunk covers equal to the chunk, so the zero
+	// chunk erases the group. held has the rows that are stored, or is nil if there are none.
 	// It does a bounded amount of work, and is called again until it is done.
-	Import(w kv.Writer, group ID, chunk []byte) (done bool, err error)
-	// Replace is Import for a group that no client reads here. held has the rows
-	// that are stored, or is nil if there are none. A nil chunk erases the group.
-	Replace(w kv.Writer, held kv.Reader, group ID, chunk []byte) (done bool, err error)
-	// Salvaged says that every row has come through Replace, and so has no history.
-	Salvaged(w kv.Writer)
+	Import(w kv.Writer, held kv.Reader, group ID, chunk Chunk) (done bool, err error)
+	// LacksHistory says that the rows about to be imported may lack the versions replaced before a time.
+	LacksHistory(w kv.Writer, group ID, before hlc.Timestamp)
 	// Erase stages the removal of all the rows of some groups.
 	Erase(w kv.Writer, groups Span) error
 }

@@ -1,9 +1,7 @@
 package raftgroup_test
 
 import (
-	"bytes"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -42,36 +40,31 @@ func (words) Apply(w kv.Writer, group raftgroup.ID, _ []byte, stamp hlc.Timestam
 
 func (words) Flushing(kv.Writer) {}
 func (words) Flushed()           {}
-func (words) Salvaged(kv.Writer) {}
 
-// Export makes a chunk of each row, so that small groups have many.
-func (words) Export(r kv.Reader, group raftgroup.ID, cursor []byte, _ int) (chunk, next []byte, err error) {
-	prefix := rowPrefix(group)
-	it := r.Iter(slices.Concat(prefix, cursor), kv.PrefixEnd(prefix))
-	chunk = []byte{}
-	if it.First() {
-		chunk = append(wire.AppendBytes(nil, it.Key()), it.Value()...)
-		if it.Next() {
-			next = bytes.Clone(it.Key()[len(prefix):])
-		}
+func (words) LacksHistory(kv.Writer, raftgroup.ID, hlc.Timestamp) {}
+func (words) ExportsHistoryFrom(raftgroup.ID) hlc.Timestamp       { return 0 }
+
+func (words) Export(r kv.Reader, group raftgroup.ID, start []byte, visit func(key, value []byte) bool) error {
+	it := r.Iter(rowPrefix(group), kv.PrefixEnd(rowPrefix(group)))
+	for ok := it.SeekGE(start); ok && visit(it.Key(), it.Value()); {
+		ok = it.Next()
 	}
-	return chunk, next, it.Close()
+	return it.Close()
 }
 
-// Import has nothing to remove, since a group only grows.
-func (words) Import(w kv.Writer, _ raftgroup.ID, chunk []byte) (done bool, err error) {
-	r := wire.NewReader(chunk)
-	if r.More() {
-		w.Set(r.Bytes(), r.Rest())
+func (m words) Import(w kv.Writer, held kv.Reader, group raftgroup.ID, chunk raftgroup.Chunk) (done bool, err error) {
+	if held != nil {
+		err = m.Export(held, group, chunk.Start, func(key, _ []byte) bool {
+			if !chunk.Past(key) {
+				w.Delete(key)
+			}
+			return true
+		})
 	}
-	return true, r.Err()
-}
-
-func (m words) Replace(w kv.Writer, _ kv.Reader, group raftgroup.ID, chunk []byte) (done bool, err error) {
-	if chunk == nil {
-		w.DeleteRange(rowPrefix(group), kv.PrefixEnd(rowPrefix(group)))
+	for _, row := range chunk.Rows {
+		w.Set(row.Key, row.Value)
 	}
-	return m.Import(w, group, chunk)
+	return true, err
 }
 
 func (words) Erase(w kv.Writer, groups raftgroup.Span) error {

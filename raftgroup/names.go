@@ -8,6 +8,7 @@ import (
 	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
 	"github.com/kindred-db/kindred/raftgroup/internal/seatcopy"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
+	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
 )
 
 // These are what other packages need of the parts, where each is described in full.
@@ -42,6 +43,10 @@ type (
 	Gate = proposal.Gate
 	// Turn is what a proposal asks of the Gate.
 	Turn = proposal.Turn
+	// Chunk is a range of a group's keys, and every row in it.
+	Chunk = transfer.Chunk
+	// Row is one row of a Chunk.
+	Row = transfer.Row
 	// Copier brings slots to a node, and drops them from it.
 	Copier = seatcopy.Copier
 )

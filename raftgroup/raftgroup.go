@@ -21,7 +21,7 @@
 //	proposal  finds a command's leader, and queues it there
 //	read      decides when a replica is fresh enough
 //	progress  what other seats have, and when to resend or stand for election
-//	transfer  sends one group's state to a seat that is behind the log
+//	transfer  moves one group's rows, sending only those that differ
 //	seatcopy  copies and drops whole slots
 package raftgroup
 
@@ -71,6 +71,8 @@ type Limits struct {
 	TailBytes int
 	// KeptBytes is how much log the node keeps on disk for absent seats. Past it they get state transfers.
 	KeptBytes uint64
+	// FeedBytes is how much applied log the node keeps in memory for nodes that are copying its slots.
+	FeedBytes int
 	// MessageBytes is the size of an append message, or of a chunk of a state transfer.
 	MessageBytes int
 	// WindowBytes is how much may be on its way to one peer on one lane.
@@ -90,6 +92,7 @@ func DefaultLimits() Limits {
 		JournalBytes:  32 << 20,
 		TailBytes:     1 << 20,
 		KeptBytes:     1 << 30,
+		FeedBytes:     64 << 20,
 		MessageBytes:  1 << 20,
 		WindowBytes:   32 << 20,
 		CallGroups:    1024,

@@ -112,6 +112,7 @@ func (h *Host) apply(g *group, index uint64, e raftlog.Entry) {
 		g.State = applied.State
 		g.NoteRowsStaged()
 	}
+	h.source.Applied(g.ID, g.slot.Index, g.Applied, e)
 	g.Applied, g.unannounced = at, true
 	g.MarkDirty()
 	g.retry.Progressed(h.now())

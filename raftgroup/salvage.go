@@ -8,6 +8,7 @@ import (
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
 	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
+	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
 )
 
 // Remains are the store of a node whose cluster has lost its majority.
@@ -67,7 +68,6 @@ func (s *Salvage) Run(all []Remains) (groups int, err error) {
 			return 0, fmt.Errorf("apply the log of group %q: %w", id, err)
 		}
 	}
-	s.Machine.Salvaged(s.store.Batch())
 	logstore.StageBound(s.store.Batch(), s.Clock.Now())
 	return s.groups, s.store.Flush()
 }
@@ -97,7 +97,9 @@ func (s *Salvage) take(from Remains, best raftlog.MostAdvanced) error {
 
 // save writes a record that leaves the home leading, as at a birth. That is safe because every seat starts alike.
 func (s *Salvage) save(id ID, applied Position, state []byte, stored bool) {
-	s.store.StageRecord(id, &Record{Term: applied.Term, Vote: Home, Lead: Home, Applied: applied, HistoryFrom: s.Clock.Now(), State: state})
+	now := s.Clock.Now()
+	s.Machine.LacksHistory(s.store.Batch(), id, now)
+	s.store.StageRecord(id, &Record{Term: applied.Term, Vote: Home, Lead: Home, Applied: applied, HistoryFrom: now, State: state})
 	if !stored {
 		s.groups++
 	}
@@ -113,13 +115,13 @@ func (s *Salvage) copyGroup(from kv.Reader, id ID, theirs Record) error {
 	if stored {
 		held = s.Engine
 	}
-	var chunk, cursor []byte
-	for more := true; more; more = cursor != nil {
-		if chunk, cursor, err = s.Machine.Export(from, id, cursor, chunkBytes); err != nil {
+	var chunk Chunk
+	for more := true; more; more = len(chunk.End) > 0 {
+		if chunk, err = transfer.ReadChunk(from, s.Machine, id, transfer.Range{Start: chunk.End}, chunkBytes); err != nil {
 			return err
 		}
 		for done := false; !done; {
-			done, err = s.Machine.Replace(s.store.Batch(), held, id, chunk)
+			done, err = s.Machine.Import(s.store.Batch(), held, id, chunk)
 			if err == nil && (!done || s.store.Batch().Size() > chunkBytes) {
 				err = s.store.Flush()
 			}

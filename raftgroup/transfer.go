@@ -2,9 +2,11 @@ package raftgroup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
@@ -13,7 +15,7 @@ import (
 	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
 )
 
-var chunkCall = peer.Method[transfer.Chunk, struct{}]{Name: "group.transfer", Lane: peer.Bulk}
+var transferCall = peer.Method[transfer.Message, transfer.Reply]{Name: "group.transfer", Lane: peer.Bulk}
 
 func (h *Host) beginTransfer(g *group, to Seat) {
 	if !g.peers.BeginTransfer(to) {
@@ -23,16 +25,30 @@ func (h *Host) beginTransfer(g *group, to Seat) {
 	out := transfer.Outgoing{To: *addressOf(g.ID, g.slot), ID: c.Sched.Random() | 1, Term: g.Term}
 	h.sender.Queue(func() {
 		h.tasks.Go(func(ctx context.Context) {
-			view := c.Engine.Snapshot()
-			err := out.Stream(view, c.Machine, h.limits.MessageBytes, func(chunk transfer.Chunk) error {
-				_, err := chunkCall.Call(ctx, c.Endpoint, node, chunk)
-				return err
+			view, sent := c.Engine.Snapshot(), 0
+			err := out.Stream(view, c.Machine, h.limits.MessageBytes, func(m transfer.Message) (transfer.Reply, error) {
+				sent++
+				return h.sendTransfer(ctx, node, m, sent > 2)
 			})
 			view.Close()
 			h.loop.Post(func() { h.endTransfer(g, to, err) })
 		})
 	})
 	h.later = append(h.later, h.startTransfers)
+}
+
+// sendTransfer sends one message. Once a transfer is past its first chunk, it is worth waiting for a link that has dropped.
+func (h *Host) sendTransfer(ctx context.Context, to peer.NodeID, m transfer.Message, begun bool) (transfer.Reply, error) {
+	c := &h.config
+	for giveUpAt := c.Sched.Now() + transfer.IdleTime; ; {
+		reply, err := transferCall.Call(ctx, c.Endpoint, to, m)
+		if !errors.Is(err, peer.ErrDown) || !begun || c.Sched.Now() > giveUpAt {
+			return reply, err
+		}
+		if err := sched.Sleep(ctx, c.Sched, peer.HeartbeatInterval); err != nil {
+			return reply, err
+		}
+	}
 }
 
 func (h *Host) startTransfers() {
@@ -54,31 +70,37 @@ func (h *Host) endTransfer(g *group, to Seat, err error) {
 	}
 }
 
-func (h *Host) receiveChunk(ctx context.Context, from peer.NodeID, c transfer.Chunk) (struct{}, error) {
-	return struct{}{}, h.loop.Do(ctx, func() error {
-		s := h.seats.Of(c.To.Group)
-		seat := s.Sender(from, c.To.Group, c.To.Epoch)
+func (h *Host) receiveTransfer(ctx context.Context, from peer.NodeID, m transfer.Message) (transfer.Reply, error) {
+	var next transfer.Request
+	if err := h.loop.Do(ctx, func() (err error) {
+		s := h.seats.Of(m.To.Group)
+		seat := s.Sender(from, m.To.Group, m.To.Epoch)
 		if seat == 0 {
 			return transfer.ErrRefused
 		}
-		g := h.groups.load(c.To.Group, s)
+		g := h.groups.load(m.To.Group, s)
 		if g.Installing != 0 {
 			return transfer.ErrRefused
 		}
-		if err := h.receiver.Receive(&c, h.now()); err != nil || c.Term == 0 {
+		if m.Last() {
+			// Raft must take the state or leave it now, with nothing else in its Ready.
+			h.serve(g)
+			if g.blocked() {
+				return transfer.ErrRefused
+			}
+		}
+		if next, err = h.receiver.Receive(&m, h.now()); err != nil || !m.Last() {
 			return err
 		}
-		// Raft must take the state or leave it now, with nothing else in its Ready.
+		state := &rawnode.Transferred{At: m.Applied, Data: m.Summary.AppendWire(nil)}
+		h.step(g, &rawnode.Message{Kind: rawnode.Transfer, Peer: seat, Term: m.Term, State: state})
 		h.serve(g)
-		if g.blocked() {
-			return transfer.ErrRefused
-		}
-		state := &rawnode.Transferred{At: c.Applied, Data: append(wire.AppendUint(nil, c.Transfer), c.State...)}
-		h.step(g, &rawnode.Message{Kind: rawnode.Transfer, Peer: seat, Term: c.Term, State: state})
-		h.serve(g)
-		h.receiver.Finish(c.Transfer, g.Installing == c.Transfer)
+		h.receiver.Finish(g.ID, g.Installing != 0)
 		return nil
-	})
+	}); err != nil {
+		return transfer.Reply{}, err
+	}
+	return next.Reply(), nil
 }
 
 // beingReplaced reports whether a transfer of the group is arriving or being installed.
@@ -90,10 +112,11 @@ func (h *Host) beingReplaced(id ID) bool {
 // beginInstall commits the group to a transfer that raft has accepted. From
 // this batch on, the install goes on after any crash.
 func (h *Host) beginInstall(g *group, state *rawnode.Transferred) {
-	r := wire.NewReader(state.Data)
+	var summary transfer.Summary
+	summary.ReadWire(wire.NewReader(state.Data))
 	g.DropKept()
-	g.Installing, g.State = r.Uint(), r.Rest()
-	g.Applied, g.HistoryFrom = state.At, h.config.Clock.Now()
+	g.Installing, g.State = logstore.Received, summary.State
+	g.Applied, g.HistoryFrom = state.At, summary.HistoryFrom
 	g.Write(state.At, nil)
 	h.groups.recordDebts(g) // This seat may come to be the only one that knows of the entries.
 	g.MarkDirty()
@@ -107,7 +130,14 @@ func (h *Host) install(g *group) {
 		return // It was erased meanwhile.
 	}
 	h.flush()
-	step, err := g.InstallSome(func(rows []byte) (bool, error) { return h.config.Machine.Import(h.store.Batch(), g.ID, rows) })
+	h.config.Machine.LacksHistory(h.store.Batch(), g.ID, g.HistoryFrom)
+	step, err := g.InstallSome(func(data []byte) (bool, error) {
+		chunk, err := transfer.DecodeChunk(data)
+		if err != nil {
+			return false, err
+		}
+		return h.config.Machine.Import(h.store.Batch(), h.config.Engine, g.ID, chunk)
+	})
 	if err != nil {
 		loop.Must(fmt.Errorf("install the state of group %q: %w", g.ID, err))
 	}
@@ -123,12 +153,15 @@ func (h *Host) install(g *group) {
 	}
 }
 
-// resumeInstalls goes on with the transfers that were accepted, and drops the rest.
-func (h *Host) resumeInstalls() {
-	loop.Must(h.store.DiscardOtherChunks(func(id ID, transfer uint64) bool {
-		s := h.seats.Of(id)
-		return s.Own != 0 && h.groups.load(id, s).Installing == transfer
-	}))
+// resumeTransfers goes on with the transfers that were accepted, and keeps the chunks of the rest for the next.
+func (h *Host) resumeTransfers() {
+	installing := func(id ID) uint64 {
+		if s := h.seats.Of(id); s.Own != 0 {
+			return h.groups.load(id, s).Installing
+		}
+		return 0
+	}
+	loop.Must(h.store.RecoverChunks(installing, func(id ID) { h.receiver.Keep(id, h.now()) }))
 	for _, g := range h.groups.awake {
 		if g.Installing != 0 {
 			h.loop.Post(func() { h.install(g) })

@@ -99,21 +99,6 @@ func FuzzHorizon(f *testing.F) {
 	})
 }
 
-func FuzzChunk(f *testing.F) {
-	codectest.Codec[chunk]{
-		Encode: func(c chunk) []byte {
-			var rows []byte
-			for _, row := range c.rows {
-				rows = appendRow(rows, row.key, row.value)
-			}
-			return encodeChunk(c.start, c.end, rows)
-		},
-		Decode: decodeChunk,
-	}.Fuzz(f, map[string]chunk{
-		"0161 017a  016b 0176  016c 00": {[]byte("a"), []byte("z"), []row{{[]byte("k"), []byte("v")}, {[]byte("l"), nil}}},
-	})
-}
-
 func TestRowKeys(t *testing.T) {
 	key := commitKey(kv.Outcomes, "g", goldenOwner.ID)
 	if group, id := splitCommitKey(key); group != "g" || id != goldenOwner.ID {

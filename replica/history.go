@@ -10,6 +10,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/raftgroup"
 )
 
 // The current version of an entity stays in place, so fresh reads pay nothing
@@ -53,6 +54,10 @@ func appendHistoryKey[K ~string | ~[]byte](b []byte, p uint32, key K, replaced h
 	return b
 }
 
+func splitHistoryKey(row []byte) (key entity.Key, replaced hlc.Timestamp) {
+	return entity.Key(row[periodPrefixSize : len(row)-historySuffixSize]), timeEnding(row)
+}
+
 func (r *Replica) keepReplaced(w kv.Writer, key entity.Key, replaced *entity.Stored, at hlc.Timestamp) {
 	r.key, r.value = appendHistoryKey(r.key[:0], periodOf(at), key, at), replaced.Append(r.value[:0])
 	w.Set(r.key, r.value)
@@ -69,11 +74,12 @@ func (r *Replica) loadCollected() error {
 	return err
 }
 
-// noteImport records that this replica cannot tell the past of everything before now.
-func (r *Replica) noteImport(w kv.Writer) {
-	now := r.clock.Now()
-	r.imported.Store(int64(now))
-	w.Set(importedKey, wire.AppendUint(nil, now))
+// LacksHistory implements raftgroup.StateMachine.
+func (r *Replica) LacksHistory(w kv.Writer, group raftgroup.ID, before hlc.Timestamp) {
+	if isClients(group) && int64(before) > r.imported.Load() {
+		r.imported.Store(int64(before))
+		w.Set(importedKey, wire.AppendUint(nil, before))
+	}
 }
 
 // past reads the entity rows as they were at a time. It offers no other rows, and only forwards.

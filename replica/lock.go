@@ -123,6 +123,8 @@ type lockTable struct {
 	byGroup map[entity.Key][]*Lock
 	// releasing are the locks whose resolves are staged but not yet visible. Only the applier uses it.
 	releasing []*Lock
+	// superseded are the locks whose rows an unfinished import has removed. Only the applier uses it.
+	superseded []*Lock
 }
 
 func compareLocks(a, b *Lock) int {
@@ -157,6 +159,21 @@ func (t *lockTable) add(l *Lock) {
 //  2. A read finds no lock, and opens a view that lacks the writes.
 //  3. It misses a commit that the client has been told of.
 func (t *lockTable) release(l *Lock) { t.releasing = append(t.releasing, l) }
+
+// supersede is release for a lock that an import has removed, which stays until endImport. Otherwise:
+//  1. A query of all groups has caught up to its time, and waits for the lock.
+//  2. An import's first chunk removes the lock. The transaction's writes are in a later one.
+//  3. The query goes on, and misses them.
+func (t *lockTable) supersede(l *Lock) { t.superseded = append(t.superseded, l) }
+
+func (t *lockTable) endImport(group entity.Key) {
+	t.superseded = slices.DeleteFunc(t.superseded, func(l *Lock) bool {
+		if l.Group == group {
+			t.release(l)
+		}
+		return l.Group == group
+	})
+}
 
 func (t *lockTable) publishReleases() {
 	if len(t.releasing) == 0 {

@@ -4,7 +4,7 @@
 //
 // Applying a command depends only on the entry and on the group's replicated
 // rows: never on a setting, a clock, or what this node has collected. History,
-// the log of changes and index rows are derived, and local to the node.
+// the log of changes and index rows are derived. Of those only history is sent to other nodes.
 //
 // The words used here:
 //
@@ -43,7 +43,7 @@ type Replica struct {
 	usage    usageLog
 	// collected says which replaced versions may be gone.
 	collected atomic.Pointer[Horizon]
-	// imported is when rows last came from another node, without their history.
+	// imported is the time before which some group that came from another node may lack its history.
 	imported atomic.Int64
 
 	// stager is used only while applying.

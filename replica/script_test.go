@@ -199,7 +199,7 @@ func (s *store) describeRows() (lines []string) {
 	for _, o := range must(DecodeState(s.record(scriptGroup).State)).recent {
 		add("outcome %d, in the record: %s", o.id.Nonce, describeResult(o.result))
 	}
-	check(scanGroup(s.engine, "", nil, func(key, value []byte) bool {
+	check(scanGroup(s.engine, replicated, "", nil, func(key, value []byte) bool {
 		switch kv.Space(key[0]) {
 		case kv.Locks:
 			_, id := splitCommitKey(key)

@@ -138,18 +138,32 @@ func (s *store) lock(key *pb.Key) *Lock {
 func (s *store) install(from *store, group entity.Key, chunkBytes int) (calls int) {
 	s.stamp = max(s.stamp, from.stamp)
 	s.clock.Observe(s.stamp)
-	for cursor := []byte(nil); calls == 0 || cursor != nil; {
-		data, next, err := from.Export(from.engine, raftgroup.ID(group), cursor, chunkBytes)
-		check(err)
+	id, record := raftgroup.ID(group), from.record(group)
+	record.HistoryFrom = max(record.HistoryFrom, from.ExportsHistoryFrom(id))
+	s.batch(func(w kv.Writer) { s.LacksHistory(w, id, record.HistoryFrom) })
+	for chunk := (raftgroup.Chunk{}); calls == 0 || chunk.End != nil; {
+		chunk = from.chunk(id, chunk.End, chunkBytes)
 		for done := false; !done; calls++ {
-			s.batch(func(w kv.Writer) { done = must(s.Import(w, raftgroup.ID(group), data)) })
+			s.batch(func(w kv.Writer) { done = must(s.Import(w, s.engine, id, chunk)) })
 		}
-		cursor = next
 	}
-	record := from.record(group)
-	record.HistoryFrom = s.clock.Now()
 	s.batch(func(w kv.Writer) { putRecord(w, group, record) })
 	return calls
+}
+
+// chunk exports about limit bytes of a group from a key on.
+func (s *store) chunk(group raftgroup.ID, start []byte, limit int) (c raftgroup.Chunk) {
+	c.Start = start
+	check(s.Export(s.engine, group, start, func(key, value []byte) bool {
+		if limit <= 0 {
+			c.End = append(c.End, key...)
+			return false
+		}
+		c.Rows = append(c.Rows, raftgroup.Row{Key: append([]byte{}, key...), Value: append([]byte{}, value...)})
+		limit -= len(key) + len(value)
+		return true
+	}))
+	return c
 }
 
 func upsertOf(e *pb.Entity) *pb.Mutation {

@@ -2,9 +2,10 @@ package replica
 
 import (
 	"bytes"
-	"fmt"
+	"encoding/binary"
+	"slices"
 
-	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/raftgroup"
@@ -14,16 +15,25 @@ import (
 // order. In each, a group's rows start with its root key.
 var replicated = []kv.Space{kv.Locks, kv.Outcomes, kv.Reservations, kv.Entities}
 
-// scanGroup visits a group's replicated rows from a key on, until visit returns false. A nil reader has none.
-func scanGroup(from kv.Reader, group raftgroup.ID, start []byte, visit func(key, value []byte) bool) error {
+// exported adds history, which must come before the entities: an import may be read half done at an earlier time.
+var exported = []kv.Space{kv.Locks, kv.Outcomes, kv.Reservations, kv.History, kv.Entities}
+
+// isClients tells an entity group from the cluster's own, whose past nobody reads.
+func isClients(group raftgroup.ID) bool { return group[0] != 0 }
+
+// scanGroup visits a group's rows in some spaces from a key on, until visit returns false. A nil reader has none.
+func scanGroup(from kv.Reader, spaces []kv.Space, group raftgroup.ID, start []byte, visit func(key, value []byte) bool) error {
 	if from == nil {
 		return nil
 	}
-	for _, space := range replicated {
-		prefix := space.Key(string(group))
+	for _, space := range spaces {
+		prefix, inGroup := space.Key(string(group)), func(kv.Iterator) bool { return true }
+		if space == kv.History {
+			prefix, inGroup = space.Key(""), func(it kv.Iterator) bool { return seekHistoryOf(it, group) }
+		}
 		it := from.Iter(prefix, kv.PrefixEnd(prefix))
 		stopped := false
-		for ok := it.SeekGE(start); ok && !stopped; ok = it.Next() {
+		for ok := it.SeekGE(start); ok && !stopped && inGroup(it); ok = it.Next() {
 			stopped = !visit(it.Key(), it.Value())
 		}
 		if err := it.Close(); err != nil || stopped {
@@ -33,118 +43,118 @@ func scanGroup(from kv.Reader, group raftgroup.ID, start []byte, visit func(key,
 	return nil
 }
 
-// chunk is a range of a group's keys, and every row in it. An empty bound is no bound.
-type chunk struct {
-	start, end []byte
-	rows       []row
-}
-
-type row struct{ key, value []byte }
-
-func appendRow(rows, key, value []byte) []byte {
-	rows = wire.AppendBytes(rows, key)
-	rows = wire.AppendBytes(rows, value)
-	return rows
-}
-
-// encodeChunk takes the rows as appendRow left them, since an iterator's do not last.
-func encodeChunk(start, end, rows []byte) []byte {
-	b := wire.AppendBytes(nil, start)
-	b = wire.AppendBytes(b, end)
-	return append(b, rows...)
-}
-
-// decodeChunk reads nil as the whole group, with no rows.
-func decodeChunk(data []byte) (chunk, error) {
-	if data == nil {
-		return chunk{}, nil
+// seekHistoryOf moves on, through the periods, until it is at one of a group's rows, and reports whether there is one.
+func seekHistoryOf(it kv.Iterator, group raftgroup.ID) bool {
+	for {
+		p, key := binary.BigEndian.Uint32(it.Key()[1:]), it.Key()[periodPrefixSize:]
+		switch root := string(key[:min(len(key), len(group))]); {
+		case root == string(group):
+			return true
+		case root > string(group):
+			p++
+		}
+		if !it.SeekGE(append(periodPrefix(p), group...)) {
+			return false
+		}
 	}
-	r := wire.NewReader(data)
-	c := chunk{
-		start: r.Bytes(),
-		end:   r.Bytes(),
-	}
-	for r.More() {
-		c.rows = append(c.rows, row{
-			key:   r.Bytes(),
-			value: r.Bytes(),
-		})
-	}
-	return c, r.Err()
 }
 
 // Export implements raftgroup.StateMachine.
-func (r *Replica) Export(from kv.Reader, group raftgroup.ID, cursor []byte, limit int) (data, next []byte, err error) {
-	var rows []byte
-	err = scanGroup(from, group, cursor, func(key, value []byte) bool {
-		if len(rows) >= limit {
-			next = bytes.Clone(key)
-			return false
-		}
-		rows = appendRow(rows, key, value)
-		return true
-	})
-	return encodeChunk(cursor, next, rows), next, err
+func (r *Replica) Export(from kv.Reader, group raftgroup.ID, start []byte, visit func(key, value []byte) bool) error {
+	if isClients(group) {
+		return scanGroup(from, exported, group, start, visit)
+	}
+	return scanGroup(from, replicated, group, start, visit)
+}
+
+// ExportsHistoryFrom implements raftgroup.StateMachine. The horizon moves before any row is collected.
+func (r *Replica) ExportsHistoryFrom(group raftgroup.ID) hlc.Timestamp {
+	if isClients(group) {
+		return r.collected.Load().Of(string(group))
+	}
+	return r.clock.Now()
 }
 
 // importBytes bounds the surplus rows that one call of Import removes.
 const importBytes = 1 << 20
 
-// Import implements raftgroup.StateMachine.
-func (r *Replica) Import(w kv.Writer, group raftgroup.ID, data []byte) (done bool, err error) {
-	if group[0] != 0 { // No client reads the cluster's own groups.
-		r.noteImport(w)
-	}
-	return r.Replace(w, r.engine, group, data)
-}
-
-// Salvaged implements raftgroup.StateMachine.
-func (r *Replica) Salvaged(w kv.Writer) { r.noteImport(w) }
-
-// Replace implements raftgroup.StateMachine.
-func (r *Replica) Replace(w kv.Writer, stored kv.Reader, group raftgroup.ID, data []byte) (done bool, err error) {
-	wanted, err := decodeChunk(data)
-	if err != nil {
-		return false, fmt.Errorf("a chunk of a Raft snapshot: %w", err)
+// Import implements raftgroup.StateMachine. It only adds to history: a replaced version
+// is a fact on every replica, and the source may have collected one that is still needed here.
+func (r *Replica) Import(w kv.Writer, stored kv.Reader, group raftgroup.ID, wanted raftgroup.Chunk) (done bool, err error) {
+	if err := r.importHistory(w, stored, wanted.Rows); err != nil {
+		return false, err
 	}
 
 	// Merge the rows stored with the rows wanted, both in key order.
 	var failure error
-	rows, removed := wanted.rows, 0
+	erases := len(wanted.Start) == 0 && len(wanted.End) == 0 && len(wanted.Rows) == 0
+	rows, removed := slices.DeleteFunc(slices.Clone(wanted.Rows), isHistory), 0
 	put := func(key, before, after []byte) {
 		if failure == nil {
 			failure = r.replaceRow(w, key, before, after)
 		}
 	}
-	err = scanGroup(stored, group, wanted.start, func(key, value []byte) bool {
-		if len(wanted.end) > 0 && bytes.Compare(key, wanted.end) >= 0 {
+	err = scanGroup(stored, replicated, group, wanted.Start, func(key, value []byte) bool {
+		if wanted.Past(key) {
 			return false
 		}
-		for ; len(rows) > 0 && bytes.Compare(rows[0].key, key) < 0; rows = rows[1:] {
-			put(rows[0].key, nil, rows[0].value)
+		for ; len(rows) > 0 && bytes.Compare(rows[0].Key, key) < 0; rows = rows[1:] {
+			put(rows[0].Key, nil, rows[0].Value)
 		}
 		value = append([]byte{}, value...)
-		if len(rows) > 0 && bytes.Equal(rows[0].key, key) {
-			if !bytes.Equal(value, rows[0].value) {
-				put(key, value, rows[0].value)
+		if len(rows) > 0 && bytes.Equal(rows[0].Key, key) {
+			if !bytes.Equal(value, rows[0].Value) {
+				put(key, value, rows[0].Value)
 			}
 			rows = rows[1:]
 		} else {
 			put(key, value, nil)
 			removed += len(key) + len(value)
+			if kv.Space(key[0]) == kv.Entities && !erases {
+				// Its history has told when it was deleted, but a query may have seen that and found it still here.
+				r.noteChange(w, entity.Key(key[1:]), 0)
+			}
 		}
 		return removed < importBytes
 	})
 	done = removed < importBytes
 	if done {
 		for _, row := range rows {
-			put(row.key, nil, row.value)
+			put(row.Key, nil, row.Value)
 		}
+	}
+	if done && len(wanted.End) == 0 {
+		r.locks.endImport(entity.Key(group))
 	}
 	if err == nil {
 		err = failure
 	}
 	return done, err
+}
+
+func isHistory(row raftgroup.Row) bool { return kv.Space(row.Key[0]) == kv.History }
+
+// importHistory stages the replaced versions among some rows, unless they are stored.
+func (r *Replica) importHistory(w kv.Writer, stored kv.Reader, rows []raftgroup.Row) error {
+	for _, row := range rows {
+		if !isHistory(row) {
+			continue
+		}
+		if stored != nil {
+			it := stored.Iter(row.Key, append(slices.Clip(row.Key), 0))
+			found := it.First()
+			if err := it.Close(); err != nil {
+				return err
+			}
+			if found {
+				continue
+			}
+		}
+		w.Set(row.Key, row.Value)
+		key, replaced := splitHistoryKey(row.Key)
+		r.noteChange(w, key, replaced)
+	}
+	return nil
 }
 
 // replaceRow stages a replicated row and what is derived from it. A nil value is an absent row.
@@ -160,6 +170,9 @@ func (r *Replica) replaceRow(w kv.Writer, key, before, after []byte) error {
 				return err
 			}
 		}
+		if after != nil {
+			r.noteChange(w, entity.Key(key[1:]), hlc.Timestamp(versions[1].Version))
+		}
 		_, err := r.putEntity(w, entity.Key(key[1:]), versions[0], versions[1])
 		return err
 	}
@@ -172,8 +185,10 @@ func (r *Replica) replaceRow(w kv.Writer, key, before, after []byte) error {
 		return nil
 	}
 	group, id := splitCommitKey(key)
-	if lock := r.locks.find(group, id); lock != nil {
-		r.locks.release(lock)
+	for _, lock := range r.locks.of(group) {
+		if lock.ID == id {
+			r.locks.supersede(lock)
+		}
 	}
 	if after == nil {
 		return nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
@@ -55,35 +56,63 @@ func TestImportRemovesALargeGroupInSteps(t *testing.T) {
 	}
 }
 
-func TestReplaceFillsAndErasesOneGroup(t *testing.T) {
+func TestImportFillsAndErasesOneGroup(t *testing.T) {
 	from, to, group := newStore(), newStore(), raftgroup.ID(rootOf("g"))
 	for _, s := range []*store{from, to} {
 		s.put(keyIn("gg", 1), qt.Props{"a": 1})
 	}
 	from.put(keyIn("g", 1), qt.Props{"a": 1})
 	without := rowsOf(to.engine, entitiesAndIndexes...)
-	data, _, err := from.Export(from.engine, group, nil, 1<<20)
-	check(err)
-
-	if _, err := to.Replace(discard{}, nil, group, data[:len(data)-1]); err == nil {
-		t.Error("a chunk that was cut short was taken")
-	}
-	to.batch(func(w kv.Writer) { must(to.Replace(w, nil, group, data)) })
+	to.batch(func(w kv.Writer) { must(to.Import(w, nil, group, from.chunk(group, nil, 1<<20))) })
 	if !maps.Equal(rowsOf(to.engine, entitiesAndIndexes...), rowsOf(from.engine, entitiesAndIndexes...)) {
 		t.Error("the filled group differs")
 	}
-	to.batch(func(w kv.Writer) { must(to.Replace(w, to.engine, group, nil)) })
+	to.batch(func(w kv.Writer) { must(to.Import(w, to.engine, group, raftgroup.Chunk{})) })
 	if !maps.Equal(rowsOf(to.engine, entitiesAndIndexes...), without) {
 		t.Error("erasing the group did not leave just the other")
 	}
 }
 
-func TestImportedGroupHasNoPast(t *testing.T) {
+func TestImportedGroupHasItsPast(t *testing.T) {
+	from, to := newStore(), newStore()
+	var moments []hlc.Timestamp
+	for n := range 12 {
+		for _, group := range []string{"f", "g", "gg"} {
+			from.put(keyIn(group, 1+n%3), qt.Props{"a": n})
+		}
+		from.commit(deleteOf(keyIn("g", 1+(n+1)%3)))
+		moments = append(moments, from.stamp)
+		from.stamp = from.stamp.Add(period / 3)
+	}
+	for _, group := range []string{"g", "gg", "f"} {
+		to.install(from, rootOf(group), 50)
+		for key := range rowsOf(to.engine, kv.History) {
+			if owner, _ := splitHistoryKey([]byte(key)); group == "g" && owner.Root() != rootOf("g") {
+				t.Fatalf("the history of %s came with another group", owner)
+			}
+		}
+	}
+	for _, at := range moments {
+		var seen [2]map[string]string
+		for i, s := range []*store{from, to} {
+			view := s.View(at)
+			rows := must(view.Rows(t.Context(), Scope{}))
+			seen[i] = rowsOf(rows.Reader, kv.Entities)
+			view.Close()
+		}
+		if len(seen[0]) == 0 || !maps.Equal(seen[0], seen[1]) {
+			t.Errorf("at %v the copy has %q, want %q", at, seen[1], seen[0])
+		}
+	}
+}
+
+func TestImportedGroupLacksThePastThatItsSourceCollected(t *testing.T) {
 	from, to := newStore(), newStore()
 	to.put(keyIn("h", 1), nil)
 	from.put(keyIn("g", 1), nil)
 	then := from.stamp
 	from.put(keyIn("g", 1), qt.Props{"a": 1})
+	check(from.Collect(Horizon{All: from.stamp.Add(2 * period)}))
 	to.install(from, rootOf("g"), 1)
 	to.restart()
 
@@ -98,6 +127,39 @@ func TestImportedGroupHasNoPast(t *testing.T) {
 		if !errors.Is(err, want) || !errors.Is(walkErr, want) {
 			t.Errorf("group %s: a lookup gives %v and a walk %v, want %v", name, err, walkErr, want)
 		}
+	}
+}
+
+// A query that has caught up to its time may open its view between any two chunks.
+func TestPastStaysTheSameThroughoutAnImport(t *testing.T) {
+	from, to, group := newStore(), newStore(), raftgroup.ID(rootOf("g"))
+	from.putMany(inG, 1, 200, 1)
+	to.install(from, rootOf("g"), 1<<20)
+	then := to.now()
+	from.putMany(inG, 50, 250, 2)
+	for id := 1; id < 200; id += 7 {
+		from.commit(deleteOf(inG(id)))
+	}
+	for chunk, more := (raftgroup.Chunk{}), true; more; more = chunk.End != nil {
+		chunk = from.chunk(group, chunk.End, 1000)
+		to.batch(func(w kv.Writer) { must(to.Import(w, to.engine, group, chunk)) })
+		to.wantRows(t, kindK, then)
+	}
+}
+
+func TestImportReleasesALockOnlyOnceItsWritesShow(t *testing.T) {
+	from, to, group := newStore(), newStore(), raftgroup.ID(rootOf("g"))
+	l := to.lock(keyIn("g", 2))
+	from.put(keyIn("g", 1), nil)
+	from.put(keyIn("g", 2), nil)
+	first := from.chunk(group, nil, 1)
+	to.batch(func(w kv.Writer) { must(to.Import(w, to.engine, group, first)) })
+	if err := to.AwaitRelease(t.Context(), l, 0); !errors.Is(err, sched.ErrTimeout) {
+		t.Errorf("after the first chunk, waiting for the lock gives %v", err)
+	}
+	to.batch(func(w kv.Writer) { must(to.Import(w, to.engine, group, from.chunk(group, first.End, 1<<20))) })
+	if err := to.AwaitRelease(t.Context(), l, 0); err != nil || to.LockCount() != 0 {
+		t.Errorf("after the last, there are %d locks: %v", to.LockCount(), err)
 	}
 }
 

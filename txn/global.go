@@ -29,9 +29,10 @@ type GlobalReader struct {
 	mu      sync.Mutex
 	running bool
 	next    *pollRound
-	// This node's replica is complete up to at, under that version of the catalog.
+	// This node's replica is complete up to at, under that version of the catalog, in the slots that it held then.
 	at      hlc.Timestamp
 	catalog uint64
+	held    *raftgroup.Holdings
 }
 
 type pollRound struct {
@@ -52,12 +53,12 @@ func (g *GlobalReader) PickReadTime(ctx context.Context) (Consistency, error) {
 
 // Read runs read on a view of every group that this node holds: as they are,
 // if how is eventual, or else at its time. Only what is in scope need be right,
-// and the reader must pass over the rows of any slot that the view's Held lacks or took after its time.
+// and the reader must pass over the rows of any slot that the view's Held lacks, or cannot tell the past of.
 func (g *GlobalReader) Read(ctx context.Context, how Consistency, scope replica.Scope, read func(*replica.View) error) error {
 	held := g.host.Holdings()
 	if !how.Eventual {
 		g.mu.Lock()
-		confirmed := how.At <= g.at && g.catalog == g.member.Catalog().Version
+		confirmed := how.At <= g.at && g.held == held && g.catalog == g.member.Catalog().Version
 		g.mu.Unlock()
 		if !confirmed {
 			if _, err := g.awaitPoll(ctx); err != nil {
@@ -104,9 +105,10 @@ func (g *GlobalReader) runPolls(ctx context.Context) {
 			return
 		}
 		var version uint64
+		held := g.host.Holdings()
 		if round.at, version, round.err = g.poll(ctx); round.err == nil {
 			g.mu.Lock()
-			g.at, g.catalog = round.at, version
+			g.at, g.catalog, g.held = round.at, version, held
 			g.mu.Unlock()
 		}
 		round.done.Store(true)

@@ -7,11 +7,10 @@ import (
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
-	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/internal/testkit/trial"
-	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
 )
 
 // spilling is transferring with room in memory for only a few entries of a group.
@@ -31,15 +30,20 @@ func TestOneTransferRestoresASeatOfABusyGroup(t *testing.T) {
 		s.enlarge(g, 500)
 		stop := s.keepBusy(home, g, 20*time.Millisecond)
 		s.sleep(time.Second)
+		accepted := map[raftgroup.Position]bool{}
+		s.Machines[laggard].Disk.OnSync = func() {
+			if record := s.record(laggard, g); record.Installing != 0 {
+				accepted[record.Applied] = true
+			}
+		}
 		s.restart(laggard)
-		s.until(10*time.Second, "a transfer is accepted", func() bool { return s.record(laggard, g).HistoryFrom != 0 })
-		first := s.record(laggard, g).HistoryFrom
+		s.until(10*time.Second, "a transfer is accepted", func() bool { return len(accepted) > 0 })
 		s.until(10*time.Second, "the laggard is level", func() bool {
 			record := s.record(laggard, g)
 			return record.Installing == 0 && record.Applied.Index+1 >= s.record(home, g).Applied.Index
 		})
 		stop()
-		if s.record(laggard, g).HistoryFrom != first {
+		if len(accepted) != 1 {
 			s.failf("it took another transfer")
 		}
 	})
@@ -69,7 +73,7 @@ func TestSeatWaitsForALongTransfer(t *testing.T) {
 		s.heal()
 		s.Network.Weather.Delay = 20 * time.Millisecond
 		took := s.timed(func() {
-			s.until(time.Minute, "a transfer is accepted", func() bool { return s.record(laggard, g).HistoryFrom != 0 })
+			s.until(time.Minute, "a transfer is accepted", func() bool { return s.installs(laggard) > 0 })
 		})
 		if now := s.record(home, g).Term; now != term || took < 10*time.Second {
 			s.failf("the transfer took %v, and the term went from %d to %d", took, term, now)
@@ -98,13 +102,12 @@ func TestWritesDuringAnInstallNeedNoSecondTransfer(t *testing.T) {
 		home, laggard := g.seats[0], g.seats[2]
 		s.slowlyRestored(g, laggard)
 		s.until(time.Minute, "the install begins", func() bool { return s.record(laggard, g).Installing != 0 })
-		first := s.record(laggard, g).HistoryFrom
 		for s.record(laggard, g).Installing != 0 {
 			s.put(home, g.Key, 2)
 		}
 		s.put(home, g.Key, 3)
 		s.until(time.Minute, "the laggard is level", func() bool { return s.record(laggard, g).Applied == s.record(home, g).Applied })
-		if s.record(laggard, g).HistoryFrom != first {
+		if s.installs(laggard) != 1 {
 			s.failf("it took another transfer")
 		}
 	})
@@ -116,7 +119,7 @@ func TestGroupServesWhileItsHomeIsRestored(t *testing.T) {
 		home, outsider := g.seats[0], s.outsider(g)
 		s.slowlyRestored(g, home)
 		brisk, installing := s.within(3*time.Second), 0
-		for value := int64(2); s.record(home, g).HistoryFrom == 0 || s.record(home, g).Installing != 0; value++ {
+		for value := int64(2); s.installs(home) == 0 || s.record(home, g).Installing != 0; value++ {
 			if s.record(home, g).Installing != 0 {
 				installing++
 			}
@@ -142,35 +145,18 @@ func TestAbsentSeatDoesNotCostLiveOnesTransfers(t *testing.T) {
 		missed := s.record(home, g).Applied
 		s.until(5*time.Second, "the live seat has caught up", func() bool { return !s.record(live, g).Applied.Before(missed) })
 		stop()
-		if s.record(live, g).HistoryFrom != 0 {
+		if s.installs(live) > 0 {
 			s.failf("a seat that missed a moment got a transfer")
 		}
 	})
 }
 
-// A group is copied whole, so a pass that it dominates makes the next no shorter.
-func TestMoveDoesNotChaseALargeBusyGroup(t *testing.T) {
-	shape := transferring()
-	shape.Nodes, shape.Slots = 4, 1
-	play(t, shape, func(s *script) {
-		g := s.newGroup()
-		s.enlarge(g, 500)
-		s.Network.Weather.Delay = 5 * time.Millisecond
-		stop := s.keepBusy(g.seats[0], g, 100*time.Millisecond)
-		taker := s.outsider(g)
-		s.must(s.Leave(g.seats[0], trial.Name(g.seats[2]), placement.Drain))
-		copies := map[hlc.Timestamp]bool{}
-		s.until(2*time.Minute, "the seat is taken", func() bool {
-			if at := s.record(taker, g).HistoryFrom; at != 0 {
-				copies[at] = true
-			}
-			return s.node(taker).Coordinator.Reader.Holds(entity.Key(g.id))
-		})
-		stop()
-		if len(copies) > 3 {
-			s.failf("the group was copied %d times, not in two passes and the hand-over", len(copies))
-		}
-	})
+// installs counts the transfers that a machine's node has accepted since it started.
+func (s *script) installs(i int) int64 {
+	if n := s.node(i); n != nil && n.Host != nil {
+		return n.Host.Counters.Installs.Load()
+	}
+	return 0
 }
 
 // outsider returns a machine that has no seat in the group.

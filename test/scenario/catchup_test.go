@@ -245,8 +245,7 @@ func (s *script) midInstall(on int, g group) (states []*sim.Disk) {
 		}
 	}
 	s.until(time.Second, "a transfer is installed", func() bool {
-		record := s.record(on, g)
-		return record.HistoryFrom != 0 && record.Installing == 0
+		return s.installs(on) > 0 && s.record(on, g).Installing == 0
 	})
 	disk.OnSync = nil
 	return states
@@ -279,7 +278,6 @@ func TestInstallGoesOnAfterCrashAtAnyChunk(t *testing.T) {
 			s.restart(laggard)
 			s.until(5*time.Second, "the install ends", func() bool { return s.record(laggard, g).Installing == 0 })
 			s.expectSum(laggard, eventual, g.Key, 2*children)
-			// The transfer brought no history, so another replica must tell the past.
 			s.heal()
 			s.expectSum(laggard, asOf(before), g.Key, children)
 			s.expect(laggard, asOf(before), 1, g.child(0), g.child(children-1))

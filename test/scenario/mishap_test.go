@@ -11,12 +11,14 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/internal/testkit/trial"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
+	"github.com/kindred-db/kindred/replica"
 )
 
 // A request's handler survives a panic, and on a quiet node it is the handler that runs the round.
@@ -54,19 +56,32 @@ func TestResetInTheMiddleOfACopyLeavesNothing(t *testing.T) {
 	})
 }
 
-// The application asked for no read_time, so it must get the error on which clients try again.
-func TestTransactionWhoseSnapshotHasMovedAwayAborts(t *testing.T) {
-	play(t, trial.Shape{Nodes: 2, Factor: 1, Settings: firestoreRules}, func(s *script) {
-		own, moved, h := s.groupAt(0), s.groupAt(1), s.begin(0)
-		s.expect(0, h.reading(), 0, own.Key)
-		s.put(0, moved.Key, 1)
-		s.drain(0, 1)
-		s.Machines = s.Machines[:1]
-		_, err := s.tryRead(0, h.reading(), moved.Key)
-		s.refused(err, dberr.Aborted, "snapshot")
-		_, err = s.trySum(0, h.reading(), nil)
-		s.refused(err, dberr.Aborted, "snapshot")
-	})
+// History moves with a seat. If some is gone all the same, the application asked
+// for no read_time, so it must get the error on which clients try again.
+func TestTransactionOutlivesAMoveUnlessItsSnapshotIsGone(t *testing.T) {
+	for _, collected := range []bool{false, true} {
+		play(t, trial.Shape{Nodes: 2, Factor: 1, Settings: firestoreRules}, func(s *script) {
+			own, moved := s.groupAt(0), s.groupAt(1)
+			s.put(0, moved.Key, 1)
+			h := s.begin(0)
+			s.expect(0, h.reading(), 0, own.Key)
+			s.put(0, moved.Key, 2)
+			if collected {
+				s.must(s.node(1).Replica.Collect(replica.Horizon{All: hlc.FromTime(s.process.Wall().Add(time.Hour))}))
+			}
+			s.drain(0, 1)
+			s.Machines = s.Machines[:1]
+			if !collected {
+				s.expect(0, h.reading(), 1, moved.Key)
+				s.expectSum(0, h.reading(), nil, 1)
+				return
+			}
+			_, err := s.tryRead(0, h.reading(), moved.Key)
+			s.refused(err, dberr.Aborted, "snapshot")
+			_, err = s.trySum(0, h.reading(), nil)
+			s.refused(err, dberr.Aborted, "snapshot")
+		})
+	}
 }
 
 // Rivals guard an invariant over two groups by reading each other's version.

@@ -359,15 +359,18 @@ func TestSeatStandsEmptyForNoLongerWhenMoreIsStored(t *testing.T) {
 	}
 }
 
-// No node has all of the past here, but each slot has a node that has its own.
-func TestPastIsReadFromSeatsThatHaveNotMoved(t *testing.T) {
-	playOnce(t, 1, trial.Shape{Nodes: 4, Factor: 3, Slots: 11}, func(s *script) {
-		keys := s.fillUp(40, 1)
+func TestPastIsReadAfterEverySeatHasMoved(t *testing.T) {
+	playOnce(t, 1, smallPages(trial.Shape{Nodes: 4, Factor: 3, Slots: 11}), func(s *script) {
+		keys := s.fillUp(40, 10)
 		then := s.put(0, s.newGroup().Key, 0)
-		for _, key := range keys {
+		for _, key := range keys[1:] {
 			s.put(0, key, 2)
 		}
+		s.must(s.write(0, remove(keys[0]), set(s.newGroup().Key, 2)))
 		s.drain(0, 3)
+		for i := range 3 {
+			s.refill(i)
+		}
 		for i := range 3 {
 			s.expectSum(i, asOf(then), nil, int64(len(keys)))
 			s.expect(i, asOf(then), 1, keys...)

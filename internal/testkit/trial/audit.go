@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/model/index"
@@ -55,9 +56,15 @@ func (c *Cluster) atRest() error {
 	return nil
 }
 
+// groupCopy describes one replica of a group.
+type groupCopy struct {
+	rows, history string
+	wholeHistory  bool
+}
+
 // groupsOf describes each group that a machine has applied anything of.
-func groupsOf(m *Machine) (map[raftgroup.ID]string, error) {
-	groups := map[raftgroup.ID]string{}
+func groupsOf(m *Machine) (map[raftgroup.ID]groupCopy, error) {
+	groups := map[raftgroup.ID]groupCopy{}
 	if m.Node == nil {
 		return groups, nil
 	}
@@ -70,15 +77,25 @@ func groupsOf(m *Machine) (map[raftgroup.ID]string, error) {
 		if err != nil || record.Applied.Index == 0 {
 			return err
 		}
-		rows, _, err := m.Node.Replica.Export(m.Disk, id, nil, 1<<30)
-		groups[id] = fmt.Sprintf("applied %v, state %x, rows %q", record.Applied, record.State, rows)
+		// Each node collects its own history, so only that of one which has all can be compared.
+		var rows, history []byte
+		err = m.Node.Replica.Export(m.Disk, id, nil, func(key, value []byte) bool {
+			into := &rows
+			if kv.Space(key[0]) == kv.History {
+				into = &history
+			}
+			*into = wire.AppendBytes(wire.AppendBytes(*into, key), value)
+			return true
+		})
+		whole := record.HistoryFrom == 0 && m.Node.Replica.ExportsHistoryFrom(id) == 0
+		groups[id] = groupCopy{fmt.Sprintf("applied %v, state %x, rows %q", record.Applied, record.State, rows), string(history), whole}
 		return err
 	})
 	return groups, err
 }
 
 func (c *Cluster) equalReplicas() error {
-	held := make([]map[raftgroup.ID]string, len(c.Machines))
+	held := make([]map[raftgroup.ID]groupCopy, len(c.Machines))
 	for i, m := range c.Machines {
 		var err error
 		if held[i], err = groupsOf(m); err != nil {
@@ -90,10 +107,14 @@ func (c *Cluster) equalReplicas() error {
 			for j, m := range c.Machines {
 				want := held[i][id]
 				if m.Node == nil || !m.Node.Coordinator.Reader.Holds(entity.Key(id)) {
-					want = ""
+					want = groupCopy{}
 				}
-				if held[j][id] != want {
-					return fmt.Errorf("replicas of %s differ:\nnode %d: %s\nnode %d: %s", entity.Key(id), i, held[i][id], j, held[j][id])
+				got := held[j][id]
+				if got.rows != want.rows {
+					return fmt.Errorf("replicas of %s differ:\nnode %d: %s\nnode %d: %s", entity.Key(id), i, held[i][id].rows, j, got.rows)
+				}
+				if got.wholeHistory && want.wholeHistory && got.history != want.history {
+					return fmt.Errorf("the histories of %s differ:\nnode %d: %q\nnode %d: %q", entity.Key(id), i, want.history, j, got.history)
 				}
 			}
 		}

@@ -52,6 +52,7 @@ func randomShape(w *sim.World) Shape {
 			CallGroups:    pick(w, 1, 3, 1024),
 			CatchUpGroups: pick(w, 4, 512),
 			SpareNodes:    pick(w, 0, 2, 1000, 1000),
+			FeedBytes:     pick(w, 0, 4<<10, 1<<20, 1<<20),
 		},
 	}
 }

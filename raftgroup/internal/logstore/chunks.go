@@ -16,27 +16,51 @@ func chunkPrefix(group seating.GroupID, transfer uint64) []byte {
 	return binary.BigEndian.AppendUint64(wire.AppendBytes([]byte{byte(kv.Incoming)}, group), transfer)
 }
 
-func chunkKey(group seating.GroupID, transfer, number uint64) []byte {
-	return binary.BigEndian.AppendUint64(chunkPrefix(group, transfer), number)
+func chunkKey(group seating.GroupID, start []byte) []byte {
+	return append(chunkPrefix(group, Received), start...)
 }
 
-// StageChunk stores one chunk of a transfer.
-func (s *Store) StageChunk(group seating.GroupID, transfer, number uint64, rows []byte) {
-	s.batch.Set(chunkKey(group, transfer, number), rows)
+// StageChunk stores the chunk of a group that starts at a key.
+func (s *Store) StageChunk(group seating.GroupID, start, chunk []byte) {
+	s.batch.Set(chunkKey(group, start), chunk)
 }
 
-// DiscardChunks deletes the first so many chunks of a transfer.
-func (s *Store) DiscardChunks(group seating.GroupID, transfer, count uint64) {
-	for number := range count {
-		s.batch.Delete(chunkKey(group, transfer, number))
+// FindChunk returns what StageChunk stored before the last flush.
+func (s *Store) FindChunk(group seating.GroupID, start []byte) (chunk []byte, found bool, err error) {
+	return s.engine.Get(chunkKey(group, start))
+}
+
+// DiscardChunks deletes all that StageChunk has stored of a group.
+func (s *Store) DiscardChunks(group seating.GroupID) error {
+	// Past so many, one range deletion is cheaper than reading the chunks for their keys.
+	const few = 8
+	if err := s.Flush(); err != nil {
+		return err
 	}
+	prefix := chunkPrefix(group, Received)
+	it := s.engine.Iter(prefix, kv.PrefixEnd(prefix))
+	more := it.First()
+	for n := 0; more && n < few; n++ {
+		s.batch.Delete(it.Key())
+		more = it.Next()
+	}
+	if more {
+		s.batch.DeleteRange(prefix, kv.PrefixEnd(prefix))
+	}
+	return it.Close()
 }
 
-// DiscardOtherChunks deletes the chunks of every transfer but those that are being installed.
-func (s *Store) DiscardOtherChunks(installing func(group seating.GroupID, transfer uint64) bool) error {
+// RecoverChunks goes through the chunks that an earlier run left. Those that are not being installed go to keep,
+// unless they are of format 1, which no transfer can use. installing returns the Installing of a group's record.
+func (s *Store) RecoverChunks(installing func(seating.GroupID) uint64, keep func(seating.GroupID)) error {
 	return kv.Scan(s.engine, kv.Incoming.Key(""), func(key, _ []byte) error {
 		r := wire.NewReader(key[1:])
-		if !installing(seating.GroupID(r.Bytes()), binary.BigEndian.Uint64(r.Rest())) {
+		group := seating.GroupID(r.Bytes())
+		switch binary.BigEndian.Uint64(r.Rest()) {
+		case installing(group):
+		case Received:
+			keep(group)
+		default:
 			s.batch.Delete(key)
 		}
 		return nil

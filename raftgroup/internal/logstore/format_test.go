@@ -55,7 +55,7 @@ func TestEveryKindOfRow(t *testing.T) {
 	g.Applied = at(1, 1)
 	g.KeepApplied(ample)
 	g.Owe(3, 1000)
-	n.StageChunk("g", 5, 6, []byte("rows"))
+	n.StageChunk("g", []byte("k"), []byte("rows"))
 	n.RequestPromise()
 	n.flush()
 	StageBound(n.Batch(), 300)
@@ -68,11 +68,11 @@ func TestEveryKindOfRow(t *testing.T) {
 		want["\x01"+key] = string(codectest.Hex(t, value))
 	}
 	for key, value := range map[string]string{
-		"02 0000000000000000":                       "0167 0100 02 010161 010162", // the journal
-		"03 0167 0000000000000001":                  "01 61",                      // a kept entry
-		"04 0001 03 67":                             "e807",                       // a debt
-		"05 0167 0000000000000005 0000000000000006": "726f7773",                   // a chunk
-		"06 67": "01 01 01 08 0101 00 00 01 0c 0100",
+		"02 0000000000000000":         "0167 0100 02 010161 010162", // the journal
+		"03 0167 0000000000000001":    "01 61",                      // a kept entry
+		"04 0001 03 67":               "e807",                       // a debt
+		"05 0167 0000000000000002 6b": "726f7773",                   // a chunk
+		"06 67":                       "01 01 01 08 0101 00 00 01 0c 0100",
 	} {
 		want[string(codectest.Hex(t, key))] = string(codectest.Hex(t, value))
 	}

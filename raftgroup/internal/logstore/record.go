@@ -20,9 +20,9 @@ type Record struct {
 	Lead    seating.Seat     `json:"Lead"`
 	Applied raftlog.Position `json:"Applied"`
 	// Installing is set while the group's rows are being replaced, and so are a mixture.
-	// It is the ID of the state transfer that is doing so, or Partial.
+	// It is Partial, Received, or the ID of a state transfer of format 1, which is odd.
 	Installing uint64 `json:"Installing"`
-	// HistoryFrom is when the rows last came from another node. They came without their replaced versions.
+	// HistoryFrom is the time before which replaced versions may be missing, because the rows came from a node that lacked them.
 	HistoryFrom hlc.Timestamp `json:"HistoryFrom"`
 	// State is the state machine's, as of Applied.
 	State []byte `json:"State"`
@@ -32,8 +32,12 @@ type Record struct {
 	kept keptLog
 }
 
-// Partial is Installing for a group that is half copied or half dropped, in a slot with no seat here.
-const Partial = 1
+const (
+	// Partial is Installing for a group that is half copied or half dropped, in a slot with no seat here.
+	Partial = 1
+	// Received is Installing for a group whose rows are being replaced by the chunks of a state transfer.
+	Received = 2
+)
 
 // Unborn returns the record that every seat assumes for a group that has none.
 func Unborn() Record {

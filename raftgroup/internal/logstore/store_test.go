@@ -333,27 +333,31 @@ func TestOnlySyncsThatBackAPromiseAreCounted(t *testing.T) {
 }
 
 func TestAnInstallGoesOnAfterEachPowerCut(t *testing.T) {
-	n := start(t, kv.NewMemory())
-	n.StageChunk("g", 5, 0, []byte("a"))
-	n.StageChunk("g", 5, 1, []byte("b"))
-	n.StageChunk("g", 4, 0, []byte("of an abandoned transfer"))
-	n.StageRecord("g", &Record{Installing: 5})
-	var got string
-	for _, want := range []InstallStep{WithinChunk, ChunkInstalled, AllInstalled} {
+	const ofFormatOne, abandoned = 5, 7
+	for _, transfer := range []uint64{Received, ofFormatOne} {
+		n := start(t, kv.NewMemory())
+		n.Batch().Set(append(chunkPrefix("g", transfer), 0), []byte("a"))
+		n.Batch().Set(append(chunkPrefix("g", transfer), 1), []byte("b"))
+		n.Batch().Set(chunkPrefix("g", abandoned), []byte("c"))
+		n.StageChunk("waiting", nil, []byte("d"))
+		n.StageRecord("g", &Record{Installing: transfer})
+		var got string
+		for _, want := range []InstallStep{WithinChunk, ChunkInstalled, AllInstalled} {
+			n.sync()
+			n = n.afterPowerCut()
+			must(t, n.RecoverChunks(func(id seating.GroupID) uint64 { return n.group(id).Installing }, func(id seating.GroupID) { got += string(id[:1]) }))
+			if step, err := n.group("g").InstallSome(func(rows []byte) (bool, error) {
+				got += string(rows)
+				return want != WithinChunk, nil
+			}); step != want || err != nil {
+				t.Fatalf("the step is %d, %v, want %d", step, err, want)
+			}
+		}
 		n.sync()
 		n = n.afterPowerCut()
-		must(t, n.DiscardOtherChunks(func(id seating.GroupID, transfer uint64) bool { return n.group(id).Installing == transfer }))
-		if step, err := n.group("g").InstallSome(func(rows []byte) (bool, error) {
-			got += string(rows)
-			return want != WithinChunk, nil
-		}); step != want || err != nil {
-			t.Fatalf("the step is %d, %v, want %d", step, err, want)
+		if got != "wawawb" || n.group("g").Installing != 0 || n.count(kv.Incoming) != 1 {
+			t.Errorf("kept and installed %q, and left %x", got, n.rows())
 		}
-	}
-	n.sync()
-	n = n.afterPowerCut()
-	if got != "aab" || n.group("g").Installing != 0 || n.count(kv.Incoming) != 0 {
-		t.Errorf("installed %q, and left %x", got, n.rows())
 	}
 }
 
@@ -361,7 +365,7 @@ func TestAnErasureLeavesNoTraceOfItsGroups(t *testing.T) {
 	n := start(t, kv.NewMemory())
 	n.commit("gone", "a").KeepApplied(ample)
 	n.group("gone").Owe(2, 0)
-	n.StageChunk("gone", 5, 0, nil)
+	n.StageChunk("gone", nil, nil)
 	survivor := n.commit("stays", "b")
 	n.flush()
 	must(t, n.Erase(7, "go", []*Group{survivor}))

@@ -1,9 +1,12 @@
 package seatcopy
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -17,19 +20,61 @@ import (
 type Copier struct {
 	node *Node
 	last map[peer.NodeID]lastCopy
+	// feeds has the latest token of each source that keeps a feed for this node.
+	feeds map[peer.NodeID]uint64
+	large largeGroups
+	// allowance is the next copy's, in messages. See largeGroups.
+	allowance int
+	// interrupted is the last pass, if it failed within a group and nothing has been written since.
+	interrupted *pass
 }
 
 // NewCopier returns a node's copier.
-func NewCopier(n *Node) *Copier { return &Copier{node: n, last: map[peer.NodeID]lastCopy{}} }
+func NewCopier(n *Node) *Copier {
+	return &Copier{
+		node: n, last: map[peer.NodeID]lastCopy{}, feeds: map[peer.NodeID]uint64{},
+		large: largeGroups{aside: map[int]bool{}, known: groupSet{}}, allowance: firstAllowance,
+	}
+}
 
-// Copy brings this node's rows of some slots level with the seats' holder, in
-// preparation for taking them. With no holder it uses all the other seats. The slots go on serving.
-func (c *Copier) Copy(ctx context.Context, under seating.Layout, holder peer.NodeID, places []seating.Place) error {
-	// Each pass has only to make up for the time that the last one took. But a group is
-	// copied whole, so with a large and busy one the passes stop getting shorter.
+func (c *Copier) newPass(from peer.NodeID, places []seating.Place, final *finalLogs) *pass {
+	return &pass{Node: c.node, from: from, places: places, final: final, large: &c.large}
+}
+
+// Copy brings this node's rows of some slots level with the seats' holder, in preparation for taking
+// them. With no holder it uses all the other seats. The slots go on serving. It returns the places
+// that are ready, which are at least one: those with a large group may be left for another call.
+func (c *Copier) Copy(ctx context.Context, under seating.Layout, holder peer.NodeID, places []seating.Place) (ready []seating.Place, err error) {
+	if err := c.markCopying(ctx, places); err != nil {
+		return nil, err
+	}
+	for err == nil && len(ready) == 0 {
+		if len(places) > 1 {
+			c.large.allowance = c.allowance * c.node.MessageBytes
+		}
+		ready, err = c.makePasses(ctx, under, holder, places)
+		if len(c.large.aside) > 0 {
+			c.allowance = min(c.allowance*allowanceGrowth, math.MaxInt/c.node.MessageBytes/allowanceGrowth)
+		} else if err == nil {
+			c.allowance = firstAllowance
+			clear(c.large.known)
+		}
+		c.large.allowance = 0
+		clear(c.large.aside)
+	}
+	return ready, err
+}
+
+// makePasses returns the places that it has not set aside.
+func (c *Copier) makePasses(ctx context.Context, under seating.Layout, holder peer.NodeID, places []seating.Place) ([]seating.Place, error) {
+	// Each pass has only to make up for the time that the last one took. But where
+	// writes come as fast as they are copied, the passes stop getting shorter.
 	const maxPasses, shortPass = 6, time.Second
 	clear(c.last)
-	err := c.markCopying(ctx, places)
+	err := c.resume(ctx, places)
+	if err == nil && holder == 0 {
+		err = c.startFeeds(ctx, under, places)
+	}
 	for pass, last := 0, sched.Forever; err == nil && pass < maxPasses; pass++ {
 		began := c.node.Sched.Now()
 		if holder != 0 {
@@ -43,7 +88,51 @@ func (c *Copier) Copy(ctx context.Context, under seating.Layout, holder peer.Nod
 		}
 		last = took
 	}
+	return c.large.remaining(places), err
+}
+
+// resume finishes the group within which the last pass failed, if its source still has the session.
+func (c *Copier) resume(ctx context.Context, places []seating.Place) error {
+	p := c.interrupted
+	c.interrupted = nil
+	if p == nil {
+		return nil
+	}
+	group := p.unfinished
+	p.unfinished = nil
+	defer p.close()
+	if !slices.ContainsFunc(places, func(place seating.Place) bool { return place.Slot == group[0].slot }) || !c.node.Endpoint.Up(p.from) {
+		return nil
+	}
+	if err := p.fetchRows(ctx, group); errors.Is(err, peer.ErrDown) && p.unfinished != nil {
+		c.interrupted = p
+		return err
+	}
+	p.unfinished = nil
+	return nil // After any other failure, the next pass finds the group partial.
+}
+
+// startFeeds has every source keep its entries from now on. A group that has been
+// copied from the first will have moved on by the time that the next is asked.
+func (c *Copier) startFeeds(ctx context.Context, under seating.Layout, places []seating.Place) error {
+	_, err := c.fromEachSeat(under, places, func(node peer.NodeID, shared []seating.Place) error {
+		p := c.newPass(node, shared, nil)
+		if _, err := p.open(ctx, 0); err != nil {
+			return err
+		}
+		p.close()
+		c.feeds[node] = p.token
+		return nil
+	})
 	return err
+}
+
+// endFeeds lets the sources go of what they keep for this node.
+func (c *Copier) endFeeds() {
+	for _, node := range slices.Sorted(maps.Keys(c.feeds)) {
+		c.node.tell(endFeedCall, node, c.feeds[node])
+	}
+	clear(c.feeds)
 }
 
 func (c *Copier) markCopying(ctx context.Context, places []seating.Place) error {
@@ -64,20 +153,34 @@ func (c *Copier) markCopying(ctx context.Context, places []seating.Place) error 
 
 // mergeFrom makes one pass over a source.
 func (c *Copier) mergeFrom(ctx context.Context, from peer.NodeID, places []seating.Place, final *finalLogs, exact bool) error {
+	places = c.large.remaining(places)
+	if len(places) == 0 {
+		return nil
+	}
 	since := c.last[from].since(places, exact)
 	// An exact merge and an inexact one write different votes. After either, a group that
 	// has not changed at the other's source may still need that source's record.
 	maps.DeleteFunc(c.last, func(_ peer.NodeID, l lastCopy) bool { return l.exact != exact })
-	var token uint64
-	err := c.erasePartial(ctx)
-	if err == nil {
-		token, err = (&pass{Node: c.node, from: from, places: places, final: final}).merge(ctx, since, exact)
+	c.interrupted = nil
+	p := c.newPass(from, places, final)
+	err := p.merge(ctx, since, exact)
+	if p.token != 0 {
+		c.feeds[from] = p.token
 	}
 	if err != nil {
 		clear(c.last)
+		if p.unfinished != nil {
+			c.interrupted = p
+		}
 		return err
 	}
-	c.last[from] = lastCopy{token, places, exact}
+	// The last pass leaves the feed as it was, so its token stays good.
+	c.last[from] = lastCopy{cmp.Or(p.token, since), places, exact}
+	// No token may cover a partial group, or its source would not list it again.
+	for node, l := range c.last {
+		l.places = c.large.remaining(l.places)
+		c.last[node] = l
+	}
 	return nil
 }
 

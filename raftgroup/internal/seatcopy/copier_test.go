@@ -20,6 +20,7 @@ import (
 	"github.com/kindred-db/kindred/raftgroup/internal/loop"
 	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
+	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
 )
 
 // node is an end of a copy with no Raft: its groups are all asleep, and each has one row.
@@ -38,19 +39,24 @@ func must(err error) {
 
 func rowKey(id seating.GroupID) []byte { return kv.Entities.Key(string(id)) }
 
-func (n *node) Export(r kv.Reader, id seating.GroupID, _ []byte, _ int) (chunk, next []byte, err error) {
-	chunk, _, err = r.Get(rowKey(id))
-	return chunk, nil, err
+func (n *node) Export(r kv.Reader, id seating.GroupID, _ []byte, visit func(key, value []byte) bool) error {
+	value, found, err := r.Get(rowKey(id))
+	if found {
+		visit(rowKey(id), value)
+	}
+	return err
 }
 
-func (n *node) Replace(w kv.Writer, _ kv.Reader, id seating.GroupID, chunk []byte) (bool, error) {
-	if chunk == nil {
-		w.Delete(rowKey(id))
-	} else {
-		w.Set(rowKey(id), chunk)
+func (n *node) Import(w kv.Writer, _ kv.Reader, id seating.GroupID, chunk transfer.Chunk) (bool, error) {
+	w.Delete(rowKey(id))
+	for _, row := range chunk.Rows {
+		w.Set(row.Key, row.Value)
 	}
 	return true, nil
 }
+
+func (n *node) ExportsHistoryFrom(seating.GroupID) hlc.Timestamp       { return 0 }
+func (n *node) LacksHistory(kv.Writer, seating.GroupID, hlc.Timestamp) {}
 
 func (n *node) Checkpoint(_ []bool, visit func(raftlog.GroupTail)) bool {
 	if visit != nil && n.tail.Group != "" {
@@ -111,11 +117,11 @@ func simulate(t *testing.T, story func(context.Context, cluster)) {
 	network := world.NewNetwork()
 	if err := world.Run(time.Minute, func(p *sim.Process) (err error) {
 		for _, id := range ids {
-			n := &node{}
-			n.Node = Node{Groups: n, Rows: n, Engine: kv.NewMemory(), Sched: p, Clock: hlc.New(p), Tasks: sched.NewTasks(p), MessageBytes: 32, Copied: new(atomic.Int64)}
-			n.Endpoint = peer.NewEndpoint(peer.Member{ID: id, Cluster: 1}, network.Plug(int(id), p), p, n.Clock)
+			n, clock := &node{}, hlc.New(p)
+			n.Node = Node{Groups: n, Rows: n, Engine: kv.NewMemory(), Sched: p, Tasks: sched.NewTasks(p), MessageBytes: 32, Copied: new(atomic.Int64)}
+			n.Endpoint = peer.NewEndpoint(peer.Member{ID: id, Cluster: 1}, network.Plug(int(id), p), p, clock)
 			n.Seats = seating.NewTable(before, nil, &peertest.View{Self: id}, nil)
-			n.Store, err = logstore.Open(n.Engine, n.Clock, n)
+			n.Store, err = logstore.Open(n.Engine, clock, n)
 			must(err)
 			n.Loop = loop.New(p, func(work []func()) time.Duration {
 				for _, do := range work {
@@ -150,7 +156,8 @@ func TestAHandOverFetchesOnlyWhatChangedSinceTheCopy(t *testing.T) {
 		for _, id := range []seating.GroupID{"\x00of another slot", "a", "b", "c"} {
 			c[1].write(id, "x")
 		}
-		must(c[4].Copy(ctx, before, 1, home))
+		_, err := c[4].Copy(ctx, before, 1, home)
+		must(err)
 		wantContents(t, c[4], "a=x b=x c=x")
 
 		c[1].write("b", "xy")
@@ -169,6 +176,24 @@ func TestAHandOverFetchesOnlyWhatChangedSinceTheCopy(t *testing.T) {
 
 		must(c[1].Drop(ctx, []int{1}, func() bool { return false }))
 		wantContents(t, c[1], "\x00of another slot=x")
+	})
+}
+
+func TestNoSeatIsTakenWithAPartialGroup(t *testing.T) {
+	simulate(t, func(ctx context.Context, c cluster) {
+		// A source that has since died was ahead in all three. The holder has a record of only two.
+		for _, id := range []seating.GroupID{"a", "b", "c"} {
+			c[4].write(id, "mixed")
+			partial := change{id: id, before: logstore.Unborn()}
+			partial.before.Applied.Index = 5
+			partial.markPartial(c[4].Store)
+		}
+		c[1].write("a", "x")
+		c[1].Store.StageRecord("b", new(logstore.Unborn()))
+		c.adopt(after)
+		must(c[4].HandOver(ctx, after, 1, home))
+		wantContents(t, c[4], "a=x b=")
+		must(kv.Scan(c[4].Engine, partialKey(""), func(key, _ []byte) error { return fmt.Errorf("%q is left", key) }))
 	})
 }
 

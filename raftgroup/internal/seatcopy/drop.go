@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
 	"github.com/kindred-db/kindred/raftgroup/internal/loop"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
+	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
 )
 
 var errInUse = errors.New("a group is still at work")
@@ -18,6 +20,7 @@ var errInUse = errors.New("a group is still at work")
 func (c *Copier) Drop(ctx context.Context, slots []int, urgent func() bool) error {
 	n := c.node
 	clear(c.last)
+	c.interrupted = nil
 	layout := n.layout()
 	list := lister{n.Engine, layout, slotSet(len(layout), slots), n.pageBytes()/4 + 1}
 	setStage := func(stage seating.Stage) {
@@ -81,7 +84,7 @@ func (c *Copier) eraseSome(groups []listed) (left []listed) {
 	defer func() { loop.Must(rows.Close()) }()
 	for ; len(groups) > 0; groups = groups[1:] {
 		g := &groups[0]
-		done, err := n.Rows.Replace(n.Store.Batch(), rows, g.id, nil)
+		done, err := n.Rows.Import(n.Store.Batch(), rows, g.id, transfer.Chunk{})
 		if err != nil {
 			loop.Must(fmt.Errorf("drop group %q: %w", g.id, err))
 		}
@@ -90,28 +93,44 @@ func (c *Copier) eraseSome(groups []listed) (left []listed) {
 			n.Store.StageRecord(g.id, &g.record)
 			return groups
 		}
+		if g.record.Installing != 0 {
+			n.Store.Batch().Delete(partialKey(g.id))
+		}
 		n.Store.DeleteGroup(n.Seats.Of(g.id).Index, g.id, &g.record)
 	}
 	return nil
 }
 
-// erasePartial removes the group, if any, that an interrupted copy left as a mixture.
-func (c *Copier) erasePartial(ctx context.Context) error {
-	n := c.node
-	name, found, err := n.Engine.Get(partialKey)
-	if err != nil || !found {
+// partialKey is the row that lists a group of which only some rows have been copied.
+func partialKey(id seating.GroupID) []byte { return kv.Meta.Key("partial-copy/" + string(id)) }
+
+// erasePartial removes the groups of some slots that are still a mixture. The list may name others, which an erasure has removed.
+func (c *Copier) erasePartial(ctx context.Context, places []seating.Place) error {
+	n, prefix := c.node, partialKey("")
+	var partial []listed
+	var stale []seating.GroupID
+	if err := kv.Scan(n.Engine, prefix, func(key, _ []byte) error {
+		id := seating.GroupID(key[len(prefix):])
+		if !slices.ContainsFunc(places, func(p seating.Place) bool { return p.Slot == n.layout().Index(id) }) {
+			return nil
+		}
+		record, _, err := logstore.FindRecord(n.Engine, id)
+		if record.Installing != 0 {
+			partial = append(partial, listed{id: id, record: record})
+		} else {
+			stale = append(stale, id)
+		}
+		return err
+	}); err != nil {
 		return err
 	}
-	id := seating.GroupID(name)
-	record, _, err := logstore.FindRecord(n.Engine, id)
-	if err == nil && record.Installing != 0 {
-		err = c.erase(ctx, []listed{{id, record}})
-	}
-	if err != nil {
+	if err := c.erase(ctx, partial); err != nil || len(stale) == 0 {
 		return err
 	}
 	return n.Loop.Do(ctx, func() error {
-		n.Store.Batch().Delete(partialKey)
+		for _, id := range stale {
+			n.Store.Batch().Delete(partialKey(id))
+		}
 		return nil
 	})
 }

@@ -37,7 +37,7 @@ func (l lister) all(cursor []byte) (page listing, err error) {
 		}
 		record, err := g.Record()
 		record.State = nil
-		page.groups = append(page.groups, listed{g.ID, record})
+		page.groups = append(page.groups, listed{id: g.ID, record: record})
 		size += len(g.ID) + listedBytes
 		return err
 	})
@@ -60,7 +60,7 @@ func (l lister) among(groups []seating.GroupID, cursor []byte) (page listing, er
 		if err != nil {
 			return page, err
 		}
-		page.groups = append(page.groups, listed{id, record})
+		page.groups = append(page.groups, listed{id: id, record: record})
 		size += len(id) + listedBytes
 	}
 	return page, nil

@@ -43,15 +43,30 @@ type change struct {
 	before, after logstore.Record
 	// stored says that the group may have rows here already.
 	stored bool
+	// cursor is where its next chunk starts, and received counts the bytes of rows that have been sent for it.
+	cursor   []byte
+	received int
 }
 
-func (c *change) needsRows() bool { return c.after.Applied != c.before.Applied }
+func (c *change) isBehind() bool {
+	return c.after.Applied != c.before.Applied || c.before.Installing != 0
+}
 
 func (c *change) altersRecord() bool {
 	return c.after.Term != c.before.Term || c.after.Vote != c.before.Vote || c.after.Lead != c.before.Lead || c.after.Owed != c.before.Owed
 }
 
+// stage completes the change.
 func (c *change) stage(store *logstore.Store) {
-	store.StageDebts(c.slot, c.id, c.before.Owed, c.after.Owed)
-	store.StageRecord(c.id, &c.after)
+	if c.before.Installing != 0 {
+		store.Batch().Delete(partialKey(c.id))
+	}
+	c.after.Installing = 0
+	c.save(store, c.after)
+}
+
+func (c *change) save(store *logstore.Store, record logstore.Record) {
+	store.StageDebts(c.slot, c.id, c.before.Owed, record.Owed)
+	store.StageRecord(c.id, &record)
+	c.before = record
 }

@@ -5,16 +5,20 @@ import (
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
+	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
+	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
 )
 
 var (
-	openCall  = peer.Method[openRequest, openReply]{Name: "seat.open", Lane: peer.Calls}
-	listCall  = peer.Method[pageRequest, listing]{Name: "seat.list", Lane: peer.Bulk}
-	rowsCall  = peer.Method[pageRequest, rowsPage]{Name: "seat.rows", Lane: peer.Bulk}
-	tailsCall = peer.Method[tailsRequest, []byte]{Name: "seat.tails", Lane: peer.Bulk}
-	closeCall = peer.Method[uint64, struct{}]{Name: "seat.close", Lane: peer.Calls}
-	takenCall = peer.Method[[]taken, struct{}]{Name: "seat.taken", Lane: peer.Calls}
+	openCall    = peer.Method[openRequest, openReply]{Name: "seat.open", Lane: peer.Calls}
+	listCall    = peer.Method[listRequest, listing]{Name: "seat.list", Lane: peer.Bulk}
+	rowsCall    = peer.Method[rowsRequest, rowsPage]{Name: "seat.rows", Lane: peer.Bulk}
+	logsCall    = peer.Method[logsRequest, logsPage]{Name: "seat.logs", Lane: peer.Bulk}
+	tailsCall   = peer.Method[tailsRequest, []byte]{Name: "seat.tails", Lane: peer.Bulk}
+	closeCall   = peer.Method[uint64, struct{}]{Name: "seat.close", Lane: peer.Calls}
+	endFeedCall = peer.Method[uint64, struct{}]{Name: "seat.endfeed", Lane: peer.Calls}
+	takenCall   = peer.Method[[]taken, struct{}]{Name: "seat.taken", Lane: peer.Calls}
 
 	errCannotCopy = dberr.New(dberr.Unavailable, "the node cannot give a copy of those slots now")
 )
@@ -28,6 +32,8 @@ type openRequest struct {
 	Since uint64 `json:"since"`
 	// Erased is the copier's last erasure, which must be the source's too.
 	Erased uint64 `json:"erased"`
+	// Large are the groups whose entries the source should keep, if it cannot keep all.
+	Large [][]byte `json:"large"`
 }
 
 type openReply struct {
@@ -46,37 +52,18 @@ type taken struct {
 	Since uint64 `json:"since"`
 }
 
-// pageRequest asks for the list from the group named by cursor, or for the rows
-// of some groups, the first of them from cursor.
-type pageRequest struct {
-	session uint64
-	cursor  []byte
-	groups  []seating.GroupID
-}
-
-// AppendWire implements peer.Binary.
-func (p *pageRequest) AppendWire(b []byte) []byte {
-	b = wire.AppendUint(b, p.session)
-	b = wire.AppendBytes(b, p.cursor)
-	for _, id := range p.groups {
-		b = wire.AppendBytes(b, id)
-	}
-	return b
-}
-
-// ReadWire implements peer.Binary.
-func (p *pageRequest) ReadWire(r *wire.Reader) {
-	p.session = r.Uint()
-	p.cursor = r.Bytes()
-	for r.More() {
-		p.groups = append(p.groups, seating.GroupID(r.Bytes()))
-	}
+// listRequest asks for the list from the group named by cursor.
+type listRequest struct {
+	Session uint64 `json:"session"`
+	Cursor  []byte `json:"cursor"`
 }
 
 // listed is a group and its record, of which only the head travels.
 type listed struct {
 	id     seating.GroupID
 	record logstore.Record
+	// logged is how many of its last applied entries the session has.
+	logged uint64
 }
 
 type listing struct {
@@ -95,6 +82,7 @@ func (l *listing) AppendWire(b []byte) []byte {
 	for i := range l.groups {
 		b = wire.AppendBytes(b, l.groups[i].id)
 		b = l.groups[i].record.AppendHead(b)
+		b = wire.AppendUint(b, l.groups[i].logged)
 	}
 	return b
 }
@@ -107,34 +95,119 @@ func (l *listing) ReadWire(r *wire.Reader) {
 	for i := range l.groups {
 		l.groups[i].id = seating.GroupID(r.Bytes())
 		l.groups[i].record.ReadHead(r)
+		l.groups[i].logged = r.Uint()
 	}
 }
 
-type piece struct{ state, rows []byte }
+type wantedRows struct {
+	id   seating.GroupID
+	want transfer.Want
+}
 
-// rowsPage answers the first groups of a request. next is set if the last has more rows.
+type rowsRequest struct {
+	session uint64
+	groups  []wantedRows
+}
+
+// AppendWire implements peer.Binary.
+func (q *rowsRequest) AppendWire(b []byte) []byte {
+	b = wire.AppendUint(b, q.session)
+	for i := range q.groups {
+		b = wire.AppendBytes(b, q.groups[i].id)
+		b = q.groups[i].want.AppendWire(b)
+	}
+	return b
+}
+
+// ReadWire implements peer.Binary.
+func (q *rowsRequest) ReadWire(r *wire.Reader) {
+	q.session = r.Uint()
+	for r.More() {
+		g := wantedRows{id: seating.GroupID(r.Bytes())}
+		g.want.ReadWire(r)
+		q.groups = append(q.groups, g)
+	}
+}
+
+type piece struct {
+	summary transfer.Summary
+	patch   transfer.Patch
+}
+
+// rowsPage answers the first groups of a request. Only the last may have more rows.
 type rowsPage struct {
-	next   []byte
 	busy   bool
 	pieces []piece
 }
 
 // AppendWire implements peer.Binary.
 func (p *rowsPage) AppendWire(b []byte) []byte {
-	b = wire.AppendBytes(b, p.next)
 	b = wire.AppendBool(b, p.busy)
-	for _, one := range p.pieces {
-		b = wire.AppendBytes(b, one.state)
-		b = wire.AppendBytes(b, one.rows)
+	for i := range p.pieces {
+		b = p.pieces[i].summary.AppendWire(b)
+		b = p.pieces[i].patch.AppendWire(b)
 	}
 	return b
 }
 
 // ReadWire implements peer.Binary.
 func (p *rowsPage) ReadWire(r *wire.Reader) {
-	p.next = r.Bytes()
 	p.busy = r.Bool()
 	for r.More() {
-		p.pieces = append(p.pieces, piece{state: r.Bytes(), rows: r.Bytes()})
+		var one piece
+		one.summary.ReadWire(r)
+		one.patch.ReadWire(r)
+		p.pieces = append(p.pieces, one)
+	}
+}
+
+type wantedLog struct {
+	id    seating.GroupID
+	after raftlog.Position
+}
+
+type logsRequest struct {
+	session uint64
+	groups  []wantedLog
+}
+
+// AppendWire implements peer.Binary.
+func (q *logsRequest) AppendWire(b []byte) []byte {
+	b = wire.AppendUint(b, q.session)
+	for _, g := range q.groups {
+		b = wire.AppendBytes(b, g.id)
+		b = raftlog.AppendPosition(b, g.after)
+	}
+	return b
+}
+
+// ReadWire implements peer.Binary.
+func (q *logsRequest) ReadWire(r *wire.Reader) {
+	q.session = r.Uint()
+	for r.More() {
+		q.groups = append(q.groups, wantedLog{id: seating.GroupID(r.Bytes()), after: raftlog.ReadPosition(r)})
+	}
+}
+
+// logsPage answers the first groups of a request. Only the last may have more entries.
+type logsPage struct {
+	busy bool
+	logs [][]raftlog.Entry
+}
+
+// AppendWire implements peer.Binary.
+func (p *logsPage) AppendWire(b []byte) []byte {
+	b = wire.AppendBool(b, p.busy)
+	for _, entries := range p.logs {
+		b = raftlog.AppendEntries(b, entries)
+	}
+	return b
+}
+
+// ReadWire implements peer.Binary.
+func (p *logsPage) ReadWire(r *wire.Reader) {
+	p.busy = r.Bool()
+	for r.More() {
+		p.logs = append(p.logs, raftlog.ReadEntries(r, nil))
 	}
 }

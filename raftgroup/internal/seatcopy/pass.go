@@ -4,20 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
-	"github.com/kindred-db/kindred/raftgroup/internal/loop"
 	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 )
-
-// partialKey names the group, if any, of which only some rows have been copied.
-var partialKey = kv.Meta.Key("partial-copy")
 
 // finalLogs collects the entries that seats under one layout had not applied, in the last pass before a seat is taken.
 type finalLogs struct {
@@ -34,16 +29,22 @@ type pass struct {
 	places []seating.Place
 	// final, if set, needs the source under the same epochs, and collects its logs.
 	final *finalLogs
+	large *largeGroups
 
-	session uint64
+	// token is the one that the source's feed gave the session, or zero.
+	session, token uint64
+	// unfinished has the group, if any, within which the pass failed. The session is then left open.
+	unfinished []change
+	// unsynced counts the bytes of rows since the pass last asked for a sync.
+	unsynced int
 	// erased is the last erasure before the session.
 	erased uint64
 }
 
-// list visits each page of the source's groups, or of those changed since a token, and returns the session's token.
-func (p *pass) list(ctx context.Context, since uint64, visit func([]listed) error) (token uint64, err error) {
+// open begins a session that lists the groups changed since a token, or all for zero.
+func (p *pass) open(ctx context.Context, since uint64) (tailBytes int, err error) {
 	p.session, p.erased = p.Sched.Random(), p.Store.Erased()
-	req := openRequest{Session: p.session, Since: since, Erased: p.erased}
+	req := openRequest{Session: p.session, Since: since, Erased: p.erased, Large: p.large.names()}
 	for _, place := range p.places {
 		req.Slots = append(req.Slots, place.Slot)
 		if p.final != nil {
@@ -51,16 +52,28 @@ func (p *pass) list(ctx context.Context, since uint64, visit func([]listed) erro
 		}
 	}
 	opened, err := openCall.Call(ctx, p.Endpoint, p.from, req)
-	if err != nil {
-		return 0, err
+	p.token = opened.Token
+	return opened.TailBytes, err
+}
+
+// close ends the session, unless a group is unfinished.
+func (p *pass) close() {
+	if p.unfinished == nil {
+		p.tell(closeCall, p.from, p.session) // A session ends by itself in time.
 	}
-	defer p.Tasks.Go(func(ctx context.Context) {
-		_, _ = closeCall.Call(ctx, p.Endpoint, p.from, req.Session) // A session ends by itself in time.
-	})
+}
+
+// list opens a session, and visits each page of its groups.
+func (p *pass) list(ctx context.Context, since uint64, visit func([]listed) error) error {
+	tailBytes, err := p.open(ctx, since)
+	if err != nil {
+		return err
+	}
+	defer p.close()
 	var cursor []byte
 	for more := true; more; more = len(cursor) > 0 {
 		began := p.Sched.Now()
-		page, err := listCall.Call(ctx, p.Endpoint, p.from, pageRequest{session: p.session, cursor: cursor})
+		page, err := listCall.Call(ctx, p.Endpoint, p.from, listRequest{p.session, cursor})
 		if err == nil {
 			err = p.rest(ctx, began, page.busy)
 		}
@@ -68,11 +81,11 @@ func (p *pass) list(ctx context.Context, since uint64, visit func([]listed) erro
 			err = visit(page.groups)
 		}
 		if err != nil {
-			return 0, err
+			return err
 		}
 		cursor = page.next
 	}
-	return opened.Token, p.fetchTails(ctx, opened.TailBytes)
+	return p.fetchTails(ctx, tailBytes)
 }
 
 func (p *pass) fetchTails(ctx context.Context, size int) error {
@@ -110,23 +123,28 @@ func (p *pass) rest(ctx context.Context, began time.Duration, busy bool) error {
 }
 
 // merge merges the source's copy of the slots into this node's. exact is as for the function merge.
-func (p *pass) merge(ctx context.Context, since uint64, exact bool) (token uint64, err error) {
+func (p *pass) merge(ctx context.Context, since uint64, exact bool) error {
 	layout := p.layout()
 	seats := make([]seating.Seat, len(layout))
 	for _, place := range p.places {
 		seats[place.Slot] = place.Seat
 	}
 	return p.list(ctx, since, func(groups []listed) (err error) {
-		var amended, behind []change
+		var amended, logged, behind []change
 		records := &kv.Seeker{Reader: p.Engine}
 		for i := 0; i < len(groups) && err == nil; i++ {
 			c := change{id: groups[i].id, slot: layout.Index(groups[i].id)}
 			c.before, c.stored, err = logstore.SeekRecord(records, c.id)
 			c.after = merge(c.before, groups[i].record, seats[c.slot], exact)
-			if c.needsRows() {
+			switch {
+			case !c.isBehind():
+				if c.altersRecord() {
+					amended = append(amended, c)
+				}
+			case c.before.Installing == 0 && c.after.Applied.Index-c.before.Applied.Index <= groups[i].logged:
+				logged = append(logged, c)
+			default:
 				behind = append(behind, c)
-			} else if c.altersRecord() {
-				amended = append(amended, c)
 			}
 		}
 		if err := errors.Join(err, records.Close()); err != nil {
@@ -141,71 +159,9 @@ func (p *pass) merge(ctx context.Context, since uint64, exact bool) (token uint6
 				return err
 			}
 		}
-		return p.fetchRows(ctx, behind)
-	})
-}
-
-func (p *pass) fetchRows(ctx context.Context, behind []change) error {
-	const groupsAsked = 1024
-	req := pageRequest{session: p.session}
-	for len(behind) > 0 {
-		began := p.Sched.Now()
-		req.groups = req.groups[:0]
-		for i := range min(len(behind), groupsAsked) {
-			req.groups = append(req.groups, behind[i].id)
-		}
-		page, err := rowsCall.Call(ctx, p.Endpoint, p.from, req)
-		for err == nil && len(page.pieces) > 0 {
-			err = p.stage(ctx, func() { page.pieces, behind = p.importPage(page, behind) })
-		}
-		if err == nil {
-			err = p.rest(ctx, began, page.busy)
-		}
-		if err != nil {
+		if err := p.followLogs(ctx, logged); err != nil {
 			return err
 		}
-		req.cursor = page.next
-	}
-	return nil
-}
-
-// importPage does a bounded part of a page, and returns the pieces and the groups that are left.
-func (p *pass) importPage(page rowsPage, behind []change) ([]piece, []change) {
-	loop.Must(p.Store.Flush())
-	rows := &kv.Seeker{Reader: p.Engine}
-	defer func() { loop.Must(rows.Close()) }()
-	for left := page.pieces; len(left) > 0; left = left[1:] {
-		c := &behind[0]
-		var held kv.Reader
-		if c.stored {
-			held = rows
-		}
-		done, err := p.Rows.Replace(p.Store.Batch(), held, c.id, left[0].rows)
-		if err != nil {
-			loop.Must(fmt.Errorf("copy group %q: %w", c.id, err))
-		}
-		if !done {
-			p.markPartial(c)
-			return left, behind
-		}
-		if len(left) == 1 && len(page.next) > 0 {
-			p.markPartial(c)
-			return nil, behind
-		}
-		if c.before.Installing != 0 {
-			p.Store.Batch().Delete(partialKey)
-		}
-		c.after.State, c.after.HistoryFrom = left[0].state, p.Clock.Now()
-		c.stage(p.Store)
-		p.Copied.Add(1)
-		behind = behind[1:]
-	}
-	return nil, behind
-}
-
-// markPartial notes that a group's rows are a mixture, which must be finished or erased.
-func (p *pass) markPartial(c *change) {
-	c.stored, c.before.Installing = true, logstore.Partial
-	p.Store.StageRecord(c.id, &c.before)
-	p.Store.Batch().Set(partialKey, []byte(c.id))
+		return p.fetchRows(ctx, behind)
+	})
 }

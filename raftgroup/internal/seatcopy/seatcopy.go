@@ -2,7 +2,15 @@
 //
 // The node that is to fill the seat runs a Copier. It opens a session on a node that has the
 // slots, whose source keeps a durable snapshot of them. It reads the list of their groups a
-// page at a time, and asks for the rows of only those in which it is behind.
+// page at a time. For each in which it is behind, it applies the entries that it lacks if the
+// source's feed has them, and otherwise fetches the rows that differ, as package transfer says.
+//
+// The invariant is that a copied group's rows are those of its record's applied position, or else
+// the record says Partial, and the group is on the list of such. Entries keep it since they are
+// committed, follow that very position, and apply alike on every node. Rows keep it since the
+// mark is stored with the first chunk, and withdrawn with the last. A partial group counts as
+// having applied nothing, so the next source that lists it replaces it, and one that no source
+// has listed is erased before its seat is taken.
 package seatcopy
 
 import (
@@ -24,7 +32,8 @@ import (
 // Rows is the part of raftgroup.StateMachine that a copy uses.
 type Rows interface {
 	transfer.Exporter
-	Replace(w kv.Writer, held kv.Reader, group seating.GroupID, chunk []byte) (done bool, err error)
+	Import(w kv.Writer, held kv.Reader, group seating.GroupID, chunk transfer.Chunk) (done bool, err error)
+	LacksHistory(w kv.Writer, group seating.GroupID, before hlc.Timestamp)
 }
 
 // Groups are those that the node has in memory. All but Sync run on the loop. slots says of each slot whether it is meant.
@@ -51,14 +60,17 @@ type Node struct {
 	Seats  *seating.Table
 	Groups Groups
 	Rows   Rows
+	// Apply stages a committed command in the store's batch, and returns the group's new state.
+	Apply func(group seating.GroupID, state []byte, stamp hlc.Timestamp, command []byte) ([]byte, error)
 
 	Engine   kv.Engine
 	Endpoint *peer.Endpoint
 	Sched    sched.Scheduler
-	Clock    *hlc.Clock
 	Tasks    *sched.Tasks
 	// MessageBytes is the size of the largest message.
 	MessageBytes int
+	// FeedBytes bounds the entries that are kept for copiers.
+	FeedBytes int
 	// Copied counts the groups received.
 	Copied *atomic.Int64
 }
@@ -69,6 +81,11 @@ func (n *Node) pageBytes() int { return n.MessageBytes/8 + 1 }
 func (n *Node) layout() seating.Layout { return n.Seats.Holdings().Layout }
 
 func (n *Node) saveHoldings() { loop.Must(n.Store.SaveHoldings(n.Seats)) }
+
+// tell makes a call in the background, for which it does not matter if it fails.
+func (n *Node) tell(call peer.Method[uint64, struct{}], to peer.NodeID, id uint64) {
+	n.Tasks.Go(func(ctx context.Context) { _, _ = call.Call(ctx, n.Endpoint, to, id) })
+}
 
 // loadMeter tells whether a node has had work other than a copy's.
 type loadMeter struct {

@@ -17,11 +17,11 @@ import (
 	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
 )
 
-// source gives other nodes copies of this one's slots.
-type source struct {
+// Source gives other nodes copies of this one's slots.
+type Source struct {
 	node *Node
-	// changes belongs to the loop.
-	changes changeTracker
+	// feeds belongs to the loop.
+	feeds feeds
 
 	mu       sync.Mutex
 	sessions map[uint64]*session
@@ -33,8 +33,8 @@ type session struct {
 	slots []bool
 	// tails are the entries that were not yet applied.
 	tails []byte
-	// changed, unless nil, has the only groups that need be listed. inOrder is the same, once it has been needed.
-	changed groupSet
+	news
+	// inOrder has the changed groups, once that has been needed.
 	inOrder []seating.GroupID
 	token   uint64
 	load    loadMeter
@@ -46,23 +46,33 @@ type session struct {
 }
 
 // Serve makes a node answer copiers. The tokens that it gives follow lastToken, which must differ between runs.
-func Serve(n *Node, lastToken uint64) {
-	s := &source{node: n, sessions: map[uint64]*session{}, changes: changeTracker{limit: n.MessageBytes / 4, lastToken: lastToken}}
+func Serve(n *Node, lastToken uint64) *Source {
+	s := &Source{node: n, sessions: map[uint64]*session{}, feeds: feeds{maxGroups: n.MessageBytes / 4, maxBytes: n.FeedBytes, lastToken: lastToken}}
 	openCall.Serve(n.Endpoint, s.serveOpen)
 	listCall.Serve(n.Endpoint, s.serveList)
 	rowsCall.Serve(n.Endpoint, s.serveRows)
+	logsCall.Serve(n.Endpoint, s.serveLogs)
 	tailsCall.Serve(n.Endpoint, s.serveTails)
 	closeCall.Serve(n.Endpoint, s.serveClose)
 	takenCall.Serve(n.Endpoint, s.serveTaken)
+	endFeedCall.Serve(n.Endpoint, s.serveEndFeed)
+	return s
 }
 
-func (s *source) find(id uint64) *session {
+// Applied must follow, on the loop, each entry that a group applies.
+func (s *Source) Applied(group seating.GroupID, slot int, before raftlog.Position, e raftlog.Entry) {
+	if len(s.feeds.all) > 0 {
+		s.feeds.noteEntry(group, slot, before, e)
+	}
+}
+
+func (s *Source) find(id uint64) *session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.sessions[id]
 }
 
-func (s *source) use(id uint64, use func(*session) error) error {
+func (s *Source) use(id uint64, use func(*session) error) error {
 	open := s.find(id)
 	if open == nil {
 		return errCannotCopy
@@ -76,7 +86,7 @@ func (s *source) use(id uint64, use func(*session) error) error {
 	return use(open)
 }
 
-func (s *source) serveOpen(ctx context.Context, copier peer.NodeID, req openRequest) (reply openReply, err error) {
+func (s *Source) serveOpen(ctx context.Context, copier peer.NodeID, req openRequest) (reply openReply, err error) {
 	if err := s.node.Loop.Do(ctx, func() (err error) {
 		open := s.find(req.Session)
 		if open == nil {
@@ -93,7 +103,7 @@ func (s *source) serveOpen(ctx context.Context, copier peer.NodeID, req openRequ
 }
 
 // mayGive reports whether this node's rows of the slots are a seat's, as the request wants them.
-func (s *source) mayGive(req openRequest) bool {
+func (s *Source) mayGive(req openRequest) bool {
 	seats := s.node.Seats
 	for i, index := range req.Slots {
 		slot := seats.Slots[index]
@@ -105,7 +115,7 @@ func (s *source) mayGive(req openRequest) bool {
 	return true
 }
 
-func (s *source) open(copier peer.NodeID, req openRequest) (*session, error) {
+func (s *Source) open(copier peer.NodeID, req openRequest) (*session, error) {
 	n := s.node
 	if req.Erased != n.Store.Erased() || !s.mayGive(req) {
 		return nil, errCannotCopy
@@ -119,10 +129,11 @@ func (s *source) open(copier peer.NodeID, req openRequest) (*session, error) {
 		return nil, errCannotCopy
 	}
 	loop.Must(n.Store.Flush())
-	open.changed = s.changes.take(copier, req.Since)
 	if req.Epochs == nil {
-		open.token = s.changes.begin(copier, open.slots)
+		open.news, open.token = s.feeds.advance(copier, &req, n.Seats.Placed)
 		n.Store.OnRecord = s.noteChange
+	} else {
+		open.news = s.feeds.peek(copier, &req) // The last pass may have to be made again.
 	}
 	open.view = n.Engine.Snapshot()
 
@@ -144,15 +155,15 @@ func slotSet(count int, indexes []int) []bool {
 	return set
 }
 
-func (s *source) noteChange(group seating.GroupID) {
-	s.changes.note(group, s.node.Seats.Of(group).Index)
-	if len(s.changes.tracked) == 0 {
+func (s *Source) noteChange(group seating.GroupID) {
+	s.feeds.noteChange(group, s.node.Seats.Of(group).Index)
+	if len(s.feeds.all) == 0 {
 		s.node.Store.OnRecord = nil
 	}
 }
 
 // keep ends a session once it is closed or its copier falls silent.
-func (s *source) keep(ctx context.Context, id uint64, open *session) {
+func (s *Source) keep(ctx context.Context, id uint64, open *session) {
 	for over := false; !over; {
 		err := open.used.Wait(ctx, transfer.IdleTime)
 		open.mu.Lock()
@@ -166,20 +177,26 @@ func (s *source) keep(ctx context.Context, id uint64, open *session) {
 	delete(s.sessions, id)
 }
 
-func (s *source) busy(open *session) bool {
+func (s *Source) busy(open *session) bool {
 	return open.load.busy(s.node.Loop.Arrivals(), s.node.Sched.Now())
 }
 
-func (s *source) serveList(_ context.Context, _ peer.NodeID, req pageRequest) (page listing, err error) {
-	err = s.use(req.session, func(open *session) (err error) {
+func (s *Source) serveList(_ context.Context, _ peer.NodeID, req listRequest) (page listing, err error) {
+	err = s.use(req.Session, func(open *session) (err error) {
 		list := lister{open.view, s.node.layout(), open.slots, s.node.pageBytes()}
 		if open.changed == nil {
-			page, err = list.all(req.cursor)
+			page, err = list.all(req.Cursor)
 		} else {
 			if open.inOrder == nil {
 				open.inOrder = slices.Sorted(maps.Keys(open.changed))
 			}
-			page, err = list.among(open.inOrder, req.cursor)
+			page, err = list.among(open.inOrder, req.Cursor)
+		}
+		for i := range page.groups {
+			g := &page.groups[i]
+			if log := open.logs[g.id]; log.Last() == g.record.Applied {
+				g.logged = uint64(len(log.Entries))
+			}
 		}
 		page.busy = s.busy(open)
 		return err
@@ -187,7 +204,7 @@ func (s *source) serveList(_ context.Context, _ peer.NodeID, req pageRequest) (p
 	return page, err
 }
 
-func (s *source) serveRows(_ context.Context, _ peer.NodeID, req pageRequest) (page rowsPage, err error) {
+func (s *Source) serveRows(_ context.Context, _ peer.NodeID, req rowsRequest) (page rowsPage, err error) {
 	err = s.use(req.session, func(open *session) (err error) {
 		page, err = s.exportPage(open.view, req)
 		page.busy = s.busy(open)
@@ -196,29 +213,55 @@ func (s *source) serveRows(_ context.Context, _ peer.NodeID, req pageRequest) (p
 	return page, err
 }
 
-func (s *source) exportPage(view kv.Reader, req pageRequest) (page rowsPage, err error) {
+func (s *Source) exportPage(view kv.Reader, req rowsRequest) (page rowsPage, err error) {
 	rows := &kv.Seeker{Reader: view}
 	defer func() { err = errors.Join(err, rows.Close()) }()
-	room, cursor := s.node.pageBytes(), req.cursor
-	for _, id := range req.groups {
-		record, _, err := logstore.SeekRecord(rows, id)
+	room := s.node.pageBytes()
+	for _, g := range req.groups {
+		record, _, err := logstore.SeekRecord(rows, g.id)
 		if err != nil {
 			return page, err
 		}
-		one := piece{state: record.State}
-		if one.rows, page.next, err = s.node.Rows.Export(rows, id, cursor, s.node.pageBytes()); err != nil {
+		chunk, err := transfer.ReadChunk(rows, s.node.Rows, g.id, g.want.Range, s.node.pageBytes())
+		if err != nil {
 			return page, err
 		}
-		page.pieces, cursor = append(page.pieces, one), nil
-		room -= len(one.rows) + len(one.state)
-		if room <= 0 || page.next != nil {
+		page.pieces = append(page.pieces, piece{transfer.Summarize(s.node.Rows, g.id, &record), g.want.Answer(chunk)})
+		room -= chunk.Size() + len(record.State)
+		if room <= 0 || len(chunk.End) > 0 {
 			break
 		}
 	}
 	return page, nil
 }
 
-func (s *source) serveTails(_ context.Context, _ peer.NodeID, req tailsRequest) (page []byte, err error) {
+func (s *Source) serveLogs(_ context.Context, _ peer.NodeID, req logsRequest) (page logsPage, err error) {
+	err = s.use(req.session, func(open *session) error {
+		page.busy = s.busy(open)
+		room := s.node.pageBytes()
+		for i := 0; i < len(req.groups) && room > 0; i++ {
+			log := open.logs[req.groups[i].id]
+			entries := log.Following(req.groups[i].after)
+			if len(entries) == 0 {
+				return errCannotCopy
+			}
+			fit := 0
+			for ; fit < len(entries) && room > 0; fit++ {
+				room -= entrySize(entries[fit])
+			}
+			page.logs = append(page.logs, entries[:fit])
+		}
+		return nil
+	})
+	return page, err
+}
+
+func (s *Source) serveEndFeed(_ context.Context, _ peer.NodeID, token uint64) (struct{}, error) {
+	s.node.Loop.Post(func() { s.feeds.end(token) })
+	return struct{}{}, nil
+}
+
+func (s *Source) serveTails(_ context.Context, _ peer.NodeID, req tailsRequest) (page []byte, err error) {
 	const leastPage = 4 << 10
 	err = s.use(req.Session, func(open *session) error {
 		page = open.tails[min(req.Offset, len(open.tails)):]
@@ -228,14 +271,14 @@ func (s *source) serveTails(_ context.Context, _ peer.NodeID, req tailsRequest) 
 	return page, err
 }
 
-func (s *source) serveClose(_ context.Context, _ peer.NodeID, id uint64) (struct{}, error) {
+func (s *Source) serveClose(_ context.Context, _ peer.NodeID, id uint64) (struct{}, error) {
 	return struct{}{}, s.use(id, func(open *session) error {
 		open.closed = true
 		return nil
 	})
 }
 
-func (s *source) serveTaken(ctx context.Context, _ peer.NodeID, news []taken) (struct{}, error) {
+func (s *Source) serveTaken(ctx context.Context, _ peer.NodeID, news []taken) (struct{}, error) {
 	return struct{}{}, s.node.Loop.Do(ctx, func() error {
 		for _, t := range news {
 			s.node.Seats.NoteTaken(t.Slot, t.Since)

@@ -52,6 +52,9 @@ func missedASeat(under seating.Layout, visits []int) func(seating.Place) bool {
 // The same sync stores a clock bound above everything that was copied.
 func (c *Copier) takeSeats(ctx context.Context, final *finalLogs, places []seating.Place, elects func(seating.Place) bool) error {
 	n := c.node
+	if err := c.erasePartial(ctx, places); err != nil {
+		return err
+	}
 	return n.Loop.Do(ctx, func() error {
 		slots := n.Seats.Slots
 		if slices.ContainsFunc(places, func(p seating.Place) bool { return slots[p.Slot].Epoch != final.under[p.Slot].Epoch }) {
@@ -61,7 +64,7 @@ func (c *Copier) takeSeats(ctx context.Context, final *finalLogs, places []seati
 		taking := make([]bool, len(slots))
 		for _, p := range places {
 			slots[p.Slot].Held = seating.Holding{
-				Stage: seating.Seated, Seat: p.Seat, JournalFrom: n.Store.JournalEnd(), Elects: p.Seat == seating.Home && elects(p), TakenAt: n.Clock.Now(),
+				Stage: seating.Seated, Seat: p.Seat, JournalFrom: n.Store.JournalEnd(), Elects: p.Seat == seating.Home && elects(p),
 			}
 			slots[p.Slot].Own, taking[p.Slot] = p.Seat, true
 		}
@@ -89,6 +92,7 @@ func (c *Copier) Announce(ctx context.Context, under seating.Layout, places []se
 	if err := c.node.Groups.Sync(ctx); err != nil {
 		return err
 	}
+	c.endFeeds()
 	var news []taken
 	var nodes []peer.NodeID
 	for _, p := range places {
@@ -109,9 +113,7 @@ func (c *Copier) Announce(ctx context.Context, under seating.Layout, places []se
 // seat knows and it does not. After that it needs no elections for births.
 func (c *Copier) MergeBirths(ctx context.Context, under seating.Layout, places []seating.Place) error {
 	visits, err := c.fromEachSeat(under, places, func(node peer.NodeID, shared []seating.Place) error {
-		p := pass{Node: c.node, from: node, places: shared, final: newFinalLogs(under)}
-		_, err := p.list(ctx, 0, func(groups []listed) error { return c.storeUnknown(ctx, groups) })
-		return err
+		return c.newPass(node, shared, newFinalLogs(under)).list(ctx, 0, func(groups []listed) error { return c.storeUnknown(ctx, groups) })
 	})
 	if err != nil {
 		return err

@@ -11,16 +11,18 @@ import (
 // Stage says what a node's rows of a slot amount to. Its values are part of the stored format.
 type Stage uint8
 
-// The stages, in the order in which a slot passes through them.
+// The stages. A slot passes from Empty through Copying, Seated and Dropping.
 const (
 	// Empty means that there are no rows.
 	Empty Stage = iota
-	// Copying rows are committed, but may lack any group or any entry.
-	Copying
+	// copyingWithoutHistory is format 1's Copying. Such rows are read as Dropping, and so are copied afresh.
+	copyingWithoutHistory
 	// Seated rows are a seat's. This is stored last, and withdrawn first.
 	Seated
 	// Dropping rows are on their way out.
 	Dropping
+	// Copying rows are committed, but may lack any group or any entry.
+	Copying
 )
 
 // Holding is what a node stores of one slot. The catalog says which seats a node
@@ -32,7 +34,7 @@ type Holding struct {
 	JournalFrom uint64
 	// Elects is what Slot.Elects must become, now that the seat is taken.
 	Elects bool
-	// TakenAt is when the seat was taken. The rows came without their history.
+	// TakenAt is zero, but for a seat that was taken in format 1, when rows came without their history.
 	TakenAt hlc.Timestamp
 }
 
@@ -52,6 +54,9 @@ func (h *Holding) ReadWire(r *wire.Reader) {
 	h.JournalFrom = r.Uint()
 	h.Elects = r.Bool()
 	h.TakenAt = hlc.Timestamp(r.Int())
+	if h.Stage == copyingWithoutHistory {
+		*h = Holding{Stage: Dropping}
+	}
 }
 
 // Holdings is what a node answers for at one moment. It is never changed: a new
@@ -75,6 +80,9 @@ func (h *Holdings) TakenAt(slot int) hlc.Timestamp { return h.slots[slot].TakenA
 
 // Elects returns what Slot.Elects must become for a slot in which this node has taken the home's seat.
 func (h *Holdings) Elects(slot int) bool { return h.slots[slot].Elects }
+
+// Copying reports whether the node has begun to copy a slot, and has not taken its seat.
+func (h *Holdings) Copying(slot int) bool { return h.slots[slot].Stage == Copying }
 
 // Surplus lists the slots of which a node has rows that it has no use for. coming are the seats that it is to copy for.
 func (h *Holdings) Surplus(self peer.NodeID, placed Layout, coming []Place) (slots []int) {

@@ -17,10 +17,17 @@ func nodes(ids ...peer.NodeID) []peer.NodeID { return ids }
 func FuzzHolding(f *testing.F) {
 	codectest.Wire[Holding]().Fuzz(f, map[string]Holding{
 		"00 00 00 00 00":     {},
-		"01 03 00 00 00":     {Stage: Copying, Seat: 3},
+		"04 03 00 00 00":     {Stage: Copying, Seat: 3},
 		"02 01 ac02 01 e807": {Stage: Seated, Seat: Home, JournalFrom: 300, Elects: true, TakenAt: 1000},
 		"03 00 00 00 00":     {Stage: Dropping},
 	})
+}
+
+func TestACopyOfFormatOneIsDroppedSinceItHasNoHistory(t *testing.T) {
+	held, err := codectest.Wire[Holding]().Decode(codectest.Hex(t, "01 03 00 00 00"))
+	if held != (Holding{Stage: Dropping}) || err != nil {
+		t.Errorf("it is read as %+v, %v", held, err)
+	}
 }
 
 // Stored rows are found by it. XXH64 gives 0xd24ec4f1a98c6e5b for "a", and 0x44bc2cf5ad770999 for "abc".

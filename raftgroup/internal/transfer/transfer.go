@@ -1,13 +1,32 @@
-// Package transfer sends a group's state to a seat that is behind the log that its leader
-// keeps. Raft calls that a snapshot. A group can be larger than memory, so its rows are streamed
-// in chunks to the receiver's disk, and raft hears of them only when all have arrived.
+// Package transfer moves a group's rows from one node to another. It serves both a seat that
+// is behind the log that its leader keeps, which Raft calls a snapshot, and a node that is
+// copying a slot: see package seatcopy.
+//
+// A group can be larger than memory, so it moves one Chunk at a time, in three steps:
+//
+//  1. The receiver takes whatever rows it has from the chunk's start as a basis, and sends
+//     their digests as a Want.
+//  2. The source reads the chunk from its view of the store, and answers with a Patch. That
+//     spells out only the rows whose digests were not in the Want.
+//  3. The receiver builds the chunk from the patch and the basis.
+//
+// The invariant is that the chunk which is built equals the one which was read, whatever the
+// basis was. A row is taken from the basis only if its SHA-256 digest, over key and value, is
+// that of the source's row, and a patch is applied only to the basis that it answers. Each chunk
+// starts where the last ended, and all come from one view, so together they are the group as of
+// the view's applied position.
+//
+// So nothing has to be known about a basis: it may be an old replica, what another leader sent,
+// or a mixture that a crash left. A poor one costs bytes, never correctness. A copy that was cut
+// short goes on from its last chunk if the source still has the view. If not, it starts again
+// from any source, and the part that had arrived costs a digest a row, plus what has changed.
 package transfer
 
 import (
-	"slices"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/raftgroup/internal/frame"
@@ -19,50 +38,88 @@ import (
 const (
 	// maxSending bounds the transfers that a node streams at once.
 	maxSending = 32
-	// IdleTime is how long a half-received transfer is kept for its sender.
+	// IdleTime is how long a source keeps its view for a receiver that has fallen silent.
 	IdleTime = 30 * time.Second
 )
 
 // ErrRefused ends a transfer. The leader starts another if it is still needed.
 var ErrRefused = dberr.New(dberr.Unavailable, "the group's state is not wanted now")
 
-// Chunk is some of a group's rows.
-type Chunk struct {
-	To frame.Address
-	// Transfer is random, and neither zero nor logstore.Partial.
-	Transfer, Number uint64
-	Rows             []byte
-	// The last chunk alone has a Term, the leader's, and says what the rows amount to.
-	Term    uint64
-	Applied raftlog.Position
-	State   []byte
+// Summary is what a group's record says of its rows.
+type Summary struct {
+	// HistoryFrom is the earliest time whose versions are all among the rows.
+	HistoryFrom hlc.Timestamp
+	State       []byte
 }
 
+// Summarize returns the summary of a group whose record is from a view that is still open.
+func Summarize(rows Exporter, group seating.GroupID, record *logstore.Record) Summary {
+	return Summary{max(record.HistoryFrom, rows.ExportsHistoryFrom(group)), record.State}
+}
+
+// AppendWire appends the form that is sent.
+func (s *Summary) AppendWire(b []byte) []byte {
+	b = wire.AppendUint(b, s.HistoryFrom)
+	return wire.AppendBytes(b, s.State)
+}
+
+// ReadWire reads what AppendWire wrote.
+func (s *Summary) ReadWire(r *wire.Reader) {
+	s.HistoryFrom = hlc.Timestamp(r.Int())
+	s.State = r.Bytes()
+}
+
+// Message is one step of a transfer from a leader. The first has no Ticket and no Patch, and only asks what is wanted.
+type Message struct {
+	To frame.Address
+	// Transfer is random, and Term is the leader's.
+	Transfer, Term uint64
+	// Ticket is that of the Reply that Patch answers.
+	Ticket uint64
+	Patch  Patch
+	// The last message alone says what the rows amount to.
+	Applied raftlog.Position
+	Summary Summary
+}
+
+// Last reports whether the message completes the group.
+func (m *Message) Last() bool { return m.Ticket != 0 && len(m.Patch.End) == 0 }
+
 // AppendWire implements peer.Binary.
-func (c *Chunk) AppendWire(b []byte) []byte {
-	b = c.To.AppendWire(b)
-	b = wire.AppendUint(b, c.Transfer)
-	b = wire.AppendUint(b, c.Number)
-	b = wire.AppendBytes(b, c.Rows)
-	b = wire.AppendUint(b, c.Term)
-	b = raftlog.AppendPosition(b, c.Applied)
-	return wire.AppendBytes(b, c.State)
+func (m *Message) AppendWire(b []byte) []byte {
+	b = m.To.AppendWire(b)
+	b = wire.AppendUint(b, m.Transfer)
+	b = wire.AppendUint(b, m.Term)
+	b = wire.AppendUint(b, m.Ticket)
+	b = m.Patch.AppendWire(b)
+	b = raftlog.AppendPosition(b, m.Applied)
+	return m.Summary.AppendWire(b)
 }
 
 // ReadWire implements peer.Binary.
-func (c *Chunk) ReadWire(r *wire.Reader) {
-	c.To.ReadWire(r)
-	c.Transfer = r.Uint()
-	c.Number = r.Uint()
-	c.Rows = r.Bytes()
-	c.Term = r.Uint()
-	c.Applied = raftlog.ReadPosition(r)
-	c.State = r.Bytes()
+func (m *Message) ReadWire(r *wire.Reader) {
+	m.To.ReadWire(r)
+	m.Transfer = r.Uint()
+	m.Term = r.Uint()
+	m.Ticket = r.Uint()
+	m.Patch.ReadWire(r)
+	m.Applied = raftlog.ReadPosition(r)
+	m.Summary.ReadWire(r)
 }
 
-// Exporter reads a group's rows, as raftgroup.StateMachine says.
-type Exporter interface {
-	Export(r kv.Reader, group seating.GroupID, cursor []byte, limit int) (chunk, next []byte, err error)
+// Reply asks for the next chunk. A receiver never gives a ticket twice, so a late patch cannot meet another basis.
+type Reply struct {
+	Ticket uint64
+	Want   Want
+}
+
+// AppendWire implements peer.Binary.
+func (p *Reply) AppendWire(b []byte) []byte { return p.Want.AppendWire(wire.AppendUint(b, p.Ticket)) }
+
+// ReadWire implements peer.Binary.
+func (p *Reply) ReadWire(r *wire.Reader) {
+	p.Ticket = r.Uint()
+	p.Want.ReadWire(r)
 }
 
 // Outgoing is a transfer that the leader of a term wants sent.
@@ -73,7 +130,7 @@ type Outgoing struct {
 }
 
 // Stream sends the group as a view of the store has it, in chunks of about some size.
-func (o Outgoing) Stream(view kv.Reader, rows Exporter, chunkBytes int, send func(Chunk) error) error {
+func (o Outgoing) Stream(view kv.Reader, rows Exporter, chunkBytes int, send func(Message) (Reply, error)) error {
 	record, _, err := logstore.FindRecord(view, o.To.Group)
 	if err != nil {
 		return err
@@ -81,19 +138,22 @@ func (o Outgoing) Stream(view kv.Reader, rows Exporter, chunkBytes int, send fun
 	if record.Term != o.Term || record.Installing != 0 {
 		return ErrRefused
 	}
-	var cursor []byte
-	for c := (Chunk{To: o.To, Transfer: o.ID}); c.Term == 0; c.Number++ {
-		if c.Rows, cursor, err = rows.Export(view, o.To.Group, cursor, chunkBytes); err != nil {
+	summary := Summarize(rows, o.To.Group, &record)
+	m := Message{To: o.To, Transfer: o.ID, Term: o.Term}
+	for {
+		reply, err := send(m)
+		if err != nil || m.Last() {
 			return err
 		}
-		if cursor == nil {
-			c.Term, c.Applied, c.State = o.Term, record.Applied, record.State
-		}
-		if err := send(c); err != nil {
+		chunk, err := ReadChunk(view, rows, o.To.Group, reply.Want.Range, chunkBytes)
+		if err != nil {
 			return err
+		}
+		m.Ticket, m.Patch = reply.Ticket, reply.Want.Answer(chunk)
+		if m.Last() {
+			m.Applied, m.Summary = record.Applied, summary
 		}
 	}
-	return nil
 }
 
 // Sender bounds the transfers that are being streamed. The zero value is ready.
@@ -115,69 +175,3 @@ func (s *Sender) StartQueued() {
 
 // Ended makes room for another.
 func (s *Sender) Ended() { s.sending-- }
-
-// Receiver keeps the transfers of which some chunks have arrived.
-type Receiver struct {
-	Store    *logstore.Store
-	incoming []*incoming
-}
-
-type incoming struct {
-	group    seating.GroupID
-	id       uint64
-	chunks   uint64
-	activeAt time.Duration
-}
-
-func (r *Receiver) find(id uint64) int {
-	return slices.IndexFunc(r.incoming, func(in *incoming) bool { return in.id == id })
-}
-
-// Receive stores a chunk, which may come again, but not out of order.
-func (r *Receiver) Receive(c *Chunk, now time.Duration) error {
-	i := r.find(c.Transfer)
-	if i < 0 && c.Number == 0 {
-		i = len(r.incoming)
-		r.incoming = append(r.incoming, &incoming{group: c.To.Group, id: c.Transfer})
-	}
-	if i < 0 || c.Number > r.incoming[i].chunks {
-		return ErrRefused
-	}
-	in := r.incoming[i]
-	in.chunks, in.activeAt = max(in.chunks, c.Number+1), now
-	r.Store.StageChunk(in.group, in.id, c.Number, c.Rows)
-	return nil
-}
-
-// Finish lets go of a transfer that has all arrived. Unless raft accepted it, its chunks are deleted.
-func (r *Receiver) Finish(id uint64, accepted bool) {
-	i := r.find(id)
-	if in := r.incoming[i]; !accepted {
-		r.Store.DiscardChunks(in.group, in.id, in.chunks)
-	}
-	r.incoming = slices.Delete(r.incoming, i, i+1)
-}
-
-// Expire deletes the transfers whose senders have fallen silent.
-func (r *Receiver) Expire(now time.Duration) {
-	r.incoming = slices.DeleteFunc(r.incoming, func(in *incoming) bool {
-		abandoned := now-in.activeAt > IdleTime
-		if abandoned {
-			r.Store.DiscardChunks(in.group, in.id, in.chunks)
-		}
-		return abandoned
-	})
-}
-
-// Forget lets go of the transfers of some groups, whose chunks the caller erases.
-func (r *Receiver) Forget(span seating.Span) {
-	r.incoming = slices.DeleteFunc(r.incoming, func(in *incoming) bool { return span.Has(in.group) })
-}
-
-// Receiving reports whether a transfer of a group has begun to arrive.
-func (r *Receiver) Receiving(group seating.GroupID) bool {
-	return slices.ContainsFunc(r.incoming, func(in *incoming) bool { return in.group == group })
-}
-
-// Busy reports whether the receiver needs Expire.
-func (r *Receiver) Busy() bool { return len(r.incoming) > 0 }
