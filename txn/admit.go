@@ -58,7 +58,7 @@ func (a *admission) admit(ctx context.Context, mutations []entity.Mutation) (tak
 		asked.groups = groupsAtMost(mutations)
 	}
 	for i := range mutations {
-		asked.bytes += mutations[i].Size()
+		asked.bytes += mutations[i].Size() + mutations[i].IndexBytes()
 	}
 	return a.admitWrite(ctx, asked, slices.ContainsFunc(mutations, func(m entity.Mutation) bool { return !m.Deletes() }))
 }

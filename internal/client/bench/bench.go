@@ -33,7 +33,7 @@ func Load(ctx context.Context, stores []Store, records int) (*Bench, error) {
 	}
 	b := &Bench{stores: stores, preloaded: records}
 	err := b.each(ctx, (records+batchSize-1)/batchSize, 8, func(ctx context.Context, s Store, batch int) error {
-		return b.insert(ctx, s, min(batchSize, records-batch*batchSize))
+		return b.insert(ctx, s, min(batchSize, records-batch*batchSize), bodySize)
 	})
 	if err != nil {
 		return b, fmt.Errorf("load: %w", err)
@@ -87,7 +87,7 @@ func (b *Bench) Run(ctx context.Context, w Workload, duration time.Duration) (Re
 	})
 	if w.Writers > 0 {
 		group.Go(func() (err error) {
-			beside, err = b.repeat(ctx, Workload{Clients: w.Writers, Weight: 1, call: insert(1)}, duration)
+			beside, err = b.repeat(ctx, Workload{Clients: w.Writers, Weight: 1, call: insert(1, bodySize)}, duration)
 			return err
 		})
 	}

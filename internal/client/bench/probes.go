@@ -25,19 +25,19 @@ func All() []Workload {
 		{Name: "commit-2", About: "the commit alone, of two roots", Clients: 1, call: commit(2)},
 		{Name: "commit-25", About: "the commit alone, of 25 roots", Clients: 1, call: commit(maxGroups)},
 		{Name: "lag", About: "from a commit's reply until every replica shows it", Clients: 3, Writers: 128, call: lag},
-		{Name: "overload", About: "one new root", Clients: 2000, overloads: true, call: insert(1)},
+		{Name: "overload", About: "one new root", Clients: 2000, overloads: true, call: insert(1, bodySize)},
 		{Name: "firestore-eventual", About: "newest ten, any replica", Clients: 32, Writers: 32, Firestore: true, call: newest},
 		{Name: "firestore-strong", About: "newest ten, strong", Clients: 32, Writers: 32, Firestore: true, call: strongNewest},
 	}
 	for i := range probes {
 		probes[i].Probe, probes[i].Weight = true, 1
 	}
-	return slices.Concat(probes[:1], Workloads(), probes[1:])
+	return slices.Concat(probes[:1], Workloads(), largeCommits(), probes[1:])
 }
 
 func rewrite(ctx context.Context, c *client) error {
 	number := (c.rewritten.Add(1) - 1) % uint64(c.preloaded)
-	return c.store.Insert(ctx, []Record{newRecord(number)})
+	return c.store.Insert(ctx, []Record{newRecord(number, bodySize)})
 }
 
 func commit(groups int) call {
@@ -51,7 +51,7 @@ func commit(groups int) call {
 
 // lag includes the read that finds the record, so it errs on the high side.
 func lag(ctx context.Context, c *client) error {
-	record := newRecord(c.records.Add(1) - 1)
+	record := newRecord(c.records.Add(1)-1, bodySize)
 	if err := c.store.Insert(ctx, []Record{record}); err != nil {
 		return err
 	}

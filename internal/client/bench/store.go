@@ -49,9 +49,9 @@ func recordID(number uint64) string { return fmt.Sprintf("%016x", number*0x9e377
 func openingBalance(number uint64) int64 { return int64(1000 + number*7919%100_000) }
 
 // newRecord's body is random, so that no store gains from compression.
-func newRecord(number uint64) Record {
-	body := make([]byte, 0, bodySize)
-	for len(body) < bodySize {
+func newRecord(number uint64, size int) Record {
+	body := make([]byte, 0, size)
+	for len(body) < size {
 		body = binary.LittleEndian.AppendUint64(body, rand.Uint64())
 	}
 	return Record{

@@ -46,9 +46,17 @@ func Workloads() []Workload {
 		// Wider transactions get fewer clients, or they would mostly conflict.
 		{Name: "transfer-5", About: "read and write 5 roots", Clients: 32, Weight: 1, call: transfer(5)},
 		{Name: "transfer-25", About: "read and write 25 roots", Clients: 4, Weight: 1, call: transfer(maxGroups)},
-		{Name: "insert-1", About: "one new root", Clients: 1, Weight: 1, call: insert(1)},
-		{Name: "insert", About: "one new root", Clients: 128, Weight: 1, call: insert(1)},
-		{Name: "batch", About: "100 new roots a call, counted singly", Clients: 8, Weight: batchSize, call: insert(batchSize)},
+		{Name: "insert-1", About: "one new root", Clients: 1, Weight: 1, call: insert(1, bodySize)},
+		{Name: "insert", About: "one new root", Clients: 128, Weight: 1, call: insert(1, bodySize)},
+		{Name: "batch", About: "100 new roots a call, counted singly", Clients: 8, Weight: batchSize, call: insert(batchSize, bodySize)},
+	}
+}
+
+// largeCommits are as large as etcd takes by default. They write gigabytes, so they are kept from a cluster that is in use.
+func largeCommits() []Workload {
+	return []Workload{
+		{Name: "large", About: "one new root of 1 MB", Clients: 12, Weight: 1, call: insert(1, 1e6)},
+		{Name: "large-batch", About: "200 new roots of 4 kB a call, counted singly", Clients: 12, Weight: 200, call: insert(200, 4e3)},
 	}
 }
 
@@ -105,15 +113,15 @@ func pay(records []Record) {
 	}
 }
 
-func insert(count int) call {
-	return func(ctx context.Context, c *client) error { return c.insert(ctx, c.store, count) }
+func insert(count, size int) call {
+	return func(ctx context.Context, c *client) error { return c.insert(ctx, c.store, count, size) }
 }
 
-func (b *Bench) insert(ctx context.Context, s Store, count int) error {
+func (b *Bench) insert(ctx context.Context, s Store, count, size int) error {
 	first := b.records.Add(uint64(count)) - uint64(count)
 	records := make([]Record, count)
 	for i := range records {
-		records[i] = newRecord(first + uint64(i))
+		records[i] = newRecord(first+uint64(i), size)
 	}
 	return s.Insert(ctx, records)
 }

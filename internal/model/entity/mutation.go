@@ -45,8 +45,9 @@ type Mutation struct {
 	properties []byte
 	// edits is the wire form of a pb.Mutation with only a mask and transforms. It is empty for a plain write.
 	edits []byte
-	// indexed comes from validation, and is not in the log.
-	indexed indexedValues
+	// These come from validation, and are not in the log.
+	indexed        indexedValues
+	compositeBytes int
 }
 
 // NewUpsert returns a write that is not validated. With a base version, zero
@@ -95,10 +96,13 @@ func (m Mutation) Size() int {
 	return len(m.Key) + len(m.properties) + len(m.edits) + overhead
 }
 
-// IndexBytes is the size of the built-in index entries of the properties that were sent. Each repeats the key.
+// IndexBytes is the size of the index entries of the properties that were sent. Each repeats the key.
 func (m Mutation) IndexBytes() int {
-	return (1+m.indexed.count)*(len(m.Key)+IndexEntryOverhead) + m.indexed.bytes
+	return (1+m.indexed.count)*(len(m.Key)+IndexEntryOverhead) + m.indexed.bytes + m.compositeBytes
 }
+
+// SetCompositeBytes tells IndexBytes what the declared indexes add.
+func (m *Mutation) SetCompositeBytes(size int) { m.compositeBytes = size }
 
 // Append appends m to a log entry.
 func (m Mutation) Append(b []byte) []byte {

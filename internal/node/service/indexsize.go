@@ -23,7 +23,8 @@ func fitIndexBound(mutations []entity.Mutation, declared []index.Definition) (fi
 		if err != nil {
 			return 0, err
 		}
-		size += m.IndexBytes() + composite
+		m.SetCompositeBytes(composite)
+		size += m.IndexBytes()
 		writes++
 		if size > maxCommitIndexBytes && writes > 1 {
 			return i, nil

@@ -1,0 +1,234 @@
+package e2e
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"cloud.google.com/go/datastore"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/kindred-db/kindred/internal/testkit/procs"
+)
+
+// These print what heavy work costs on three processes, and what it does to a bystander that writes a tiny
+// entity of its own. They fail if a call does, other than by a refusal for load, or if a node passes 1 GiB.
+//
+//	go test ./test/e2e -run TestHeavy -v -timeout 0 -scale
+
+const memoryAimMiB = 1024
+
+type loaded struct {
+	*procs.Cluster
+	t       *testing.T
+	clients []*datastore.Client
+	lastID  atomic.Int64
+}
+
+func startLoaded(t *testing.T) *loaded {
+	if !*scale {
+		t.Skip("a measurement; give -scale")
+	}
+	c, err := procs.Start(deadline(t), procs.Config{Binary: binary(t), Dir: t.TempDir(), Nodes: 3, Flags: []string{"--mode", "firestore"}})
+	check(t, err)
+	t.Cleanup(c.Close)
+	check(t, c.Node(0).WaitHealthy(deadline(t)))
+	return &loaded{Cluster: c, t: t, clients: connect(t, c.Addrs()...)}
+}
+
+func (l *loaded) newKeys(count int, parent *datastore.Key) (keys []*datastore.Key) {
+	for range count {
+		keys = append(keys, datastore.IDKey("X", l.lastID.Add(1), parent))
+	}
+	return keys
+}
+
+func (l *loaded) running() []*procs.Node {
+	return slices.DeleteFunc(l.Nodes(), func(n *procs.Node) bool { return n.PID() == 0 })
+}
+
+func (l *loaded) spent() (cpu time.Duration, loopback int) {
+	for _, n := range l.running() {
+		cpu += cpuOf(l.t, n)
+	}
+	table, err := os.ReadFile("/proc/net/dev")
+	check(l.t, err)
+	_, row, _ := strings.Cut(string(table), " lo:")
+	loopback, err = strconv.Atoi(strings.Fields(row)[0])
+	check(l.t, err)
+	return cpu, loopback
+}
+
+// bystand writes until stopped, and then returns the 99th percentile of its latency.
+func (l *loaded) bystand() (stop func() time.Duration) {
+	var took []time.Duration
+	var over atomic.Bool
+	var writer sync.WaitGroup
+	client := connect(l.t, l.Node(1).Addr)[0] // On a connection of its own, as another program would be.
+	writer.Go(func() {
+		for key := datastore.NameKey("Bystander", "b", nil); len(took) == 0 || !over.Load(); time.Sleep(10 * time.Millisecond) {
+			began := time.Now()
+			if _, err := client.Put(l.t.Context(), key, &storedTask{Rank: len(took)}); err != nil {
+				l.t.Errorf("the bystander: %v", err)
+			}
+			took = append(took, time.Since(began))
+		}
+	})
+	return func() time.Duration {
+		over.Store(true)
+		writer.Wait()
+		slices.Sort(took)
+		return took[len(took)*99/100]
+	}
+}
+
+type heavyCall func(context.Context, *datastore.Client) error
+
+// measure shares some calls among clients, and reports the cost of each of the items that one call counts for.
+func (l *loaded) measure(name string, clients, calls, items int, call heavyCall) {
+	cpuBefore, bytesBefore := l.spent()
+	began, stop := time.Now(), l.bystand()
+	var started, refused atomic.Int64
+	var all sync.WaitGroup
+	for i := range clients {
+		all.Go(func() {
+			for started.Add(1) <= int64(calls) {
+				ctx, cancel := context.WithTimeout(l.t.Context(), time.Minute)
+				if err := call(ctx, l.clients[i%len(l.running())]); status.Code(err) == codes.ResourceExhausted {
+					refused.Add(1)
+				} else if err != nil {
+					l.t.Errorf("%s: %.300v", name, err)
+				}
+				cancel()
+			}
+		})
+	}
+	all.Wait()
+	took, p99 := time.Since(began), stop()
+	cpu, bytes := l.spent()
+	done, peak := max(calls-int(refused.Load()), 1)*items, 0
+	for _, n := range l.running() {
+		peak = max(peak, memoryOf(l.t, n, "VmHWM:"))
+	}
+	l.t.Logf("%s, %d clients: %.1f s, %d of %d refused; each %v and %.1f kB; bystander's p99 %v; peak %d MiB", name, clients, took.Seconds(), refused.Load(), calls,
+		((cpu - cpuBefore) / time.Duration(done)).Round(time.Microsecond), float64(bytes-bytesBefore)/float64(done)/1e3, p99.Round(time.Millisecond), peak)
+	if peak > memoryAimMiB {
+		l.t.Errorf("%s: a node took %d MiB", name, peak)
+	}
+}
+
+func blobs(count, size int) []datastore.PropertyList {
+	entities := make([]datastore.PropertyList, count)
+	for i := range entities {
+		blob := make([]byte, size)
+		_, _ = rand.Read(blob) // It never fails.
+		entities[i] = datastore.PropertyList{{Name: "blob", Value: blob, NoIndex: true}}
+	}
+	return entities
+}
+
+func (l *loaded) putting(parent func() *datastore.Key, entities []datastore.PropertyList) heavyCall {
+	return func(ctx context.Context, c *datastore.Client) error {
+		_, err := c.PutMulti(ctx, l.newKeys(len(entities), parent()), entities)
+		return err
+	}
+}
+
+func noParent() *datastore.Key { return nil }
+
+func (l *loaded) newParent() *datastore.Key { return l.newKeys(1, nil)[0] }
+
+func TestHeavyCommits(t *testing.T) {
+	for _, shape := range []struct{ count, size, calls int }{{9, 1e6, 100}, {1, 1e6, 400}, {500, 4e3, 100}} {
+		for _, clients := range []int{2, 12, 100} {
+			name := fmt.Sprintf("%d × %d kB", shape.count, shape.size/1e3)
+			t.Run(name, func(t *testing.T) {
+				l := startLoaded(t)
+				l.measure(name, clients, shape.calls, 1, l.putting(noParent, blobs(shape.count, shape.size)))
+			})
+		}
+	}
+}
+
+func TestHeavyTransactions(t *testing.T) {
+	l := startLoaded(t)
+	for _, width := range []int{1000, 10_000, 50_000, 100_000} {
+		l.measure(fmt.Sprint("a transaction of ", width, " groups"), 1, max(10_000/width, 1), width, func(ctx context.Context, c *datastore.Client) error {
+			keys := l.newKeys(width, nil)
+			if _, err := c.RunInTransaction(ctx, func(tx *datastore.Transaction) error {
+				_, err := tx.PutMulti(keys, make([]storedTask, width))
+				return err
+			}); err != nil {
+				return err
+			}
+			// A strong query waits for every group to be resolved, which is part of the cost.
+			_, err := c.GetAll(ctx, datastore.NewQuery("X").KeysOnly().Limit(1), nil)
+			return err
+		})
+	}
+}
+
+func TestHeavyOverwritesWithANodeDown(t *testing.T) {
+	const entities, overwrites = 200, 2000
+	l := startLoaded(t)
+	absent, keys := l.Node(2), l.newKeys(entities, l.newParent())
+	absent.Kill()
+	var n atomic.Int64
+	l.measure("1 MB overwritten", 4, overwrites, 1, func(ctx context.Context, c *datastore.Client) error {
+		_, err := c.Put(ctx, keys[n.Add(1)%entities], &blobs(1, 1e6)[0])
+		return err
+	})
+	check(t, absent.Start())
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	l.measure("catching up", 1, 1, 1, func(context.Context, *datastore.Client) error { return l.Node(0).WaitHealthy(ctx) })
+}
+
+// Each of these is just under one of the limits on a request.
+func TestHeavyRequestsNearTheLimits(t *testing.T) {
+	_, mostValues := longKeyed(1, 19_999)
+	longKeys, underIndexBound := longKeyed(2, 10_000)
+	deep := func(l *loaded) (parent *datastore.Key) {
+		for range 99 {
+			parent = l.newKeys(1, parent)[0]
+		}
+		return parent
+	}
+	for _, c := range []struct {
+		name  string
+		calls int
+		call  func(l *loaded) heavyCall
+	}{
+		{"19,999 indexed values", 100, func(l *loaded) heavyCall { return l.putting(noParent, mostValues) }},
+		{"117 MiB of index entries", 6, func(l *loaded) heavyCall {
+			return l.putting(func() *datastore.Key { return longKeys[0].Parent }, underIndexBound)
+		}},
+		{"500 keys of 100 elements", 100, func(l *loaded) heavyCall {
+			return l.putting(func() *datastore.Key { return deep(l) }, blobs(500, 1))
+		}},
+		{"a lookup of 1,000 entities of 4 kB", 200, func(l *loaded) heavyCall {
+			keys := l.newKeys(1000, nil)
+			_, err := l.clients[0].PutMulti(l.t.Context(), keys, blobs(1000, 4e3))
+			check(l.t, err)
+			return func(ctx context.Context, c *datastore.Client) error {
+				return c.GetMulti(ctx, keys, make([]datastore.PropertyList, len(keys)))
+			}
+		}},
+	} {
+		for _, clients := range []int{2, 100} {
+			t.Run(c.name, func(t *testing.T) {
+				l := startLoaded(t)
+				l.measure(c.name, clients, c.calls, 1, c.call(l))
+			})
+		}
+	}
+}
