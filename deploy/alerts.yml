@@ -37,7 +37,13 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} has {{ $value | humanize1024 }}B of disk left. A node stops when a write fails."
+          summary: "{{ $labels.instance }} has {{ $value | humanize1024 }}B of disk left. Near 512 MiB the node stands down, or commits stop."
+      - alert: KindredNodeStoodDown
+        expr: max by (job, peer) (kindred_peer_stood_down) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.peer }} is short of disk space and has stood down. Grow its disk, or clear other files from it."
       - alert: KindredDiskFilling
         expr: predict_linear(kindred_disk_free_bytes[6h], 24 * 3600) < 0
         for: 1h

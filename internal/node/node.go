@@ -18,6 +18,7 @@ import (
 	"github.com/kindred-db/kindred/internal/node/indexer"
 	"github.com/kindred-db/kindred/internal/node/monitor"
 	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/node/space"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
@@ -43,10 +44,8 @@ type Config struct {
 	AnyReplica, ScatterRoots bool
 	// DeadAfter and Listen are as in placement.Config. DeadAfter may be left zero.
 	DeadAfter, Listen time.Duration
-	// Room is as in txn.Config.
-	Room func(adds bool) error
-	// ShortOfSpace, if set, returns the node for whose sake Room refuses, or zero.
-	ShortOfSpace func() peer.NodeID
+	// Space, if set, returns the free and the total bytes of the engine's disk.
+	Space func() (free, total uint64, err error)
 	// Remember, if set, tells the network where the catalog says that a node was.
 	Remember func(id peer.NodeID, addr string)
 	// Fail is told of an error after which the node cannot go on. It must not call Stop.
@@ -75,6 +74,7 @@ type Node struct {
 
 	config Config
 	tasks  *sched.Tasks
+	space  *space.Watch
 	warmUp warmUp
 	stop   sync.Once
 }
@@ -108,12 +108,17 @@ func Start(c Config) (*Node, error) {
 	n.Indexes = indexer.New(indexer.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})
 	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Replica: n.Replica, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
 	n.Monitor = monitor.New(monitor.Config{Cluster: n.Cluster, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Engine: c.Engine})
-	n.Monitor.ShortOfSpace = c.ShortOfSpace
+	n.space = &space.Watch{Measure: c.Space, Endpoint: n.Endpoint, Catalog: n.Cluster.Catalog, Log: c.Log}
+	n.Monitor.ShortOfSpace = n.space.Short
 	if err = n.Endpoint.Start(); err == nil {
 		err = n.Cluster.Start(stored)
 	}
 	if err != nil {
 		return nil, errors.Join(err, n.Stop())
+	}
+	if c.Space != nil {
+		n.space.Look(context.Background())
+		n.tasks.Every(space.Interval, n.space.Look)
 	}
 	n.tasks.Go(func(ctx context.Context) {
 		if n.Cluster.Await(ctx, 1) == nil {
@@ -155,14 +160,14 @@ func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := n.Replica.Start(func() bool { return c.Room != nil && c.Room(true) != nil }); err != nil {
+	if err := n.Replica.Start(func() bool { return n.space.Short() != 0 }); err != nil {
 		host.Stop()
 		return nil, err
 	}
 	n.Host = host
 	n.Store = txn.NewStore(txn.Config{
 		Host: n.Host, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
-		Catalog: catalog, ScatterRoots: c.ScatterRoots, Room: c.Room,
+		Catalog: catalog, ScatterRoots: c.ScatterRoots, Room: n.space.Room,
 	})
 	n.Member = placement.NewMember(catalog, n.Store.Register(catalogRegister))
 	n.Coordinator = txn.Start(n.Store, n.Member)

@@ -28,6 +28,8 @@ func (n *Node) InService() error {
 		return service.ErrNoCluster
 	case halted != nil:
 		return halted
+	case n.Endpoint.StoodDown(n.Endpoint.ID()):
+		return service.ErrStoodDown
 	case !n.Host.Layout().HasMajorities(n.Endpoint.Up):
 		return raftgroup.ErrUnreachable
 	}

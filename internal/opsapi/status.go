@@ -40,6 +40,7 @@ type NodeState string
 // The states, of which a node has the first that fits.
 const (
 	RolledBack NodeState = "rolled back"
+	StoodDown  NodeState = "stood down"
 	Down       NodeState = "down"
 	Halted     NodeState = "halted"
 	ShutOut    NodeState = "shut out"

@@ -101,7 +101,7 @@ func NewFrame(size int) []byte { return make([]byte, headerSize, headerSize+size
 
 // SendGroups sends a frame, begun by NewFrame, to a peer's Raft groups.
 func (e *Endpoint) SendGroups(to NodeID, lane Lane, frame []byte) {
-	if !e.Witness.objects() {
+	if !e.withdrawn() {
 		e.send(to, lane, topicGroups, frame)
 	}
 }
@@ -125,7 +125,7 @@ func (e *Endpoint) receive(from NodeID, lane Lane, frame []byte) {
 		e.clock.Observe(h.clock)
 		e.heard(from)
 	}
-	payload, trusted := frame[headerSize:], member && !e.Witness.objects()
+	payload, trusted := frame[headerSize:], member && !e.withdrawn()
 	switch h.topic {
 	case topicGroups:
 		if receive := e.groups.Load(); trusted && receive != nil {

@@ -57,6 +57,7 @@ func (h heartbeat) append(b []byte) []byte {
 	b = wire.AppendUint(b, h.vitals.Settled)
 	b = wire.AppendUint(b, h.vitals.SettledUnder)
 	b = wire.AppendUint(b, h.vitals.Space)
+	b = wire.AppendBool(b, h.vitals.StoodDown)
 	return h.testimony.append(b)
 }
 
@@ -73,6 +74,7 @@ func readHeartbeat(r *wire.Reader) heartbeat {
 			Settled:      hlc.Timestamp(r.Int()),
 			SettledUnder: r.Uint(),
 			Space:        Space(r.Uint()),
+			StoodDown:    r.Bool(),
 		},
 		testimony: readTestimony(r),
 	}

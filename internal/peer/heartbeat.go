@@ -27,6 +27,8 @@ type Vitals struct {
 	// SettledUnder is the version of the layout whose seats Settled speaks for.
 	SettledUnder uint64
 	Space        Space
+	// StoodDown says that the node takes no part until it has more space, or is needed.
+	StoodDown bool
 }
 
 // Space is how much room a node's disk has left.
@@ -44,6 +46,8 @@ type liveness struct {
 	incarnation uint64
 	links       atomic.Pointer[linkTable]
 	roundTrip   atomic.Int64
+	// stoodDown repeats the vital, for the path of every frame.
+	stoodDown atomic.Bool
 
 	vitalsMu sync.Mutex
 	vitals   Vitals
@@ -261,6 +265,7 @@ func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 		l.verifiedOurDisk.Store(true)
 	}
 	hearsUs, now := beat.hearsYou && beat.yourIncarnation == e.incarnation, e.sched.Now()
+	hearsUs = hearsUs && !beat.vitals.StoodDown && !e.stoodDown.Load()
 	restarted := l.incarnation.Swap(beat.incarnation) != beat.incarnation
 	wasAudible, wasUp := l.audible() && !restarted, l.up() && !restarted
 

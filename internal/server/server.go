@@ -14,7 +14,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/internal/server/auth"
@@ -41,11 +40,10 @@ type Server struct {
 	// Addr is where clients dial.
 	Addr string
 
-	api     *transport.Server
-	admin   *googleadmin.Server
-	watches *sched.Tasks
-	failed  chan error
-	close   sync.Once
+	api    *transport.Server
+	admin  *googleadmin.Server
+	failed chan error
+	close  sync.Once
 }
 
 // OpenDir opens a data directory, making it if need be.
@@ -70,7 +68,7 @@ func OpenDirWithCache(dir string, cacheSize int64, log *slog.Logger) (*kv.Pebble
 
 // Start starts a node and serves it on listener, which it takes over. The engine stays the caller's.
 func Start(listener net.Listener, c Config) (*Server, error) {
-	s := &Server{Addr: listener.Addr().String(), watches: sched.NewTasks(sched.Real{}), failed: make(chan error, 1)}
+	s := &Server{Addr: listener.Addr().String(), failed: make(chan error, 1)}
 	c.Node.Self.ClientAddr = dialable(s.Addr, c.Node.Self.PeerAddr)
 	c.Node.Fail = func(err error) {
 		select {
@@ -78,14 +76,12 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 		default:
 		}
 	}
-	var space spaceWatch
-	c.Node.Room, c.Node.ShortOfSpace = space.room, space.shortOfSpace
+	if disk, ok := c.Node.Engine.(*kv.Pebble); ok {
+		c.Node.Space = disk.Space
+	}
 	var err error
 	if s.Node, err = node.Start(c.Node); err != nil {
 		return nil, errors.Join(err, listener.Close())
-	}
-	if disk, ok := c.Node.Engine.(*kv.Pebble); ok {
-		s.watches.Go(func(ctx context.Context) { space.run(ctx, s.Node, disk, c.Node.Log) })
 	}
 	c.API.Datastore, c.API.Ready, c.API.Logger = transport.AtMostOnce(s.Node.Service), s.Node.Ready, c.Node.Log
 	s.admin = googleadmin.New(s.Node, c.Files)
@@ -124,7 +120,6 @@ func (s *Server) Failed() <-chan error { return s.failed }
 // Close lets running calls finish for a short time, and stops the node.
 func (s *Server) Close() (err error) {
 	s.close.Do(func() {
-		s.watches.Stop()
 		err = s.api.Close()
 		s.admin.Stop()
 		err = errors.Join(err, s.Node.Stop())

@@ -3,7 +3,9 @@ package server_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -20,6 +22,7 @@ import (
 	"github.com/kindred-db/kindred/internal/devcluster"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/node/service"
 )
 
 // smallDisk is a disk of 1,000 MiB that can lose power.
@@ -51,13 +54,13 @@ func openOn(fs vfs.FS) *kv.Pebble {
 	return must(kv.OpenPebble("/data", kv.PebbleOptions{FS: fs, CacheSize: 1 << 20, Logger: slog.New(slog.DiscardHandler)}))
 }
 
-// startOn starts a cluster whose last node is on the given disk, and returns a client of its first.
-func startOn(t *testing.T, nodes int, fs vfs.FS) (*devcluster.Cluster, *datastore.Client) {
-	engines := map[int]kv.Engine{nodes - 1: openOn(fs)}
-	for i := range nodes - 1 {
-		engines[i] = openOn(newSmallDisk())
+// startOn starts a cluster with a node on each disk, and returns a client of its first.
+func startOn(t *testing.T, disks ...vfs.FS) (*devcluster.Cluster, *datastore.Client) {
+	engines := map[int]kv.Engine{}
+	for i, disk := range disks {
+		engines[i] = openOn(disk)
 	}
-	cluster := must(devcluster.Start(t.Context(), devcluster.Config{Nodes: nodes, Engines: engines}))
+	cluster := must(devcluster.Start(t.Context(), devcluster.Config{Nodes: len(disks), Engines: engines}))
 	client := must(dial.Client(t.Context(), cluster.Addr(0), "p"))
 	t.Cleanup(func() { must(0, errors.Join(client.Close(), cluster.Close())) })
 	return cluster, client
@@ -70,50 +73,103 @@ func refused(err error) error {
 	return nil
 }
 
-func TestCommitsStopWhileAnyLiveNodeIsShortOfSpace(t *testing.T) {
-	t.Parallel()
-	disk, ctx := newSmallDisk(), t.Context()
-	cluster, client := startOn(t, 3, disk)
-	kept, spare, unwritten := datastore.NameKey("K", "kept", nil), datastore.NameKey("K", "spare", nil), datastore.NameKey("K", "unwritten", nil)
-	put := func() error { return failure(client.Put(ctx, spare, &note{})) }
-	must(client.Put(ctx, kept, &note{}))
-
-	disk.freeMiB.Store(200)
-	eventually(t, "puts are refused", func() error { return refused(put()) })
-	must(0, refused(failure(client.RunInTransaction(ctx, func(tx *datastore.Transaction) error { return failure(tx.Put(unwritten, &note{})) }))))
-	must(0, refused(client.ReserveIDs(ctx, []*datastore.Key{datastore.IDKey("K", entity.ScatteredID(7), nil)})))
-	must(0, errors.Join(client.Get(ctx, kept, &note{}), client.Delete(ctx, spare)))
-
-	if s := must(cluster.Node(1).Monitor.Status(ctx)); s.Healthy || !slices.Contains(s.Problems, "node "+cluster.Addr(2)+" is short of disk space, so commits are refused") {
-		t.Errorf("while commits are refused, the problems are %q", s.Problems)
-	}
-
-	disk.freeMiB.Store(100)
-	eventually(t, "deletes are refused", func() error { return refused(client.Delete(ctx, spare)) })
-	must(client.RunInTransaction(ctx, func(tx *datastore.Transaction) error { return tx.Get(kept, &note{}) }))
-
-	disk.freeMiB.Store(900)
+func untilHealthy(t *testing.T, cluster *devcluster.Cluster) {
+	t.Helper()
 	eventually(t, "the cluster is healthy", func() error {
-		if s := must(cluster.Node(1).Monitor.Status(ctx)); !s.Healthy {
+		if s := must(cluster.Node(0).Monitor.Status(t.Context())); !s.Healthy {
 			return fmt.Errorf("%q", s.Problems)
 		}
 		return nil
 	})
+}
+
+func TestANodeWhoseDiskIsFullStandsDownAndCatchesUp(t *testing.T) {
+	t.Parallel()
+	disk, ctx := newSmallDisk(), t.Context()
+	cluster, client := startOn(t, newSmallDisk(), newSmallDisk(), disk)
+	t.Cleanup(func() { disk.full.Store(false) })
+	var keys []*datastore.Key
+	for i := range 20 {
+		keys = append(keys, datastore.NameKey("K", fmt.Sprint(i), nil))
+	}
+
+	// The node learns of it from a write that is stuck.
+	disk.full.Store(true)
+	must(client.Put(ctx, datastore.NameKey("K", "first", nil), &note{}))
+	eventually(t, "status names the node", func() error {
+		s := must(cluster.Node(0).Monitor.Status(ctx))
+		if s.Healthy || !slices.Contains(s.Problems, "node "+cluster.Addr(2)+" is short of disk space, and has stood down until it has more") {
+			return fmt.Errorf("%q", s.Problems)
+		}
+		return nil
+	})
+	must(client.PutMulti(ctx, keys, make([]note, len(keys))))
+	must(0, client.GetMulti(ctx, keys, make([]note, len(keys))))
+	if err := dial.Ready(ctx, cluster.Addr(2)); err == nil || !strings.Contains(err.Error(), "disk space") {
+		t.Errorf("asking whether the node is ready gave %v", err)
+	}
+	if _, err := cluster.Node(2).Monitor.Status(ctx); !errors.Is(err, service.ErrStoodDown) {
+		t.Errorf("asking the node for the status gave %v", err)
+	}
+	metrics, err := http.Get("http://" + cluster.Addr(0) + "/metrics")
+	must(0, err)
+	defer metrics.Body.Close()
+	if want := fmt.Sprintf("kindred_peer_stood_down{peer=%q,peer_id=%q} 1", cluster.Addr(2), cluster.Node(2).Endpoint.ID()); !strings.Contains(string(must(io.ReadAll(metrics.Body))), want) {
+		t.Errorf("the metrics lack %s", want)
+	}
+
+	disk.full.Store(false)
+	untilHealthy(t, cluster)
+	direct := must(dial.Client(ctx, cluster.Addr(2), "p"))
+	defer direct.Close()
+	must(0, direct.GetMulti(ctx, keys, make([]note, len(keys))))
+}
+
+func TestCommitsStopWhileTheShortNodesCannotBeSpared(t *testing.T) {
+	t.Parallel()
+	disks, ctx := []*smallDisk{newSmallDisk(), newSmallDisk()}, t.Context()
+	cluster, client := startOn(t, newSmallDisk(), disks[0], disks[1])
+	leave := func(freeMiB uint64) {
+		for _, disk := range disks {
+			disk.freeMiB.Store(freeMiB)
+		}
+	}
+	kept, spare, unwritten := datastore.NameKey("K", "kept", nil), datastore.NameKey("K", "spare", nil), datastore.NameKey("K", "unwritten", nil)
+	put := func() error { return failure(client.Put(ctx, spare, &note{})) }
+	must(client.Put(ctx, kept, &note{}))
+
+	leave(200)
+	eventually(t, "both nodes stay", func() error {
+		if s := must(cluster.Node(0).Monitor.Status(ctx)); s.SlotsShort > 0 || cluster.Node(0).Monitor.ShortOfSpace() == 0 {
+			return fmt.Errorf("%q", s.Problems)
+		}
+		return nil
+	})
+	must(0, refused(put()))
+	must(0, refused(failure(client.RunInTransaction(ctx, func(tx *datastore.Transaction) error { return failure(tx.Put(unwritten, &note{})) }))))
+	must(0, refused(client.ReserveIDs(ctx, []*datastore.Key{datastore.IDKey("K", entity.ScatteredID(7), nil)})))
+	must(0, errors.Join(client.Get(ctx, kept, &note{}), client.Delete(ctx, spare)))
+
+	if s := must(cluster.Node(0).Monitor.Status(ctx)); s.Healthy || !strings.Contains(fmt.Sprint(s.Problems), " is short of disk space, so commits are refused") {
+		t.Errorf("while commits are refused, the problems are %q", s.Problems)
+	}
+
+	leave(100)
+	eventually(t, "deletes are refused", func() error { return refused(client.Delete(ctx, spare)) })
+	must(client.RunInTransaction(ctx, func(tx *datastore.Transaction) error { return tx.Get(kept, &note{}) }))
+
+	leave(900)
+	untilHealthy(t, cluster)
 	must(0, put())
 	if err := client.Get(ctx, unwritten, &note{}); !errors.Is(err, datastore.ErrNoSuchEntity) {
 		t.Errorf("reading a refused write gave %v", err)
 	}
-
-	disk.freeMiB.Store(0)
-	eventually(t, "puts are refused", func() error { return refused(put()) })
-	must(0, cluster.Stop(ctx, 2))
-	eventually(t, "the others go on without it", put)
 }
 
 func TestAWriteToAFullDiskIsAnsweredOnlyOnceItIsKept(t *testing.T) {
 	t.Parallel()
 	disk, ctx := newSmallDisk(), t.Context()
-	cluster, client := startOn(t, 1, disk)
+	cluster, client := startOn(t, disk)
 	t.Cleanup(func() { disk.full.Store(false) })
 	before, caught := datastore.NameKey("K", "before", nil), datastore.NameKey("K", "caught", nil)
 	must(client.Put(ctx, before, &note{}))
@@ -142,7 +198,7 @@ func TestAWriteToAFullDiskIsAnsweredOnlyOnceItIsKept(t *testing.T) {
 	} else {
 		eventually(t, "the put is taken", func() error { return failure(client.Put(ctx, caught, &note{})) })
 	}
-	_, afterPowerCut := startOn(t, 1, disk.memory.CrashClone(vfs.CrashCloneCfg{}))
+	_, afterPowerCut := startOn(t, disk.memory.CrashClone(vfs.CrashCloneCfg{}))
 	must(0, afterPowerCut.GetMulti(ctx, []*datastore.Key{before, caught}, make([]note, 2)))
 	eventually(t, "puts resume", func() error { return failure(client.Put(ctx, before, &note{})) })
 }

@@ -25,7 +25,11 @@ func (m *Monitor) Status(ctx context.Context) (opsapi.Status, error) {
 		}
 		return opsapi.Status{}, err
 	}
-	s := judge(catalog, ask(ctx, m, reportCall, catalog.NodeIDs(), struct{}{}))
+	if m.endpoint.StoodDown(m.endpoint.ID()) {
+		// It can ask nobody, so it would call them all down.
+		return opsapi.Status{}, fmt.Errorf("node %s: %w", nameOf(catalog, m.endpoint.ID()), service.ErrStoodDown)
+	}
+	s := judge(catalog, ask(ctx, m, reportCall, catalog.NodeIDs(), struct{}{}), m.endpoint.StoodDown)
 	company := m.cluster.Company()
 	s.Problems, s.Warnings = append(s.Problems, company.Problems...), company.Warnings
 	if fork := m.endpoint.Witness.Fork(); fork != nil {
@@ -51,7 +55,7 @@ func (m *Monitor) blame(s *opsapi.Status, c *placement.Catalog, culprit peer.Nod
 	s.Problems = []string{fmt.Sprintf("node %s is %s", nameOf(c, culprit), opsapi.RolledBack), m.cluster.Halted().Error()}
 }
 
-func judge(c *placement.Catalog, reports map[peer.NodeID]Report) opsapi.Status {
+func judge(c *placement.Catalog, reports map[peer.NodeID]Report, stoodDown func(peer.NodeID) bool) opsapi.Status {
 	live := func(id peer.NodeID) bool { _, answered := reports[id]; return answered }
 	s := opsapi.Status{
 		Cluster: c.Cluster.String(), Factor: c.Factor, Settings: c.Settings,
@@ -61,6 +65,9 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report) opsapi.Status {
 		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots %s no majority within reach", s.SlotsUnavailable, s.Slots, plural.Of(s.SlotsUnavailable, "has", "have")))
 	}
 	for _, n := range judgeNodes(c, reports) {
+		if stoodDown(n.id) {
+			n.State = opsapi.StoodDown
+		}
 		if problem := n.problem(); problem != "" {
 			s.Problems = append(s.Problems, fmt.Sprintf("node %s %s", n.NodeName, problem))
 		}
@@ -135,6 +142,8 @@ func judgeNodes(c *placement.Catalog, reports map[peer.NodeID]Report) (nodes []j
 
 func (n *judgedNode) problem() string {
 	switch {
+	case n.State == opsapi.StoodDown:
+		return "is short of disk space, and has stood down until it has more"
 	case n.Seats == 0:
 	case n.State != opsapi.CaughtUp:
 		return "is " + string(n.State)

@@ -16,7 +16,7 @@ const maxLookupKeys = 1000
 
 // Lookup implements the RPC.
 func (s *Service) Lookup(ctx context.Context, req *pb.LookupRequest) (resp *pb.LookupResponse, err error) {
-	partition, err := s.accept(ctx, req.GetProjectId(), req.GetDatabaseId(), nil)
+	partition, err := s.acceptRead(ctx, req.GetProjectId(), req.GetDatabaseId(), nil, req.GetReadOptions())
 	if err != nil {
 		return nil, err
 	}

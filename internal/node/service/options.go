@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -10,6 +11,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/txn"
 )
 
@@ -60,6 +62,8 @@ func (s *Service) reach(ctx context.Context, r *reading, groups []entity.Key) (e
 	switch {
 	case r.in != nil:
 		r.how, err = s.txn.Transactions.ReadIn(ctx, r.in, groups)
+	case r.latest() && s.stoodDown():
+		err = ErrStoodDown
 	case r.rules.Snapshots && r.latest():
 		r.how, err = s.txn.Reader.PickReadTime(ctx, groups)
 	}
@@ -73,6 +77,8 @@ func (s *Service) reachAll(ctx context.Context, r *reading) (err error) {
 		err = placement.ClassicRefusal("Only ancestor queries are allowed inside transactions.")
 	case r.in != nil:
 		r.how, err = s.txn.Transactions.ReadIn(ctx, r.in, nil)
+	case r.latest() && r.rules.Snapshots && s.stoodDown():
+		err = ErrStoodDown
 	case r.latest() && r.rules.Snapshots:
 		r.how, err = s.txn.GlobalReader.PickReadTime(ctx)
 	case r.latest():
@@ -86,6 +92,9 @@ func (r *reading) latest() bool { return r.in == nil && !r.how.Eventual && r.how
 
 // finishReading returns the client's error or, if the request began a transaction, the handle for the response.
 func (s *Service) finishReading(r reading, failure error) ([]byte, error) {
+	if errors.Is(failure, raftgroup.ErrUnreachable) && s.stoodDown() {
+		failure = ErrStoodDown
+	}
 	switch {
 	case r.in == nil:
 		return nil, failure

@@ -65,7 +65,7 @@ func parseGQL(q *pb.GqlQuery, p entity.Partition) (gql.Statement, error) {
 
 // RunQuery implements the RPC.
 func (s *Service) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.RunQueryResponse, error) {
-	partition, err := s.accept(ctx, req.GetProjectId(), req.GetDatabaseId(), req.GetPartitionId())
+	partition, err := s.acceptRead(ctx, req.GetProjectId(), req.GetDatabaseId(), req.GetPartitionId(), req.GetReadOptions())
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func compileQuery(p entity.Partition, req *pb.RunQueryRequest) (*query.Query, er
 
 // RunAggregationQuery implements the RPC.
 func (s *Service) RunAggregationQuery(ctx context.Context, req *pb.RunAggregationQueryRequest) (*pb.RunAggregationQueryResponse, error) {
-	partition, err := s.accept(ctx, req.GetProjectId(), req.GetDatabaseId(), req.GetPartitionId())
+	partition, err := s.acceptRead(ctx, req.GetProjectId(), req.GetDatabaseId(), req.GetPartitionId(), req.GetReadOptions())
 	if err != nil {
 		return nil, err
 	}

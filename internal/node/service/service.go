@@ -5,6 +5,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
@@ -68,6 +69,9 @@ func (s *Service) Open(member *placement.Member, c *txn.Coordinator, host *raftg
 // ErrNoCluster is the answer of a node that has yet to found or join a cluster.
 var ErrNoCluster = dberr.New(dberr.Unavailable, "this node has not found or joined a cluster yet; its log says what it is waiting for")
 
+// ErrStoodDown is the answer of a node that has stood down, to whatever needs its peers.
+var ErrStoodDown = dberr.Sentinel(dberr.Unavailable, "service.stood_down", "this node is short of disk space, and has stood down until it has more; try another node")
+
 // accept checks what every request must get right, and waits for the node to open.
 func (s *Service) accept(ctx context.Context, project, database string, id *pb.PartitionId) (entity.Partition, error) {
 	partition, err := entity.NewPartition(project, database, id)
@@ -77,12 +81,27 @@ func (s *Service) accept(ctx context.Context, project, database string, id *pb.P
 	return partition, s.opened(ctx)
 }
 
-// opened returns nil if the cluster takes data calls.
+// acceptRead is accept for a read. Like any that is cut off, a node that has stood down serves
+// eventual ones. Whether a read with no time and no transaction is one is known only later.
+func (s *Service) acceptRead(ctx context.Context, project, database string, id *pb.PartitionId, options *pb.ReadOptions) (entity.Partition, error) {
+	partition, err := s.accept(ctx, project, database, id)
+	if errors.Is(err, ErrStoodDown) && options.GetReadTime() == nil && options.GetTransaction() == nil && options.GetNewTransaction() == nil {
+		err = nil
+	}
+	return partition, err
+}
+
+func (s *Service) stoodDown() bool { return s.Endpoint.StoodDown(s.Endpoint.ID()) }
+
+// opened returns nil if the cluster and this node take data calls.
 func (s *Service) opened(ctx context.Context) error {
 	if err := s.awaitCluster(ctx); err != nil {
 		return err
 	}
-	return s.checkRestore(ctx)
+	if err := s.checkRestore(ctx); err != nil || !s.stoodDown() {
+		return err
+	}
+	return ErrStoodDown
 }
 
 // awaitCluster gives a node that has only just started a moment to find its cluster, and refuses for one that has halted.

@@ -6,6 +6,9 @@ import (
 	"github.com/kindred-db/kindred/internal/kv"
 )
 
+// DiskSize is the size that every disk claims.
+const DiskSize = 1000 << 20
+
 // Disk is a kv.Engine whose syncs take time, and which can lose what they have not covered.
 type Disk struct {
 	*kv.Memory
@@ -18,6 +21,8 @@ type Disk struct {
 	User *Process
 	// OnSync, if set, is called as each sync begins, from the task that asked for it.
 	OnSync func()
+	// Free is the space left, of DiskSize. Writes do not change it. With none, a sync waits.
+	Free uint64
 
 	world *World
 	// states are the store after each batch, from the last that is durable. first numbers states[0].
@@ -29,7 +34,7 @@ type Disk struct {
 
 // NewDisk returns an empty disk.
 func (w *World) NewDisk() *Disk {
-	return &Disk{Memory: kv.NewMemory(), SyncTime: time.Millisecond, world: w, states: []*kv.Memory{kv.NewMemory()}}
+	return &Disk{Memory: kv.NewMemory(), SyncTime: time.Millisecond, Free: DiskSize, world: w, states: []*kv.Memory{kv.NewMemory()}}
 }
 
 type diskBatch struct {
@@ -65,11 +70,17 @@ func (d *Disk) Sync() error {
 		d.OnSync()
 	}
 	d.world.Sleep(took)
+	for d.Free == 0 {
+		d.world.Sleep(200 * time.Millisecond)
+	}
 	if covered > d.first {
 		d.states, d.first = d.states[covered-d.first:], covered
 	}
 	return nil
 }
+
+// Space returns the free and the total bytes.
+func (d *Disk) Space() (free, total uint64, err error) { return d.Free, DiskSize, nil }
 
 // Unsynced is the number of batches that a power cut could lose.
 func (d *Disk) Unsynced() int { return len(d.states) - 1 }
@@ -77,5 +88,5 @@ func (d *Disk) Unsynced() int { return len(d.states) - 1 }
 // AfterPowerCut returns the disk as it would be found, with the first kept of its unsynced batches.
 func (d *Disk) AfterPowerCut(kept int) *Disk {
 	state := d.states[kept]
-	return &Disk{Memory: state.Clone(), SyncTime: d.SyncTime, SyncRate: d.SyncRate, CommitRate: d.CommitRate, world: d.world, states: []*kv.Memory{state.Clone()}}
+	return &Disk{Memory: state.Clone(), SyncTime: d.SyncTime, Free: d.Free, SyncRate: d.SyncRate, CommitRate: d.CommitRate, world: d.world, states: []*kv.Memory{state.Clone()}}
 }

@@ -98,7 +98,7 @@ func (c *Cluster) Start(i int) {
 	m.Disk.User = p
 	fail := func(err error) { c.stopped(i, p, err) }
 	config := node.Config{
-		Engine: m.Disk, Network: c.Network.Plug(i, p), Sched: p, Log: c.Shape.Log.With("machine", i), Fail: fail,
+		Engine: m.Disk, Space: m.Disk.Space, Network: c.Network.Plug(i, p), Sched: p, Log: c.Shape.Log.With("machine", i), Fail: fail,
 		Self:     peer.Member{PeerAddr: Name(i), Founders: c.Shape.Nodes, Factor: c.Shape.Factor},
 		Settings: c.Shape.Settings, AnyReplica: c.Shape.AnyReplica, ScatterRoots: c.Shape.ScatterRoots, Slots: c.Shape.Slots, Hooks: raftgroup.TestHooks{Limits: c.Shape.Limits},
 		Indexes: c.Shape.Indexes, DeadAfter: c.Shape.DeadAfter, GivenFlags: c.Shape.GivenFlags,
@@ -154,7 +154,7 @@ func (c *Cluster) Heal() error {
 	c.Network.Heal()
 	c.Network.Weather = sim.Weather{Delay: min(c.Network.Weather.Delay, 5*time.Millisecond)}
 	for i, m := range c.Machines {
-		m.Disk.OnSync = nil
+		m.Disk.OnSync, m.Disk.Free = nil, sim.DiskSize
 		c.Start(i)
 	}
 	return c.Eventually(30*time.Second, func() error {

@@ -32,6 +32,9 @@ var faults = []struct {
 		}
 	}},
 	{"blackout", (*Cluster).blackout},
+	{"short disk", func(c *Cluster, victim int) {
+		c.Machines[victim].Disk.Free = pick[uint64](c.World, 0, sim.DiskSize/10, sim.DiskSize/5, sim.DiskSize/3)
+	}},
 	{"freeze", func(c *Cluster, victim int) {
 		if m := c.Machines[victim]; m.Running() {
 			m.Process.Freeze(c.World.Between(50*time.Millisecond, 2*time.Second))
@@ -117,8 +120,9 @@ func (c *Cluster) torment(ctx context.Context, s sched.Scheduler, report func(fa
 			c.Network.Heal()
 			c.Network.Weather = calm
 		}
-		for i := range c.Machines {
+		for i, m := range c.Machines {
 			if mendAll || w.Chance(0.5) {
+				m.Disk.Free = sim.DiskSize
 				c.Start(i)
 			}
 		}

@@ -1,0 +1,70 @@
+// Package space keeps a shortage of disk from harming the cluster. A replica cannot refuse
+// what the others accept, so either the short node stands down, or all refuse commits.
+//
+// To the others, a node that has stood down is one that is cut off. So a wrong or late
+// decision here costs availability, never safety.
+package space
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+// maxReserve is the space kept for work under way: commits, flushes and compactions.
+const maxReserve = 512 << 20
+
+// grade judges a disk. Deletes may use half the reserve, since they are how to win it back.
+func grade(free, total uint64) peer.Space {
+	switch reserve := min(total/4, maxReserve); {
+	case free < reserve/2:
+		return peer.SpaceOut
+	case free < reserve:
+		return peer.SpaceLow
+	}
+	return peer.SpaceAmple
+}
+
+// regrade judges the disk of a node, given what it last said. One that has stood down needs twice
+// the space for a better grade, since catching up takes room, and compaction makes free space swing.
+func regrade(last peer.Vitals, free, total uint64) peer.Space {
+	now := grade(free, total)
+	if last.StoodDown && now < last.Space {
+		return min(last.Space, grade(free/2, total))
+	}
+	return now
+}
+
+// standDown chooses who stands down among the nodes that are heard. Nodes that hear the same choose the same.
+//
+// All the short ones do if the rest can spare them. Otherwise commits are refused anyway, and deletes are the cure,
+// which a node must be up to get. Then those with no room even for deletes go, if that lets deletes through.
+func standDown(layout raftgroup.Layout, heard map[peer.NodeID]peer.Space) []peer.NodeID {
+	for _, shortage := range []peer.Space{peer.SpaceLow, peer.SpaceOut} {
+		short := slices.DeleteFunc(slices.Sorted(maps.Keys(heard)), func(id peer.NodeID) bool { return heard[id] < shortage })
+		if canSpare(layout, heard, short) {
+			return short
+		}
+	}
+	return nil
+}
+
+// canSpare reports whether no slot needs any of some nodes for a majority. A slot that would have none
+// even with them does not need them, so a short node that starts has stood down before its peers hear of it.
+func canSpare(layout raftgroup.Layout, heard map[peer.NodeID]peer.Space, spared []peer.NodeID) bool {
+	isHeard := func(id peer.NodeID) bool { _, ok := heard[id]; return ok }
+	isSpared := func(id peer.NodeID) bool { return slices.Contains(spared, id) }
+	stays := func(id peer.NodeID) bool { return isHeard(id) && !isSpared(id) }
+	return !slices.ContainsFunc(layout, func(s raftgroup.Slot) bool {
+		// A seat that is shut out counts here, since it can come back.
+		present := 0
+		for _, id := range s.Seats {
+			if isHeard(id) {
+				present++
+			}
+		}
+		return slices.ContainsFunc(s.Seats, isSpared) && present >= s.Majority() && !s.HasMajority(stays)
+	})
+}

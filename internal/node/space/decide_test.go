@@ -1,0 +1,72 @@
+package space
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
+)
+
+func TestRegrade(t *testing.T) {
+	ample, out := peer.Vitals{}, peer.Vitals{Space: peer.SpaceOut}
+	lowDown, outDown := peer.Vitals{Space: peer.SpaceLow, StoodDown: true}, peer.Vitals{Space: peer.SpaceOut, StoodDown: true}
+	for _, c := range []struct {
+		last              peer.Vitals
+		freeMiB, totalMiB uint64
+		want              peer.Space
+	}{
+		{ample, 512, 1 << 20, peer.SpaceAmple},
+		{ample, 511, 1 << 20, peer.SpaceLow},
+		{ample, 250, 1000, peer.SpaceAmple},
+		{ample, 124, 1000, peer.SpaceOut},
+		{out, 250, 1000, peer.SpaceAmple},
+		{lowDown, 124, 1000, peer.SpaceOut},
+		{lowDown, 200, 1000, peer.SpaceLow},
+		{lowDown, 499, 1000, peer.SpaceLow},
+		{lowDown, 500, 1000, peer.SpaceAmple},
+		{outDown, 249, 1000, peer.SpaceOut},
+		{outDown, 250, 1000, peer.SpaceLow},
+		{outDown, 500, 1000, peer.SpaceAmple},
+	} {
+		if got := regrade(c.last, c.freeMiB<<20, c.totalMiB<<20); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
+
+func TestStandDown(t *testing.T) {
+	type (
+		ids   = []peer.NodeID
+		heard = map[peer.NodeID]peer.Space
+	)
+	const ample, low, out = peer.SpaceAmple, peer.SpaceLow, peer.SpaceOut
+	three := raftgroup.Layout{{Seats: ids{1, 2, 3}}}
+	shutOut := raftgroup.Layout{{Seats: ids{1, 2, 3}, Out: ids{3}}}
+	five := raftgroup.Layout{{Seats: ids{1, 2, 3}}, {Seats: ids{3, 4, 5}}}
+	for name, c := range map[string]struct {
+		layout raftgroup.Layout
+		heard  heard
+		want   ids
+	}{
+		"none is short":                {three, heard{1: ample, 2: ample, 3: ample}, nil},
+		"one is short":                 {three, heard{1: ample, 2: low, 3: ample}, ids{2}},
+		"one is short, one stopped":    {three, heard{1: ample, 2: out}, nil},
+		"it hears nobody":              {three, heard{2: low}, ids{2}},
+		"two can take deletes":         {three, heard{1: ample, 2: low, 3: low}, nil},
+		"one of two can take deletes":  {three, heard{1: ample, 2: low, 3: out}, ids{3}},
+		"two run out":                  {three, heard{1: ample, 2: out, 3: out}, nil},
+		"one copy":                     {raftgroup.Layout{{Seats: ids{1}}, {Seats: ids{2}}}, heard{1: out, 2: ample}, nil},
+		"another is shut out":          {shutOut, heard{1: low, 2: ample, 3: ample}, nil},
+		"it is shut out":               {shutOut, heard{1: ample, 2: ample, 3: low}, ids{3}},
+		"it is shut out, and needed":   {shutOut, heard{1: ample, 3: low}, nil},
+		"two share no slot":            {five, heard{1: low, 2: ample, 3: ample, 4: low, 5: ample}, ids{1, 4}},
+		"two share a slot":             {five, heard{1: low, 2: ample, 3: low, 4: ample, 5: ample}, nil},
+		"another's slot is lost":       {five, heard{1: low, 2: ample, 3: ample}, ids{1}},
+		"two of five copies are short": {raftgroup.Layout{{Seats: ids{1, 2, 3, 4, 5}}}, heard{1: low, 2: out, 3: ample, 4: ample, 5: ample}, ids{1, 2}},
+	} {
+		if got := standDown(c.layout, c.heard); !slices.Equal(got, c.want) {
+			t.Errorf("%s: %v stand down, want %v", name, got, c.want)
+		}
+	}
+}
