@@ -25,6 +25,7 @@ func (r *Replica) Erase(w kv.Writer, projects raftgroup.Span) error {
 	for _, l := range r.Locks() {
 		if projects.Has(raftgroup.ID(l.Group)) {
 			r.locks.release(l)
+			r.locks.endImport(l.Group)
 		}
 	}
 	return r.erasePast(w, projects)

@@ -87,7 +87,6 @@ func (r *Replica) Import(w kv.Writer, stored kv.Reader, group raftgroup.ID, want
 
 	// Merge the rows stored with the rows wanted, both in key order.
 	var failure error
-	erases := len(wanted.Start) == 0 && len(wanted.End) == 0 && len(wanted.Rows) == 0
 	rows, removed := slices.DeleteFunc(slices.Clone(wanted.Rows), isHistory), 0
 	put := func(key, before, after []byte) {
 		if failure == nil {
@@ -110,10 +109,6 @@ func (r *Replica) Import(w kv.Writer, stored kv.Reader, group raftgroup.ID, want
 		} else {
 			put(key, value, nil)
 			removed += len(key) + len(value)
-			if kv.Space(key[0]) == kv.Entities && !erases {
-				// Its history has told when it was deleted, but a query may have seen that and found it still here.
-				r.noteChange(w, entity.Key(key[1:]), 0)
-			}
 		}
 		return removed < importBytes
 	})
@@ -170,8 +165,12 @@ func (r *Replica) replaceRow(w kv.Writer, key, before, after []byte) error {
 				return err
 			}
 		}
-		if after != nil {
-			r.noteChange(w, entity.Key(key[1:]), hlc.Timestamp(versions[1].Version))
+		if after == nil {
+			// Its history tells when it was deleted, but the removal is logged too, even for a drop. Otherwise:
+			//  1. A copy brings the history. An overlay finds the entity still here, and puts nothing back.
+			//  2. The entity is removed, by a later chunk or by a drop that another copy follows.
+			//  3. A query takes up the overlay, finds nothing new in the log, and misses the entity.
+			r.noteChange(w, entity.Key(key[1:]), 0)
 		}
 		_, err := r.putEntity(w, entity.Key(key[1:]), versions[0], versions[1])
 		return err

@@ -190,3 +190,35 @@ func TestLockIsReleasedOnlyOnceItsWritesShow(t *testing.T) {
 		t.Errorf("after the flush, there are %d locks: %v", s.LockCount(), err)
 	}
 }
+
+// The second copy finds the deleted entity's history stored, and the entity gone, so it has nothing to log.
+func TestKeptOverlayOutlivesACopyThatIsDroppedAndMadeAgain(t *testing.T) {
+	from, to, group := newStore(), newStore(), raftgroup.ID(rootOf("g"))
+	to.undoings.limits.worthKeeping = 0
+	from.putMany(inG, 1, 4, 1)
+	to.install(from, rootOf("g"), 1<<20)
+	then := to.now()
+	from.commit(deleteOf(inG(1)))
+
+	// A pass brings the history, and is cut short before the entities.
+	first := from.chunk(group, nil, 1<<20)
+	first.End = kv.Entities.Key("")
+	first.Rows = slices.DeleteFunc(first.Rows, func(row raftgroup.Row) bool { return first.Past(row.Key) })
+	to.batch(func(w kv.Writer) { must(to.Import(w, to.engine, group, first)) })
+	to.wantRows(t, kindK, then)
+
+	to.batch(func(w kv.Writer) { must(to.Import(w, to.engine, group, raftgroup.Chunk{})) })
+	to.install(from, rootOf("g"), 1)
+	to.wantRows(t, kindK, then)
+}
+
+func TestErasureForgetsTheLocksOfAnUnfinishedImport(t *testing.T) {
+	from, to, group := newStore(), newStore(), raftgroup.ID(rootOf("g"))
+	to.lock(keyIn("g", 1))
+	from.putMany(inG, 1, 4, 1)
+	to.batch(func(w kv.Writer) { must(to.Import(w, to.engine, group, from.chunk(group, nil, 1))) })
+	to.batch(func(w kv.Writer) { check(to.Erase(w, raftgroup.Span(entity.ProjectPrefix("p")))) })
+	if to.LockCount() != 0 || len(to.locks.superseded) != 0 {
+		t.Errorf("%d locks are held, and %d superseded", to.LockCount(), len(to.locks.superseded))
+	}
+}
