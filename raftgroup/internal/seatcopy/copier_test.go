@@ -27,6 +27,7 @@ import (
 type node struct {
 	Node
 	*Copier
+	source *Source
 	// tail, if it names a group, is the one log that is not all applied.
 	tail raftlog.GroupTail
 }
@@ -115,7 +116,7 @@ func (c cluster) adopt(layout seating.Layout) {
 func simulate(t *testing.T, story func(context.Context, cluster)) {
 	world, c, ids := sim.NewWorld(1), cluster{}, []peer.NodeID{1, 2, 3, 4}
 	network := world.NewNetwork()
-	if err := world.Run(time.Minute, func(p *sim.Process) (err error) {
+	if err := world.Run(2*feedLife, func(p *sim.Process) (err error) {
 		for _, id := range ids {
 			n, clock := &node{}, hlc.New(p)
 			n.Node = Node{Groups: n, Rows: n, Engine: kv.NewMemory(), Sched: p, Tasks: sched.NewTasks(p), MessageBytes: 32, Copied: new(atomic.Int64)}
@@ -132,7 +133,7 @@ func simulate(t *testing.T, story func(context.Context, cluster)) {
 			})
 			n.Tasks.Go(func(ctx context.Context) { must(n.Loop.Run(ctx)) })
 			n.Copier, c[id] = NewCopier(&n.Node), n
-			Serve(&n.Node, 0)
+			n.source = Serve(&n.Node, 0)
 			n.Endpoint.SetPeers(ids)
 			must(n.Endpoint.Start())
 		}
@@ -176,6 +177,24 @@ func TestAHandOverFetchesOnlyWhatChangedSinceTheCopy(t *testing.T) {
 
 		must(c[1].Drop(ctx, []int{1}, func() bool { return false }))
 		wantContents(t, c[1], "\x00of another slot=x")
+	})
+}
+
+func TestAFeedEndsIfItsCopierNeverComesBack(t *testing.T) {
+	simulate(t, func(ctx context.Context, c cluster) {
+		c[1].write("a", "x")
+		for range 2 {
+			_, err := c[4].Copy(ctx, before, 1, home)
+			must(err)
+			must(sched.Sleep(ctx, c[4].Sched, feedLife*2/3))
+			if len(c[1].source.feeds.all) != 1 {
+				t.Error("the feed ended too soon after its last session")
+			}
+		}
+		must(sched.Sleep(ctx, c[4].Sched, feedLife/2))
+		if len(c[1].source.feeds.all) != 0 {
+			t.Error("the feed is still kept")
+		}
 	})
 }
 

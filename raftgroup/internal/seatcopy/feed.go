@@ -3,6 +3,7 @@ package seatcopy
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
@@ -14,6 +15,10 @@ import (
 // changed since the last session, which alone the next lists, and the entries that changed them.
 // Feeds are in memory alone. Without one, a pass lists every group and compares rows.
 
+// feedLife is how long a feed outlasts its last session. It is long, since a rebuild
+// leaves one source alone while it copies from another.
+const feedLife = 10 * time.Minute
+
 type groupSet map[seating.GroupID]struct{}
 
 // groupLogs has, for some groups, an unbroken run of applied entries.
@@ -22,7 +27,6 @@ type groupLogs map[seating.GroupID]raftlog.Tail
 // feeds are those of all a source's copiers.
 type feeds struct {
 	// maxGroups bounds the changed groups of one feed, and maxBytes the entries of them all.
-	// Passing either is also the end for a copier that never comes back.
 	maxGroups, maxBytes int
 	lastToken           uint64
 	all                 []*feed

@@ -172,9 +172,22 @@ func (s *Source) keep(ctx context.Context, id uint64, open *session) {
 		open.mu.Unlock()
 	}
 	open.view.Close()
+	if open.token != 0 {
+		s.expireFeed(open.token)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.sessions, id)
+}
+
+// expireFeed ends a feed in time, unless it has another session. Its copier may have died or
+// been called off, and slots that are quiet, or have moved away, would never fill it.
+func (s *Source) expireFeed(token uint64) {
+	s.node.Tasks.Go(func(ctx context.Context) {
+		if sched.Sleep(ctx, s.node.Sched, feedLife) == nil {
+			s.node.Loop.Post(func() { s.feeds.end(token) })
+		}
+	})
 }
 
 func (s *Source) busy(open *session) bool {
