@@ -43,7 +43,8 @@ func (m *mover) run(ctx context.Context) {
 			version, pause = catalog.Version+1, shortestPause
 			continue
 		}
-		if now := m.sched.Now(); pause == shortestPause {
+		now := m.sched.Now()
+		if pause == shortestPause {
 			reportAt = now + reportEvery
 		} else if now >= reportAt {
 			m.log.Warn("a move is stalled; still trying", "error", err)

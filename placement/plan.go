@@ -99,7 +99,8 @@ func (c *Catalog) plan(nodes survey) {
 	shares, calm := map[peer.NodeID]*share{}, true
 	for i := range c.Nodes {
 		n := &c.Nodes[i]
-		if shares[n.ID] = (&share{Node: n}); n.staying() && nodes.up(n.ID) && c.AbsenceOf(n.ID) == nil {
+		shares[n.ID] = (&share{Node: n})
+		if n.staying() && nodes.up(n.ID) && c.AbsenceOf(n.ID) == nil {
 			p.receivers = append(p.receivers, shares[n.ID])
 		} else if n.staying() {
 			calm = false
@@ -217,7 +218,8 @@ func (c *Catalog) rehearse(nodes survey) (all []Move) {
 	for i := range c.Slots {
 		c.Slots[i].Filling = raftgroup.Filling{}
 	}
-	for c.plan(nodes); len(c.Moves) > 0; c.plan(nodes) {
+	c.plan(nodes)
+	for ; len(c.Moves) > 0; c.plan(nodes) {
 		for _, m := range c.Moves {
 			c.Slots[m.Slot].Seats[m.Seat-1] = m.To
 		}

@@ -77,13 +77,16 @@ func TestNodesStayEvenThroughJoinsAndDrains(t *testing.T) {
 func TestNothingIsTidiedWhileANodeIsDown(t *testing.T) {
 	c := founded(4, 3)
 	c.join()
-	if c.tend(survey{1: down}); len(c.Moves) > 0 {
+	c.tend(survey{1: down})
+	if len(c.Moves) > 0 {
 		t.Errorf("%d moves were planned", len(c.Moves))
 	}
-	if c.tend(survey{1: overdue}); len(c.Moves) < c.SeatsOf(1) {
+	c.tend(survey{1: overdue})
+	if len(c.Moves) < c.SeatsOf(1) {
 		t.Errorf("%d moves were planned for a dead node's %d seats", len(c.Moves), c.SeatsOf(1))
 	}
-	if c.tend(survey{}); slices.ContainsFunc(c.Moves, func(m Move) bool { return m.Forced }) {
+	c.tend(survey{})
+	if slices.ContainsFunc(c.Moves, func(m Move) bool { return m.Forced }) {
 		t.Error("a node that has returned is still to be rebuilt")
 	}
 }
@@ -127,7 +130,8 @@ func TestRemovalThatIsCalledOffRebuildsNothingUntilTheNodeIsOverdue(t *testing.T
 			t.Fatalf("after %s, %d moves are planned", how, len(c.Moves))
 		}
 	}
-	if c.tend(survey{1: overdue}); len(c.Moves) == 0 {
+	c.tend(survey{1: overdue})
+	if len(c.Moves) == 0 {
 		t.Error("no move is planned for a node that is overdue")
 	}
 }
@@ -157,7 +161,8 @@ func TestMovesAreWantedFromAJoinUntilTheClusterIsEven(t *testing.T) {
 	if c.WantsMoves(survey{4: down}.up) {
 		t.Error("moves are wanted for a node that is down")
 	}
-	if c.rehearse(survey{}); c.WantsMoves(survey{}.up) {
+	c.rehearse(survey{})
+	if c.WantsMoves(survey{}.up) {
 		t.Error("an even cluster wants moves")
 	}
 }

@@ -248,7 +248,7 @@ func TestAProposalThatGetsNoTurnIsNotApplied(t *testing.T) {
 			n.Propose(ctx, first, second)
 			return first.Err
 		}))
-		expectError(second.Err, raftgroup.ErrNoTurn)
+		expectError(second.Err, raftgroup.ErrOutOfTurns)
 		c.expectRead("g", "a", 1, 2, 3)
 	})
 }

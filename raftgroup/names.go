@@ -72,7 +72,7 @@ var (
 	ErrNotHeld       = seating.ErrNotHeld
 	ErrLayoutChanged = seating.ErrLayoutChanged
 	ErrStopped       = loop.ErrStopped
-	ErrNoTurn        = proposal.ErrNoTurn
+	ErrOutOfTurns    = proposal.ErrOutOfTurns
 	ErrErased        = logstore.ErrErased
 	ErrStopScan      = logstore.ErrStopScan
 )

@@ -31,7 +31,7 @@ const (
 // next reads the latest answer of a part. anyCommitted says that some group has taken its part of the commit.
 func (m *commit) next(p *part, anyCommitted bool) (step, error) {
 	status := p.result.Status
-	noTurn := errors.Is(p.err, raftgroup.ErrNoTurn)
+	noTurn := errors.Is(p.err, raftgroup.ErrOutOfTurns)
 	fenced := p.command.Op == replica.OpFence && status == replica.Aborted
 	switch {
 	case status == replica.Committed:

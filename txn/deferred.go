@@ -49,7 +49,8 @@ func (t *Transaction) Fetched(reads []replica.Read) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if d := &t.reads.deferred; t.phase == phaseOpen {
+	d := &t.reads.deferred
+	if t.phase == phaseOpen {
 		d.reads = slices.DeleteFunc(d.reads, func(read replica.Read) bool { return fetched[read.Key] })
 	}
 }

@@ -26,8 +26,8 @@ var (
 	errForgotten     = dberr.New(dberr.Unknown, "the commit is too old for its outcome to be known")
 	errNoRollback    = dberr.New(dberr.Unknown, "the transaction cannot be rolled back: it has committed, or may have; if a Commit was sent, resend it to learn the outcome")
 
-	// ErrOwnerGone is the answer to a read in a transaction whose node has stopped, or is out of reach.
-	ErrOwnerGone = dberr.Sentinel(dberr.Aborted, "txn.owner_gone", expired+" The node that began it has stopped, or is out of reach.")
+	// ErrCoordinatorGone is the answer to a read in a transaction whose node has stopped, or is out of reach.
+	ErrCoordinatorGone = dberr.Sentinel(dberr.Aborted, "txn.coordinator_gone", expired+" The node that began it has stopped, or is out of reach.")
 )
 
 func errConflict(group entity.Key) error {

@@ -77,7 +77,7 @@ func (ts *Transactions) handOverAborts() {
 
 func (ts *Transactions) serveNoteAborts(_ context.Context, _ peer.NodeID, aborted []name) (struct{}, error) {
 	for _, id := range aborted {
-		ts.open.noteAbort(Handle{ID: id.ID, project: id.Project}, ErrOwnerGone, ts.sched.Now())
+		ts.open.noteAbort(Handle{ID: id.ID, project: id.Project}, ErrCoordinatorGone, ts.sched.Now())
 	}
 	return struct{}{}, nil
 }

@@ -79,7 +79,7 @@ func (all *table) close(now time.Duration) (aborted []name) {
 	for id, t := range all.byName {
 		t.mu.Lock()
 		if t.phase == phaseOpen {
-			t.abortLocked(ErrOwnerGone, now)
+			t.abortLocked(ErrCoordinatorGone, now)
 		}
 		if t.phase == phaseAborted && !t.ReadOnly {
 			aborted = append(aborted, id)

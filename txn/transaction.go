@@ -47,7 +47,7 @@ type Transaction struct {
 	// at is the read time, which the first read picks.
 	at    hlc.Timestamp
 	reads readSet
-	// failure is the answer to any Commit of an aborted transaction. ErrOwnerGone leaves that to its groups.
+	// failure is the answer to any Commit of an aborted transaction. ErrCoordinatorGone leaves that to its groups.
 	failure error
 	// ended is told when a commit is over.
 	ended sched.Cond
@@ -95,8 +95,8 @@ func (t *Transaction) touch(groups []entity.Key, now time.Duration) (hlc.Timesta
 
 // errNotOpenLocked is the answer to a read that comes after the transaction's end.
 func (t *Transaction) errNotOpenLocked() error {
-	if errors.Is(t.failure, ErrOwnerGone) {
-		return ErrOwnerGone
+	if errors.Is(t.failure, ErrCoordinatorGone) {
+		return ErrCoordinatorGone
 	}
 	return errExpired
 }

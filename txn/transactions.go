@@ -69,7 +69,7 @@ func (ts *Transactions) Resume(h Handle) (*Transaction, error) {
 		return t, nil
 	}
 	if h.begunAt() < ts.started {
-		return nil, ErrOwnerGone // Clients run a transaction again only if it is aborted.
+		return nil, ErrCoordinatorGone // Clients run a transaction again only if it is aborted.
 	}
 	return nil, errExpired
 }
@@ -106,7 +106,7 @@ func (ts *Transactions) Commit(ctx context.Context, h Handle, mutations []entity
 	switch found, err := t.leaveOpen(ctx, ts.sched, phaseCommitting); {
 	case err != nil:
 		return Outcome{}, err
-	case found == phaseAborted && !errors.Is(t.failure, ErrOwnerGone):
+	case found == phaseAborted && !errors.Is(t.failure, ErrCoordinatorGone):
 		return Outcome{}, t.failure
 	case found != phaseOpen:
 		return ts.Replay(ctx, h, mutations)

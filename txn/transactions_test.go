@@ -138,7 +138,7 @@ func TestAStoppingNodeLetsOthersRollItsTransactionsBack(t *testing.T) {
 		r.CutPower(0)
 		r.ok(r.Heal())
 		r.ok(r.at(1).Transactions.Rollback(r.ctx, tx.Handle))
-		if _, err := r.at(0).Transactions.Resume(tx.Handle); !errors.Is(err, txn.ErrOwnerGone) {
+		if _, err := r.at(0).Transactions.Resume(tx.Handle); !errors.Is(err, txn.ErrCoordinatorGone) {
 			t.Errorf("resuming it after the restart gave %v", err)
 		}
 	})

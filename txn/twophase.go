@@ -119,7 +119,7 @@ func (tp *twoPhase) takeTurns(ctx context.Context, m *commit) (taken []*raftgrou
 	}
 	tp.host.Propose(ctx, taken...)
 	return slices.DeleteFunc(taken, func(turn *raftgroup.Proposal) bool {
-		if errors.Is(turn.Err, raftgroup.ErrNoTurn) {
+		if errors.Is(turn.Err, raftgroup.ErrOutOfTurns) {
 			err = errCeiling(entity.Key(turn.Group), m.settings)
 		} else if err == nil {
 			err = turn.Err

@@ -28,7 +28,7 @@ func (s *Service) Commit(ctx context.Context, req *pb.CommitRequest) (*pb.Commit
 			return nil, err
 		}
 		if h.Node != s.Endpoint.ID() {
-			if resp, err := ownerCommit.call(ctx, s, h.Node, req); !errors.Is(err, peer.ErrDown) {
+			if resp, err := forwardedCommit.call(ctx, s, h.Node, req); !errors.Is(err, peer.ErrDown) {
 				return resp, err
 			}
 		}

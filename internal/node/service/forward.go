@@ -47,30 +47,30 @@ func unmarshal[T any, M message[T]](data []byte) (M, error) {
 	return m, proto.Unmarshal(data, m)
 }
 
-// ownerCall is an RPC passed whole to the node that began its transaction.
-type ownerCall[Req, Resp any, PReq message[Req], PResp message[Resp]] peer.Method[payload, payload]
+// forwardedCall is an RPC passed whole to the node that began its transaction.
+type forwardedCall[Req, Resp any, PReq message[Req], PResp message[Resp]] peer.Method[payload, payload]
 
-func newOwnerCall[Req, Resp any, PReq message[Req], PResp message[Resp]](name string) ownerCall[Req, Resp, PReq, PResp] {
-	return ownerCall[Req, Resp, PReq, PResp]{Name: "owner." + name, Lane: peer.Calls}
+func newForwardedCall[Req, Resp any, PReq message[Req], PResp message[Resp]](name string) forwardedCall[Req, Resp, PReq, PResp] {
+	return forwardedCall[Req, Resp, PReq, PResp]{Name: "forward." + name, Lane: peer.Calls}
 }
 
 var (
-	ownerLookup      = newOwnerCall[pb.LookupRequest, pb.LookupResponse]("lookup")
-	ownerQuery       = newOwnerCall[pb.RunQueryRequest, pb.RunQueryResponse]("query")
-	ownerAggregation = newOwnerCall[pb.RunAggregationQueryRequest, pb.RunAggregationQueryResponse]("aggregation")
-	ownerCommit      = newOwnerCall[pb.CommitRequest, pb.CommitResponse]("commit")
-	ownerRollback    = newOwnerCall[pb.RollbackRequest, pb.RollbackResponse]("rollback")
+	forwardedLookup      = newForwardedCall[pb.LookupRequest, pb.LookupResponse]("lookup")
+	forwardedQuery       = newForwardedCall[pb.RunQueryRequest, pb.RunQueryResponse]("query")
+	forwardedAggregation = newForwardedCall[pb.RunAggregationQueryRequest, pb.RunAggregationQueryResponse]("aggregation")
+	forwardedCommit      = newForwardedCall[pb.CommitRequest, pb.CommitResponse]("commit")
+	forwardedRollback    = newForwardedCall[pb.RollbackRequest, pb.RollbackResponse]("rollback")
 )
 
 func (s *Service) serveOwnerCalls() {
-	ownerLookup.serve(s, s.Lookup)
-	ownerQuery.serve(s, s.RunQuery)
-	ownerAggregation.serve(s, s.RunAggregationQuery)
-	ownerCommit.serve(s, s.Commit)
-	ownerRollback.serve(s, s.Rollback)
+	forwardedLookup.serve(s, s.Lookup)
+	forwardedQuery.serve(s, s.RunQuery)
+	forwardedAggregation.serve(s, s.RunAggregationQuery)
+	forwardedCommit.serve(s, s.Commit)
+	forwardedRollback.serve(s, s.Rollback)
 }
 
-func (c ownerCall[Req, Resp, PReq, PResp]) serve(s *Service, rpc func(context.Context, PReq) (PResp, error)) {
+func (c forwardedCall[Req, Resp, PReq, PResp]) serve(s *Service, rpc func(context.Context, PReq) (PResp, error)) {
 	peer.Method[payload, payload](c).Serve(s.Endpoint, func(ctx context.Context, _ peer.NodeID, body payload) (payload, error) {
 		req, err := unmarshal[Req, PReq](body)
 		if err != nil {
@@ -85,12 +85,12 @@ func (c ownerCall[Req, Resp, PReq, PResp]) serve(s *Service, rpc func(context.Co
 }
 
 // call fails with peer.ErrDown if the node is out of reach.
-func (c ownerCall[Req, Resp, PReq, PResp]) call(ctx context.Context, s *Service, owner peer.NodeID, req PReq) (PResp, error) {
+func (c forwardedCall[Req, Resp, PReq, PResp]) call(ctx context.Context, s *Service, coordinator peer.NodeID, req PReq) (PResp, error) {
 	body, err := proto.Marshal(req)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := peer.Method[payload, payload](c).Call(ctx, s.Endpoint, owner, body)
+	reply, err := peer.Method[payload, payload](c).Call(ctx, s.Endpoint, coordinator, body)
 	if err != nil {
 		return nil, err
 	}
@@ -98,10 +98,10 @@ func (c ownerCall[Req, Resp, PReq, PResp]) call(ctx context.Context, s *Service,
 }
 
 // read is call for a read, which only the transaction's node can serve.
-func (c ownerCall[Req, Resp, PReq, PResp]) read(ctx context.Context, s *Service, owner peer.NodeID, req PReq) (PResp, error) {
-	resp, err := c.call(ctx, s, owner, req)
+func (c forwardedCall[Req, Resp, PReq, PResp]) read(ctx context.Context, s *Service, coordinator peer.NodeID, req PReq) (PResp, error) {
+	resp, err := c.call(ctx, s, coordinator, req)
 	if errors.Is(err, peer.ErrDown) {
-		return nil, txn.ErrOwnerGone
+		return nil, txn.ErrCoordinatorGone
 	}
 	return resp, err
 }

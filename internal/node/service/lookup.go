@@ -21,7 +21,7 @@ func (s *Service) Lookup(ctx context.Context, req *pb.LookupRequest) (resp *pb.L
 		return nil, err
 	}
 	if owner, other := s.otherOwner(partition.Project, req.GetReadOptions()); other {
-		return ownerLookup.read(ctx, s, owner, req)
+		return forwardedLookup.read(ctx, s, owner, req)
 	}
 	if len(req.GetKeys()) > maxLookupKeys {
 		return nil, dberr.Invalidf("cannot get more than %d keys in a single call", maxLookupKeys)

@@ -70,7 +70,7 @@ func (s *Service) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.Ru
 		return nil, err
 	}
 	if owner, other := s.otherOwner(partition.Project, req.GetReadOptions()); other {
-		return ownerQuery.read(ctx, s, owner, req)
+		return forwardedQuery.read(ctx, s, owner, req)
 	}
 	resp := &pb.RunQueryResponse{}
 	if text := req.GetGqlQuery(); text != nil {
@@ -123,7 +123,7 @@ func (s *Service) RunAggregationQuery(ctx context.Context, req *pb.RunAggregatio
 		return nil, err
 	}
 	if owner, other := s.otherOwner(partition.Project, req.GetReadOptions()); other {
-		return ownerAggregation.read(ctx, s, owner, req)
+		return forwardedAggregation.read(ctx, s, owner, req)
 	}
 	resp := &pb.RunAggregationQueryResponse{}
 	if text := req.GetGqlQuery(); text != nil {

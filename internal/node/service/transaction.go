@@ -43,7 +43,7 @@ func (s *Service) Rollback(ctx context.Context, req *pb.RollbackRequest) (*pb.Ro
 		return nil, err
 	}
 	if h.Node != s.Endpoint.ID() {
-		if resp, err := ownerRollback.call(ctx, s, h.Node, req); !errors.Is(err, peer.ErrDown) {
+		if resp, err := forwardedRollback.call(ctx, s, h.Node, req); !errors.Is(err, peer.ErrDown) {
 			return resp, err
 		}
 	}

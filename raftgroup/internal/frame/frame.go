@@ -1,7 +1,6 @@
 // Package frame gathers the many small messages of a round into one frame for each peer and lane.
 //
-// To add a kind of message: give it a Kind here, a type with AppendWire and ReadWire in the part
-// that it belongs to, and a case in Host.readFrame.
+// docs/architecture.md says how to add a kind of message.
 package frame
 
 import (

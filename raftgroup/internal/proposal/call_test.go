@@ -42,7 +42,7 @@ func TestWhatOneFailureMeansForTheRestOfACall(t *testing.T) {
 	for _, c := range []struct {
 		failure           error
 		goesOn, impatient bool
-	}{{ErrNoTurn, true, false}, {seating.ErrUnreachable, true, true}, {context.Canceled, false, false}} {
+	}{{ErrOutOfTurns, true, false}, {seating.ErrUnreachable, true, true}, {context.Canceled, false, false}} {
 		call, all := callOf(2)
 		_ = slices.Collect(call.Next(1, nil))
 		all[0].Err = c.failure

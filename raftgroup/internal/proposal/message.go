@@ -25,8 +25,8 @@ type Turn uint8
 
 // The ways to meet the gate.
 const (
-	// NoTurn passes the gate by.
-	NoTurn Turn = iota
+	// SkipGate passes the gate by.
+	SkipGate Turn = iota
 	// WaitTurn appends the command once the gate admits it.
 	WaitTurn
 	// TurnOnly takes a turn for a command to come, and appends nothing.

@@ -13,8 +13,8 @@ import (
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 )
 
-// ErrNoTurn means that the leader's Gate kept a proposal waiting past its patience.
-var ErrNoTurn = dberr.Sentinel(dberr.Aborted, "raftgroup.no_turn", "the group's commit rate left no turn")
+// ErrOutOfTurns means that the leader's Gate kept a proposal waiting past its patience.
+var ErrOutOfTurns = dberr.Sentinel(dberr.Aborted, "raftgroup.no_turn", "the group's commit rate left no turn")
 
 const (
 	// RefuseAfter is how long work waits for a majority before it is refused.
@@ -164,7 +164,7 @@ func (r *Router) OnAnswer(from peer.NodeID, a *Answer, t progress.Timing) (*Prop
 	case a.Verdict == Replicating:
 		r.postpone(p, t)
 	case a.Verdict == OutOfTurns:
-		r.End(p, ErrNoTurn)
+		r.End(p, ErrOutOfTurns)
 	case a.Verdict == Redirect:
 		// Seats can disagree for a moment on who leads, and we may not reach the one that does.
 		p.redirects++

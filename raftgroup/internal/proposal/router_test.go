@@ -94,7 +94,7 @@ func TestAQueuedProposalWaitsForTheLeadersWord(t *testing.T) {
 	a.wait(Patience)
 	a.wantSent(0, false)
 	a.hear(1, Answer{Verdict: OutOfTurns})
-	a.wantEnded(ErrNoTurn)
+	a.wantEnded(ErrOutOfTurns)
 }
 
 func TestASilentLeaderIsAskedAgainBeforeAnotherSeatStands(t *testing.T) {
