@@ -4,3 +4,5 @@ package server
 
 // Without cgo, Pebble keeps its cache and buffers in Go's heap.
 const storeInHeap = true
+
+func tuneAllocator() {}
