@@ -121,3 +121,18 @@ func TestNodeThatStandsDownForLongLosesItsSeats(t *testing.T) {
 		s.until(time.Minute, "it has seats again", func() bool { return s.Catalog().SeatsOf(s.id(3)) > 0 })
 	})
 }
+
+// With no space it cannot store the news that it has lost its seats, so it takes itself to be needed when another stops.
+func TestFullNodeWithNoSeatsStopsNoCommit(t *testing.T) {
+	play(t, trial.Shape{Nodes: 4, DeadAfter: 3 * time.Second}, func(s *script) {
+		s.leaveFree(noSpace, 3)
+		s.until(time.Minute, "its seats are rebuilt", func() bool { c := s.Catalog(); return c.SeatsOf(s.id(3)) == 0 && c.Moving() == 0 })
+		g := s.groupAt(0)
+		s.Crash(1)
+		s.until(time.Minute, "it comes up", func() bool { return !s.stoodDown(3) })
+		s.sleep(time.Second)
+		s.put(0, g.Key, 1)
+		s.leaveFree(sim.DiskSize, 3)
+		s.restart(1)
+	})
+}

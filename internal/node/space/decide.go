@@ -65,6 +65,8 @@ func canSpare(layout raftgroup.Layout, heard map[peer.NodeID]peer.Space, spared 
 				present++
 			}
 		}
-		return slices.ContainsFunc(s.Seats, isSpared) && present >= s.Majority() && !s.HasMajority(stays)
+		// A seat that is filling counts only once it is taken, and with no majority that takes its last holder.
+		involved := slices.ContainsFunc(s.Seats, isSpared) || isSpared(s.Filling.From)
+		return involved && present >= s.Majority() && !s.HasMajority(stays)
 	})
 }

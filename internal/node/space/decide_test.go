@@ -44,6 +44,9 @@ func TestStandDown(t *testing.T) {
 	three := raftgroup.Layout{{Seats: ids{1, 2, 3}}}
 	shutOut := raftgroup.Layout{{Seats: ids{1, 2, 3}, Out: ids{3}}}
 	five := raftgroup.Layout{{Seats: ids{1, 2, 3}}, {Seats: ids{3, 4, 5}}}
+	handedOverBy9 := func(seats ...peer.NodeID) raftgroup.Layout {
+		return raftgroup.Layout{{Seats: seats, Filling: raftgroup.Filling{Seat: 1, From: 9}}}
+	}
 	for name, c := range map[string]struct {
 		layout raftgroup.Layout
 		heard  heard
@@ -60,6 +63,9 @@ func TestStandDown(t *testing.T) {
 		"another is shut out":          {shutOut, heard{1: low, 2: ample, 3: ample}, nil},
 		"it is shut out":               {shutOut, heard{1: ample, 2: ample, 3: low}, ids{3}},
 		"it is shut out, and needed":   {shutOut, heard{1: ample, 3: low}, nil},
+		"it hands over the only copy":  {handedOverBy9(1), heard{1: ample, 9: low}, nil},
+		"it hands over one of three":   {handedOverBy9(1, 2, 3), heard{1: ample, 2: ample, 3: ample, 9: low}, ids{9}},
+		"it hands over, one stopped":   {handedOverBy9(1, 2, 3), heard{1: ample, 2: ample, 9: low}, nil},
 		"two share no slot":            {five, heard{1: low, 2: ample, 3: ample, 4: low, 5: ample}, ids{1, 4}},
 		"two share a slot":             {five, heard{1: low, 2: ample, 3: low, 4: ample, 5: ample}, nil},
 		"another's slot is lost":       {five, heard{1: low, 2: ample, 3: ample}, ids{1}},

@@ -24,7 +24,7 @@ type Watch struct {
 	Catalog func() *placement.Catalog
 	Log     *slog.Logger
 
-	// worst is the shortest of the nodes that are up, or nil if none is short.
+	// worst is the shortest of the nodes that are up and have seats, or nil if none is short.
 	worst atomic.Pointer[shortage]
 }
 
@@ -93,10 +93,11 @@ func (w *Watch) announce(own peer.Vitals, free uint64) {
 	}
 }
 
+// worstShortage passes over a node with no seats. One whose disk is too full to store that news may come up all the same.
 func (w *Watch) worstShortage(catalog *placement.Catalog) (worst *shortage) {
 	for _, member := range catalog.Nodes {
 		space := w.Endpoint.Vitals(member.ID).Space
-		if space != peer.SpaceAmple && w.Endpoint.Up(member.ID) && (worst == nil || space > worst.space) {
+		if space != peer.SpaceAmple && w.Endpoint.Up(member.ID) && catalog.SeatsOf(member.ID) > 0 && (worst == nil || space > worst.space) {
 			worst = &shortage{space, member}
 		}
 	}
