@@ -117,7 +117,7 @@ func (s *Salvage) copyGroup(from kv.Reader, id ID, theirs Record) error {
 	}
 	var chunk Chunk
 	for more := true; more; more = len(chunk.End) > 0 {
-		if chunk, err = transfer.ReadChunk(from, s.Machine, id, transfer.Range{Start: chunk.End}, chunkBytes); err != nil {
+		if chunk, err = transfer.ReadChunk(from, s.Machine, id, chunk.End, chunkBytes); err != nil {
 			return err
 		}
 		for done := false; !done; {

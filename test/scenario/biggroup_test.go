@@ -55,7 +55,7 @@ func TestSeatWaitsForALongTransfer(t *testing.T) {
 	play(t, transferring(), func(s *script) {
 		g := s.newGroup()
 		home, laggard := g.seats[0], g.seats[2]
-		s.enlarge(g, 1500)
+		s.put(home, g.Key, 0)
 		s.settle()
 		appended := false // It gets the entry, and not the word of its commit.
 		s.drop(func(f sim.Frame) (lost bool) {
@@ -67,7 +67,7 @@ func TestSeatWaitsForALongTransfer(t *testing.T) {
 		s.put(home, g.Key, 1)
 		s.sleep(50 * time.Millisecond)
 		s.CutPower(laggard)
-		s.put(home, g.Key, 2)
+		s.enlarge(g, 1500)
 		s.untilAsleep(home, g.seats[1])
 		term := s.record(home, g).Term
 		s.heal()
@@ -83,10 +83,11 @@ func TestSeatWaitsForALongTransfer(t *testing.T) {
 
 // slowlyRestored leaves a seat needing a transfer that takes seconds to stream, and seconds more to install.
 func (s *script) slowlyRestored(g group, laggard int) {
-	s.enlarge(g, 500)
+	s.put(g.seats[0], g.Key, 0)
 	s.settle()
 	s.CutPower(laggard)
 	s.sleep(time.Second)
+	s.enlarge(g, 500)
 	for range 20 {
 		s.put(g.seats[1], g.Key, 1)
 	}
@@ -169,5 +170,5 @@ func (s *script) enlarge(g group, children int) {
 	for n := range children {
 		mutations = append(mutations, set(g.child(n), 1))
 	}
-	s.must(s.write(g.seats[0], mutations...))
+	s.must(s.write(g.seats[1], mutations...))
 }

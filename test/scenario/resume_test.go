@@ -162,6 +162,24 @@ func TestSeatStandsEmptyForNoLongerWhenItsGroupIsLarge(t *testing.T) {
 	})
 }
 
+// Each source is ahead of the last, so the group is compared with every one, and its history grows meanwhile.
+func TestRebuildOutrunsAWriterWithNoEntriesKept(t *testing.T) {
+	shape := inChunks(trial.Shape{Nodes: 5, Factor: 5, Slots: 1}, 2<<10)
+	shape.Limits.FeedBytes = 0
+	playOnce(t, 1, shape, func(s *script) {
+		g := s.newGroup()
+		for n := range int64(500) {
+			s.must(s.write(g.seats[0], set(g.Key, n)))
+		}
+		stop, to := s.keepWriting(g.seats[0], g), g.seats[4]
+		s.meter(to)
+		s.Wipe(to)
+		s.restart(to)
+		s.until(time.Minute, "the seat is taken", func() bool { return s.holds(to, g) })
+		stop()
+	})
+}
+
 func TestLargeGroupHoldsUpOnlyItsOwnSlot(t *testing.T) {
 	playOnce(t, 1, inChunks(trial.Shape{Nodes: 3, Slots: 8}, 64<<10), func(s *script) {
 		g := s.newGroup()

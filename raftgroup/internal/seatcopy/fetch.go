@@ -52,7 +52,7 @@ func (p *pass) askForRows(behind []change) (req rowsRequest, bases []transfer.Ch
 		c := &behind[i]
 		var basis transfer.Chunk
 		if c.stored {
-			if basis, err = transfer.ReadChunk(rows, p.Rows, c.id, transfer.Range{Start: c.cursor}, p.pageBytes()); err != nil {
+			if basis, err = transfer.ReadChunk(rows, p.Rows, c.id, c.cursor, max(c.basisBytes, p.pageBytes())); err != nil {
 				return req, nil, err
 			}
 		}
@@ -74,6 +74,7 @@ func (p *pass) importPage(ctx context.Context, page rowsPage, bases []transfer.C
 		}
 		c := &behind[i]
 		c.after.HistoryFrom, c.after.State = one.summary.HistoryFrom, one.summary.State
+		c.basisBytes = one.patch.NextBasisBytes(chunks[i])
 		c.received += one.patch.Size()
 		p.unsynced += one.patch.Size()
 	}

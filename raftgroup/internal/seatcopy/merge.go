@@ -43,8 +43,10 @@ type change struct {
 	before, after logstore.Record
 	// stored says that the group may have rows here already.
 	stored bool
-	// cursor is where its next chunk starts, and received counts the bytes of rows that have been sent for it.
-	cursor   []byte
+	// cursor is where its next chunk starts, and basisBytes how many of its rows are worth offering for that.
+	cursor     []byte
+	basisBytes int
+	// received counts the bytes of rows that have been sent for it.
 	received int
 }
 

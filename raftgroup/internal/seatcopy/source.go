@@ -235,13 +235,13 @@ func (s *Source) exportPage(view kv.Reader, req rowsRequest) (page rowsPage, err
 		if err != nil {
 			return page, err
 		}
-		chunk, err := transfer.ReadChunk(rows, s.node.Rows, g.id, g.want.Range, s.node.pageBytes())
+		patch, read, err := g.want.Answer(rows, s.node.Rows, g.id, s.node.pageBytes())
 		if err != nil {
 			return page, err
 		}
-		page.pieces = append(page.pieces, piece{transfer.Summarize(s.node.Rows, g.id, &record), g.want.Answer(chunk)})
-		room -= chunk.Size() + len(record.State)
-		if room <= 0 || len(chunk.End) > 0 {
+		page.pieces = append(page.pieces, piece{transfer.Summarize(s.node.Rows, g.id, &record), patch})
+		room -= read + len(record.State)
+		if room <= 0 || len(patch.End) > 0 {
 			break
 		}
 	}

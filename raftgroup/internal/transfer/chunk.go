@@ -42,26 +42,40 @@ func readRow(r *wire.Reader) Row { return Row{Key: r.Bytes(), Value: r.Bytes()} 
 
 func (row Row) size() int { return len(row.Key) + len(row.Value) }
 
+func (row Row) clone() Row {
+	both, n := slices.Concat(row.Key, row.Value), len(row.Key)
+	return Row{both[:n:n], both[n:]}
+}
+
 // Chunk is a range of a group's keys, and every row in it, in order. The zero Chunk is a whole group with no rows.
 type Chunk struct {
 	Range
 	Rows []Row
 }
 
-// ReadChunk returns the first part of a range that has about limit bytes, or else all of it.
-func ReadChunk(from kv.Reader, rows Exporter, group seating.GroupID, within Range, limit int) (Chunk, error) {
-	c, size := Chunk{Range: within}, 0
-	err := rows.Export(from, group, within.Start, func(key, value []byte) bool {
+// scan visits a range's rows until they have cost so much, and returns where that part of the range ends.
+func scan(from kv.Reader, rows Exporter, group seating.GroupID, within Range, limit int, visit func(Row) (cost int)) (end []byte, err error) {
+	end = within.End
+	err = rows.Export(from, group, within.Start, func(key, value []byte) bool {
 		switch {
 		case within.Past(key):
 			return false
-		case size >= limit:
-			c.End = bytes.Clone(key)
+		case limit <= 0:
+			end = bytes.Clone(key)
 			return false
 		}
-		both := slices.Concat(key, value)
-		c.Rows, size = append(c.Rows, Row{both[:len(key):len(key)], both[len(key):]}), size+len(both)
+		limit -= visit(Row{key, value})
 		return true
+	})
+	return end, err
+}
+
+// ReadChunk returns about limit bytes of a group's rows from a key on, or else all of them.
+func ReadChunk(from kv.Reader, rows Exporter, group seating.GroupID, start []byte, limit int) (c Chunk, err error) {
+	c.Start = start
+	c.End, err = scan(from, rows, group, Range{Start: start}, limit, func(row Row) int {
+		c.Rows = append(c.Rows, row.clone())
+		return row.size()
 	})
 	return c, err
 }

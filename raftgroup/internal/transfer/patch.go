@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 )
 
 const digestSize = 16
@@ -60,26 +62,25 @@ type step struct {
 	row          Row
 }
 
-// Answer returns the patch for a chunk that was read within the wanted range.
-func (w *Want) Answer(c Chunk) Patch {
+// Answer returns the patch for as much of the wanted range as spells out about limit bytes, and the size of the rows that it stands for.
+func (w *Want) Answer(from kv.Reader, rows Exporter, group seating.GroupID, limit int) (p Patch, read int, err error) {
 	has := make(map[digest]int, len(w.digests)/digestSize)
 	for i := range len(w.digests) / digestSize {
 		has[digest(w.digests[i*digestSize:])] = i
 	}
-	p := Patch{End: c.End}
 	var d digester
-	for _, row := range c.Rows {
-		i, found := 0, false
+	p.End, err = scan(from, rows, group, w.Range, limit, func(row Row) int {
+		read += row.size()
 		if len(has) > 0 {
-			i, found = has[d.of(row)]
+			if i, found := has[d.of(row)]; found {
+				p.keep(i)
+				return 0
+			}
 		}
-		if found {
-			p.keep(i)
-		} else {
-			p.steps = append(p.steps, step{row: row})
-		}
-	}
-	return p
+		p.steps = append(p.steps, step{row: row.clone()})
+		return row.size()
+	})
+	return p, read, err
 }
 
 func (p *Patch) keep(i int) {
@@ -107,6 +108,13 @@ func (p *Patch) Apply(basis Chunk) (Chunk, error) {
 	}
 	return c, nil
 }
+
+// maxBasis bounds how far a basis grows, and with that the memory and the round that a chunk takes.
+const maxBasis = 1 << 20
+
+// NextBasisBytes returns the size of the basis to follow a chunk that the patch built: twice what the last one saved.
+// So round trips go by what differs, and the digests that are sent in vain by those that were of use.
+func (p *Patch) NextBasisBytes(built Chunk) int { return min(2*(built.Size()-p.Size()), maxBasis) }
 
 // Size returns the bytes of the rows that the patch spells out.
 func (p *Patch) Size() (size int) {

@@ -24,7 +24,7 @@ type Receiver struct {
 	Store  *logstore.Store
 	Engine kv.Reader
 	Rows   Exporter
-	// ChunkBytes is about the size of a basis.
+	// ChunkBytes is the least size of a basis.
 	ChunkBytes int
 	// LastTicket must differ between runs.
 	LastTicket uint64
@@ -79,17 +79,18 @@ func (r *Receiver) Receive(m *Message, now time.Duration) (Request, error) {
 		return Request{}, ErrRefused
 	case m.Ticket == 0 && m.Transfer != in.transfer && m.Term >= in.term:
 		in.transfer, in.term = m.Transfer, m.Term
-		r.ask(in, nil)
+		r.ask(in, nil, 0)
 	case m.Transfer != in.transfer:
 		return Request{}, ErrRefused
 	case m.Ticket == in.next.ticket:
-		if err := r.stage(in, &m.Patch); err != nil {
+		chunk, err := r.stage(in, &m.Patch)
+		if err != nil {
 			return Request{}, err
 		}
 		in.next = Request{}
 		if !m.Last() {
 			r.Store.RequestSync() // Nothing waits for it. It only bounds what a power cut can undo.
-			r.ask(in, m.Patch.End)
+			r.ask(in, chunk.End, m.Patch.NextBasisBytes(chunk))
 		}
 	case m.Ticket != in.answered:
 		return Request{}, ErrRefused
@@ -99,7 +100,7 @@ func (r *Receiver) Receive(m *Message, now time.Duration) (Request, error) {
 }
 
 // ask chooses the basis for the chunk that starts at a key.
-func (r *Receiver) ask(in *incoming, start []byte) {
+func (r *Receiver) ask(in *incoming, start []byte, basisBytes int) {
 	r.LastTicket++
 	in.next.ticket = r.LastTicket
 	loop.Must(r.Store.Flush())
@@ -108,23 +109,23 @@ func (r *Receiver) ask(in *incoming, start []byte) {
 	if waiting {
 		in.next.basis, err = DecodeChunk(data)
 	} else {
-		in.next.basis, err = ReadChunk(r.Engine, r.Rows, in.group, Range{Start: start}, r.ChunkBytes)
+		in.next.basis, err = ReadChunk(r.Engine, r.Rows, in.group, start, max(basisBytes, r.ChunkBytes))
 	}
 	loop.Must(err)
 	in.waiting = waiting
 }
 
-func (r *Receiver) stage(in *incoming, patch *Patch) error {
+func (r *Receiver) stage(in *incoming, patch *Patch) (Chunk, error) {
 	basis := in.next.basis
 	chunk, err := patch.Apply(basis)
 	if err != nil {
-		return err
+		return Chunk{}, err
 	}
 	r.Store.StageChunk(in.group, chunk.Start, chunk.encode())
 	if in.waiting && !bytes.Equal(chunk.End, basis.End) {
 		r.Store.StageChunk(in.group, chunk.End, basis.from(chunk.End).encode())
 	}
-	return nil
+	return chunk, nil
 }
 
 // Finish lets go of a transfer that has all arrived. Unless raft accepted it, its chunks are deleted.

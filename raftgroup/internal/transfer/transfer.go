@@ -7,7 +7,7 @@
 //  1. The receiver takes whatever rows it has from the chunk's start as a basis, and sends
 //     their digests as a Want.
 //  2. The source reads the chunk from its view of the store, and answers with a Patch. That
-//     spells out only the rows whose digests were not in the Want.
+//     spells out only the rows whose digests were not in the Want, and ends once those fill a message.
 //  3. The receiver builds the chunk from the patch and the basis.
 //
 // The invariant is that the chunk which is built equals the one which was read, whatever the
@@ -129,7 +129,7 @@ type Outgoing struct {
 	Term uint64
 }
 
-// Stream sends the group as a view of the store has it, in chunks of about some size.
+// Stream sends the group as a view of the store has it, in patches of about some size.
 func (o Outgoing) Stream(view kv.Reader, rows Exporter, chunkBytes int, send func(Message) (Reply, error)) error {
 	record, _, err := logstore.FindRecord(view, o.To.Group)
 	if err != nil {
@@ -145,11 +145,10 @@ func (o Outgoing) Stream(view kv.Reader, rows Exporter, chunkBytes int, send fun
 		if err != nil || m.Last() {
 			return err
 		}
-		chunk, err := ReadChunk(view, rows, o.To.Group, reply.Want.Range, chunkBytes)
-		if err != nil {
+		m.Ticket = reply.Ticket
+		if m.Patch, _, err = reply.Want.Answer(view, rows, o.To.Group, chunkBytes); err != nil {
 			return err
 		}
-		m.Ticket, m.Patch = reply.Ticket, reply.Want.Answer(chunk)
 		if m.Last() {
 			m.Applied, m.Summary = record.Applied, summary
 		}

@@ -167,6 +167,20 @@ func TestNoRowIsSentThatTheReceiverHas(t *testing.T) {
 	}
 }
 
+func TestRowsThatAgreeTakeFewRoundTrips(t *testing.T) {
+	group := rows{}
+	for i := range 4000 {
+		group[string(kv.Entities.Key(fmt.Sprint(i)))] = "the same on both"
+	}
+	to := newSeat(t, led, group)
+	group[string(kv.Entities.Key("2000"))] = "changed"
+	sent, err := stream(t, led, group, 1, to, -1)
+	must(t, err)
+	if len(sent) > 20 || !maps.Equal(waiting(t, to), group) {
+		t.Errorf("one changed row of %d took %d messages, and %d rows arrived", len(group), len(sent), len(waiting(t, to)))
+	}
+}
+
 func TestNothingIsSentOfALaterTermOrOfMixedRows(t *testing.T) {
 	for _, record := range []logstore.Record{{Term: 3}, {Term: 2, Installing: logstore.Received}} {
 		if sent, err := stream(t, record, nil, 1, newSeat(t, led, nil), -1); len(sent) > 0 || !errors.Is(err, ErrRefused) {
