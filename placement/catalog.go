@@ -8,10 +8,12 @@
 package placement
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
 
+	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup"
 )
@@ -21,6 +23,8 @@ type Catalog struct {
 	Cluster peer.ClusterID `json:"Cluster"`
 	// Version counts changes, from 1 at the founding.
 	Version uint64 `json:"Version"`
+	// Level bounds what the nodes send, propose and store.
+	Level peer.Level `json:"Level"`
 	// Factor is the number of seats in each slot.
 	Factor   int              `json:"Factor"`
 	Nodes    []Node           `json:"Nodes"`
@@ -37,6 +41,10 @@ type Catalog struct {
 	Pins    []Pin  `json:"Pins,omitempty"`
 	// Restoring names a backup whose restore has begun and not finished.
 	Restoring string `json:"Restoring,omitempty"`
+
+	// foreign is the text of a catalog that has fields which this version does not know.
+	// Such a one is stored and passed on as it came, and is never changed here.
+	foreign []byte
 }
 
 // Node is a member of the cluster.
@@ -78,25 +86,52 @@ func (c *Catalog) Node(id peer.NodeID) *Node {
 // Tolerance is how many nodes can be lost, whichever they are, with no loss of data or service.
 func (c *Catalog) Tolerance() int { return c.Factor / 2 }
 
+// catalogFields is a Catalog without its codec.
+type catalogFields Catalog
+
+// MarshalJSON implements json.Marshaler.
+func (c *Catalog) MarshalJSON() ([]byte, error) {
+	if c.foreign != nil {
+		return c.foreign, nil
+	}
+	return json.Marshal((*catalogFields)(c))
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (c *Catalog) UnmarshalJSON(data []byte) error {
+	strict := json.NewDecoder(bytes.NewReader(data))
+	strict.DisallowUnknownFields()
+	*c = Catalog{Level: FirstLevel}
+	if strict.Decode((*catalogFields)(c)) == nil {
+		return nil
+	}
+	*c = Catalog{Level: FirstLevel, foreign: bytes.Clone(data)}
+	return json.Unmarshal(data, (*catalogFields)(c))
+}
+
+var errForeignCatalog = dberr.New(dberr.Precondition, "the catalog has fields that this version of Kindred does not know, and would drop; run the newer version that wrote them")
+
 func (c *Catalog) encode() []byte {
-	data, err := json.Marshal(c)
+	data, err := c.MarshalJSON()
 	if err != nil {
 		panic(fmt.Sprintf("placement: encoding the catalog: %v", err))
 	}
 	return data
 }
 
+// clone copies the fields that this version knows.
 func (c *Catalog) clone() *Catalog {
 	copied, err := decodeCatalog(c.encode())
 	if err != nil {
 		panic(fmt.Sprintf("placement: copying the catalog: %v", err))
 	}
+	copied.foreign = nil
 	return copied
 }
 
 func decodeCatalog(data []byte) (*Catalog, error) {
 	c := new(Catalog)
-	if err := json.Unmarshal(data, c); err != nil {
+	if err := c.UnmarshalJSON(data); err != nil {
 		return nil, fmt.Errorf("read the catalog: %w", err)
 	}
 	return c, nil

@@ -75,6 +75,8 @@ func New(c Config, stored *Catalog) *Cluster {
 	pledgeCall.Serve(c.Endpoint, cl.pledge)
 	foundedCall.Serve(c.Endpoint, cl.founded)
 	joinCall.Serve(c.Endpoint, cl.admit)
+	levelsCall.Serve(c.Endpoint, cl.serveLevels)
+	bindCall.Serve(c.Endpoint, cl.serveBind)
 	return cl
 }
 
@@ -188,6 +190,9 @@ func (cl *Cluster) watch(ctx context.Context) {
 }
 
 func (cl *Cluster) store(next *Catalog) error {
+	if err := cl.bind(next.Level); err != nil {
+		return err
+	}
 	if cl.Catalog() == nil {
 		if err := cl.noteArrival(next); err != nil {
 			return err

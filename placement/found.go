@@ -122,8 +122,13 @@ func (cl *Cluster) found(ctx context.Context, founders []peer.Member) error {
 		return fmt.Errorf("ask the founders: %w", err)
 	}
 	c := &Catalog{Cluster: peer.ClusterID(cl.sched.Random() | 1), Version: 1, Factor: cl.endpoint.Self().Factor, Settings: cl.config.Settings}
+	var binaries []peer.Levels
 	for _, m := range founders {
-		c.Nodes = append(c.Nodes, nodeOf(m))
+		c.Nodes, binaries = append(c.Nodes, nodeOf(m)), append(binaries, m.Levels)
+	}
+	c.Level = commonLevel(binaries)
+	if i := slices.IndexFunc(binaries, func(b peer.Levels) bool { return !b.Has(c.Level) }); i >= 0 {
+		return fmt.Errorf("%s has %v, and another founder none above %d; give them all the same version", founders[i].PeerAddr, binaries[i], c.Level)
 	}
 	c.Slots = spread(c.NodeIDs(), c.Factor, 1+cl.config.Slots)
 	c.rehearse(survey{}) // The deal knows nothing of zones.
@@ -175,6 +180,9 @@ func (cl *Cluster) admit(ctx context.Context, from peer.NodeID, m peer.Member) (
 	return cl.Update(ctx, func(c *Catalog) error {
 		if c.Node(from) != nil {
 			return ErrUnchanged
+		}
+		if err := checkLevel(c.Level, m.Levels); err != nil {
+			return err
 		}
 		if c.Factor == 1 && m.Factor != 1 {
 			return dberr.New(dberr.Precondition, "this cluster keeps one copy of everything, and another node would add no second one; "+

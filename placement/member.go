@@ -86,12 +86,17 @@ func (m *Member) Update(ctx context.Context, change func(*Catalog) error) (*Cata
 		if err != nil {
 			return nil, err
 		}
+		if err := checkLevel(next.Level, m.endpoint.Self().Levels); err != nil {
+			return nil, err
+		}
 		next.Version++
 		switch err := change(next); {
 		case errors.Is(err, ErrUnchanged):
 			next.Version--
 		case err != nil:
 			return nil, err
+		case next.foreign != nil:
+			return nil, errForeignCatalog
 		default:
 			if swapped, err := m.register.Swap(ctx, version, next.encode()); err != nil {
 				return nil, fmt.Errorf("change the catalog: %w", err)

@@ -80,6 +80,8 @@ func Examine(survivors []Survivor) (*Wreck, error) {
 			return nil, fmt.Errorf("%s: %w", s.Name, err)
 		case catalog == nil:
 			continue
+		case catalog.foreign != nil:
+			return nil, fmt.Errorf("%s: %w", s.Name, errForeignCatalog)
 		case w.Catalog != nil && catalog.Cluster != w.Catalog.Cluster:
 			return nil, fmt.Errorf("%s belongs to cluster %s, and %s to cluster %s; give directories of one cluster", s.Name, catalog.Cluster, members[0].Name, w.Catalog.Cluster)
 		case w.Catalog == nil || catalog.Version > w.Catalog.Version:

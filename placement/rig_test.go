@@ -103,7 +103,7 @@ func (r *rig) start(i, founders int) error {
 		defer func() { started = true }()
 		id, stored, err := Identity(n.disk, p)
 		r.ok(err)
-		self := peer.Member{ID: id, PeerAddr: fmt.Sprint("node", i), Founders: founders, Factor: 3}
+		self := peer.Member{ID: id, PeerAddr: fmt.Sprint("node", i), Founders: founders, Factor: 3, Levels: SupportedLevels()}
 		if stored != nil {
 			self.Cluster = stored.Cluster
 		}

@@ -24,6 +24,9 @@ func (cl *Cluster) checkStanding(stored *Catalog) error {
 	if stored.Node(cl.endpoint.ID()) == nil {
 		return ErrRemoved
 	}
+	if err := cl.bind(stored.Level); err != nil {
+		return err
+	}
 	switch _, marked, err := cl.config.Engine.Get(oldCopyKey); {
 	case err != nil:
 		return err

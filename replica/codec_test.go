@@ -2,8 +2,6 @@ package replica
 
 import (
 	"bytes"
-	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -113,47 +111,6 @@ func TestRowKeys(t *testing.T) {
 		if !bytes.Equal(got, codectest.Hex(t, want)) {
 			t.Errorf("got %x, want %s", got, want)
 		}
-	}
-}
-
-// firstRelease is a log that the first release applied, and what came of it.
-type firstRelease struct {
-	entries []recordedEntry
-	rows    map[string]string
-}
-
-type recordedEntry struct {
-	stamp                  hlc.Timestamp
-	command, result, state []byte
-}
-
-func readFirstRelease(t *testing.T) firstRelease {
-	recorded := firstRelease{rows: map[string]string{}}
-	for line := range strings.Lines(string(must(os.ReadFile("testdata/format1.log")))) {
-		if row, isRow := strings.CutPrefix(line, "row "); isRow {
-			key, value, _ := strings.Cut(row, "=")
-			recorded.rows[string(codectest.Hex(t, key))] = string(codectest.Hex(t, value))
-		} else if line[0] != '#' {
-			var e recordedEntry
-			must(fmt.Sscanf(line, "%d %x %x %x", &e.stamp, &e.command, &e.result, &e.state))
-			recorded.entries = append(recorded.entries, e)
-		}
-	}
-	return recorded
-}
-
-// One replica may apply an entry before an upgrade, and another after it.
-func TestLogOfFormat1GivesTheBytesThatItFirstGave(t *testing.T) {
-	s, recorded := newStore(), readFirstRelease(t)
-	for _, e := range recorded.entries {
-		s.restart()
-		got := s.applyEntry(scriptGroup, e.stamp, e.command)
-		if !bytes.Equal(got.Result, e.result) || !bytes.Equal(got.State, e.state) {
-			t.Errorf("entry %d gave %q and %q, want %q and %q", e.stamp, got.Result, got.State, e.result, e.state)
-		}
-	}
-	if diff := cmp.Diff(recorded.rows, rowsOf(s.engine, replicated...)); diff != "" || len(recorded.rows) == 0 {
-		t.Errorf("rows (-want +got):\n%s", diff)
 	}
 }
 

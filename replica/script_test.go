@@ -45,7 +45,7 @@ func TestScripts(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			script := string(must(os.ReadFile(path)))
 			if *update {
-				script = runScript(script, func(*store) {})
+				script = newStore().runScript(script, func(*store) {})
 				check(os.WriteFile(path, []byte(script), 0o600))
 			}
 			for name, between := range map[string]func(*store){
@@ -57,7 +57,7 @@ func TestScripts(t *testing.T) {
 					*s = *fresh
 				},
 			} {
-				if diff := cmp.Diff(script, runScript(script, between)); diff != "" {
+				if diff := cmp.Diff(script, newStore().runScript(script, between)); diff != "" {
 					t.Errorf("%s (-want +got):\n%s", name, diff)
 				}
 			}
@@ -74,9 +74,8 @@ var (
 )
 
 // runScript returns the script with the output that it gave.
-func runScript(script string, between func(*store)) string {
+func (s *store) runScript(script string, between func(*store)) string {
 	var out strings.Builder
-	s := newStore()
 	for line := range strings.Lines(script) {
 		if strings.HasPrefix(line, "\t") {
 			continue

@@ -49,6 +49,8 @@ type store struct {
 	*Replica
 	// stamp is that of the last entry.
 	stamp hlc.Timestamp
+	// applied, if set, is told of each entry.
+	applied func(recordedEntry)
 }
 
 func newStore() *store {
@@ -99,6 +101,9 @@ func (s *store) applyEntry(group entity.Key, stamp hlc.Timestamp, command []byte
 		record.Applied.Index++
 		putRecord(w, group, record)
 	})
+	if s.applied != nil {
+		s.applied(recordedEntry{stamp, command, applied.Result, applied.State})
+	}
 	return applied
 }
 

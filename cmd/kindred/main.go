@@ -53,6 +53,7 @@ func commands() []*cobra.Command {
 		statusCommand(),
 		tokenCommand(),
 		topCommand(),
+		upgradeCommand(),
 		versionCommand(),
 	}
 }

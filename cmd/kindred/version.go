@@ -7,6 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/base/version"
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/placement"
 )
 
 func versionCommand() *cobra.Command {
@@ -19,14 +21,15 @@ func versionCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			build := struct {
-				Version  string `json:"Version"`
-				Go       string `json:"Go"`
-				Platform string `json:"Platform"`
-			}{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+				Version  string      `json:"Version"`
+				Levels   peer.Levels `json:"Levels"`
+				Go       string      `json:"Go"`
+				Platform string      `json:"Platform"`
+			}{version.String(), placement.SupportedLevels(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), build)
 			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "kindred", build.Version, build.Go, build.Platform)
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "kindred", build.Version, build.Go, build.Platform, build.Levels)
 			return err
 		},
 	}

@@ -33,7 +33,7 @@ type Config struct {
 	Network peer.Network
 	Sched   sched.Scheduler
 	Log     *slog.Logger
-	// Self is what the node says of itself. Its ID and cluster come from the engine.
+	// Self is what the node says of itself. Its ID and cluster come from the engine, and its levels may be left zero.
 	Self peer.Member
 	// Settings seed a cluster that this node founds.
 	Settings placement.Settings
@@ -54,6 +54,8 @@ type Config struct {
 	// Slots may be left zero, for the default.
 	Slots int
 	Hooks raftgroup.TestHooks
+	// WrapMachine, if set, lets a test play a release with other commands.
+	WrapMachine func(raftgroup.StateMachine) raftgroup.StateMachine
 }
 
 // Node is a running node.
@@ -83,6 +85,10 @@ type Node struct {
 func Start(c Config) (*Node, error) {
 	if c.Slots == 0 {
 		c.Slots = placement.DefaultSlots
+	}
+	c.Self.Levels = cmp.Or(c.Self.Levels, placement.SupportedLevels())
+	if err := placement.CheckBoundLevel(c.Engine, c.Self.Levels); err != nil {
+		return nil, err
 	}
 	if err := migrate(c.Engine); err != nil {
 		return nil, err
@@ -141,6 +147,9 @@ func (n *Node) adopt(ctx context.Context, catalog *placement.Catalog) error {
 	if mode := catalog.Settings.Mode; mode != n.Member.Catalog().Settings.Mode {
 		n.config.Log.Info(mode.Explain())
 	}
+	if catalog.Level != n.Member.Catalog().Level {
+		n.config.Log.Info("the cluster's level has risen, so this node cannot go back to an older version", "cluster_level", catalog.Level)
+	}
 	return n.Host.SetLayout(ctx, catalog.Slots, erasure(catalog))
 }
 
@@ -152,9 +161,13 @@ func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) 
 		n.Clock.IgnoreWall() // With one copy, a node must be able to work alone.
 	}
 	n.Replica.DivideBy(first.Slots)
+	var machine raftgroup.StateMachine = n.Replica
+	if c.WrapMachine != nil {
+		machine = c.WrapMachine(machine)
+	}
 	host, err := raftgroup.Start(raftgroup.Config{
 		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
-		Machine: n.Replica, NewGate: txn.Gates(catalog.Settings, c.Sched, n.Clock), Fail: c.Fail,
+		Machine: machine, NewGate: txn.Gates(catalog.Settings, c.Sched, n.Clock), Fail: c.Fail,
 		Erasure: erasure(first), Hooks: c.Hooks,
 	}, first.Slots)
 	if err != nil {

@@ -19,7 +19,8 @@ const catalogRegister = "catalog"
 // Examine says what the stores of some stopped nodes amount to. It changes nothing.
 func Examine(survivors []placement.Survivor) (*placement.Wreck, error) {
 	for _, s := range survivors {
-		if _, err := readFormat(s.Store); err != nil {
+		_, err := readFormat(s.Store)
+		if err := errors.Join(err, placement.CheckBoundLevel(s.Store, placement.SupportedLevels())); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Name, err)
 		}
 	}

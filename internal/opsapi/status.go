@@ -3,6 +3,7 @@ package opsapi
 import (
 	"cmp"
 
+	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -10,6 +11,7 @@ import (
 type Status struct {
 	Cluster  string             `json:"Cluster"`
 	Factor   int                `json:"Factor"`
+	Level    peer.Level         `json:"Level"`
 	Settings placement.Settings `json:"Settings"`
 	// Healthy says that no node refuses commits or strong reads, that every seat is filled by a
 	// live node that has caught up, and that none is moving. If not, Problems say why.
@@ -93,9 +95,10 @@ type Move struct {
 
 // Figures are what a node knows of itself. Counts run from its start.
 type Figures struct {
-	Version       string  `json:"Version"`
-	UptimeSeconds float64 `json:"UptimeSeconds"`
-	AwakeGroups   int64   `json:"AwakeGroups"`
+	Version       string      `json:"Version"`
+	Levels        peer.Levels `json:"Levels"`
+	UptimeSeconds float64     `json:"UptimeSeconds"`
+	AwakeGroups   int64       `json:"AwakeGroups"`
 	// Locks counts the parts of transactions that are prepared here, and not yet resolved.
 	Locks int `json:"Locks"`
 

@@ -49,6 +49,8 @@ type Member struct {
 	// Founders and Factor are the cluster that the node would found, if it has none.
 	Founders int `json:"Founders"`
 	Factor   int `json:"Factor"`
+	// Levels are those of the binary that it runs.
+	Levels Levels `json:"Levels"`
 }
 
 // Receiver takes a frame, and may keep it but not change it. It holds up the

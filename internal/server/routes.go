@@ -18,5 +18,6 @@ func (s *Server) routes() []transport.HTTPRoute {
 		profileRoutes(),
 		s.settingsRoutes(),
 		s.tokenRoutes(),
+		s.upgradeRoutes(),
 	)
 }

@@ -34,6 +34,8 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	}
 
 	gauge("node_info", "Always 1.", 1, prometheus.Labels{"version": r.Version, "cluster_id": catalog.Cluster.String(), "node_id": m.endpoint.ID().String()})
+	gauge("cluster_level", "The cluster's level, which bounds what its nodes send and store.", float64(catalog.Level), nil)
+	gauge("node_max_level", "The highest level at which this node's version can run.", float64(r.Levels.Max), nil)
 	gauge("awake_groups", "Groups in memory.", float64(r.AwakeGroups), nil)
 	gauge("locks", "Parts of transactions that are prepared and not yet resolved.", float64(r.Locks), nil)
 	counter("wakes", "Times that a group was woken.", r.Wakes, nil)

@@ -45,7 +45,7 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 	counters := &m.host.Counters
 	trouble := counters.Hot.Total()
 	r := Report{Catalog: catalog.Version, Backlogs: map[peer.NodeID]raftgroup.Backlog{}, Figures: opsapi.Figures{
-		Version: version.String(), UptimeSeconds: (m.sched.Now() - m.started).Seconds(), AwakeGroups: counters.Awake.Load(),
+		Version: version.String(), Levels: m.endpoint.Self().Levels, UptimeSeconds: (m.sched.Now() - m.started).Seconds(), AwakeGroups: counters.Awake.Load(),
 		Locks: m.replica.LockCount(),
 		Wakes: counters.Wakes.Load(), Elections: counters.Campaigns.Load(), Syncs: counters.Syncs.Load(), SnapshotsInstalled: counters.Installs.Load(),
 		CommitsDelayed: trouble[hotspot.Delayed], CommitsRefused: trouble[hotspot.Refused], Conflicts: trouble[hotspot.Conflicted],

@@ -32,6 +32,9 @@ func (m *Monitor) Status(ctx context.Context) (opsapi.Status, error) {
 	s := judge(catalog, ask(ctx, m, reportCall, catalog.NodeIDs(), struct{}{}), m.endpoint.StoodDown)
 	company := m.cluster.Company()
 	s.Problems, s.Warnings = append(s.Problems, company.Problems...), company.Warnings
+	if level := s.ReachableLevel(); level > s.Level {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("every node can follow level %d; once none need go back, run `kindred upgrade finish`", level))
+	}
 	if fork := m.endpoint.Witness.Fork(); fork != nil {
 		m.blame(&s, catalog, fork.Node)
 	}
@@ -58,7 +61,7 @@ func (m *Monitor) blame(s *opsapi.Status, c *placement.Catalog, culprit peer.Nod
 func judge(c *placement.Catalog, reports map[peer.NodeID]Report, stoodDown func(peer.NodeID) bool) opsapi.Status {
 	live := func(id peer.NodeID) bool { _, answered := reports[id]; return answered }
 	s := opsapi.Status{
-		Cluster: c.Cluster.String(), Factor: c.Factor, Settings: c.Settings,
+		Cluster: c.Cluster.String(), Factor: c.Factor, Level: c.Level, Settings: c.Settings,
 		Problems: []string{}, Copies: CountCopies(c, live), Moves: movesOf(c), LatencyBounds: LatencyBounds[:],
 	}
 	if s.SlotsUnavailable > 0 {

@@ -28,6 +28,7 @@ type Shape struct {
 	ScatterRoots         bool
 	// Churn makes a seeded run add, drain and wipe nodes.
 	Churn     bool
+	Upgrade   Upgrade
 	DeadAfter time.Duration
 	Log       *slog.Logger
 }
@@ -41,6 +42,8 @@ type Cluster struct {
 
 	// rejoin brings a machine whose node was removed back as a new node.
 	rejoin bool
+	// nextCommands counts those of the next release that were applied under faults.
+	nextCommands int
 }
 
 // Machine is a disk, and the process that is running on it, if any.
@@ -57,6 +60,8 @@ type Machine struct {
 	// Left is set once its node has found that it was removed, and Renewals counts the disks that it has given up.
 	Left     bool
 	Renewals int
+	// Next says that it runs the next release. Refused says that it was put on that one because this one could not run.
+	Next, Refused bool
 
 	// restored says that the disk may be an old copy. To call any other one that is a fault.
 	restored bool
@@ -104,6 +109,9 @@ func (c *Cluster) Start(i int) {
 		Indexes: c.Shape.Indexes, DeadAfter: c.Shape.DeadAfter, GivenFlags: c.Shape.GivenFlags,
 	}
 	config.Self.Zone = m.Zone
+	if m.Next {
+		runNextRelease(&config)
+	}
 	if m.Joiner {
 		config.Self.Founders = 0
 	}

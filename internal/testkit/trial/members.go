@@ -9,6 +9,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/placement"
 )
@@ -17,13 +18,17 @@ import (
 func (c *Cluster) stopped(i int, p *sim.Process, err error) {
 	removed := errors.Is(err, placement.ErrRemoved)
 	oldCopy := errors.Is(err, placement.ErrOldCopy) && c.Machines[i].restored
-	if !removed && !oldCopy {
+	outdated := errors.Is(err, placement.ErrWrongLevel) && c.Shape.Upgrade != RolledBack
+	if !removed && !oldCopy && !outdated {
 		c.World.Fail(fmt.Errorf("node %d stopped: %w", i, err))
 		return
 	}
 	c.World.After(0, func() {
 		switch m := c.Machines[i]; {
 		case m.Process != p || p.Dead():
+		case outdated:
+			c.Install(i, true)
+			m.Refused = true
 		case removed && !c.rejoin:
 			c.Crash(i)
 			m.Left = true
@@ -75,17 +80,25 @@ func (c *Cluster) Catalog() (newest *placement.Catalog) {
 
 // Leave asks one machine's node to drain or remove the node that has a name.
 func (c *Cluster) Leave(through int, name string, how placement.Departure) error {
+	return c.operate(through, func(ctx context.Context, n *node.Node) error {
+		_, err := n.Cluster.Leave(ctx, name, how, false)
+		return err
+	})
+}
+
+// operate carries out an operator's call on a machine's node, which may die first.
+func (c *Cluster) operate(through int, act func(context.Context, *node.Node) error) error {
 	const limit = 5 * time.Second
 	m := c.Machines[through]
 	if m.Node == nil || m.Node.Cluster.Catalog() == nil {
 		return dberr.New(dberr.Unavailable, "connection refused")
 	}
-	p, cluster, err := m.Process, m.Node.Cluster, error(dberr.New(dberr.Unknown, "no answer"))
+	p, n, err := m.Process, m.Node, error(dberr.New(dberr.Unknown, "no answer"))
 	answered := p.NewSignal()
 	p.Go(func() {
 		ctx, cancel := p.WithTimeout(context.Background(), limit)
 		defer cancel()
-		_, err = cluster.Leave(ctx, name, how, false)
+		err = act(ctx, n)
 		answered.Notify()
 	})
 	if errors.Is(answered.Wait(context.Background(), 2*limit), sched.ErrTimeout) {

@@ -29,6 +29,8 @@ type Result struct {
 	Installs int64
 	// Copied counts the groups that they received for new seats.
 	Copied int64
+	// NextCommands counts the commands of the next release that were applied under faults.
+	NextCommands int
 	// Err is a broken promise, a crashed node, or a cluster that did not recover.
 	Err error
 }
@@ -58,10 +60,13 @@ func randomShape(w *sim.World) Shape {
 }
 
 // Run runs one seed: a workload under faults, then the checks of its history and of the healed cluster.
-func Run(seed uint64, log *slog.Logger) Result {
+func Run(seed uint64, log *slog.Logger) Result { return RunUpgrade(seed, NoUpgrade, log) }
+
+// RunUpgrade is Run while an operator upgrades the cluster.
+func RunUpgrade(seed uint64, upgrade Upgrade, log *slog.Logger) Result {
 	w := sim.NewWorld(seed)
 	shape := randomShape(w)
-	shape.Log, shape.Churn = log, seed%3 == 0
+	shape.Log, shape.Churn, shape.Upgrade = log, seed%3 == 0, upgrade
 	if shape.Churn {
 		shape.DeadAfter = pick(w, 500*time.Millisecond, 2*time.Second, time.Hour)
 	}
@@ -96,7 +101,7 @@ func Run(seed uint64, log *slog.Logger) Result {
 		}
 		return err
 	})
-	res.Trace = w.Trace()
+	res.Trace, res.NextCommands = w.Trace(), c.nextCommands
 	if h != nil {
 		res.Operations = len(h.Ops)
 		// Faults may leave few successes in so short a run. Progress is judged after healing.
@@ -139,6 +144,13 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 				if c.Shape.Churn {
 					nemesis.Go(func(ctx context.Context) { c.churnMembers(ctx, p, report) })
 				}
+				if c.Shape.Upgrade != NoUpgrade {
+					nemesis.Go(func(ctx context.Context) { c.mixReleases(ctx, p, report) })
+					nemesis.Go(func(ctx context.Context) { c.useNextLevel(ctx, p) })
+				}
+				if c.Shape.Upgrade == Finished {
+					nemesis.Go(func(ctx context.Context) { c.keepFinishing(ctx, p) })
+				}
 				c.torment(ctx, p, report)
 			})
 		},
@@ -146,6 +158,11 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 			nemesis.Stop()
 			if err := c.endFaults(); err != nil {
 				return err
+			}
+			if c.Shape.Upgrade != NoUpgrade {
+				if err := c.concludeUpgrade(); err != nil {
+					return err
+				}
 			}
 			if hot != nil {
 				if err := hot.converge(); err != nil {

@@ -17,6 +17,7 @@ var (
 	firstSeed = flag.Uint64("first", 1, "the first of them")
 	stride    = flag.Uint64("stride", 1, "the gap between them; multiples of 3 add, drain and wipe nodes")
 	oneSeed   = flag.Uint64("seed", 0, "run only this seed, and log its faults")
+	upgrades  = flag.Uint64("upgrades", 8, "how many seeds to run through an upgrade, from -first on; even ones finish it, and odd ones roll it back")
 	traces    = flag.Bool("traces", false, "print each seed's digest, to show that a change leaves behaviour as it was")
 )
 
@@ -66,6 +67,21 @@ func TestSeeds(t *testing.T) {
 	}
 	if installs.Load() == 0 {
 		t.Error("no seed installed a state transfer, so the limits are not small enough")
+	}
+}
+
+func TestUpgrades(t *testing.T) {
+	var operations, nextCommands int
+	for seed := *firstSeed; seed < *firstSeed+*upgrades; seed++ {
+		res := RunUpgrade(seed, []Upgrade{Finished, RolledBack}[seed%2], nil)
+		operations, nextCommands = operations+res.Operations, nextCommands+res.NextCommands
+		if res.Err != nil {
+			t.Errorf("seed %d (%s): %v\nreplay: go test ./internal/testkit/trial -run TestUpgrades -upgrades 1 -first %[1]d", seed, res.Workload, res.Err)
+		}
+	}
+	t.Logf("%d seeds, %d operations, %d commands of the next level applied under faults", *upgrades, operations, nextCommands)
+	if *upgrades >= 40 && nextCommands == 0 {
+		t.Error("no seed reached the next level while the faults lasted")
 	}
 }
 
