@@ -29,6 +29,9 @@ func (x *Indexes) Find(d index.Definition) (index.Definition, bool) {
 // Declare adds those of the indexes that are neither declared nor built in, each under a new ID.
 func (x *Indexes) Declare(wanted ...index.Definition) error {
 	for _, d := range wanted {
+		if d.HasVector() {
+			d = d.WithVector(d.Vector)
+		}
 		if err := d.Validate(); err != nil {
 			return err
 		}

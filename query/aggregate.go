@@ -120,6 +120,8 @@ func (a *Aggregation) output(sent *pb.AggregationQuery_Aggregation) (output, err
 	switch q := a.q; {
 	case entity.Reserved(name):
 		return o, dberr.Invalidf("Aggregations are not supported for the property: %.1500s", name)
+	case q.nearest != nil:
+		return o, dberr.Invalidf("The results of find_nearest can be counted, but not summed or averaged.")
 	case q.kind == "" || q.Metadata():
 		return o, dberr.Invalidf("A sum or an average needs a kind that is not a metadata kind.")
 	case len(q.projected) > 0 && !slices.Contains(q.projected, name):
@@ -140,6 +142,11 @@ func (a *Aggregation) Ancestor() (entity.Key, bool) { return a.q.Ancestor() }
 // Metadata is Query.Metadata for the nested query.
 func (a *Aggregation) Metadata() bool { return a.q.Metadata() }
 
+// CheckDimension is as for a Query.
+func (a *Aggregation) CheckDimension(declared []index.Definition) error {
+	return a.q.CheckDimension(declared)
+}
+
 // EntitiesOnly is as for a Query.
 func (a *Aggregation) EntitiesOnly() bool { return a.q.EntitiesOnly() }
 
@@ -157,7 +164,7 @@ func (a *Aggregation) Run(ctx context.Context, src Source) (*pb.AggregationResul
 // plain reports whether the order of the rows makes no difference, so that parts of them can be tallied separately.
 func (a *Aggregation) plain() bool {
 	q := a.q
-	return q.offset == 0 && q.start == nil && q.end == nil && len(q.distinct) == 0 && !q.Metadata() && (q.limit == noLimit || len(q.aggregated) == 0)
+	return q.nearest == nil && q.offset == 0 && q.start == nil && q.end == nil && len(q.distinct) == 0 && !q.Metadata() && (q.limit == noLimit || len(q.aggregated) == 0)
 }
 
 func (a *Aggregation) want() int {

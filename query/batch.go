@@ -41,6 +41,10 @@ func (t *task) batch(rows feed) *pb.QueryResultBatch {
 	if q.limit > 0 {
 		batch.EntityResults = make([]*pb.EntityResult, 0, min(q.limit, 100))
 	}
+	makeResult := q.result
+	if q.nearest != nil {
+		makeResult = q.neighbour
+	}
 	var skipped []byte
 	size := 0
 	for ok := rows.seek(q.start); ok && t.step(); ok = rows.next() {
@@ -63,7 +67,7 @@ func (t *task) batch(rows feed) *pb.QueryResultBatch {
 			batch.MoreResults = pb.QueryResultBatch_NOT_FINISHED
 			break
 		}
-		result, err := q.result(position, payload)
+		result, err := makeResult(position, payload)
 		t.fail(err)
 		batch.EntityResults = append(batch.EntityResults, result)
 	}
@@ -82,6 +86,9 @@ func (q *Query) sizeBound(position, payload []byte) int {
 	size := perResult + len(q.prefix) + len(q.cursorHeader) + 7*len(position) + len(payload)
 	for _, name := range q.projected {
 		size += perProperty + len(name)
+	}
+	if q.nearest != nil {
+		size += 2*perProperty + len(q.nearest.distanceProperty) + len(q.nearest.vector.Name)
 	}
 	return size
 }

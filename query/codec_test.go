@@ -28,8 +28,8 @@ func FuzzStats(f *testing.F) {
 		s.merge(r)
 		return s
 	}).Fuzz(f, map[string]Stats{
-		"ac02 02 01  07 014b 01 01 0161 01": {IndexEntries: 300, Entities: 2, Indexes: []index.Definition{
-			{ID: 7, Kind: "K", Ancestor: true, Properties: []index.Property{{Name: "a", Descending: true}}},
+		"ac02 02 01  07 014b 01 01 0161 01 0176 03": {IndexEntries: 300, Entities: 2, Indexes: []index.Definition{
+			{ID: 7, Kind: "K", Ancestor: true, Properties: []index.Property{{Name: "a", Descending: true}}, Vector: index.Vector{Name: "v", Dimension: 3}},
 		}},
 	})
 }

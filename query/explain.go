@@ -42,9 +42,14 @@ func (a *Aggregation) Explain(src Source) *pb.ExplainMetrics { return a.q.explai
 
 func (q *Query) explain(src Source, anyOrder bool) *pb.ExplainMetrics {
 	var s Stats
-	if q.Metadata() {
+	switch {
+	case q.Metadata():
 		s.useIndex(index.Definition{Kind: q.kind})
-	} else {
+	case q.nearest != nil:
+		for _, p := range q.nearest.plans(src) {
+			s.use(p)
+		}
+	default:
 		for _, p := range q.plans(src, anyOrder) {
 			s.use(p)
 		}
@@ -90,6 +95,9 @@ func (s Stats) summary() *pb.PlanSummary {
 			}
 			columns = append(columns, name+direction)
 		}
+		if d.HasVector() {
+			columns = append(columns, d.Vector.Name+" VECTOR<"+strconv.Itoa(d.Vector.Dimension)+">")
+		}
 		summary.IndexesUsed = append(summary.IndexesUsed, &structpb.Struct{Fields: map[string]*structpb.Value{
 			"query_scope": structpb.NewStringValue(scope),
 			"properties":  structpb.NewStringValue("(" + strings.Join(columns, ", ") + ")"),
@@ -111,6 +119,8 @@ func (s Stats) append(b []byte) []byte {
 			b = wire.AppendBytes(b, p.Name)
 			b = wire.AppendBool(b, p.Descending)
 		}
+		b = wire.AppendBytes(b, d.Vector.Name)
+		b = wire.AppendUint(b, d.Vector.Dimension)
 	}
 	return b
 }
@@ -131,6 +141,8 @@ func (s *Stats) merge(r *wire.Reader) {
 				Descending: r.Bool(),
 			})
 		}
+		d.Vector.Name = r.Text()
+		d.Vector.Dimension = int(r.Uint())
 		s.useIndex(d)
 	}
 }

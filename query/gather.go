@@ -147,11 +147,16 @@ func (t *task) gather(parts int, ask Ask, want int) feed {
 	if t.q.kind == propertyKind {
 		want *= 2 // A property takes a row for each representation, and one more to see that they have ended.
 	}
-	merged := new(union)
-	for part, page := range t.ask(ask, allParts(parts), pageRequest{t.q.start, want}.encode()) {
+	merged, from := new(union), t.q.start
+	rows := t.q.firstOfEachGroup(merged)
+	if t.q.nearest != nil {
+		// The rows before a cursor count towards the search's limit.
+		from, rows = nil, &firstRows{stream: merged, left: t.q.nearest.limit}
+	}
+	for part, page := range t.ask(ask, allParts(parts), pageRequest{from, want}.encode()) {
 		merged.streams = append(merged.streams, &partStream{t: t, ask: ask, part: part, want: want, more: page.Bool(), page: page})
 	}
-	return feed{t.q.firstOfEachGroup(merged), func() ([]byte, bool) { return merged.least.(*partStream).payload, true }}
+	return feed{rows, func() ([]byte, bool) { return merged.least.(*partStream).payload, true }}
 }
 
 // partStream yields the rows of one part.

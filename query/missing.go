@@ -12,6 +12,9 @@ import (
 // MissingIndexes returns the composite indexes that Google's service would want for the query, beyond those
 // declared. Its rules are stricter than the planner's: it reads no index backwards, and sorts nothing.
 func (q *Query) MissingIndexes(declared []index.Definition) []index.Definition {
+	if q.nearest != nil {
+		return q.nearest.missingIndexes(declared)
+	}
 	if q.kind == "" || entity.ReservedInKey(q.kind) || q.plainlyBuiltIn() {
 		return nil
 	}
@@ -121,7 +124,7 @@ func (n need) servedBy(declared []index.Definition) bool {
 	for _, d := range declared {
 		properties := withoutFinalKey(d.Properties)
 		split := len(properties) - len(wanted)
-		if d.Kind != n.kind || d.Ancestor && !n.ancestor || split < 0 {
+		if d.Kind != n.kind || d.HasVector() || d.Ancestor && !n.ancestor || split < 0 {
 			continue
 		}
 		p := part{d.Ancestor, properties[:split], properties[split:]}

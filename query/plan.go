@@ -148,7 +148,7 @@ type option struct {
 func (p *planner) options(first index.Property) []option {
 	var options []option
 	for _, d := range p.composites {
-		if d.Kind != p.q.kind || d.Ancestor && p.q.ancestor == "" {
+		if d.Kind != p.q.kind || d.HasVector() || d.Ancestor && p.q.ancestor == "" {
 			continue
 		}
 		columns := d.Columns()

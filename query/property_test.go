@@ -46,6 +46,11 @@ func newWorld(t *testing.T, seed uint64, planned map[string]int) *world {
 		w.declare(must(Compile(partition, q, nil)).MissingIndexes(nil))
 		w.declare(must(CompileAggregation(partition, w.aggregations[i])).MissingIndexes(nil))
 	}
+	for range 30 {
+		q := w.Search()
+		w.queries = append(w.queries, q)
+		w.declare(must(Compile(partition, q, nil)).MissingIndexes(nil))
+	}
 	// Overwriting and deleting must leave the same rows as writing afresh.
 	first := w.Entities(70)
 	w.put(first...)
@@ -80,6 +85,9 @@ func (w *world) declare(wanted []index.Definition) {
 			}
 		}
 		for _, d := range []index.Definition{d, variant} {
+			if d.HasVector() {
+				d = d.WithVector(d.Vector)
+			}
 			d.ID = uint64(len(w.composites))
 			w.composites = append(w.composites, d)
 		}
@@ -95,6 +103,12 @@ func (w *world) source(q *Query, anyOrder bool) Source {
 		src.Reader, src.EntitiesOnly = entitiesOnly{w.Engine}, true
 	default:
 		src.Composites = slices.DeleteFunc(slices.Clone(w.composites), func(index.Definition) bool { return w.IntN(2) == 0 })
+	}
+	if q.nearest != nil {
+		for _, p := range q.nearest.plans(src) {
+			w.planned[fmt.Sprintf("sketches %t, merged %t, exact %t", p.spans[0].index.HasVector(), len(p.spans) > 1, p.exact)]++
+		}
+		return src
 	}
 	for _, p := range q.plans(src, anyOrder) {
 		w.planned[fmt.Sprintf("reading %d, fit %d", p.reading, p.fit)]++
@@ -112,7 +126,7 @@ func (w *world) shrink(q *Query) {
 	if w.IntN(3) > 0 {
 		q.budgets = budgets{
 			batchRows: 5 + w.IntN(100), batchBytes: 1000 + w.IntN(20000), sortBytes: 500 + w.IntN(20000),
-			fewRows: w.IntN(20), tieRows: 1 + w.IntN(4), pageBytes: w.IntN(4000),
+			fewRows: w.IntN(20), tieRows: 1 + w.IntN(4), pageBytes: w.IntN(4000), candidates: 1 + w.IntN(20),
 		}
 	}
 }
@@ -166,6 +180,11 @@ func TestRandomQueriesAgreeWithThePlainEvaluator(t *testing.T) {
 	}
 	if *seeds < defaultSeeds {
 		return
+	}
+	for _, sort := range []string{"sketches true, merged false, exact true", "sketches true, merged true, exact true", "sketches true, merged false, exact false", "sketches false, merged false, exact true"} {
+		if planned[sort] == 0 {
+			t.Errorf("no search had %s", sort)
+		}
 	}
 	for _, way := range []reading{forward, backward, backwardByValue, entityRows} {
 		wanted := []string{fmt.Sprintf("reading %d, fit %d", way, allColumns)}

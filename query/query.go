@@ -34,10 +34,12 @@ type budgets struct {
 	tieRows int
 	// pageBytes bounds one reply of RunPart.
 	pageBytes int
+	// candidates is how many entities a search lists before it measures the most promising.
+	candidates int
 }
 
 // A batch leaves room under gRPC's 4 MiB for its own cursors and the rest of the response.
-var defaultBudgets = budgets{batchRows: 5000, batchBytes: 7 << 19, sortBytes: 16 << 20, fewRows: 1000, tieRows: 16, pageBytes: 1 << 20}
+var defaultBudgets = budgets{batchRows: 5000, batchBytes: 7 << 19, sortBytes: 16 << 20, fewRows: 1000, tieRows: 16, pageBytes: 1 << 20, candidates: 1024}
 
 // Query is a checked query. It is immutable, so any number of runs may share it.
 type Query struct {
@@ -61,6 +63,9 @@ type Query struct {
 	// counting means that rows feed an aggregation, and are not returned.
 	counting bool
 
+	// nearest is set in a search for nearest neighbours.
+	nearest *nearest
+
 	cursorHeader []byte
 	startCursor  []byte
 	// start and end bound the positions of the results; end is nil without an end cursor.
@@ -70,8 +75,13 @@ type Query struct {
 	budgets budgets
 }
 
+var errMaskAndProjection = dberr.Invalidf("A query cannot have both a projection and a property mask.")
+
 // Compile checks a query in partition p. It may round timestamps and complete keys in q's filters, in place.
 func Compile(p entity.Partition, q *pb.Query, mask *pb.PropertyMask) (*Query, error) {
+	if q.GetFindNearest() != nil {
+		return compileNearest(p, q, mask)
+	}
 	c := &Query{partition: p, prefix: p.Prefix(), resultType: pb.EntityResult_FULL, budgets: defaultBudgets}
 	for _, step := range [...]func(*Query, *pb.Query) error{
 		(*Query).setKind, (*Query).setFilter, (*Query).setProjection, (*Query).setColumns, (*Query).checkKind, (*Query).setWindow,
@@ -81,7 +91,7 @@ func Compile(p entity.Partition, q *pb.Query, mask *pb.PropertyMask) (*Query, er
 		}
 	}
 	if mask != nil && len(q.Projection) > 0 {
-		return nil, dberr.Invalidf("A query cannot have both a projection and a property mask.")
+		return nil, errMaskAndProjection
 	}
 	var err error
 	if c.mask, err = entity.ParseMask(mask); err != nil {
@@ -106,8 +116,6 @@ func (q *Query) setKind(sent *pb.Query) error {
 	switch {
 	case sent == nil:
 		return dberr.Invalidf("The request has no query.")
-	case sent.FindNearest != nil:
-		return dberr.New(dberr.Unsupported, "Kindred does not offer vector search (find_nearest).")
 	case len(sent.Kind) > 1:
 		return dberr.Invalidf("A query may name at most one kind.")
 	case len(sent.Kind) == 0:

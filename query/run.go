@@ -104,6 +104,9 @@ func (r *run) feed(want int) feed {
 	if r.q.Metadata() {
 		return feed{r.metadata(want), func() ([]byte, bool) { return nil, true }}
 	}
+	if r.q.nearest != nil {
+		return r.nearestFeed()
+	}
 	return r.feedFrom(r.q.plans(r.src, false), want)
 }
 

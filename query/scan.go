@@ -23,6 +23,8 @@ type scan interface {
 	stream
 	// several reports whether the entry's entity may have other entries.
 	several() bool
+	// sketch returns the value of the entry's row in a vector index, which is read forwards.
+	sketch() []byte
 }
 
 func (r *run) scan(p *plan, s span) scan {
@@ -62,6 +64,7 @@ func (w *walk) rowKey(columns []byte, flip byte) []byte {
 
 func (w *walk) suffix() []byte   { return w.it.Key()[len(w.prefix):] }
 func (w *walk) position() []byte { return w.entry }
+func (w *walk) sketch() []byte   { return w.it.Value() }
 func (w *walk) several() bool    { return len(w.it.Value()) > 0 }
 
 type forwardScan struct{ walk }
@@ -212,6 +215,7 @@ func (r *run) zigzag(p *plan) scan {
 }
 
 func (z *zigzag) position() []byte { return z.scans[0].position() }
+func (z *zigzag) sketch() []byte   { return z.scans[0].sketch() }
 func (z *zigzag) several() bool    { return z.scans[0].several() }
 func (z *zigzag) next() bool       { return z.scans[0].next() && z.align() }
 

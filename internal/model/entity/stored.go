@@ -1,12 +1,14 @@
 package entity
 
 import (
+	"errors"
 	"fmt"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/kindred-db/kindred/internal/base/protofield"
 	"github.com/kindred-db/kindred/internal/base/wire"
 )
 
@@ -82,6 +84,32 @@ func Expand(results ...*pb.EntityResult) error {
 // EncodeProperties returns properties in the form that Stored holds, without validation.
 func EncodeProperties(properties map[string]*pb.Value) ([]byte, error) {
 	return proto.MarshalOptions{Deterministic: true}.Marshal(&pb.Entity{Properties: properties})
+}
+
+// SetProperty gives a result one more property, in place of any of its name. What Result left in wire form stays so.
+func SetProperty(r *pb.EntityResult, name string, value *pb.Value) error {
+	raw := r.Entity.ProtoReflect().GetUnknown()
+	if len(raw) == 0 {
+		if r.Entity.Properties == nil {
+			r.Entity.Properties = map[string]*pb.Value{}
+		}
+		r.Entity.Properties[name] = value
+		return nil
+	}
+	const propertyName = 1<<3 | protofield.Bytes
+	changed, err := EncodeProperties(map[string]*pb.Value{name: value})
+	fields := protofield.Scan(raw)
+	for fields.Next() {
+		entry, replaced := protofield.Scan(fields.Data), false
+		for entry.Next() {
+			replaced = replaced || entry.Tag == propertyName && string(entry.Data) == name
+		}
+		if !replaced {
+			changed = protofield.AppendBytes(changed, fields.Tag, fields.Data)
+		}
+	}
+	r.Entity.ProtoReflect().SetUnknown(changed)
+	return errors.Join(err, fields.Err())
 }
 
 // DecodeProperties returns stored properties as an entity with no key.

@@ -20,10 +20,12 @@ const (
 	maxUnindexedBytes = 1<<20 - 89
 	maxDepth          = 20
 	maxLinkLength     = 2083
-	maxVectorLength   = 2048
 	// maxWireBytes keeps an entity of tiny values, which count for less than they take, small enough for a reply.
 	maxWireBytes = 3 << 20
 )
+
+// MaxVectorDimension is the most elements that a vector may have.
+const MaxVectorDimension = 2048
 
 // Meanings that change how a value is indexed or read.
 const (
@@ -299,7 +301,7 @@ func isUser(e *pb.Entity) bool {
 }
 
 func isVector(elements []*pb.Value) bool {
-	return len(elements) > 0 && len(elements) <= maxVectorLength && !slices.ContainsFunc(elements, func(v *pb.Value) bool {
+	return len(elements) > 0 && len(elements) <= MaxVectorDimension && !slices.ContainsFunc(elements, func(v *pb.Value) bool {
 		d, isDouble := v.GetValueType().(*pb.Value_DoubleValue)
 		return !isDouble || math.IsNaN(d.DoubleValue)
 	})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/vector"
 )
 
 const maxCompositeBytes = 2 << 20
@@ -18,6 +19,8 @@ type compositeRows struct {
 	partial []byte
 	path    [1][]byte
 	columns []column
+	// vector is the entity's, if the index is a vector index.
+	vector []float64
 }
 
 type column struct {
@@ -63,6 +66,14 @@ func (c *compositeRows) measure(values *Values, path string, d Definition) (coun
 		c.columns = append(c.columns, column{values: c.path[:]})
 	}
 	count = 1
+	if d.HasVector() {
+		// A malformed vector is passed over, as one of another dimension is.
+		c.vector, _ = d.Vector.Append(c.vector[:0], values.properties)
+		if len(c.vector) == 0 {
+			return 0, 0
+		}
+		size = float64(vector.SketchSize(len(c.vector)))
+	}
 	for _, col := range c.columns {
 		total := 0
 		for _, value := range col.values {

@@ -3,6 +3,7 @@
 package index
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -27,6 +28,8 @@ type Definition struct {
 	Kind       string     `json:"Kind"`
 	Ancestor   bool       `json:"Ancestor,omitempty"`
 	Properties []Property `json:"Properties"`
+	// Vector is set in a vector index, which WithVector makes.
+	Vector Vector `json:"Vector,omitzero"`
 }
 
 // Property is one column of an index, or of a query's order.
@@ -69,12 +72,15 @@ func (d Definition) Validate() error {
 	if keys > 1 {
 		return dberr.Invalidf("An index may name %s only once.", entity.KeyProperty)
 	}
+	if d.HasVector() {
+		return d.validateVector()
+	}
 	return nil
 }
 
 // Size is the length of the names in d.
 func (d Definition) Size() int {
-	size := len(d.Kind)
+	size := len(d.Kind) + len(d.Vector.Name)
 	for _, p := range d.Properties {
 		size += len(p.Name)
 	}
@@ -85,7 +91,7 @@ func (d Definition) Size() int {
 func (d Definition) BuiltIn() bool {
 	columns := d.Columns()
 	ascendingKey := columns[len(columns)-1] == Property{Name: entity.KeyProperty}
-	return ascendingKey && (len(columns) == 1 || len(columns) == 2 && !d.Ancestor)
+	return !d.HasVector() && ascendingKey && (len(columns) == 1 || len(columns) == 2 && !d.Ancestor)
 }
 
 // Columns returns what the rows are sorted by: the properties, then the key unless it is among them.
@@ -98,7 +104,7 @@ func (d Definition) Columns() []Property {
 
 // Equal reports whether d and other are the same index, whatever their IDs.
 func (d Definition) Equal(other Definition) bool {
-	return d.Kind == other.Kind && d.Ancestor == other.Ancestor && slices.Equal(d.Properties, other.Properties)
+	return d.Kind == other.Kind && d.Ancestor == other.Ancestor && d.Vector == other.Vector && slices.Equal(d.Properties, other.Properties)
 }
 
 // Summary describes d on one line: Order(ancestor, customer, placed desc).
@@ -113,6 +119,9 @@ func (d Definition) Summary() string {
 			column += " desc"
 		}
 		columns = append(columns, column)
+	}
+	if d.HasVector() {
+		columns = append(columns, fmt.Sprintf("%s vector[%d]", yamlScalar(d.Vector.Name), d.Vector.Dimension))
 	}
 	return yamlScalar(d.Kind) + "(" + strings.Join(columns, ", ") + ")"
 }
@@ -130,6 +139,9 @@ func (d Definition) YAML() string {
 		if p.Descending {
 			b.WriteString("    direction: desc\n")
 		}
+	}
+	if d.HasVector() {
+		fmt.Fprintf(&b, "  - name: %s\n    vectorConfig:\n      dimension: %d\n      flat: {}\n", yamlScalar(d.Vector.Name), d.Vector.Dimension)
 	}
 	return b.String()
 }

@@ -17,9 +17,16 @@ import (
 //
 // A row's value is empty if it is the entity's only row under that name or index
 // (and ancestor), and one byte otherwise. So a scan can tell, without reading the
-// entity, that it will not meet it again.
+// entity, that it will not meet it again. A vector index has other values.
 
 var severalRows = []byte{1}
+
+func rowValue(several bool) []byte {
+	if several {
+		return severalRows
+	}
+	return nil
+}
 
 // AppendKindPrefix appends the start of a kind's rows in the kind index, or in the property index.
 func AppendKindPrefix(b []byte, space kv.Space, partition, kind string) []byte {

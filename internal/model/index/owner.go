@@ -36,6 +36,9 @@ func Owner(row []byte, composites []Definition) entity.Key {
 		}
 	}
 	partition := cut(entity.PrefixLen(rest, 0))
+	if columns != nil && texts == 0 && bytes.HasPrefix(rest, []byte{packedMark}) {
+		rest, columns = rest[1:], []Property{path}
+	}
 	for range texts {
 		cut(entity.TextLen(rest, 0))
 	}

@@ -155,7 +155,7 @@ func (p *parser) appendScalar(b []byte, v wireValue) []byte {
 	case valueString, valueBlob:
 		return entity.AppendText(append(b, tagText), v.bytes)
 	case valueDouble:
-		return appendDouble(append(b, tagDouble), math.Float64frombits(v.number))
+		return AppendDouble(b, math.Float64frombits(v.number))
 	case valuePoint:
 		b = appendDouble(append(b, tagPoint), math.Float64frombits(p.find(v.bytes, pointLatitude).number))
 		return appendDouble(b, math.Float64frombits(p.find(v.bytes, pointLongitude).number))

@@ -55,6 +55,9 @@ func EncodeValue(v *pb.Value) ([]byte, error) {
 	return p.appendScalar(make([]byte, 0, len(raw)+16), p.value(raw)), p.err()
 }
 
+// AppendDouble appends the encoding of a double. NaN sorts last.
+func AppendDouble(b []byte, d float64) []byte { return appendDouble(append(b, tagDouble), d) }
+
 // EncodeText returns the index form of a string or blob.
 func EncodeText(text []byte) []byte { return entity.AppendText([]byte{tagText}, text) }
 

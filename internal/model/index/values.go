@@ -16,16 +16,18 @@ type Values struct {
 	Only []string
 
 	parser
-	arena  []byte
-	name   []byte // the dotted name being read
-	probe  []byte
-	cells  [][]byte // name and value, sorted
-	values [][]byte // the value of each cell
+	properties []byte
+	arena      []byte
+	name       []byte // the dotted name being read
+	probe      []byte
+	cells      [][]byte // name and value, sorted
+	values     [][]byte // the value of each cell
 }
 
 // Load reads the properties of an entity.Stored.
 func (v *Values) Load(properties []byte) error {
 	v.failed, v.arena, v.name, v.cells, v.values = false, v.arena[:0], v.name[:0], v.cells[:0], v.values[:0]
+	v.properties = properties
 	v.addEntity(properties)
 	slices.SortFunc(v.cells, bytes.Compare)
 	v.cells = slices.CompactFunc(v.cells, bytes.Equal)

@@ -12,6 +12,7 @@ import (
 type Writer struct {
 	before, after version
 	row           []byte
+	vector        vectorChange
 	exploded      []uint64
 	growth        []Growth
 }
@@ -52,14 +53,14 @@ func (x *Writer) Update(w kv.Writer, key entity.Key, before, after *entity.Store
 	x.growth = append(x.growth, Growth{})
 	if x.before.exists != x.after.exists {
 		x.row = AppendPath(AppendKindPrefix(x.row[:0], kv.KindIndex, partition, kind), path)
-		x.stage(w, x.before.exists, x.after.exists, false)
+		x.stage(w, x.before.exists, x.after.exists, nil)
 		rowsChanged++
 	}
 	x.row = AppendKindPrefix(x.row[:0], kv.PropertyIndex, partition, kind)
 	prefix := len(x.row)
 	diff(x.before.values.cells, x.after.values.cells, x.before.values.several, x.after.values.several, func(cell []byte, was, set, several bool) {
 		x.row = AppendPath(append(x.row[:prefix], cell...), path)
-		x.stage(w, was, set, several)
+		x.stage(w, was, set, rowValue(several))
 		rowsChanged++
 	})
 	for _, d := range composites {
@@ -106,6 +107,7 @@ func (x *Writer) updateComposite(w kv.Writer, key entity.Key, d Definition) (row
 		x.exploded = append(x.exploded, d.ID)
 	}
 	x.growth = append(x.growth, Growth{Index: d.ID})
+	vectorChanged := d.HasVector() && x.stageVector(w, partition, d)
 	x.row = append(d.AppendPrefix(x.row[:0]), partition...)
 	base := len(x.row)
 	for end := 0; end < len(path); {
@@ -115,10 +117,14 @@ func (x *Writer) updateComposite(w kv.Writer, key entity.Key, d Definition) (row
 		} else {
 			end = len(path)
 		}
+		if d.HasVector() {
+			rowsChanged += x.stageSketches(w, d, vectorChanged)
+			continue
+		}
 		prefix := len(x.row)
 		diff(x.before.rows.rows, x.after.rows.rows, x.before.rows.several, x.after.rows.several, func(columns []byte, was, set, several bool) {
 			x.row = append(x.row[:prefix], columns...)
-			x.stage(w, was, set, several)
+			x.stage(w, was, set, rowValue(several))
 			rowsChanged++
 		})
 	}
@@ -150,19 +156,19 @@ func diff(before, after [][]byte, wasSeveral, isSeveral func(int) bool, visit fu
 }
 
 // stage sets or deletes x.row, which was there or not.
-func (x *Writer) stage(w kv.Writer, was, set, several bool) {
+func (x *Writer) stage(w kv.Writer, was, set bool, value []byte) {
 	row, g := x.row, &x.growth[len(x.growth)-1]
 	if !was {
 		g.Rows, g.Bytes = g.Rows+1, g.Bytes+int64(len(row))
 	} else if !set {
 		g.Rows, g.Bytes = g.Rows-1, g.Bytes-int64(len(row))
 	}
-	switch {
-	case !set:
+	if set {
+		w.Set(row, value)
+	} else {
 		w.Delete(row)
-	case several:
-		w.Set(row, severalRows)
-	default:
-		w.Set(row, nil)
 	}
 }
+
+// grow counts bytes of values towards the index that is being staged.
+func (x *Writer) grow(bytes int) { x.growth[len(x.growth)-1].Bytes += int64(bytes) }

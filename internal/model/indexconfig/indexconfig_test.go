@@ -74,6 +74,12 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestParseAVectorIndex(t *testing.T) {
+	want := []index.Definition{index.Definition{Kind: "A", Properties: []index.Property{{Name: "a"}}}.WithVector(index.Vector{Name: "v", Dimension: 3})}
+	checkParses(t, "indexes: [{kind: A, properties: [name: a, {name: v, vectorConfig: {dimension: 3, flat: {}}}]}]", want)
+	checkParses(t, string(indexconfig.Format(want)), want)
+}
+
 func TestMistakes(t *testing.T) {
 	const a, open, end = "indexes:\n- kind: A\n", "<datastore-indexes>\n<datastore-index kind='A'>\n", "</datastore-index></datastore-indexes>"
 	for text, want := range map[string][]string{
@@ -91,15 +97,18 @@ func TestMistakes(t *testing.T) {
 		a + "  ancestor: maybe\n  properties:\n  - nmae: a\n  - name: b\n    direction: down\n": {
 			`f:3: ancestor is "maybe"`, `f:5: unknown field "nmae" in a property`, `f:7: direction is "down"`,
 		},
-		a + "  properties:\n  - name: a\n    direction:\n": {`f:5: direction is ""`},
-		a + "  properties:\n  - name: a\n - kind: B\n\n":   {"f:5: invalid YAML: did not find expected key"},
-		a + "  properties:\n\t- name: a":                   {"f:4: invalid YAML"},
-		a + "  properties:\n  - name: 'a\n  - name: b\n":   {"f:4: invalid YAML"},
-		a + "  properties: *none\n\n":                      {"f:3: invalid YAML: unknown anchor"},
-		"<indexes/>":                                       {"f:1: unknown element <indexes>; expected <datastore-indexes>"},
-		open + "<property name='a'/>":                      {"f:3: invalid XML: unexpected EOF"},
-		open + "<property/>" + end:                         {"f:3: a property needs a name"},
-		open + "<property name='a' name='b'/>" + end:       {"f:3: name is given twice"},
+		a + "  properties:\n  - name: a\n    direction:\n":                            {`f:5: direction is ""`},
+		a + "  properties:\n  - name: a\n - kind: B\n\n":                              {"f:5: invalid YAML: did not find expected key"},
+		a + "  properties:\n\t- name: a":                                              {"f:4: invalid YAML"},
+		a + "  properties:\n  - name: 'a\n  - name: b\n":                              {"f:4: invalid YAML"},
+		a + "  properties:\n  - {name: v, vectorConfig: {dimension: 2049}}":           {"f:4: vectorConfig needs a dimension from 1 to 2048"},
+		a + "  properties:\n  - {name: v, vectorConfig: {dimension: 2, hnsw: {}}}":    {`f:4: unknown field "hnsw"`},
+		a + "  properties:\n  - {name: v, vectorConfig: {dimension: 2}}\n  - name: a": {"f:5: the property with a vectorConfig must be the last"},
+		a + "  properties: *none\n\n":                                                 {"f:3: invalid YAML: unknown anchor"},
+		"<indexes/>":                                                                  {"f:1: unknown element <indexes>; expected <datastore-indexes>"},
+		open + "<property name='a'/>":                                                 {"f:3: invalid XML: unexpected EOF"},
+		open + "<property/>" + end:                                                    {"f:3: a property needs a name"},
+		open + "<property name='a' name='b'/>" + end:                                  {"f:3: name is given twice"},
 		open + "<property name='a' dir='desc'/>\n\n stray\n<propety/>" + end: {
 			`f:3: unknown attribute "dir"`, `f:5: unexpected text "stray"`, "f:6: unknown element <propety>",
 		},

@@ -8,11 +8,13 @@ import (
 	"regexp"
 	"slices"
 	"sort"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/model/index"
 )
 
@@ -69,23 +71,51 @@ func (r *reader) yamlIndex(node *yaml.Node) (d index.Definition) {
 		"ancestor": func(n *yaml.Node) { d.Ancestor = r.ancestor(n.Line, n.Value) },
 		"properties": func(list *yaml.Node) {
 			for _, item := range r.sequence(list, "properties") {
-				d.Properties = append(d.Properties, r.yamlProperty(item))
+				if d.HasVector() {
+					r.mistake(item.Line, "the property with a vectorConfig must be the last of its index")
+				}
+				if p, dimension := r.yamlProperty(item); dimension == 0 {
+					d.Properties = append(d.Properties, p)
+				} else {
+					d = d.WithVector(index.Vector{Name: p.Name, Dimension: dimension})
+				}
 			}
 		},
 	})
 	return d
 }
 
-func (r *reader) yamlProperty(node *yaml.Node) (p index.Property) {
+// yamlProperty returns a column, or a vector's name and its dimension.
+func (r *reader) yamlProperty(node *yaml.Node) (p index.Property, dimension int) {
 	before := len(r.mistakes)
 	r.mapping(node, "a property", fields{
-		"name":      func(n *yaml.Node) { p.Name = r.scalar(n, "name") },
-		"direction": func(n *yaml.Node) { p.Descending = r.descending(n.Line, n.Value) },
+		"name":         func(n *yaml.Node) { p.Name = r.scalar(n, "name") },
+		"direction":    func(n *yaml.Node) { p.Descending = r.descending(n.Line, n.Value) },
+		"vectorConfig": func(n *yaml.Node) { dimension = r.yamlVectorConfig(n) },
 	})
+	if p.Descending && dimension != 0 {
+		r.mistake(node.Line, "a property with a vectorConfig has no direction")
+	}
 	if p.Name == "" && len(r.mistakes) == before {
 		r.mistake(node.Line, "a property needs a name")
 	}
-	return p
+	return p, dimension
+}
+
+func (r *reader) yamlVectorConfig(node *yaml.Node) (dimension int) {
+	before := len(r.mistakes)
+	r.mapping(node, "vectorConfig", fields{
+		"dimension": func(n *yaml.Node) { dimension, _ = strconv.Atoi(n.Value) }, // What is no number is refused below.
+		"flat": func(n *yaml.Node) {
+			if !isNull(n) && (n.Kind != yaml.MappingNode || len(n.Content) > 0) {
+				r.mistake(n.Line, "flat has no settings; write flat: {}")
+			}
+		},
+	})
+	if (dimension < 1 || dimension > entity.MaxVectorDimension) && len(r.mistakes) == before {
+		r.mistake(node.Line, "vectorConfig needs a dimension from 1 to %d", entity.MaxVectorDimension)
+	}
+	return dimension
 }
 
 // fields says what to do with the value of each field that a mapping may have.

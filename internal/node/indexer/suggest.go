@@ -45,12 +45,16 @@ func (s *suggestions) add(d index.Definition) bool {
 // Query is a query or an aggregation.
 type Query interface {
 	MissingIndexes(declared []index.Definition) []index.Definition
+	CheckDimension(declared []index.Definition) error
 }
 
 // Check notes the indexes that a query would lack on Google, and refuses it if the cluster requires them.
 func (k *Keeper) Check(ctx context.Context, q Query) error {
 	filePending := !k.fileApplied.Load()
 	catalog := k.Cluster.Catalog()
+	if err := q.CheckDimension(catalog.Indexes.Declared); err != nil {
+		return err
+	}
 	missing := q.MissingIndexes(catalog.Indexes.Declared)
 	if len(missing) > 0 && filePending {
 		if !catalog.Settings.RequireIndexes {

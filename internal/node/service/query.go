@@ -10,7 +10,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/model/entity"
-	"github.com/kindred-db/kindred/internal/model/index"
+	"github.com/kindred-db/kindred/internal/node/indexer"
 	"github.com/kindred-db/kindred/query"
 	"github.com/kindred-db/kindred/query/gql"
 	"github.com/kindred-db/kindred/txn"
@@ -22,7 +22,7 @@ type compiled interface {
 	Kind() string
 	Metadata() bool
 	EntitiesOnly() bool
-	MissingIndexes(declared []index.Definition) []index.Definition
+	indexer.Query
 	Explain(query.Source) *pb.ExplainMetrics
 	RunPart(ctx context.Context, src query.Source, request []byte) ([]byte, error)
 }

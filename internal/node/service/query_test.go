@@ -37,8 +37,11 @@ func TestRandomQueriesAcrossNodes(t *testing.T) {
 
 // randomQueries returns some queries, and the composite indexes that Google would want for them.
 func randomQueries(t *testing.T, g qt.Generator, count int) (queries []*pb.Query, wanted []index.Definition) {
-	for range count {
+	for i := range count {
 		q := g.Query()
+		if i%4 == 0 {
+			q = g.Search()
+		}
 		compiled, err := query.Compile(entity.Partition{Project: ct.Project}, proto.CloneOf(q), nil)
 		ct.Check(t, err)
 		queries, wanted = append(queries, q), append(wanted, compiled.MissingIndexes(nil)...)

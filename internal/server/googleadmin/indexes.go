@@ -153,5 +153,8 @@ func indexProto(project string, d index.Definition, state adminpb.Index_State) *
 		}
 		x.Properties = append(x.Properties, column)
 	}
+	if d.HasVector() { // The API has no word for a vector, so it shows as a last property with no direction.
+		x.Properties = append(x.Properties, &adminpb.Index_IndexedProperty{Name: d.Vector.Name})
+	}
 	return x
 }

@@ -51,6 +51,10 @@ func (g Generator) Check(entities []*pb.Entity, q *pb.Query, run Runner) error {
 		return err
 	}
 
+	if q.FindNearest != nil { // It takes no limit, so only batches divide it.
+		return nil
+	}
+
 	var cursors [][]byte
 	page := proto.CloneOf(whole)
 	for len(cursors) < len(all) {

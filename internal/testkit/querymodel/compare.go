@@ -12,6 +12,7 @@ import (
 const (
 	meaningProjected = 18
 	meaningUser      = 20
+	meaningVector    = 31
 )
 
 // typeNames are in the order of their values.
@@ -106,7 +107,7 @@ func indexed(e *pb.Entity) map[string][]*pb.Value {
 	}
 	add = func(name string, v *pb.Value) {
 		switch {
-		case v.ExcludeFromIndexes:
+		case v.ExcludeFromIndexes || v.Meaning == meaningVector:
 		case len(v.GetArrayValue().GetValues()) > 0:
 			for _, element := range v.GetArrayValue().Values {
 				add(name, element)

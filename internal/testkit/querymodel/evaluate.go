@@ -10,19 +10,26 @@ import (
 
 // Evaluate returns the results of a valid query in the default namespace. It ignores cursors.
 func Evaluate(entities []*pb.Entity, q *pb.Query) []*pb.Entity {
+	if q.FindNearest != nil {
+		return evaluateNearest(entities, q)
+	}
 	e := newEvaluation(q)
 	var results []*pb.Entity
 	for _, r := range e.rows(entities, nil) {
-		result := r.entity
-		if len(q.Projection) > 0 {
-			result = &pb.Entity{Key: r.entity.Key, Properties: map[string]*pb.Value{}}
-			for _, name := range e.projection {
-				result.Properties[name] = projected(r.values[e.column(name)])
-			}
-		}
-		results = append(results, result)
+		results = append(results, e.result(r))
 	}
 	return results
+}
+
+func (e *evaluation) result(r row) *pb.Entity {
+	if len(e.q.Projection) == 0 {
+		return r.entity
+	}
+	result := &pb.Entity{Key: r.entity.Key, Properties: map[string]*pb.Value{}}
+	for _, name := range e.projection {
+		result.Properties[name] = projected(r.values[e.column(name)])
+	}
+	return result
 }
 
 type order struct {

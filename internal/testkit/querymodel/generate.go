@@ -77,7 +77,7 @@ func (g Generator) property() any {
 
 // Entity returns an entity with mixed types, arrays and embedded entities. A few are in other namespaces.
 func (g Generator) Entity() *pb.Entity {
-	embedded := func() any { return Entity(pick(g, nil, nil, g.Key()), Props{"x": g.property()}) }
+	embedded := func() any { return Entity(pick(g, nil, nil, g.Key()), Props{"x": g.property(), "v": g.storedVector()}) }
 	properties := Props{}
 	for _, name := range []string{"a", "b", "c"} {
 		if !g.oneIn(10) {
@@ -86,6 +86,12 @@ func (g Generator) Entity() *pb.Entity {
 	}
 	if g.oneIn(3) {
 		properties["e.x"] = g.property()
+	}
+	if !g.oneIn(10) {
+		properties["v"] = g.storedVector()
+	}
+	if g.oneIn(4) {
+		properties["e.v"] = g.storedVector()
 	}
 	if g.oneIn(30) {
 		long := []any{}

@@ -63,7 +63,8 @@ function hotGroups(top, status) {
 
 function indexes(declared, suggested) {
   const row = (index, state) => [index.Kind,
-    whole([...(index.Ancestor ? ['ancestor'] : []), ...index.Properties.map((p) => p.Name + (p.Descending ? ' desc' : ''))].join(', ')), state];
+    whole([...(index.Ancestor ? ['ancestor'] : []), ...index.Properties.map((p) => p.Name + (p.Descending ? ' desc' : '')),
+      ...(index.Vector ? [`${index.Vector.Name} vector[${index.Vector.Dimension}]`] : [])].join(', ')), state];
   const state = (index) => h('span', {}, badge(index.State.toLowerCase(), indexTones[index.State] ?? 'warn'), index.Problem && whole(index.Problem));
   if (!declared.length && !suggested.length) return empty('No composite index is declared, and none is suggested.');
   return [
