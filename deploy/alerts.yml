@@ -82,3 +82,21 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The nodes run different versions. Finish the upgrade, or roll it back."
+      - alert: KindredCertificateExpiring
+        expr: kindred_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.certificate }} certificate of {{ $labels.instance }} ends within 30 days."
+      - alert: KindredTokenExpiring
+        expr: max by (job, token) (kindred_token_expiry_timestamp_seconds) - time() < 30 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The token {{ $labels.token }} ends within 30 days. Rotate it, or revoke it."
+      - alert: KindredBackupOld
+        expr: min by (job) (kindred_backup_age_seconds) > 26 * 3600
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: "No backup of the last 26 hours has been read back whole."

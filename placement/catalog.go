@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup"
 )
@@ -41,6 +42,10 @@ type Catalog struct {
 	Pins    []Pin  `json:"Pins,omitempty"`
 	// Restoring names a backup whose restore has begun and not finished.
 	Restoring string `json:"Restoring,omitempty"`
+	// ReadOnly refuses clients' writes. It is no setting, since a backup must not carry it to the next cluster.
+	ReadOnly bool `json:"ReadOnly,omitempty"`
+	// BackedUp is the instant of the latest backup that was read back whole.
+	BackedUp hlc.Timestamp `json:"BackedUp,omitempty"`
 
 	// foreign is the text of a catalog that has fields which this version does not know.
 	// Such a one is stored and passed on as it came, and is never changed here.

@@ -4,63 +4,119 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/bulk"
 	"github.com/kindred-db/kindred/internal/bulk/backup"
+	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/opsapi"
 )
 
 func backupCommand() *cobra.Command {
 	var client clientFlags
+	var keep int
 	cmd := &cobra.Command{
-		Use:   "backup FILE",
+		Use:   "backup FILE|DIRECTORY",
 		Short: "Save one consistent snapshot of the whole cluster",
 		Long: "Save every project, database and namespace, with the indexes, settings and ID state, to a new FILE\n" +
-			"on this machine, or with - to standard output. The cluster goes on working. Tokens are not saved.",
-		Example: "  kindred backup monday.backup\n  kindred backup verify monday.backup",
+			"on this machine, to a file named by the time in an existing DIRECTORY, or with - to standard output.\n" +
+			"The cluster goes on working. Tokens are not saved.\n\n" +
+			"A file is read back, and then recorded in the cluster as its last whole backup.\n" +
+			"For standard output, 'kindred backup verify --record' does that.",
+		Example: "  kindred backup monday.backup\n  kindred backup /var/backups/kindred --keep 7\n  kindred backup verify monday.backup",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			target, err := client.target()
 			if err != nil {
 				return err
 			}
-			summary, err := tracked("Backing up", func(progress *backup.Progress) (summary backup.Summary, err error) {
-				err = writeWhole(args[0], cmd.OutOrStdout(), func(out io.Writer) error {
-					summary, err = backup.Write(cmd.Context(), bulk.NewRemote(target), out, progress)
-					return err
-				})
-				return summary, err
-			})
-			if err != nil {
-				return err
+			path, dated := args[0], isDirectory(args[0])
+			if keep < 0 || keep > 0 && !dated {
+				return usagef("--keep takes a number of backups, and needs a DIRECTORY that exists")
 			}
-			return printBackup(reportStream(cmd, args[0]), client.json, summary, "Saved", "")
+			if dated {
+				path = backup.DatedPath(path, time.Now())
+			}
+			summary, err := takeBackup(cmd, bulk.NewRemote(target), path)
+			if err == nil {
+				err = printBackup(reportStream(cmd, path), client.json, summary, "Saved", "")
+			}
+			if err == nil && keep > 0 {
+				err = backup.Prune(path, keep)
+			}
+			return err
 		},
 	}
 	client.add(cmd.Flags())
+	cmd.Flags().IntVar(&keep, "keep", 0, "once the backup is whole, delete all but this `number` of the newest in DIRECTORY (default: keep all)")
 	cmd.AddCommand(verifyCommand())
 	return cmd
 }
 
+func isDirectory(path string) bool {
+	info, err := os.Stat(path)
+	return path != standardStream && err == nil && info.IsDir()
+}
+
+func takeBackup(cmd *cobra.Command, cluster *bulk.Remote, path string) (backup.Summary, error) {
+	summary, err := tracked("Backing up", func(progress *backup.Progress) (summary backup.Summary, err error) {
+		err = writeWhole(path, cmd.OutOrStdout(), func(out io.Writer) error {
+			summary, err = backup.Write(cmd.Context(), cluster, out, progress)
+			return err
+		})
+		return summary, err
+	})
+	if err != nil || path == standardStream {
+		return summary, err // What became of a stream is not known here.
+	}
+	if _, err := readBackup(cmd, "Verifying", path, backup.Verify); err != nil {
+		return summary, err
+	}
+	// The file is good whatever the cluster says, and the cluster's alert errs on the safe side.
+	if err := recordBackup(cmd, cluster, summary); err != nil {
+		fmt.Fprintln(cmd.ErrOrStderr(), "Warning:", err)
+	}
+	return summary, nil
+}
+
+func recordBackup(cmd *cobra.Command, cluster *bulk.Remote, whole backup.Summary) error {
+	if err := cluster.RecordBackup(cmd.Context(), opsapi.WholeBackup{Cluster: whole.Cluster, At: whole.At}); err != nil {
+		return fmt.Errorf("the backup is whole, but the cluster has not recorded it: %w", err)
+	}
+	return nil
+}
+
 func verifyCommand() *cobra.Command {
-	var asJSON bool
+	var client clientFlags
+	var record bool
 	cmd := &cobra.Command{
 		Use:     "verify FILE",
-		Short:   "Check that a backup is whole, without a cluster",
-		Example: "  kindred backup verify monday.backup\n  gunzip < monday.backup.gz | kindred backup verify -",
+		Short:   "Check that a backup is whole",
+		Long:    "Check that a backup is whole. This needs no cluster, unless --record is given.",
+		Example: "  kindred backup verify monday.backup\n  gunzip < monday.backup.gz | kindred backup verify --record -",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			var target dial.Target
+			if record {
+				if target, err = client.target(); err != nil {
+					return err
+				}
+			}
 			summary, err := readBackup(cmd, "Verifying", args[0], backup.Verify)
+			if err == nil && record {
+				err = recordBackup(cmd, bulk.NewRemote(target), summary)
+			}
 			if err != nil {
 				return err
 			}
-			return printBackup(cmd.OutOrStdout(), asJSON, summary, "The backup is whole:", "")
+			return printBackup(cmd.OutOrStdout(), client.json, summary, "The backup is whole:", "")
 		},
 	}
-	addJSONFlag(cmd.Flags(), &asJSON)
+	client.add(cmd.Flags())
+	cmd.Flags().BoolVar(&record, "record", false, "if it is whole, record it as the last whole backup of its cluster, at --addr")
 	return cmd
 }
 

@@ -14,6 +14,7 @@ import (
 func configCommand() *cobra.Command {
 	var client clientFlags
 	var given placement.Settings
+	var readOnly bool
 	cmd := &cobra.Command{
 		Use:   "config",
 		Short: "Show or change the cluster's settings",
@@ -22,7 +23,7 @@ func configCommand() *cobra.Command {
 		Example: "  kindred config\n  kindred config --mode firestore\n  kindred config --group-commit-rate 5",
 		Args:    cobra.NoArgs,
 		// A node's own variables, such as KINDRED_MODE, must not turn a look into a change.
-		Annotations: map[string]string{flagsOnly: "mode group-commit-rate group-commit-burst require-indexes"},
+		Annotations: map[string]string{flagsOnly: "mode group-commit-rate group-commit-burst require-indexes read-only"},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			target, err := client.target()
 			if err != nil {
@@ -41,18 +42,21 @@ func configCommand() *cobra.Command {
 			if cmd.Flags().Changed("require-indexes") {
 				change.RequireIndexes = &given.RequireIndexes
 			}
+			if cmd.Flags().Changed("read-only") {
+				change.ReadOnly = &readOnly
+			}
 			method := http.MethodPatch
 			if change == (opsapi.SettingsChange{}) {
 				method = http.MethodGet
 			}
-			settings, err := dial.Call[placement.Settings](cmd.Context(), target, method, opsapi.SettingsPath, change)
+			settings, err := dial.Call[opsapi.Settings](cmd.Context(), target, method, opsapi.SettingsPath, change)
 			if err != nil {
 				return err
 			}
 			if client.json {
 				return printJSON(cmd.OutOrStdout(), settings)
 			}
-			for _, flag := range settings.Flags() {
+			for _, flag := range append(settings.Flags(), placement.Flag{Name: "--read-only", Value: fmt.Sprint(settings.ReadOnly)}) {
 				if _, err := fmt.Fprintf(cmd.OutOrStdout(), "%-22s %s\n", flag.Name, flag.Value); err != nil {
 					return err
 				}
@@ -62,6 +66,7 @@ func configCommand() *cobra.Command {
 	}
 	client.add(cmd.Flags())
 	addSettingsFlags(cmd.Flags(), &given, placement.Settings{})
+	cmd.Flags().BoolVar(&readOnly, "read-only", false, "refuse every write, and return once those under way have ended; --read-only=false lifts that")
 	cmd.Flags().Lookup("mode").DefValue = "" // A setting that is not named stays as it is.
 	return cmd
 }

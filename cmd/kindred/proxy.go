@@ -2,22 +2,26 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/client/proxy"
+	"github.com/kindred-db/kindred/internal/server/certs"
 )
 
 type proxyFlags struct {
 	logFlags
 	credentialFlags
-	addrs    []string
-	listen   string
-	insecure bool
-	config   proxy.Config
+	addrs                 []string
+	listen, metricsListen string
+	insecure              bool
+	config                proxy.Config
 }
 
 func proxyCommand() *cobra.Command {
@@ -27,7 +31,8 @@ func proxyCommand() *cobra.Command {
 		Short: "Give unchanged programs one loopback address for a whole cluster",
 		Long: "Serve Datastore's API on loopback, with no TLS and no token, and pass each call on with both.\n\n" +
 			"Calls go to nodes that are ready and caught up, and move to another when one fails.\n" +
-			"A commit with no transaction is never sent twice.",
+			"A commit with no transaction is never sent twice. New contents of --ca and --token-file\n" +
+			"are picked up within a second.",
 		Example: "  kindred proxy --addr n1:8081,n2:8081,n3:8081 --ca ca.crt --token-file shop.token &\n" +
 			"  DATASTORE_EMULATOR_HOST=127.0.0.1:8080 ./shop",
 		Args: cobra.NoArgs,
@@ -39,6 +44,7 @@ func proxyCommand() *cobra.Command {
 	flags.StringSliceVar(&f.addrs, "addr", nil, "the nodes' client `addresses`, as host:port")
 	flags.StringVar(&f.config.Cluster, "cluster", "", "the `ID` of the cluster to serve, as status shows it (default: the one that all the nodes name)")
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `host:port` for programs, over gRPC and HTTP")
+	flags.StringVar(&f.metricsListen, "metrics-listen", "", "also serve /metrics and /readyz, and nothing else, at this `host:port`")
 	flags.BoolVar(&f.insecure, "insecure", false, "listen beyond loopback, lending the token to all who connect")
 	addWebFlags(flags, &f.config.API.AllowHosts, &f.config.API.AllowOrigins)
 	f.addCredentials(flags)
@@ -56,6 +62,7 @@ func (f *proxyFlags) run(ctx context.Context) error {
 	if len(f.addrs) == 0 {
 		return usagef("give --addr the address of at least one node")
 	}
+	log := f.logger()
 	for _, addr := range f.addrs {
 		target, err := f.reach(addr)
 		if err != nil {
@@ -63,15 +70,30 @@ func (f *proxyFlags) run(ctx context.Context) error {
 		}
 		f.config.Nodes = append(f.config.Nodes, target)
 	}
+	files, err := certs.FollowClient(f.ca, f.tokenFile, log)
+	if err != nil {
+		return err
+	}
+	for i := range f.config.Nodes {
+		f.config.Nodes[i].Renewed = files.Latest
+	}
 	listener, err := net.Listen("tcp", f.listen)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	log := f.logger()
 	f.config.API.Logger = log
 	p, err := proxy.Start(listener, f.config)
 	if err != nil {
 		return err
+	}
+	if f.metricsListen != "" {
+		listener, err := net.Listen("tcp", f.metricsListen)
+		if err != nil {
+			return errors.Join(fmt.Errorf("--metrics-listen: %w", err), p.Close())
+		}
+		monitoring := &http.Server{Handler: p.Monitoring(), ReadHeaderTimeout: 10 * time.Second}
+		go func() { _ = monitoring.Serve(listener) }() // It ends only by being closed.
+		defer monitoring.Close()
 	}
 	log.Info("proxying", "DATASTORE_EMULATOR_HOST", listener.Addr().String())
 	<-ctx.Done()

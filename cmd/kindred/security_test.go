@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -67,7 +68,7 @@ func TestEveryCommandThatDialsTakesCredentials(t *testing.T) {
 // securedCluster is three processes, set up by the commands in docs/security.md.
 type securedCluster struct {
 	*procs.Cluster
-	dir, ca string
+	dir, ca, binary string
 }
 
 func startSecured(t *testing.T) *securedCluster {
@@ -77,10 +78,10 @@ func startSecured(t *testing.T) *securedCluster {
 	noError(t, err)
 	trust, err := certs.Trust(c.ca)
 	noError(t, err)
-	binary, err := procs.Build(t.Context(), t.TempDir())
+	c.binary, err = procs.Build(t.Context(), t.TempDir())
 	noError(t, err)
 	c.Cluster, err = procs.Start(t.Context(), procs.Config{
-		Binary: binary, Dir: c.dir, Nodes: 3, TLS: trust, Flags: []string{"--log-level", "debug", "--group-commit-rate", "0"},
+		Binary: c.binary, Dir: c.dir, Nodes: 3, TLS: trust, Flags: []string{"--log-level", "debug", "--group-commit-rate", "0"},
 		Env: func(n *procs.Node) []string { return []string{"KINDRED_CERTS_DIR=" + c.path("certs", n.Name)} },
 	})
 	noError(t, err)
@@ -104,7 +105,7 @@ func TestASecuredCluster(t *testing.T) {
 	c := startSecured(t)
 	clusterKey := c.path("certs", "n2", certs.ClusterKeyFile)
 	lost := c.createToken(t, "root", "--role", "admin", "--cluster-key", clusterKey)
-	shop := c.createToken(t, "shop", "--role", "writer", "--project", "shop", "--token-file", lost)
+	shop := c.createToken(t, "shop", "--role", "writer", "--project", "shop", "--expires", "90d", "--token-file", lost)
 	root := c.createToken(t, "root2", "--role", "admin", "--cluster-key", clusterKey)
 
 	t.Run("commands say what is missing", func(t *testing.T) {
@@ -130,16 +131,18 @@ func TestASecuredCluster(t *testing.T) {
 			}
 		}
 	})
-	t.Run("an unchanged client outlives each node through the proxy", func(t *testing.T) { c.killEachUnderLoad(t, c.startProxy(t, shop)) })
+	proxy := c.startProxy(t, c.ca, shop)
+	t.Run("an unchanged client outlives each node through the proxy", func(t *testing.T) { c.killEachUnderLoad(t, proxy) })
+	t.Run("the manual and the deployment files name the metrics that exist", func(t *testing.T) { c.checkMetricNames(t, root, proxy) })
 	t.Run("files are private, and logs and data hold no secret", func(t *testing.T) { c.inspectFiles(t, clusterKey, lost, shop, root) })
 }
 
-func (c *securedCluster) startProxy(t *testing.T, tokenFile string) (addr string) {
+func (c *securedCluster) startProxy(t *testing.T, ca, tokenFile string) (addr string) {
 	addr = c.Node(0).SpareAddr
 	ctx, stop := context.WithCancel(context.Background())
 	stopped := make(chan error)
 	go func() {
-		_, err := execute(ctx, "proxy", "--listen", addr, "--addr", strings.Join(c.Addrs(), ","), "--ca", c.ca, "--token-file", tokenFile, "--log-level", "error")
+		_, err := execute(ctx, "proxy", "--listen", addr, "--addr", strings.Join(c.Addrs(), ","), "--ca", ca, "--token-file", tokenFile, "--log-level", "error")
 		stopped <- err
 	}()
 	t.Cleanup(func() {
@@ -209,6 +212,22 @@ func (c *securedCluster) killEachUnderLoad(t *testing.T, proxyAddr string) {
 	}
 	if len(serials) != len(orders) || inDoubt.Load() > clients*3 {
 		t.Errorf("%d inserts were applied twice, and %d left in doubt", len(orders)-len(serials), inDoubt.Load())
+	}
+}
+
+// checkMetricNames is for a cluster and a proxy that have served calls, and a token that expires: only those have every metric.
+func (c *securedCluster) checkMetricNames(t *testing.T, tokenFile, proxy string) {
+	node, err := credentialFlags{c.ca, tokenFile}.reach(c.Node(0).Addr)
+	noError(t, err)
+	served, name := metricsOf(t, node)+metricsOf(t, dial.Target{Addr: proxy}), regexp.MustCompile(`\bkindred_[a-z_]+`)
+	for _, file := range []string{"docs/monitoring.md", "deploy/alerts.yml"} {
+		text, err := os.ReadFile("../../" + file)
+		noError(t, err)
+		for _, used := range name.FindAllString(string(text), -1) {
+			if !regexp.MustCompile(`(?m)^(# TYPE )?` + used + `[ {]`).MatchString(served) {
+				t.Errorf("%s names %s, which is no metric", file, used)
+			}
+		}
 	}
 }
 

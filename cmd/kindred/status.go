@@ -114,7 +114,11 @@ func printStatus(out io.Writer, s opsapi.Status) error {
 	for _, warning := range s.Warnings {
 		verdict += "\nWarning: " + warning + "."
 	}
-	_, err := fmt.Fprintf(out, "\n%s\n\n%s\nSlots short of a copy: %d of %d. Nodes that can still be lost: %d.\n",
-		seatHelp, verdict, s.SlotsShort, s.Slots, s.CanLose)
+	backup := "none"
+	if !s.BackedUp.IsZero() {
+		backup = "as of " + s.BackedUp.Format(time.RFC3339)
+	}
+	_, err := fmt.Fprintf(out, "\n%s\n\n%s\nSlots short of a copy: %d of %d. Nodes that can still be lost: %d.\nLast whole backup: %s.\n",
+		seatHelp, verdict, s.SlotsShort, s.Slots, s.CanLose, backup)
 	return err
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"net/http"
 	"net/url"
 	"strings"
@@ -26,8 +27,8 @@ func tokenCommand() *cobra.Command {
 	var f tokenFlags
 	cmd := &cobra.Command{
 		Use:   "token",
-		Short: "Create, list and revoke bearer tokens",
-		Long: "Create, list and revoke the bearer tokens that a node with --certs-dir asks for.\n\n" +
+		Short: "Create, list, rotate and revoke bearer tokens",
+		Long: "Create, list, rotate and revoke the bearer tokens that a node with --certs-dir asks for.\n\n" +
 			"These commands need an admin token. To make the first, or to replace a lost one, give\n" +
 			"--cluster-key in its place.",
 		Example: "  kindred token create root --role admin --ca certs/ca.crt --cluster-key certs/cluster.key > root.token\n" +
@@ -37,7 +38,7 @@ func tokenCommand() *cobra.Command {
 	}
 	f.add(cmd.PersistentFlags())
 	cmd.PersistentFlags().StringVar(&f.clusterKey, "cluster-key", "", "prove your right with the nodes' cluster.key `file`, in place of a token")
-	cmd.AddCommand(f.createCommand(), f.listCommand(), f.revokeCommand())
+	cmd.AddCommand(f.createCommand(), f.listCommand(), f.rotateCommand(), f.revokeCommand())
 	return cmd
 }
 
@@ -57,45 +58,89 @@ func (f *tokenFlags) target() (dial.Target, error) {
 
 func (f *tokenFlags) createCommand() *cobra.Command {
 	var grant opsapi.Grant
+	var expires expiry
 	cmd := &cobra.Command{
 		Use:   "create NAME",
 		Short: "Make a token, and print it",
 		Long: "Make a token, and print it. The cluster keeps only a hash, so it cannot be shown again.\n\n" +
 			"A reader looks up and queries. A writer also commits. An admin also manages indexes,\n" +
-			"data in and out, tokens and the cluster. With --project, a token reaches only that project's data.",
+			"data in and out, tokens and the cluster. A monitor sees only status and metrics, and a backup\n" +
+			"token only takes backups. With --project, a token reaches only that project's data.",
 		Example:     "  (umask 077; kindred token create shop --role writer --project shop > shop.token)",
 		Args:        cobra.ExactArgs(1),
-		Annotations: map[string]string{flagsOnly: "role project"},
+		Annotations: map[string]string{flagsOnly: "role project namespace expires"},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			grant.Name = args[0]
+			grant.Name, grant.Expires = args[0], expires.at
 			if err := auth.Validate(grant); err != nil {
 				return usageError{err}
 			}
-			target, err := f.target()
-			if err != nil {
-				return err
-			}
-			made, err := dial.Call[opsapi.NewToken](cmd.Context(), target, http.MethodPost, opsapi.TokensPath, grant)
-			if err != nil {
-				return err
-			}
-			if f.json {
-				return printJSON(cmd.OutOrStdout(), made)
-			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), made.Token)
-			return err
+			return issueToken(cmd, f, opsapi.TokensPath, grant)
 		},
 	}
-	cmd.Flags().StringVar(&grant.Role, "role", "", "the token's `role`: monitor, reader, writer or admin")
+	cmd.Flags().StringVar(&grant.Role, "role", "", "the token's `role`: monitor, backup, reader, writer or admin")
 	// Not a StringSlice, which reads an empty value as no limit at all.
 	cmd.Flags().StringArrayVar(&grant.Projects, "project", nil, "limit the token to this `project`; repeat it for more (default: the whole cluster)")
+	cmd.Flags().StringArrayVar(&grant.Namespaces, "namespace", nil, "limit a reader or a writer to this `namespace` of its projects, '' being the default one; repeat it for more")
+	cmd.Flags().Var(&expires, "expires", "end the token after a time such as 90d, or at a date such as 2031-06-30 (default: never)")
 	return cmd
+}
+
+func (f *tokenFlags) rotateCommand() *cobra.Command {
+	overlap := span(day)
+	var expires expiry
+	cmd := &cobra.Command{
+		Use:   "rotate NAME",
+		Short: "Give a token a new secret, and print it",
+		Long: "Give a token a new secret, and print it. The token keeps its name and its rights.\n" +
+			"The old secret goes on working for --overlap, so that programs can change over with no failed call.",
+		Example:     "  (umask 077; kindred token rotate shop --overlap 1h > shop.token.new) && mv shop.token.new shop.token",
+		Args:        cobra.ExactArgs(1),
+		Annotations: map[string]string{flagsOnly: "overlap expires"},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			rotation := opsapi.Rotation{OverlapSeconds: uint32(min(time.Duration(overlap).Seconds(), math.MaxUint32)), Expires: expires.at}
+			return issueToken(cmd, f, opsapi.TokensPath+"/"+url.PathEscape(args[0])+opsapi.RotatePath, rotation)
+		},
+	}
+	cmd.Flags().Var(&overlap, "overlap", "how long the old secret goes on working; give 0 for one that has leaked")
+	cmd.Flags().Var(&expires, "expires", "end the new secret after a time such as 90d, or at a date (default: it lasts as long as the old one was to)")
+	return cmd
+}
+
+// issueToken makes a request that is answered with a secret, and prints that.
+func issueToken[Request any](cmd *cobra.Command, f *tokenFlags, path string, req Request) error {
+	target, err := f.target()
+	if err != nil {
+		return err
+	}
+	made, err := dial.Call[opsapi.NewToken](cmd.Context(), target, http.MethodPost, path, req)
+	if err != nil {
+		return err
+	}
+	if f.json {
+		return printJSON(cmd.OutOrStdout(), made)
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), made.Token)
+	return err
+}
+
+func tokenRow(t placement.Token) []string {
+	namespaces, expires, overlap := "(all)", "never", "-"
+	if len(t.Namespaces) > 0 {
+		namespaces = fmt.Sprintf("%q", t.Namespaces)
+	}
+	if !t.Expires.IsZero() {
+		expires = t.Expires.Format(time.RFC3339)
+	}
+	if len(t.Retiring) > 0 {
+		overlap = t.Retiring[len(t.Retiring)-1].Expires.Format(time.RFC3339)
+	}
+	return []string{t.Name, t.Role, cmp.Or(strings.Join(t.Projects, ","), "(all)"), namespaces, t.Created.Format(time.RFC3339), expires, overlap}
 }
 
 func (f *tokenFlags) listCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "list",
-		Short:   "List the tokens' names, roles and projects",
+		Short:   "List the tokens' names, rights and ends",
 		Example: "  kindred token list --ca certs/ca.crt --token-file root.token",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -110,9 +155,9 @@ func (f *tokenFlags) listCommand() *cobra.Command {
 			if f.json {
 				return printJSON(cmd.OutOrStdout(), tokens)
 			}
-			rows := [][]string{{"NAME", "ROLE", "PROJECTS", "CREATED"}}
+			rows := [][]string{{"NAME", "ROLE", "PROJECTS", "NAMESPACES", "CREATED", "EXPIRES", "OLD SECRET ENDS"}}
 			for _, t := range tokens {
-				rows = append(rows, []string{t.Name, t.Role, cmp.Or(strings.Join(t.Projects, ","), "(all)"), t.Created.Format(time.RFC3339)})
+				rows = append(rows, tokenRow(t))
 			}
 			return printTable(cmd.OutOrStdout(), rows)
 		},

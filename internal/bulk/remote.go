@@ -149,6 +149,12 @@ func (r *Remote) PinHistory(ctx context.Context, project string, at hlc.Timestam
 	return err
 }
 
+// RecordBackup tells the cluster that one of its backups is whole.
+func (r *Remote) RecordBackup(ctx context.Context, whole opsapi.WholeBackup) error {
+	_, err := postJSON(ctx, r, within("", opsapi.RecordBackupPath), whole)
+	return err
+}
+
 // Scan implements Cluster.
 func (r *Remote) Scan(ctx context.Context, scan opsapi.Scan) (page opsapi.Page, err error) {
 	reply, err := postJSON(ctx, r, within(scan.Project, opsapi.ScanPath), scan)

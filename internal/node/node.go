@@ -19,6 +19,7 @@ import (
 	"github.com/kindred-db/kindred/internal/node/monitor"
 	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/node/space"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
@@ -46,6 +47,8 @@ type Config struct {
 	DeadAfter, Listen time.Duration
 	// Space, if set, returns the free and the total bytes of the engine's disk.
 	Space func() (free, total uint64, err error)
+	// Certificates, if set, describes those that secure the node.
+	Certificates func() opsapi.Certificates
 	// Remember, if set, tells the network where the catalog says that a node was.
 	Remember func(id peer.NodeID, addr string)
 	// Fail is told of an error after which the node cannot go on. It must not call Stop.
@@ -115,7 +118,7 @@ func Start(c Config) (*Node, error) {
 	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Replica: n.Replica, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
 	n.Monitor = monitor.New(monitor.Config{Cluster: n.Cluster, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Engine: c.Engine})
 	n.space = &space.Watch{Measure: c.Space, Endpoint: n.Endpoint, Catalog: n.Cluster.Catalog, Log: c.Log}
-	n.Monitor.ShortOfSpace = n.space.Short
+	n.Monitor.ShortOfSpace, n.Monitor.Certificates = n.space.Short, c.Certificates
 	if err = n.Endpoint.Start(); err == nil {
 		err = n.Cluster.Start(stored)
 	}

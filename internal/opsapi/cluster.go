@@ -1,6 +1,10 @@
 package opsapi
 
-import "github.com/kindred-db/kindred/placement"
+import (
+	"time"
+
+	"github.com/kindred-db/kindred/placement"
+)
 
 // Cluster says which cluster a node belongs to, and where clients find its nodes.
 type Cluster struct {
@@ -14,12 +18,19 @@ type Layout struct {
 	Slots [][]string `json:"Slots"`
 }
 
+// Settings are the cluster's, and whether it refuses writes.
+type Settings struct {
+	placement.Settings
+	ReadOnly bool `json:"ReadOnly"`
+}
+
 // SettingsChange names the settings to change, and leaves the rest.
 type SettingsChange struct {
 	Mode           *placement.Mode `json:"Mode,omitempty"`
 	CommitRate     *float64        `json:"CommitRate,omitempty"`
 	CommitBurst    *int            `json:"CommitBurst,omitempty"`
 	RequireIndexes *bool           `json:"RequireIndexes,omitempty"`
+	ReadOnly       *bool           `json:"ReadOnly,omitempty"`
 }
 
 // LeaveRequest names a node, by an address or the start of its ID, and how it is to leave.
@@ -44,7 +55,18 @@ type NewToken struct {
 
 // Grant says what a new token is called, and what it may do.
 type Grant struct {
-	Name     string   `json:"Name"`
-	Role     string   `json:"Role"`
-	Projects []string `json:"Projects,omitempty"`
+	Name       string   `json:"Name"`
+	Role       string   `json:"Role"`
+	Projects   []string `json:"Projects,omitempty"`
+	Namespaces []string `json:"Namespaces,omitempty"`
+	// Expires is zero for a token that never does.
+	Expires time.Time `json:"Expires,omitzero"`
+}
+
+// Rotation asks for a token's next secret.
+type Rotation struct {
+	// OverlapSeconds is how long the older secrets stay good, at most.
+	OverlapSeconds uint32 `json:"OverlapSeconds"`
+	// Expires is zero for a secret that lasts as long as the last was to.
+	Expires time.Time `json:"Expires,omitzero"`
 }

@@ -35,6 +35,9 @@ const LeavePath = "/kindred/v1/leave"
 // TokensPath is where tokens are made with POST, listed with GET and, by name below it, revoked with DELETE.
 const TokensPath = "/kindred/v1/tokens"
 
+// RotatePath is where a token is rotated with POST, below its name.
+const RotatePath = "/rotate"
+
 // ControlsPath is where a node for development and tests has its controls.
 const ControlsPath = "/kindred/v1/test/"
 
@@ -45,6 +48,7 @@ const (
 	SnapshotPath       = "/snapshot"
 	PinPath            = "/snapshot/hold"
 	ScanPath           = "/snapshot/scan"
+	RecordBackupPath   = "/backup/record"
 	BeginRestorePath   = "/restore/begin"
 	FinishRestorePath  = "/restore/finish"
 	AbandonRestorePath = "/restore/abandon"

@@ -42,6 +42,12 @@ func (s Snapshot) Name() string { return fmt.Sprintf("%s@%d", s.Cluster, s.At) }
 // Time returns At as a time of day.
 func (s Snapshot) Time() time.Time { return time.UnixMicro(int64(s.At)).UTC() }
 
+// WholeBackup names a backup that has been read back to its end.
+type WholeBackup struct {
+	Cluster string    `json:"Cluster"`
+	At      time.Time `json:"At"`
+}
+
 // Scan asks for a page of a snapshot.
 type Scan struct {
 	Selection

@@ -2,6 +2,7 @@ package opsapi
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
@@ -19,6 +20,8 @@ type Status struct {
 	Problems []string `json:"Problems"`
 	// Warnings are worth a look, and do not count against health.
 	Warnings []string `json:"Warnings,omitempty"`
+	// BackedUp is the instant of the latest backup that was read back whole, if there is one.
+	BackedUp time.Time `json:"BackedUp,omitzero"`
 	Copies
 	Nodes []NodeStatus `json:"Nodes"`
 	Moves []Move       `json:"Moves"`
@@ -110,10 +113,24 @@ type Figures struct {
 	CommitsRefused     int64 `json:"CommitsRefused"`
 	Conflicts          int64 `json:"Conflicts"`
 
+	// Certificates is nil for a node that has none.
+	Certificates *Certificates `json:"Certificates,omitempty"`
 	// Disk is nil for a node that keeps its data in memory.
 	Disk     *Disk               `json:"Disk"`
 	Requests map[string]Requests `json:"Requests"`
 }
+
+// Certificates describes the files that secure a node.
+type Certificates struct {
+	// Expiries has the end of its own, as "node", of its authority's, and of any other that it shows clients, as "client".
+	Expiries map[string]time.Time `json:"Expiries"`
+	// Trusted has a fingerprint of each authority that it trusts, and Authority is the one of them that has signed its own, if any has.
+	Trusted   []string `json:"Trusted"`
+	Authority string   `json:"Authority"`
+}
+
+// AuthorityCertificate is the authority's name among Certificates.Expiries.
+const AuthorityCertificate = "authority"
 
 // Disk is the space that a node's store takes, and what is left beside it.
 type Disk struct {

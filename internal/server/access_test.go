@@ -29,6 +29,8 @@ const (
 	oneProject
 	noData
 	theTokens
+	// backups are about the whole cluster, and are all that the role backup opens.
+	backups
 )
 
 type rule struct {
@@ -53,11 +55,12 @@ var rules = map[rule]string{
 		GetSettings Group Top Databases GetLeaveProgress Test.nodes Test.lab`,
 	{transport.Admin, wholeCluster}: `DatastoreAdmin.CreateIndex DatastoreAdmin.DeleteIndex DatastoreAdmin.ExportEntities
 		DatastoreAdmin.ImportEntities DeclareIndexes DropIndex ChangeSettings Check Profile Leave FinishUpgrade
-		BeginRestore RestoreLoad RestoreReserve FinishRestore AbandonRestore SnapshotCluster HoldCluster ScanCluster
+		BeginRestore RestoreLoad RestoreReserve FinishRestore AbandonRestore
 		RefuseControl Emulator/reset Emulator/shutdown Emulator/_ah/admin/quit Emulator/persist
 		Test.reset Test.hold Test.release Test.catch-up Test.hold-indexes Test.release-indexes Test.fail-commits
 		Test.lose-replies Test.apply-in-part Test.ceiling Test.stop Test.restart Test.partition Test.cut Test.heal Test.delay Test.query`,
-	{transport.Admin, theTokens}: `CreateToken ListTokens RevokeToken`,
+	{transport.Admin, theTokens}: `CreateToken ListTokens RotateToken RevokeToken`,
+	{transport.Admin, backups}:   `SnapshotCluster HoldCluster ScanCluster RecordBackup`,
 }
 
 // errReached stands in for every handler, since some would erase the data or stop the node.
@@ -67,14 +70,14 @@ var errReached = dberr.New(dberr.Exists, "reached")
 type caller struct {
 	token string
 	// access is zero for a caller whom the cluster does not know.
-	access    transport.Access
-	project   string
-	keyholder bool
+	access             transport.Access
+	project            string
+	keyholder, backsUp bool
 }
 
 func (c caller) deserves(r rule) dberr.Kind {
 	switch {
-	case r.access == transport.Public, c.keyholder && r.scope == theTokens:
+	case r.access == transport.Public, c.keyholder && r.scope == theTokens, c.backsUp && r.scope == backups:
 		return errReached.Kind
 	case c.keyholder:
 		return dberr.Denied
@@ -141,6 +144,7 @@ func callersOf(s *secured) map[string]caller {
 		"a revoked admin": {token: s.mint("gone", "admin")},
 		"the cluster key": {token: s.keyholder(), keyholder: true},
 		"a monitor":       {token: s.mint("monitor", "monitor"), access: transport.Monitor},
+		"a backup":        {token: s.mint("backup", "backup"), access: transport.AnyToken, backsUp: true},
 	}
 	s.revoke("gone")
 	for role, access := range map[string]transport.Access{"reader": transport.Read, "writer": transport.Write, "admin": transport.Admin} {

@@ -25,6 +25,7 @@ func (s *Server) bulkRoutes() []transport.HTTPRoute {
 	admin := func(name string) transport.Route { return transport.Route{Name: name, Access: transport.Admin} }
 	routes := []transport.HTTPRoute{
 		{Route: admin("Load"), Pattern: "POST " + opsapi.Base + "/projects/{project}" + opsapi.LoadPath, Handle: s.load},
+		transport.JSONRoute(admin("RecordBackup"), "POST "+opsapi.Base+opsapi.RecordBackupPath, acts(data.RecordBackup)),
 		transport.JSONRoute(admin("BeginRestore"), "POST "+opsapi.Base+opsapi.BeginRestorePath, acts(data.BeginRestore)),
 		transport.JSONRoute(admin("FinishRestore"), "POST "+opsapi.Base+opsapi.FinishRestorePath, acts(data.FinishRestore)),
 		answer("AbandonRestore", transport.Admin, "POST "+opsapi.Base+opsapi.AbandonRestorePath, func(ctx context.Context) (struct{}, error) { return struct{}{}, data.AbandonRestore(ctx) }),

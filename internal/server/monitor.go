@@ -38,10 +38,7 @@ func (s *Server) monitorRoutes() []transport.HTTPRoute {
 		answer("Check", transport.Admin, "POST "+opsapi.CheckPath, m.Check),
 		transport.JSONRoute(transport.Route{Name: "Group", Access: transport.Read}, "GET "+opsapi.GroupPath, s.group),
 		transport.JSONRoute(transport.Route{Name: "Top", Access: transport.Read}, "GET "+opsapi.TopPath, s.top),
-		{Route: transport.Route{Name: "Metrics", Access: transport.Monitor}, Pattern: "GET /metrics", Handle: func(w http.ResponseWriter, r *http.Request) error {
-			metrics.ServeHTTP(w, r)
-			return nil
-		}},
+		transport.HandlerRoute(transport.Route{Name: "Metrics", Access: transport.Monitor}, "GET /metrics", metrics),
 	}
 }
 
@@ -51,7 +48,7 @@ func answer[Reply any](name string, access transport.Access, pattern string, ask
 }
 
 func (s *Server) countRequest(ctx context.Context, call transport.Call, next func(context.Context) error) error {
-	if (call.Request == nil && !call.Refused) || call.Access == transport.Public {
+	if !call.Counted() {
 		return next(ctx)
 	}
 	began := time.Now()

@@ -86,7 +86,10 @@ func (s *secured) as(token string, node int) dial.Target {
 func (s *secured) keyholder() string { return s.config.Certs.Key.Keyholder() }
 
 func (s *secured) mint(name, role string, projects ...string) string {
-	grant := opsapi.Grant{Name: name, Role: role, Projects: projects}
+	return s.grant(opsapi.Grant{Name: name, Role: role, Projects: projects})
+}
+
+func (s *secured) grant(grant opsapi.Grant) string {
 	return must(dial.Call[opsapi.NewToken](s.t.Context(), s.as(s.keyholder(), 0), http.MethodPost, opsapi.TokensPath, grant)).Token
 }
 

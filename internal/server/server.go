@@ -79,6 +79,9 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 	if disk, ok := c.Node.Engine.(*kv.Pebble); ok {
 		c.Node.Space = disk.Space
 	}
+	if c.Certs != nil {
+		c.Node.Certificates = c.Certs.Describe
+	}
 	var err error
 	if s.Node, err = node.Start(c.Node); err != nil {
 		return nil, errors.Join(err, listener.Close())

@@ -17,29 +17,38 @@ func (s *Server) settingsRoutes() []transport.HTTPRoute {
 	}
 }
 
-func (s *Server) settings(*http.Request, struct{}) (placement.Settings, error) {
+func (s *Server) settings(*http.Request, struct{}) (opsapi.Settings, error) {
 	catalog := s.Node.Cluster.Catalog()
 	if catalog == nil {
-		return placement.Settings{}, service.ErrNoCluster
+		return opsapi.Settings{}, service.ErrNoCluster
 	}
-	return catalog.Settings, nil
+	return settingsOf(catalog), nil
 }
 
-func (s *Server) changeSettings(r *http.Request, change opsapi.SettingsChange) (placement.Settings, error) {
+func (s *Server) changeSettings(r *http.Request, change opsapi.SettingsChange) (opsapi.Settings, error) {
 	catalog, err := s.Node.Cluster.Update(r.Context(), func(c *placement.Catalog) error {
 		assign(&c.Settings.Mode, change.Mode)
 		assign(&c.Settings.CommitRate, change.CommitRate)
 		assign(&c.Settings.CommitBurst, change.CommitBurst)
 		assign(&c.Settings.RequireIndexes, change.RequireIndexes)
+		assign(&c.ReadOnly, change.ReadOnly)
 		if err := c.Settings.Validate(); err != nil {
 			return dberr.Invalidf("%v", err)
 		}
 		return nil
 	})
 	if err != nil {
-		return placement.Settings{}, err
+		return opsapi.Settings{}, err
 	}
-	return catalog.Settings, s.Node.Member.Spread(r.Context(), catalog)
+	err = s.Node.Member.Spread(r.Context(), catalog)
+	if err == nil && change.ReadOnly != nil && catalog.ReadOnly {
+		err = s.Node.Service.AwaitLastWrite(r.Context(), catalog)
+	}
+	return settingsOf(catalog), err
+}
+
+func settingsOf(c *placement.Catalog) opsapi.Settings {
+	return opsapi.Settings{Settings: c.Settings, ReadOnly: c.ReadOnly}
 }
 
 func assign[T any](to, from *T) {

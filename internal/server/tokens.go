@@ -15,6 +15,7 @@ func (s *Server) tokenRoutes() []transport.HTTPRoute {
 	return []transport.HTTPRoute{
 		transport.JSONRoute(auth.CreateRoute, "POST "+opsapi.TokensPath, s.createToken),
 		transport.JSONRoute(auth.ListRoute, "GET "+opsapi.TokensPath, s.listTokens),
+		transport.JSONRoute(auth.RotateRoute, "POST "+opsapi.TokensPath+"/{name}"+opsapi.RotatePath, s.rotateToken),
 		transport.JSONRoute(auth.RevokeRoute, "DELETE "+opsapi.TokensPath+"/{name}", s.revokeToken),
 	}
 }
@@ -23,9 +24,21 @@ func (s *Server) createToken(r *http.Request, grant opsapi.Grant) (opsapi.NewTok
 	if err := auth.Validate(grant); err != nil {
 		return opsapi.NewToken{}, err
 	}
-	secret, stored := auth.Mint(grant, time.Now())
-	_, err := s.withTokens(r.Context(), func(c *placement.Catalog) error { return auth.Add(c, stored) })
-	return opsapi.NewToken{Name: grant.Name, Token: secret}, err
+	now := time.Now()
+	text, secret, err := auth.NewSecret(grant.Expires, now)
+	if err == nil {
+		_, err = s.withTokens(r.Context(), func(c *placement.Catalog) error { return auth.Add(c, auth.NewToken(grant, secret, now)) })
+	}
+	return opsapi.NewToken{Name: grant.Name, Token: text}, err
+}
+
+func (s *Server) rotateToken(r *http.Request, rotation opsapi.Rotation) (opsapi.NewToken, error) {
+	name, overlap, now := r.PathValue("name"), time.Duration(rotation.OverlapSeconds)*time.Second, time.Now()
+	text, secret, err := auth.NewSecret(rotation.Expires, now)
+	if err == nil {
+		_, err = s.withTokens(r.Context(), func(c *placement.Catalog) error { return auth.Rotate(c, name, secret, overlap, now) })
+	}
+	return opsapi.NewToken{Name: name, Token: text}, err
 }
 
 func (s *Server) listTokens(r *http.Request, _ struct{}) ([]placement.Token, error) {
@@ -35,7 +48,12 @@ func (s *Server) listTokens(r *http.Request, _ struct{}) ([]placement.Token, err
 	}
 	tokens := append([]placement.Token{}, catalog.Tokens...)
 	for i := range tokens {
-		tokens[i].Hash = nil
+		tokens[i].Hash, tokens[i].Retiring = nil, nil
+		for _, secret := range catalog.Tokens[i].Retiring {
+			if !secret.Expired(time.Now()) {
+				tokens[i].Retiring = append(tokens[i].Retiring, placement.Secret{Expires: secret.Expires})
+			}
+		}
 	}
 	return tokens, nil
 }

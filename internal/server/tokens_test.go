@@ -102,6 +102,11 @@ func TestTokensAreCheckedAndStoredHashed(t *testing.T) {
 		{opsapi.Grant{Name: "n", Role: "root"}, dberr.Invalid},
 		{opsapi.Grant{Name: "n", Role: "monitor", Projects: []string{"shop"}}, dberr.Invalid},
 		{opsapi.Grant{Name: "n", Role: "reader", Projects: []string{""}}, dberr.Invalid},
+		{opsapi.Grant{Name: "n", Role: "backup", Projects: []string{"shop"}}, dberr.Invalid},
+		{opsapi.Grant{Name: "n", Role: "reader", Namespaces: []string{"a"}}, dberr.Invalid},
+		{opsapi.Grant{Name: "n", Role: "admin", Projects: []string{"shop"}, Namespaces: []string{"a"}}, dberr.Invalid},
+		{opsapi.Grant{Name: "n", Role: "reader", Projects: []string{"shop"}, Namespaces: []string{"a b"}}, dberr.Invalid},
+		{opsapi.Grant{Name: "n", Role: "reader", Expires: time.Now().Add(-time.Hour)}, dberr.Invalid},
 	} {
 		if _, err := dial.Call[opsapi.NewToken](t.Context(), s.as(string(secret), 0), http.MethodPost, opsapi.TokensPath, c.grant); !dberr.Is(err, c.want) {
 			t.Errorf("%+v gave %v", c.grant, err)

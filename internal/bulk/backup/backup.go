@@ -20,6 +20,7 @@ type trailer struct {
 
 // Summary describes a whole backup.
 type Summary struct {
+	Cluster  string             `json:"Cluster"`
 	At       time.Time          `json:"At"`
 	Settings placement.Settings `json:"Settings"`
 	Indexes  int                `json:"Indexes"`
@@ -29,7 +30,7 @@ type Summary struct {
 }
 
 func newSummary(of opsapi.Snapshot) Summary {
-	return Summary{At: of.Time(), Settings: of.Settings, Indexes: len(of.Indexes), Projects: bulk.Counts{}}
+	return Summary{Cluster: of.Cluster.String(), At: of.Time(), Settings: of.Settings, Indexes: len(of.Indexes), Projects: bulk.Counts{}}
 }
 
 func (s *Summary) add(t frameType, rows []opsapi.Row) {

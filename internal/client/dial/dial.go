@@ -5,6 +5,7 @@ package dial
 import (
 	"context"
 	"fmt"
+	"net"
 	"time"
 
 	"cloud.google.com/go/datastore"
@@ -51,8 +52,9 @@ func (t Target) dialOptions() []grpc.DialOption {
 	redial := backoff.DefaultConfig
 	redial.BaseDelay, redial.MaxDelay = 20*time.Millisecond, 250*time.Millisecond
 	transport := insecure.NewCredentials()
+	t = t.now()
 	if t.secured() {
-		transport = credentials.NewTLS(t.TLS)
+		transport = renewedTLS{credentials.NewTLS(t.TLS), t}
 	}
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
@@ -60,16 +62,28 @@ func (t Target) dialOptions() []grpc.DialOption {
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: 5 * time.Second}),
 	}
 	if t.Token != "" {
-		options = append(options, grpc.WithPerRPCCredentials(fixedHeaders{"authorization": "Bearer " + t.Token}))
+		options = append(options, grpc.WithPerRPCCredentials(bearer{t}))
 	}
 	return options
 }
 
-// fixedHeaders are credentials that are the same for every call.
-type fixedHeaders map[string]string
-
-func (h fixedHeaders) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return h, nil
+// renewedTLS makes each connection with a target's latest authorities.
+type renewedTLS struct {
+	credentials.TransportCredentials
+	target Target
 }
 
-func (fixedHeaders) RequireTransportSecurity() bool { return true }
+func (r renewedTLS) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	return credentials.NewTLS(r.target.now().TLS).ClientHandshake(ctx, authority, conn)
+}
+
+func (r renewedTLS) Clone() credentials.TransportCredentials { return r }
+
+// bearer gives each call a target's latest token.
+type bearer struct{ target Target }
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + b.target.now().Token}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return true }

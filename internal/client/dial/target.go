@@ -22,6 +22,16 @@ type Target struct {
 	// TLS, if set, secures the connection. A Token always does, by default with the system's authorities.
 	TLS   *tls.Config
 	Token string
+	// Renewed, if set, returns the TLS settings and the token to use now. It must be quick.
+	Renewed func() (*tls.Config, string)
+}
+
+// now returns the target with its latest credentials.
+func (t Target) now() Target {
+	if t.Renewed != nil {
+		t.TLS, t.Token = t.Renewed()
+	}
+	return t
 }
 
 // String leaves the token out, wherever a Target is printed.
@@ -31,6 +41,7 @@ func (t Target) secured() bool { return t.TLS != nil || t.Token != "" }
 
 // send makes one request. It keeps no connection, since nodes come and go, and uses no proxy.
 func (t Target) send(ctx context.Context, method, path, contentType string, body io.Reader) (*http.Response, error) {
+	t = t.now()
 	scheme := "http://"
 	if t.secured() {
 		scheme = "https://"

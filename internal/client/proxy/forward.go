@@ -71,6 +71,9 @@ func (p *Proxy) call(ctx context.Context, method string, request, response proto
 			}
 			continue
 		}
+		if last != nil {
+			p.monitor.resends.Inc()
+		}
 		got, err := u.attempt(ctx, s, method, request, response, policy != never)
 		failed, last = append(failed, u), err
 		switch {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"slices"
 	"sync/atomic"
 
 	"github.com/kindred-db/kindred/internal/base/sched"
@@ -30,10 +31,11 @@ type Proxy struct {
 	turn        atomic.Uint32
 	uncommitted uncommitted
 	// choice is nil until it is made.
-	choice atomic.Pointer[choice]
-	log    *slog.Logger
-	port   *transport.Server
-	probes *sched.Tasks
+	choice  atomic.Pointer[choice]
+	log     *slog.Logger
+	monitor *monitor
+	port    *transport.Server
+	probes  *sched.Tasks
 }
 
 // Start serves listener, which it takes over. It does not wait for any node.
@@ -43,6 +45,9 @@ func Start(listener net.Listener, c Config) (*Proxy, error) {
 		p.choice.Store(&choice{cluster: c.Cluster})
 	}
 	for _, target := range c.Nodes {
+		if slices.ContainsFunc(p.nodes, func(u *upstream) bool { return u.target.Addr == target.Addr }) {
+			continue
+		}
 		conn, err := target.Conn()
 		if err != nil {
 			return nil, errors.Join(err, listener.Close(), p.disconnect())
@@ -52,6 +57,8 @@ func Start(listener net.Listener, c Config) (*Proxy, error) {
 	for _, u := range p.nodes {
 		p.probes.Go(func(ctx context.Context) { p.watch(ctx, u) })
 	}
+	p.monitor = newMonitor(p)
+	c.API.HTTP, c.API.Interceptors = append(c.API.HTTP, p.monitor.route()), append([]transport.Interceptor{p.monitor.intercept}, c.API.Interceptors...)
 	s := services{p}
 	c.API.Datastore, c.API.Admin, c.API.Operations, c.API.Ready = transport.AtMostOnce(s), s, s, p.ready
 	p.port = transport.Serve(listener, c.API)
@@ -59,7 +66,10 @@ func Start(listener net.Listener, c Config) (*Proxy, error) {
 }
 
 // Close lets running calls finish for a short time, and stops the proxy.
-func (p *Proxy) Close() error { return errors.Join(p.port.Close(), p.disconnect()) }
+func (p *Proxy) Close() error {
+	defer p.monitor.failures.Flush()
+	return errors.Join(p.port.Close(), p.disconnect())
+}
 
 func (p *Proxy) disconnect() (err error) {
 	p.probes.Stop()

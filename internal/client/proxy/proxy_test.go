@@ -244,7 +244,7 @@ func TestEveryRPCGoesOnAsItself(t *testing.T) {
 		return dberr.New(dberr.NotFound, "%s", call.Name)
 	})
 	for _, route := range f.port.Routes() {
-		if route.Access != transport.Public && route.Route != transport.ReflectionRoute {
+		if route.Method != "" && route.Access != transport.Public && route.Route != transport.ReflectionRoute {
 			if err := f.invoke(t.Context(), route.Method, new(emptypb.Empty)); status.Convert(err).Message() != route.Name {
 				t.Errorf("%s gave %v", route.Name, err)
 			}

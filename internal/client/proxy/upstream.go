@@ -69,7 +69,7 @@ func (p *Proxy) watchWhileReady(ctx context.Context, u *upstream) {
 		}
 		old := u.state.Swap(s)
 		switch {
-		case old != nil && old.fitness == s.fitness:
+		case old != nil && old.fitness == s.fitness && (s.why == nil || dberr.Is(old.why, dberr.From(s.why).Kind)):
 		case s.why != nil:
 			p.log.Warn("a node is "+s.fitness.String(), "node", u.target.Addr, "cause", s.why)
 		default:

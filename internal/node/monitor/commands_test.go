@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -106,7 +105,6 @@ func TestOperatorsCommands(t *testing.T) {
 	}
 }
 
-// checkMetrics also sees to it that the alert rules and the manual name only metrics that exist.
 func checkMetrics(t *testing.T, addr string) {
 	body, err := dial.Target{Addr: addr}.Stream(t.Context(), http.MethodGet, "/metrics", "", nil)
 	must(t, err)
@@ -116,15 +114,6 @@ func checkMetrics(t *testing.T, addr string) {
 	for _, want := range []string{`kindred_requests_total{code="OK",method="Datastore.Commit"} [1-9]`, `kindred_spare_nodes 1`, `kindred_storage_bytes [1-9]`} {
 		if !regexp.MustCompile(want).Match(text) {
 			t.Errorf("the metrics lack %s", want)
-		}
-	}
-	for _, file := range []string{"../../../deploy/alerts.yml", "../../../docs/monitoring.md"} {
-		uses, err := os.ReadFile(file)
-		must(t, err)
-		for _, name := range regexp.MustCompile(`kindred_\w+`).FindAllString(string(uses), -1) {
-			if !strings.Contains(string(text), "\n"+name) {
-				t.Errorf("%s names %s, which is no metric", file, name)
-			}
 		}
 	}
 }

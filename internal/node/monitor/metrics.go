@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"math"
 
 	"github.com/prometheus/client_golang/prometheus"
 )
@@ -36,6 +37,12 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	gauge("node_info", "Always 1.", 1, prometheus.Labels{"version": r.Version, "cluster_id": catalog.Cluster.String(), "node_id": m.endpoint.ID().String()})
 	gauge("cluster_level", "The cluster's level, which bounds what its nodes send and store.", float64(catalog.Level), nil)
 	gauge("node_max_level", "The highest level at which this node's version can run.", float64(r.Levels.Max), nil)
+	gauge("read_only", "1 while the cluster refuses writes on an operator's word.", oneIf(catalog.ReadOnly), nil)
+	backupAge := math.Inf(1)
+	if catalog.BackedUp != 0 {
+		backupAge = max(m.clock.Now().Sub(catalog.BackedUp), 0).Seconds()
+	}
+	gauge("backup_age_seconds", "Age of the data in the latest backup that was read back whole, or +Inf if there is none.", backupAge, nil)
 	gauge("awake_groups", "Groups in memory.", float64(r.AwakeGroups), nil)
 	gauge("locks", "Parts of transactions that are prepared and not yet resolved.", float64(r.Locks), nil)
 	counter("wakes", "Times that a group was woken.", r.Wakes, nil)
@@ -48,6 +55,16 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	if r.Disk != nil {
 		gauge("storage_bytes", "Size of the store on disk.", float64(r.Disk.UsedBytes), nil)
 		gauge("disk_free_bytes", "Space left on the store's file system.", float64(r.Disk.FreeBytes), nil)
+	}
+	if r.Certificates != nil {
+		for name, end := range r.Certificates.Expiries {
+			gauge("certificate_expiry_timestamp_seconds", "When a certificate of this node ends.", float64(end.Unix()), prometheus.Labels{"certificate": name})
+		}
+	}
+	for _, token := range catalog.Tokens {
+		if !token.Expires.IsZero() {
+			gauge("token_expiry_timestamp_seconds", "When a token ends.", float64(token.Expires.Unix()), prometheus.Labels{"token": token.Name})
+		}
 	}
 
 	copies := CountCopies(catalog, m.endpoint.Up)

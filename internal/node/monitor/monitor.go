@@ -30,6 +30,8 @@ type Monitor struct {
 	Traffic Traffic
 	// ShortOfSpace, if set before Open, returns the node for whose lack of disk this one refuses commits, or zero.
 	ShortOfSpace func() peer.NodeID
+	// Certificates, if set before Open, describes those of a secured node.
+	Certificates func() opsapi.Certificates
 
 	endpoint *peer.Endpoint
 	sched    sched.Scheduler

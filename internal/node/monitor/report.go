@@ -55,6 +55,9 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 	if m.ShortOfSpace != nil {
 		r.ShortOfSpace = m.ShortOfSpace()
 	}
+	if m.Certificates != nil {
+		r.Certificates = new(m.Certificates())
+	}
 	if store, onDisk := m.engine.(interface {
 		Usage() (used, free uint64, err error)
 	}); onDisk {

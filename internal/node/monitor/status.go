@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/plural"
@@ -32,6 +33,13 @@ func (m *Monitor) Status(ctx context.Context) (opsapi.Status, error) {
 	s := judge(catalog, ask(ctx, m, reportCall, catalog.NodeIDs(), struct{}{}), m.endpoint.StoodDown)
 	company := m.cluster.Company()
 	s.Problems, s.Warnings = append(s.Problems, company.Problems...), company.Warnings
+	s.Warnings = append(s.Warnings, expiryWarnings(s.Nodes, catalog.Tokens, m.sched.Wall())...)
+	if catalog.ReadOnly {
+		s.Warnings = append(s.Warnings, "the cluster is read-only; `kindred config --read-only=false` lets it take writes again")
+	}
+	if catalog.BackedUp != 0 {
+		s.BackedUp = time.UnixMicro(int64(catalog.BackedUp)).UTC()
+	}
 	if level := s.ReachableLevel(); level > s.Level {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("every node can follow level %d; once none need go back, run `kindred upgrade finish`", level))
 	}

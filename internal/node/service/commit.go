@@ -46,6 +46,14 @@ func (s *Service) Commit(ctx context.Context, req *pb.CommitRequest) (*pb.Commit
 	if err := checkIndexBound(mutations, s.member.Catalog().Indexes.Declared); err != nil && (!hasHandle || s.txn.Transactions.Fail(h)) {
 		return nil, err
 	}
+	if len(mutations) > 0 {
+		// So it does whether or not the cluster has become read-only.
+		if err := s.beginWrite(); err == nil {
+			defer s.endWrite()
+		} else if !hasHandle || s.txn.Transactions.Fail(h) {
+			return nil, err
+		}
+	}
 	var out txn.Outcome
 	switch {
 	case hasHandle:

@@ -37,6 +37,10 @@ func (s *Service) AllocateIds(ctx context.Context, req *pb.AllocateIdsRequest) (
 	if err != nil {
 		return nil, err
 	}
+	if err := s.beginWrite(); err != nil {
+		return nil, err
+	}
+	defer s.endWrite()
 	resp := &pb.AllocateIdsResponse{Keys: make([]*pb.Key, len(incomplete))}
 	open := make([]int, len(incomplete))
 	for i := range open {
@@ -78,6 +82,10 @@ func (s *Service) ReserveIds(ctx context.Context, req *pb.ReserveIdsRequest) (*p
 	if err != nil {
 		return nil, err
 	}
+	if err := s.beginWrite(); err != nil {
+		return nil, err
+	}
+	defer s.endWrite()
 	if err := s.txn.IDs.Reserve(ctx, keys); err != nil {
 		return nil, err
 	}

@@ -16,6 +16,10 @@ func (s *Service) Load(ctx context.Context, batch *pb.CommitRequest) error {
 	if err != nil {
 		return err
 	}
+	if err := s.beginWrite(); err != nil {
+		return err
+	}
+	defer s.endWrite()
 	mutations, commits, err := s.divideLoad(partition, batch.GetMutations())
 	if err != nil {
 		// Among millions, the reader needs to be told which.

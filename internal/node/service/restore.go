@@ -62,6 +62,9 @@ func (s *Service) BeginRestore(ctx context.Context, of opsapi.Snapshot) error {
 		}
 	}
 	if err := s.changeEverywhere(ctx, func(c *placement.Catalog) error {
+		if c.ReadOnly {
+			return ErrReadOnly
+		}
 		c.Restoring = of.Name()
 		return nil
 	}); err != nil {

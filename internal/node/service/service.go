@@ -6,6 +6,7 @@ package service
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
@@ -40,6 +41,8 @@ type Service struct {
 	pb.UnimplementedDatastoreServer
 	Config
 	queries *budget.Budget
+	// writes counts the calls that may be writing.
+	writes atomic.Int64
 
 	// These are set by Open.
 	member *placement.Member
@@ -60,6 +63,7 @@ func New(config Config) *Service {
 func (s *Service) Open(member *placement.Member, c *txn.Coordinator, host *raftgroup.Host) {
 	s.member, s.txn, s.host = member, c, host
 	s.serveOwnerCalls()
+	lastWriteCall.Serve(s.Endpoint, s.serveLastWrite)
 	lookupCall.Serve(s.Endpoint, s.serveLookup)
 	usageCall.Serve(s.Endpoint, s.serveUsage)
 	scanCall.Serve(s.Endpoint, s.serveScan)

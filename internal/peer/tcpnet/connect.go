@@ -2,6 +2,7 @@ package tcpnet
 
 import (
 	"context"
+	"crypto/hmac"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -77,18 +78,20 @@ func (n *Network) answer(c *conn) error {
 	theirs, err := readHello(c, n.versions)
 	if err == nil {
 		c.theirs = theirs
-		err = n.met(theirs)
+		err = n.met(c)
 	}
 	self := *n.self.Load()
 	if err == nil && theirs.To != 0 && theirs.To != self.ID {
 		err = refusef("it wants node %s, and this is node %s", theirs.To, self.ID)
 	}
-	return errors.Join(err, writeHello(c, n.versions, hello{From: self, To: theirs.From.ID}))
+	return errors.Join(err, writeHello(c, n.versions, hello{From: self, To: theirs.From.ID, Proof: n.proof(c, self.ID)}))
 }
 
 // met records who is at the other end of a handshake.
-func (n *Network) met(theirs hello) error {
-	switch self := n.self.Load(); {
+func (n *Network) met(c *conn) error {
+	switch self, theirs := n.self.Load(), c.theirs; {
+	case !hmac.Equal(theirs.Proof, n.proof(c, theirs.From.ID)):
+		return refusef("its cluster.key is not this node's; give every node the same one")
 	case theirs.From.ID != self.ID:
 		n.remote(theirs.From.ID).met(theirs.From)
 	case theirs.From.Run != self.Run || theirs.Lane != nil:
@@ -124,13 +127,14 @@ func (n *Network) open(ctx context.Context, addr string, p purpose, then func(*c
 // dial connects to node to at addr, or to any node there if to is zero.
 func (n *Network) dial(ctx context.Context, addr string, to peer.NodeID, lane *peer.Lane) (*conn, error) {
 	return n.open(ctx, addr, forFrames, func(c *conn) (err error) {
-		if err := writeHello(c, n.versions, hello{From: *n.self.Load(), To: to, Lane: lane}); err != nil {
+		self := *n.self.Load()
+		if err := writeHello(c, n.versions, hello{From: self, To: to, Lane: lane, Proof: n.proof(c, self.ID)}); err != nil {
 			return err
 		}
 		if c.theirs, err = readHello(c, n.versions); err != nil {
 			return err
 		}
-		if err := n.met(c.theirs); err != nil {
+		if err := n.met(c); err != nil {
 			return err
 		}
 		if found := c.theirs.From.ID; to != 0 && found != to {

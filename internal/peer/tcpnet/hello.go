@@ -1,6 +1,9 @@
 package tcpnet
 
 import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/tls"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -54,6 +57,23 @@ type hello struct {
 	To peer.NodeID `json:"To"`
 	// Lane is what the connection will carry. With none it is only a greeting.
 	Lane *peer.Lane `json:"Lane,omitempty"`
+	// Proof shows that the speaker has the cluster's key, if there is one.
+	Proof []byte `json:"Proof,omitempty"`
+}
+
+// proof is of use only to one node on one TLS connection, so nobody can repeat another's.
+func (n *Network) proof(c *conn, speaker peer.NodeID) []byte {
+	if n.config.GossipKey == nil {
+		return nil
+	}
+	mac := hmac.New(sha256.New, n.config.GossipKey)
+	if secured, ok := c.Conn.(*tls.Conn); ok {
+		state := secured.ConnectionState()
+		session, _ := state.ExportKeyingMaterial("EXPORTER-kindred-hello", nil, sha256.Size) // It fails only below TLS 1.3, and then at both ends.
+		mac.Write(session)
+	}
+	mac.Write([]byte(speaker.String()))
+	return mac.Sum(nil)
 }
 
 // preamble comes before a hello, and is the same in every version.

@@ -38,7 +38,7 @@ type Config struct {
 	// are often dialled by IP address, so ClientTLS needs a ServerName that every
 	// node's certificate carries.
 	ServerTLS, ClientTLS *tls.Config
-	// GossipKey, of 16, 24 or 32 bytes, encrypts gossip.
+	// GossipKey, of 16, 24 or 32 bytes, encrypts gossip. A node with another is refused.
 	GossipKey []byte
 }
 

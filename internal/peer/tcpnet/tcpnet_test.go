@@ -185,6 +185,7 @@ func TestRefusalsAreLoggedOnceAtEachEnd(t *testing.T) {
 	for cause, change := range map[string]func(*node){
 		"versions":           func(n *node) { n.versions = versionRange{Min: 7, Max: 8} },
 		"must not be copied": func(n *node) { n.id = 1 },
+		"cluster.key":        func(n *node) { n.config.GossipKey = make([]byte, 32) },
 	} {
 		a, b := listen(t, 1, Config{}).start(t), listen(t, 2, Config{})
 		change(b)
@@ -362,5 +363,14 @@ func BenchmarkStartThree(b *testing.B) {
 		for _, n := range nodes {
 			n.Close()
 		}
+	}
+}
+
+func TestNodeWithTheRightCertificateAndAnotherKeyIsRefused(t *testing.T) {
+	other := secured(t, Config{})
+	other.GossipKey[0]++
+	a, b := listen(t, 1, secured(t, Config{})).start(t), listen(t, 2, other).start(t)
+	if err := b.greetAll(a.Addr()); !isRefusal(err) || len(a.Members())+len(b.Members()) != 2 {
+		t.Errorf("greeting gave %v, and the members are %v and %v", err, a.Members(), b.Members())
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"cloud.google.com/go/datastore/apiv1/datastorepb"
 
@@ -17,12 +18,16 @@ import (
 var (
 	CreateRoute = transport.Route{Name: "CreateToken", Access: transport.Admin}
 	ListRoute   = transport.Route{Name: "ListTokens", Access: transport.Admin}
+	RotateRoute = transport.Route{Name: "RotateToken", Access: transport.Admin}
 	RevokeRoute = transport.Route{Name: "RevokeToken", Access: transport.Admin}
 )
 
+// backupRoutes are what the role backup opens, beyond what any token may call.
+var backupRoutes = []string{"SnapshotCluster", "HoldCluster", "ScanCluster", "RecordBackup"}
+
 var (
 	errNoToken   = dberr.New(dberr.Unauthenticated, "this node needs a token: send \"Authorization: Bearer TOKEN\", give a command --token-file, or connect through kindred proxy")
-	errBadToken  = dberr.New(dberr.Unauthenticated, "the token is not one of this cluster's, or has been revoked")
+	errBadToken  = dberr.New(dberr.Unauthenticated, "the token is not one of this cluster's, or has been revoked or rotated")
 	errKeyholder = dberr.New(dberr.Denied, "the cluster key only manages tokens")
 	errNoCatalog = dberr.New(dberr.Unavailable, "this node cannot check tokens until it has found or joined a cluster")
 )
@@ -39,7 +44,13 @@ type Guard struct {
 // tokenIndex is one catalog's tokens. Only hashes are compared, so timing tells nothing of a token.
 type tokenIndex struct {
 	of     *placement.Catalog
-	byHash map[digest]*placement.Token
+	byHash map[digest]*proof
+}
+
+// proof is a secret, and the token that it proves.
+type proof struct {
+	placement.Secret
+	of bearer
 }
 
 // NewGuard returns a guard that also lets the bearer of keyholder manage tokens.
@@ -61,18 +72,26 @@ func (g *Guard) Identify(authorization string) (transport.Caller, error) {
 	if catalog == nil {
 		return nil, errNoCatalog
 	}
-	if token := g.index(catalog).byHash[hash]; token != nil {
-		return bearer{token}, nil
+	found := g.index(catalog).byHash[hash]
+	switch {
+	case found == nil:
+		return nil, errBadToken
+	case found.Expires.IsZero() || !found.Expired(time.Now()):
+		return found.of, nil
+	case slices.Equal(found.Hash, found.of.Hash):
+		return found.of, dberr.New(dberr.Unauthenticated, "the token %q expired at %s; `kindred token rotate` renews it", found.of.Name, found.Expires.Format(time.RFC3339))
 	}
-	return nil, errBadToken
+	return found.of, dberr.New(dberr.Unauthenticated, "the token %q has been rotated, and this secret of it ended at %s; use the new one", found.of.Name, found.Expires.Format(time.RFC3339))
 }
 
 func (g *Guard) index(catalog *placement.Catalog) *tokenIndex {
 	index := g.known.Load()
 	if index == nil || index.of != catalog {
-		index = &tokenIndex{catalog, make(map[digest]*placement.Token, len(catalog.Tokens))}
+		index = &tokenIndex{catalog, make(map[digest]*proof, len(catalog.Tokens))}
 		for i, token := range catalog.Tokens {
-			index.byHash[digest(token.Hash)] = &catalog.Tokens[i]
+			for _, secret := range append([]placement.Secret{token.Secret}, token.Retiring...) {
+				index.byHash[digest(secret.Hash)] = &proof{secret, bearer{&catalog.Tokens[i]}}
+			}
 		}
 		g.known.Store(index)
 	}
@@ -81,8 +100,11 @@ func (g *Guard) index(catalog *placement.Catalog) *tokenIndex {
 
 type keyholder struct{}
 
+// Identity returns a name that no token can have.
+func (keyholder) Identity() (name, role string) { return "(cluster key)", "" }
+
 func (keyholder) Permit(call transport.Call) error {
-	if call.Route != CreateRoute && call.Route != ListRoute && call.Route != RevokeRoute {
+	if !slices.Contains([]transport.Route{CreateRoute, ListRoute, RotateRoute, RevokeRoute}, call.Route) {
 		return errKeyholder
 	}
 	return nil
@@ -90,8 +112,12 @@ func (keyholder) Permit(call transport.Call) error {
 
 type bearer struct{ *placement.Token }
 
+func (b bearer) Identity() (name, role string) { return b.Name, b.Role }
+
 func (b bearer) Permit(call transport.Call) error {
 	switch {
+	case b.Role == backupRole && slices.Contains(backupRoutes, call.Name):
+		return nil
 	case roles[b.Role] < accessFor(call):
 		return dberr.New(dberr.Denied, "the token %q has the role %s, which is not enough for %s", b.Name, b.Role, call.Name)
 	case len(b.Projects) == 0 || call.Access == transport.AnyToken || call.Route == transport.ReflectionRoute:
@@ -100,6 +126,8 @@ func (b bearer) Permit(call transport.Call) error {
 		return dberr.New(dberr.Denied, "the token %q is limited to projects, and this call of %s is about the whole cluster", b.Name, call.Name)
 	case !slices.Contains(b.Projects, call.Project):
 		return dberr.New(dberr.Denied, "the token %q does not reach the project %q, only %q", b.Name, call.Project, b.Projects)
+	case len(b.Namespaces) > 0:
+		return b.permitNamespaces(call)
 	}
 	return nil
 }

@@ -138,3 +138,39 @@ func TestBadFilesAreNamedAndNotQuoted(t *testing.T) {
 		t.Error("a path was taken for a host")
 	}
 }
+
+func TestNodesAreAtMostOneStepApartWhileTheAuthorityChanges(t *testing.T) {
+	a := must(OpenAuthority(t.TempDir()))
+	dir := must(a.Issue([]string{"db1", "10.0.0.1"}, time.Hour))
+	// frozen is a node that has the files as they are now, and gets no later ones.
+	frozen := func() *Node {
+		copied := t.TempDir()
+		check(t, os.CopyFS(copied, os.DirFS(dir)))
+		return must(Load(copied, quiet))
+	}
+	stages := []*Node{frozen()}
+	must(a.Replace())
+	stages = append(stages, frozen())
+	if _, err := a.RetireOld(); err == nil || !strings.Contains(err.Error(), "--renew") {
+		t.Errorf("retiring the authority of a node's certificate gave %v", err)
+	}
+	a = must(OpenAuthority(a.dir))
+	must(a.Renew(time.Hour))
+	stages = append(stages, frozen())
+	must(a.RetireOld())
+	stages = append(stages, frozen())
+
+	for i, from := range stages {
+		for j, to := range stages {
+			cert, err := shake(t, from.Peers(), to.Peers())
+			if adjacent := max(i-j, j-i) <= 1; (err == nil) != adjacent {
+				t.Errorf("a node at stage %d dialled one at stage %d, which gave %v", i, j, err)
+			} else if adjacent {
+				check(t, errors.Join(cert.VerifyHostname("db1"), cert.VerifyHostname("10.0.0.1")))
+			}
+		}
+	}
+	if first, last := stages[0], stages[3]; a.New || first.Key.Keyholder() != last.Key.Keyholder() || first.Describe().Authority == last.Describe().Authority {
+		t.Error("the authority must change, and the cluster key stay")
+	}
+}

@@ -10,9 +10,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -36,50 +34,8 @@ const (
 // PeerName is the name that makes a certificate a node's. The authority may sign others.
 const PeerName = "peer.kindred.internal"
 
-const (
-	caLifetime = 10 * 365 * 24 * time.Hour
-	// backdating lets a machine whose clock is behind accept a new certificate.
-	backdating = 24 * time.Hour
-)
-
-// Authority issues the files of one cluster's nodes.
-type Authority struct {
-	dir               string
-	pair              tls.Certificate
-	caPEM, clusterKey []byte
-}
-
-// OpenAuthority reads the authority in dir, or makes one if dir has none.
-func OpenAuthority(dir string) (*Authority, error) {
-	_, err := os.Stat(filepath.Join(dir, CAFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		err = makeAuthority(dir)
-	}
-	if err != nil {
-		return nil, err
-	}
-	files, err := readFiles(filepath.Join(dir, CAFile), filepath.Join(dir, caKeyFile), filepath.Join(dir, ClusterKeyFile))
-	if err != nil {
-		return nil, fmt.Errorf("read the authority: %w", err)
-	}
-	pair, err := tls.X509KeyPair(files[0], files[1])
-	if err != nil {
-		return nil, fmt.Errorf("read the authority in %s: %w", dir, err)
-	}
-	return &Authority{dir: dir, pair: pair, caPEM: files[0], clusterKey: files[2]}, nil
-}
-
-func makeAuthority(dir string) error {
-	cert, key, err := sign(&x509.Certificate{
-		Subject: pkix.Name{CommonName: "Kindred CA " + rand.Text()[:8]}, KeyUsage: x509.KeyUsageCertSign,
-		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
-	}, caLifetime, nil)
-	if err != nil {
-		return err
-	}
-	// The certificate goes last, since it says that the rest are there.
-	return writeFiles(dir, file{caKeyFile, key}, file{ClusterKeyFile, []byte(rand.Text() + rand.Text() + "\n")}, file{CAFile, cert})
-}
+// backdating lets a machine whose clock is behind accept a new certificate.
+const backdating = 24 * time.Hour
 
 var hostName = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$`)
 
@@ -94,10 +50,7 @@ func CheckHost(host string) error {
 // Issue writes, or renews, the files of the node that clients know by these
 // hosts. It returns their directory, which is named after the first.
 func (a *Authority) Issue(hosts []string, lifetime time.Duration) (string, error) {
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: hosts[0]}, KeyUsage: x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: hosts[0]}}
 	for _, host := range slices.Concat(hosts, []string{PeerName, "localhost", "127.0.0.1", "::1"}) {
 		if err := CheckHost(host); err != nil {
 			return "", err
@@ -108,12 +61,17 @@ func (a *Authority) Issue(hosts []string, lifetime time.Duration) (string, error
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	cert, key, err := sign(template, lifetime, &a.pair)
-	if err != nil {
-		return "", err
-	}
 	dir := filepath.Join(a.dir, hosts[0])
-	return dir, writeFiles(dir, file{CAFile, a.caPEM}, file{ClusterKeyFile, a.clusterKey}, file{KeyFile, key}, file{CertFile, cert})
+	return dir, a.issue(dir, template, lifetime)
+}
+
+func (a *Authority) issue(dir string, names *x509.Certificate, lifetime time.Duration) error {
+	names.KeyUsage, names.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
+	cert, key, err := sign(names, lifetime, &a.pair)
+	if err != nil {
+		return err
+	}
+	return writeFiles(dir, file{CAFile, a.caPEM}, file{ClusterKeyFile, a.clusterKey}, file{KeyFile, key}, file{CertFile, cert})
 }
 
 // sign makes a key and its certificate, in PEM. With no issuer the key signs its own.
@@ -131,7 +89,11 @@ func sign(template *x509.Certificate, lifetime time.Duration, issuer *tls.Certif
 		return nil, nil, err
 	}
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), err
+	return certificatePEM(certDER), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), err
+}
+
+func certificatePEM(der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 }
 
 type file struct {

@@ -1,19 +1,23 @@
 package certs
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
+	"time"
 )
 
 // Node is what secures one node. Each handshake sees its certificates as they are on disk.
 type Node struct {
 	Key ClusterKey
 
-	roots            *reloading[*x509.CertPool]
+	roots            *reloading[*authorities]
 	toPeer, toClient *reloading[*tls.Certificate]
 }
 
@@ -30,15 +34,7 @@ func Load(dir string, log *slog.Logger) (n *Node, err error) {
 		return nil, err
 	}
 	n.toClient = n.toPeer
-	var chain []*x509.Certificate
-	for _, der := range n.toPeer.current().Certificate {
-		cert, err := x509.ParseCertificate(der)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", filepath.Join(dir, CertFile), err)
-		}
-		chain = append(chain, cert)
-	}
-	if err := n.verifyPeer(tls.ConnectionState{PeerCertificates: chain}); err != nil {
+	if _, err := n.roots.current().verify(chainOf(n.toPeer.current()), time.Now()); err != nil {
 		return nil, fmt.Errorf("other nodes would refuse %s: %w", filepath.Join(dir, CertFile), err)
 	}
 	return n, nil
@@ -75,36 +71,59 @@ func (n *Node) Peers() *tls.Config {
 
 // verifyPeer relies on the handshake to have refused an empty chain.
 func (n *Node) verifyPeer(state tls.ConnectionState) error {
-	options := x509.VerifyOptions{DNSName: PeerName, Roots: n.roots.current(), Intermediates: x509.NewCertPool()}
-	for _, cert := range state.PeerCertificates[1:] {
-		options.Intermediates.AddCert(cert)
-	}
-	_, err := state.PeerCertificates[0].Verify(options)
+	_, err := n.roots.current().verify(state.PeerCertificates, time.Now())
 	return err
 }
 
+// authorities are the certificates in a file.
+type authorities struct {
+	certs []*x509.Certificate
+	pool  *x509.CertPool
+}
+
+// verify checks that a chain is a node's.
+func (a *authorities) verify(chain []*x509.Certificate, now time.Time) ([][]*x509.Certificate, error) {
+	options := x509.VerifyOptions{DNSName: PeerName, Roots: a.pool, Intermediates: x509.NewCertPool(), CurrentTime: now}
+	for _, cert := range chain[1:] {
+		options.Intermediates.AddCert(cert)
+	}
+	return chain[0].Verify(options)
+}
+
 // Trust returns the TLS settings of a client that trusts the authorities in a file.
-func Trust(caPath string) (*tls.Config, error) {
-	files, err := readFiles(caPath)
+func Trust(caPath string) (*tls.Config, error) { return readWith(parseTrust, caPath) }
+
+func parseTrust(files [][]byte) (*tls.Config, error) {
+	roots, err := parseRoots(files)
 	if err != nil {
 		return nil, err
 	}
-	roots, err := parseRoots(files)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", caPath, err)
-	}
-	return &tls.Config{RootCAs: roots}, nil
+	return &tls.Config{RootCAs: roots.pool}, nil
 }
 
-func parseRoots(files [][]byte) (*x509.CertPool, error) {
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(files[0]) {
+// parseRoots passes over what it cannot parse, as x509.CertPool does, but not over a file that is cut short.
+func parseRoots(files [][]byte) (*authorities, error) {
+	roots := &authorities{pool: x509.NewCertPool()}
+	block, rest := pem.Decode(files[0])
+	for ; block != nil; block, rest = pem.Decode(rest) {
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
+			roots.certs = append(roots.certs, cert)
+			roots.pool.AddCert(cert)
+		}
+	}
+	switch {
+	case len(roots.certs) == 0:
 		return nil, errors.New("it holds no certificate in PEM form")
+	case bytes.Contains(rest, []byte("-----BEGIN")):
+		return nil, errors.New("its last certificate is cut short")
 	}
 	return roots, nil
 }
 
 func parsePair(files [][]byte) (*tls.Certificate, error) {
 	pair, err := tls.X509KeyPair(files[0], files[1])
+	if err == nil {
+		_, err = x509.ParseCertificates(slices.Concat(pair.Certificate...))
+	}
 	return &pair, err
 }

@@ -30,6 +30,12 @@ func follow[T any](log *slog.Logger, parse func([][]byte) (T, error), paths ...s
 	return r, err
 }
 
+// readWith reads and parses a file once.
+func readWith[T any](parse func([][]byte) (T, error), path string) (T, error) {
+	r, err := follow(nil, parse, path)
+	return r.value, err
+}
+
 // current keeps the last good value while the files are unfit, as they are halfway through a renewal.
 func (r *reloading[T]) current() T {
 	r.mu.Lock()
@@ -38,10 +44,10 @@ func (r *reloading[T]) current() T {
 	switch {
 	case changed:
 		r.complaint = ""
-		r.log.Info("reloaded a certificate", "file", r.paths[0])
+		r.log.Info("reloaded credentials", "file", r.paths[0])
 	case err != nil && err.Error() != r.complaint:
 		r.complaint = err.Error()
-		r.log.Warn("cannot reload a certificate, so the previous one stays in use", "cause", err)
+		r.log.Warn("cannot reload credentials, so the previous ones stay in use", "cause", err)
 	}
 	return r.value
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -23,14 +24,12 @@ func ReadClusterKey(path string) (ClusterKey, error) {
 }
 
 // ReadSecret reads a file that holds one word. Its errors never quote the file.
-func ReadSecret(path string) (string, error) {
-	files, err := readFiles(path)
-	if err != nil {
-		return "", err
-	}
+func ReadSecret(path string) (string, error) { return readWith(parseSecret, path) }
+
+func parseSecret(files [][]byte) (string, error) {
 	secret := string(bytes.TrimSpace(files[0]))
 	if secret == "" || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", fmt.Errorf("%s must hold the secret alone, as one word of ASCII", path)
+		return "", errors.New("it must hold the secret alone, as one word of ASCII")
 	}
 	return secret, nil
 }

@@ -14,6 +14,7 @@ import (
 
 // Guard says who is calling, given the Authorization header. It is asked before
 // a request's body is read, so a stranger holds none of the node's memory.
+// With an error it may still name the caller, as it does one whose token has expired.
 type Guard interface {
 	Identify(authorization string) (Caller, error)
 }
@@ -22,6 +23,8 @@ type Guard interface {
 type Caller interface {
 	// Permit returns an error unless the caller may make the call.
 	Permit(Call) error
+	// Identity returns the caller's name and role, for logs.
+	Identity() (name, role string)
 }
 
 // small is the size up to which a request or a reply is bounded by the number

@@ -53,7 +53,12 @@ type Call struct {
 	Refused bool
 	// HTTP is nil for a call over gRPC.
 	HTTP *http.Request
+	// Caller is nil unless a Guard knows who is calling.
+	Caller Caller
 }
+
+// Counted reports whether the call belongs in the metrics of requests: it is an RPC for data, or was refused.
+func (c Call) Counted() bool { return (c.Request != nil || c.Refused) && c.Access != Public }
 
 // Header returns an HTTP header or the gRPC metadata of that name, given the call's context.
 func (c Call) Header(ctx context.Context, name string) string {
@@ -73,6 +78,7 @@ type Interceptor func(ctx context.Context, call Call, next func(context.Context)
 // run is the one place that every call goes through. Its error is a *dberr.Error.
 // A refused call still passes the interceptors, without its request, so that it is counted.
 func (s *Server) run(ctx context.Context, call Call, p *pass, work func(context.Context) error) error {
+	call.Caller = p.caller
 	if p.refusal == nil && p.caller != nil {
 		p.refusal = p.caller.Permit(call)
 	}

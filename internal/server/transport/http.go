@@ -26,6 +26,14 @@ type HTTPRoute struct {
 	Handle func(http.ResponseWriter, *http.Request) error
 }
 
+// HandlerRoute makes a route of a handler that reports its own errors.
+func HandlerRoute(route Route, pattern string, handler http.Handler) HTTPRoute {
+	return HTTPRoute{Route: route, Pattern: pattern, Handle: func(w http.ResponseWriter, r *http.Request) error {
+		handler.ServeHTTP(w, r)
+		return nil
+	}}
+}
+
 func (s *Server) newHTTP(rpcs []*rpc) *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", notFound)
