@@ -4,7 +4,7 @@ import { assertWhole, gone, open, phone, photograph, press, region, scripted, se
 import { entity, eventually, startDev } from './nodes.js';
 
 test('the cluster page claims only what it knows', async (t) => {
-  const node = await startDev(t, '--group-commit-rate', '0.01', '--group-commit-burst', '1');
+  const node = await startDev(t, '--group-commit-rate', '0.001', '--group-commit-burst', '1');
   const page = await open(t, `${node.home}#cluster`, phone);
   const hot = region(page, 'Hottest groups');
   await see(page, /^Healthy/);
@@ -38,7 +38,10 @@ test('the cluster page claims only what it knows', async (t) => {
     await hot.getByText(name).evaluate((element) => getSelection().selectAllChildren(element));
     await assert.rejects(write, /ABORTED/);
     await see(hot.locator('td:nth-child(3)'), /^2$/);
-    await node.control('stop', { node: 2 });
+    // Only a group's leader counts its refusals, and the first node serves the page.
+    const { Leader } = await node.call(`/kindred/v1/group?key=${encodeURIComponent(`KEY(PROJECT('hot'), Customer, '${name}')`)}`);
+    const spare = (await node.control('nodes')).find(({ addr }) => ![node.addr, Leader.Addr].includes(addr));
+    await node.control('stop', { node: spare.node });
     await see(scroller, 'down');
     const kept = await scroller.evaluate((element) => [element === document.activeElement, Math.round(element.scrollLeft), getSelection().toString()]);
     assert.deepEqual(kept.slice(0, 2), [true, 120]);
