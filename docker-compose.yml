@@ -15,6 +15,7 @@ x-settings: &settings
   # Slow enough to see replicas lag. Set it to 0s for speed.
   KINDRED_LINK_DELAY: ${KINDRED_LINK_DELAY:-200ms}
   KINDRED_MODE: ${KINDRED_MODE:-classic}
+  KINDRED_CONCURRENCY: ${KINDRED_CONCURRENCY:-}
   KINDRED_GROUP_COMMIT_RATE: ${KINDRED_GROUP_COMMIT_RATE:-1}
 
 services:

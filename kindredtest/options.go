@@ -19,7 +19,9 @@ type setup struct {
 	indexes []func() ([]index.Definition, error)
 }
 
-func defaults() setup { return setup{Config: devcluster.Config{Fresh: true}, project: "test"} }
+func defaults() setup {
+	return setup{Config: devcluster.Config{Fresh: true, KeepConcurrency: true}, project: "test"}
+}
 
 // Project names the clients' project. The default is "test".
 func Project(id string) Option { return func(s *setup) { s.project = id } }
@@ -34,8 +36,25 @@ func Dir(path string) Option { return func(s *setup) { s.Dir = path } }
 func Seed(path string) Option { return func(s *setup) { s.Seed = path } }
 
 // FirestoreMode gives the rules of Firestore in Datastore mode in place of the classic ones.
+// Its transactions are pessimistic, unless Optimistic is given or Dir holds an optimistic cluster in this mode.
 func FirestoreMode() Option {
-	return func(s *setup) { s.Server.Node.Settings.Mode = placement.Firestore }
+	return func(s *setup) {
+		settings := &s.Server.Node.Settings
+		settings.Mode = placement.Firestore
+		if s.KeepConcurrency {
+			settings.Concurrency = placement.Pessimistic
+		}
+	}
+}
+
+// Optimistic makes transactions take no locks as they read: of two that conflict, the later to commit is aborted.
+func Optimistic() Option { return concurrency(placement.Optimistic) }
+
+// Pessimistic makes transactions lock what they read, so that writers wait. It needs FirestoreMode.
+func Pessimistic() Option { return concurrency(placement.Pessimistic) }
+
+func concurrency(chosen placement.Concurrency) Option {
+	return func(s *setup) { s.Server.Node.Settings.Concurrency, s.KeepConcurrency = chosen, false }
 }
 
 // Lag lets replicas lag as a real cluster's do, with this much delay each way

@@ -50,7 +50,7 @@ func ClassicRefusal(message string) *dberr.Error {
 	return &dberr.Error{Kind: dberr.Invalid, Message: message, Reason: "CLASSIC_MODE", Details: map[string]string{"hint": ClassicHint}}
 }
 
-// Rules are all that a mode means. The engine beneath is the same.
+// Rules are all that a mode and a concurrency mean. The engine beneath is the same.
 type Rules struct {
 	// MaxGroups caps the entity groups in a transaction. Zero is no cap.
 	MaxGroups int
@@ -61,9 +61,11 @@ type Rules struct {
 	PerEntity bool
 	// Snapshots makes every strong read, a global query included, read one snapshot.
 	Snapshots bool
+	// Locks makes a read in a read-write transaction hold off the writers of what it returned.
+	Locks bool
 }
 
-// Rules returns the mode's rules.
+// Rules returns the mode's rules under optimistic concurrency. Those in force are Settings.Rules.
 func (m Mode) Rules() Rules {
 	if m == Firestore {
 		return Rules{PerEntity: true, Snapshots: true}

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"errors"
 	"fmt"
 	"math"
 )
@@ -13,7 +14,8 @@ type Settings struct {
 	// CommitBurst is how many commits a rested group takes at once.
 	CommitBurst int `json:"CommitBurst"`
 	// RequireIndexes refuses the queries that Google would refuse for want of an index.
-	RequireIndexes bool `json:"RequireIndexes"`
+	RequireIndexes bool        `json:"RequireIndexes"`
+	Concurrency    Concurrency `json:"Concurrency"`
 }
 
 // DefaultSettings returns Google's classic behaviour.
@@ -28,7 +30,17 @@ func (s Settings) Validate() error {
 	if s.CommitBurst < 1 || s.CommitBurst > largestBurst {
 		return fmt.Errorf("--group-commit-burst is %d; give a number from 1 to %d", s.CommitBurst, largestBurst)
 	}
+	if s.Mode == Classic && s.Concurrency == Pessimistic {
+		return errors.New("--concurrency pessimistic needs --mode firestore; classic mode's transactions are always optimistic")
+	}
 	return nil
+}
+
+// Rules returns the rules of the mode, under this concurrency.
+func (s Settings) Rules() Rules {
+	rules := s.Mode.Rules()
+	rules.Locks = s.Mode == Firestore && s.Concurrency == Pessimistic
+	return rules
 }
 
 // Flag is a setting as a command line gives it.
@@ -38,6 +50,7 @@ type Flag struct{ Name, Value string }
 func (s Settings) Flags() []Flag {
 	return []Flag{
 		{"--mode", s.Mode.String()},
+		{"--concurrency", s.Concurrency.String()},
 		{"--group-commit-rate", fmt.Sprint(s.CommitRate)},
 		{"--group-commit-burst", fmt.Sprint(s.CommitBurst)},
 		{"--require-indexes", fmt.Sprint(s.RequireIndexes)},

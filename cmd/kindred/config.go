@@ -13,23 +13,23 @@ import (
 
 func configCommand() *cobra.Command {
 	var client clientFlags
-	var given placement.Settings
+	var given settingsFlags
 	var readOnly bool
 	cmd := &cobra.Command{
 		Use:   "config",
 		Short: "Show or change the cluster's settings",
 		Long: "Show the settings that belong to the cluster, after changing those that flags name.\n" +
 			"A change reaches every live node within moments. Open transactions keep the rules that they began under.",
-		Example: "  kindred config\n  kindred config --mode firestore\n  kindred config --group-commit-rate 5",
+		Example: "  kindred config\n  kindred config --mode firestore\n  kindred config --concurrency optimistic\n  kindred config --group-commit-rate 5",
 		Args:    cobra.NoArgs,
 		// A node's own variables, such as KINDRED_MODE, must not turn a look into a change.
-		Annotations: map[string]string{flagsOnly: "mode group-commit-rate group-commit-burst require-indexes read-only"},
+		Annotations: map[string]string{flagsOnly: "mode concurrency group-commit-rate group-commit-burst require-indexes read-only"},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			target, err := client.target()
 			if err != nil {
 				return err
 			}
-			var change opsapi.SettingsChange
+			change := opsapi.SettingsChange{Concurrency: given.concurrency}
 			if cmd.Flags().Changed("mode") {
 				change.Mode = &given.Mode
 			}
@@ -65,7 +65,7 @@ func configCommand() *cobra.Command {
 		},
 	}
 	client.add(cmd.Flags())
-	addSettingsFlags(cmd.Flags(), &given, placement.Settings{})
+	given.add(cmd.Flags(), placement.Settings{})
 	cmd.Flags().BoolVar(&readOnly, "read-only", false, "refuse every write, and return once those under way have ended; --read-only=false lifts that")
 	cmd.Flags().Lookup("mode").DefValue = "" // A setting that is not named stays as it is.
 	return cmd

@@ -34,7 +34,9 @@ func (f *localFlags) config() (devcluster.Config, error) {
 		return devcluster.Config{}, fmt.Errorf("--seed: %w", err)
 	}
 	template, err := f.nodeFlags.config()
-	return devcluster.Config{Server: template, LinkDelay: f.linkDelay, Seed: f.seed, SeedProject: f.project}, err
+	return devcluster.Config{
+		Server: template, KeepConcurrency: f.settings.concurrency == nil, LinkDelay: f.linkDelay, Seed: f.seed, SeedProject: f.project,
+	}, err
 }
 
 // checkSeed finds a wrong path before a cluster is made for it.

@@ -19,7 +19,7 @@ import (
 // nodeFlags are the flags that every way of running a cluster shares.
 type nodeFlags struct {
 	logFlags
-	settings                 placement.Settings
+	settings                 settingsFlags
 	linkDelay                time.Duration
 	indexFile                string
 	filesDir                 string
@@ -27,15 +27,8 @@ type nodeFlags struct {
 	allowHosts, allowOrigins []string
 }
 
-func addSettingsFlags(flags *pflag.FlagSet, s *placement.Settings, defaults placement.Settings) {
-	flags.TextVar(&s.Mode, "mode", defaults.Mode, "the `rules` to keep: classic, or firestore for strong global queries and no limits on groups")
-	flags.Float64Var(&s.CommitRate, "group-commit-rate", defaults.CommitRate, "commits a second that one entity group sustains in classic mode; 0 lifts the ceiling")
-	flags.IntVar(&s.CommitBurst, "group-commit-burst", defaults.CommitBurst, "commits that a rested entity group takes at once")
-	flags.BoolVar(&s.RequireIndexes, "require-indexes", defaults.RequireIndexes, "refuse the queries that Google refuses for want of a composite index")
-}
-
 func (n *nodeFlags) add(flags *pflag.FlagSet, defaults placement.Settings) {
-	addSettingsFlags(flags, &n.settings, defaults)
+	n.settings.add(flags, defaults)
 	flags.StringVar(&n.indexFile, "index-file", "", "declare the composite indexes in this `file`, an index.yaml or datastore-indexes.xml")
 	flags.StringVar(&n.filesDir, "files-dir", "", "the only `directory` in which the admin API imports and exports")
 	flags.DurationVar(&n.linkDelay, "link-delay", 0, "delay replication between nodes by this much each way, to show lag")
@@ -51,7 +44,8 @@ func addWebFlags(flags *pflag.FlagSet, hosts, origins *[]string) {
 // config checks the flags. What it returns still needs an engine, a network and a scheduler.
 func (n *nodeFlags) config() (server.Config, error) {
 	const longestDelay = 5 * time.Second
-	if err := n.settings.Validate(); err != nil {
+	settings := n.settings.founding()
+	if err := settings.Validate(); err != nil {
 		return server.Config{}, usageError{err}
 	}
 	if n.globalReads != "local" && n.globalReads != "any" {
@@ -74,7 +68,7 @@ func (n *nodeFlags) config() (server.Config, error) {
 	}
 	return server.Config{
 		Node: node.Config{
-			Log: n.logger(), Settings: n.settings, Indexes: declared, AnyReplica: n.globalReads == "any",
+			Log: n.logger(), Settings: settings, Indexes: declared, AnyReplica: n.globalReads == "any",
 			// A link delay is there to show lag, which a node never has for a group that it leads.
 			ScatterRoots: n.linkDelay > 0,
 		},

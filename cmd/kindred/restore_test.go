@@ -56,7 +56,7 @@ func TestAnUnfinishedRestoreRefusesDataCalls(t *testing.T) {
 	}
 
 	p.prints("kindred restore whole", "Restored 1 entity")
-	p.prints("kindred status --wait 30s", "firestore mode")
+	p.prints("kindred status --wait 30s", "firestore mode, pessimistic")
 	ct.Check(t, p.Client(2).Get(ctx, key, none))
 }
 

@@ -55,6 +55,8 @@ type Config struct {
 	Server server.Config
 	// Adjust, if set, may change a node's config each time that it starts.
 	Adjust func(node int, c *server.Config)
+	// KeepConcurrency leaves a cluster that is found in Dir the concurrency that it has, unless its mode changes.
+	KeepConcurrency bool
 }
 
 // Cluster is a running cluster. Its nodes are numbered from zero. It is safe for concurrent use.
@@ -104,6 +106,9 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	if template.Settings.CommitBurst == 0 {
 		template.Settings.CommitBurst = placement.DefaultSettings().CommitBurst
 	}
+	if err := template.Settings.Validate(); err != nil {
+		return nil, err
+	}
 	c := &Cluster{config: config, members: make([]*member, config.Nodes), failed: make(chan error, 1), control: make(chan struct{}, 1)}
 	for i := range c.members {
 		c.members[i] = &member{addr: "127.0.0.1:0"}
@@ -115,6 +120,15 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
+}
+
+// impose puts the configured settings in place of those that a directory has stored.
+func (c Config) impose(stored *placement.Settings) {
+	wanted := c.Server.Node.Settings
+	if c.KeepConcurrency && stored.Mode == wanted.Mode {
+		wanted.Concurrency = stored.Concurrency
+	}
+	*stored = wanted
 }
 
 func (c *Cluster) start(ctx context.Context) error {
@@ -129,7 +143,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.converge(ctx); err != nil {
 		return err
 	}
-	if err := c.Configure(ctx, func(s *placement.Settings) { *s = c.config.Server.Node.Settings }); err != nil {
+	if err := c.Configure(ctx, c.config.impose); err != nil {
 		return err
 	}
 	if len(c.config.Server.Node.Indexes.File) > 0 {

@@ -26,11 +26,12 @@ type Settings struct {
 
 // SettingsChange names the settings to change, and leaves the rest.
 type SettingsChange struct {
-	Mode           *placement.Mode `json:"Mode,omitempty"`
-	CommitRate     *float64        `json:"CommitRate,omitempty"`
-	CommitBurst    *int            `json:"CommitBurst,omitempty"`
-	RequireIndexes *bool           `json:"RequireIndexes,omitempty"`
-	ReadOnly       *bool           `json:"ReadOnly,omitempty"`
+	Mode           *placement.Mode        `json:"Mode,omitempty"`
+	Concurrency    *placement.Concurrency `json:"Concurrency,omitempty"`
+	CommitRate     *float64               `json:"CommitRate,omitempty"`
+	CommitBurst    *int                   `json:"CommitBurst,omitempty"`
+	RequireIndexes *bool                  `json:"RequireIndexes,omitempty"`
+	ReadOnly       *bool                  `json:"ReadOnly,omitempty"`
 }
 
 // LeaveRequest names a node, by an address or the start of its ID, and how it is to leave.

@@ -27,7 +27,9 @@ func (s *Server) settings(*http.Request, struct{}) (opsapi.Settings, error) {
 
 func (s *Server) changeSettings(r *http.Request, change opsapi.SettingsChange) (opsapi.Settings, error) {
 	catalog, err := s.Node.Cluster.Update(r.Context(), func(c *placement.Catalog) error {
-		assign(&c.Settings.Mode, change.Mode)
+		mode := c.Settings.Mode
+		assign(&mode, change.Mode)
+		c.Settings = c.Settings.InMode(mode, change.Concurrency)
 		assign(&c.Settings.CommitRate, change.CommitRate)
 		assign(&c.Settings.CommitBurst, change.CommitBurst)
 		assign(&c.Settings.RequireIndexes, change.RequireIndexes)

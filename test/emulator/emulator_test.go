@@ -196,6 +196,20 @@ func TestGcloudStandIn(t *testing.T) {
 	}
 }
 
+func TestStoredDataKeepsItsConcurrencyUnlessAFlagNamesOne(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	for _, start := range []struct{ flags, want string }{
+		{"--use-firestore-in-datastore-mode", "pessimistic"},
+		{"--mode=firestore --concurrency=optimistic", "optimistic"},
+		{"--mode=firestore", "optimistic"},
+	} {
+		p := u.emulator(strings.Fields("--data-dir=d " + start.flags)...)
+		p.want("GET /kindred/v1/settings", "", 200, `"Concurrency":"`+start.want)
+		p.kill()
+	}
+}
+
 func TestMistakesAreExplained(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
@@ -207,6 +221,7 @@ func TestMistakesAreExplained(t *testing.T) {
 		"env-init --host-port a;b:1":                                 "--host-port",
 		"dev --listen 0.0.0.0:8081":                                  "--insecure",
 		"dev --listen 127.0.0.1:65535":                               "two more ports",
+		"emulator --concurrency pessimistic":                         "needs --mode firestore",
 		"gcloud emulators firestore start":                           "datastore-mode",
 		"gcloud emulators pubsub start":                              "stand-in",
 		"gcloud emulators datastore start --bogus":                   "--bogus",

@@ -50,6 +50,7 @@ func (t *composeTarget) start(ctx context.Context, dir string) (*cluster, error)
 	project := t.project.With(
 		fmt.Sprintf("COMPOSE_PROJECT_NAME=kindred-jepsen-%d", os.Getpid()),
 		"KINDRED_MODE="+t.settings.Mode,
+		"KINDRED_CONCURRENCY="+t.settings.concurrency(),
 		"KINDRED_LINK_DELAY="+t.settings.LinkDelay.String(),
 		fmt.Sprint("KINDRED_GROUP_COMMIT_RATE=", t.settings.CommitRate),
 	)

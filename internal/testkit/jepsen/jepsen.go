@@ -3,6 +3,7 @@
 package jepsen
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,9 +34,18 @@ const longestRound = 2 * time.Minute
 type Settings struct {
 	Nodes int
 	// Mode is classic or firestore.
-	Mode       string
-	LinkDelay  time.Duration
-	CommitRate float64
+	Mode string
+	// Concurrency is pessimistic or optimistic, or empty for the mode's default.
+	Concurrency string
+	LinkDelay   time.Duration
+	CommitRate  float64
+}
+
+func (s Settings) concurrency() string {
+	if s.Mode == "firestore" {
+		return cmp.Or(s.Concurrency, "pessimistic")
+	}
+	return cmp.Or(s.Concurrency, "optimistic")
 }
 
 // Options describe a test.
@@ -118,14 +128,18 @@ func Run(ctx context.Context, o Options, out io.Writer) error {
 }
 
 func (o Options) describe() string {
-	return fmt.Sprintf("%d %s nodes, %s mode, link delay %v, group commit rate %g, nemesis %s, seed %d",
-		o.Nodes, o.Target, o.Mode, o.LinkDelay, o.CommitRate, strings.Join(o.Nemeses, ","), o.Seed)
+	return fmt.Sprintf("%d %s nodes, %s mode, %s concurrency, link delay %v, group commit rate %g, nemesis %s, seed %d",
+		o.Nodes, o.Target, o.Mode, o.concurrency(), o.LinkDelay, o.CommitRate, strings.Join(o.Nemeses, ","), o.Seed)
 }
 
 func (o Options) workloads() ([]history.Workload, error) {
 	switch {
 	case o.Mode != "classic" && o.Mode != "firestore":
 		return nil, fmt.Errorf("there is no mode %q; choose classic or firestore", o.Mode)
+	case o.concurrency() != "optimistic" && o.concurrency() != "pessimistic":
+		return nil, fmt.Errorf("there is no concurrency %q; choose pessimistic or optimistic", o.Concurrency)
+	case o.Mode == "classic" && o.Concurrency == "pessimistic":
+		return nil, errors.New("--concurrency pessimistic needs --mode firestore")
 	case o.Time <= 0:
 		return nil, fmt.Errorf("--time must be positive, not %v", o.Time)
 	case o.Nodes < 1:

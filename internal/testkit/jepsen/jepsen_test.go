@@ -22,6 +22,8 @@ func usualOptions(t *testing.T) Options {
 func TestBadOptionsAreRefusedBeforeAnythingStarts(t *testing.T) {
 	for want, spoil := range map[string]func(*Options){
 		"no mode":                func(o *Options) { o.Mode = "modern" },
+		"no concurrency":         func(o *Options) { o.Concurrency = "hopeful" },
+		"pessimistic needs":      func(o *Options) { o.Concurrency = "pessimistic" },
 		"no target":              func(o *Options) { o.Target = "cloud" },
 		"no workload \"":         func(o *Options) { o.Workloads = []string{"bank", "casino"} },
 		"needs --mode firestore": func(o *Options) { o.Workloads = []string{"predicate"} },

@@ -37,7 +37,7 @@ func (t *localTarget) build(ctx context.Context, dir string) (err error) {
 }
 
 func (s Settings) serveFlags() []string {
-	return []string{"--mode", s.Mode, "--link-delay", s.LinkDelay.String(), "--group-commit-rate", fmt.Sprint(s.CommitRate)}
+	return []string{"--mode", s.Mode, "--concurrency", s.concurrency(), "--link-delay", s.LinkDelay.String(), "--group-commit-rate", fmt.Sprint(s.CommitRate)}
 }
 
 func (t *localTarget) start(ctx context.Context, dir string) (*cluster, error) {

@@ -40,9 +40,12 @@ func pick[T any](w *sim.World, choices ...T) T { return choices[w.Rand.IntN(len(
 // randomShape shrinks limits, so that state transfers, spills and eviction are everyday events.
 func randomShape(w *sim.World) Shape {
 	size := pick(w, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{3, 3}, [2]int{5, 3}, [2]int{5, 3}, [2]int{5, 5}, [2]int{2, 1})
+	classic, optimistic := placement.Settings{}, placement.Settings{Mode: placement.Firestore}
+	settings := pick(w, classic, classic, optimistic, optimistic.InMode(placement.Firestore, new(placement.Pessimistic)))
+	settings.CommitRate, settings.CommitBurst = pick(w, 0.0, 0, 0, 20), pick(w, 1, 10)
 	return Shape{
 		Nodes: size[0], Factor: size[1], Slots: pick(w, 1, 3, 10), AnyReplica: w.Chance(0.2), ScatterRoots: w.Chance(0.5),
-		Settings: placement.Settings{Mode: pick(w, placement.Classic, placement.Classic, placement.Firestore), CommitRate: pick(w, 0.0, 0, 0, 20), CommitBurst: pick(w, 1, 10)},
+		Settings: settings,
 		Indexes:  indexer.Options{StepRows: pick(w, 0, 0, 1, 8)}, // Zero leaves the seed without composite indexes.
 		Limits: raftgroup.Limits{
 			Linger:        pick(w, 0, 50*time.Millisecond, time.Second),

@@ -60,6 +60,7 @@ func runCommand() *cobra.Command {
 	flags.StringVar(&o.Target, "target", "local", "local processes, or compose")
 	flags.IntVar(&o.Nodes, "nodes", 3, "number of nodes")
 	flags.StringVar(&o.Mode, "mode", "classic", "classic or firestore")
+	flags.StringVar(&o.Concurrency, "concurrency", "", "pessimistic or optimistic (default pessimistic in firestore mode)")
 	flags.DurationVar(&o.LinkDelay, "link-delay", 0, "the nodes' link delay")
 	flags.Float64Var(&o.CommitRate, "group-commit-rate", 0, "the cluster's ceiling on commits to one group each second (default none)")
 	flags.IntVar(&o.Clients, "clients", 0, "concurrent clients (default three a node)")

@@ -26,13 +26,16 @@ func (w *workspace) runSeeds(ctx context.Context, end time.Time, first uint64) (
 }
 
 type cluster struct {
-	mode  string
-	nodes int
+	mode, concurrency string
+	nodes             int
 }
 
-func (c cluster) String() string { return fmt.Sprintf("%s-%d", c.mode, c.nodes) }
+func (c cluster) String() string { return fmt.Sprintf("%s-%s-%d", c.mode, c.concurrency, c.nodes) }
 
-var clusters = []cluster{{"classic", 3}, {"firestore", 5}, {"firestore", 3}, {"classic", 5}}
+var clusters = []cluster{
+	{"classic", "optimistic", 3}, {"firestore", "pessimistic", 5}, {"firestore", "optimistic", 3},
+	{"classic", "optimistic", 5}, {"firestore", "pessimistic", 3}, {"firestore", "optimistic", 5},
+}
 
 // roundAt gives the clusters turns. Each starts at another workload, so that a few rounds try many.
 func roundAt(i int) (cluster, history.Workload) {
@@ -56,7 +59,7 @@ func (w *workspace) attackClusters(ctx context.Context, end time.Time, length ti
 	_, err := repeat(end, func(i int) error {
 		c, name := roundAt(i)
 		err := w.run(ctx, "real-faults", w.tree, filepath.Join(w.tree, "scripts", "jepsen"),
-			"--mode", c.mode, "--nodes", fmt.Sprint(c.nodes), "--workload", string(name), "--time", length.String(),
+			"--mode", c.mode, "--concurrency", c.concurrency, "--nodes", fmt.Sprint(c.nodes), "--workload", string(name), "--time", length.String(),
 			"--out", filepath.Join(w.logs, fmt.Sprintf("round-%03d-%s", i+1, c)))
 		if err != nil {
 			return fmt.Errorf("round %d, %s on %s: %w", i+1, name, c, err)

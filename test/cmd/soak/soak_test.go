@@ -116,7 +116,7 @@ func TestRoundsReachEveryWorkloadOnEveryCluster(t *testing.T) {
 	for i := range len(clusters) * firestore {
 		seen[fmt.Sprint(roundAt(i))] = true
 	}
-	if want := 2 * (classic + firestore); len(seen) != want {
+	if want := 2 * (classic + 2*firestore); len(seen) != want {
 		t.Errorf("%d of %d were reached", len(seen), want)
 	}
 }

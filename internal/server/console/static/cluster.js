@@ -19,10 +19,10 @@ function bytes(n) {
 const health = (status) => (status.Healthy ? badge('Healthy', 'good') : badge('Not healthy', status.SlotsUnavailable ? 'bad' : 'warn'));
 
 function summary(status) {
-  const { Mode, CommitRate } = status.Settings;
+  const { Mode, Concurrency, CommitRate } = status.Settings;
   const ceiling = Mode === 'classic' && CommitRate ? `${plural(CommitRate, 'commit')} a second for each group` : 'no commit ceiling';
   return [
-    h('p.muted', {}, `Can lose ${plural(status.CanLose, 'more node')} · replication factor ${status.Factor} · ${Mode} mode · ${ceiling}`),
+    h('p.muted', {}, `Can lose ${plural(status.CanLose, 'more node')} · replication factor ${status.Factor} · ${Mode} mode · ${Concurrency} concurrency · ${ceiling}`),
     h('p.notice.warn', {}, !status.Healthy && status.Problems.join('\n')),
     h('p.notice.warn', {}, status.Warnings?.join('\n') || false),
   ];
