@@ -110,6 +110,7 @@ func (f *serveFlags) run(ctx context.Context, founders int) (err error) {
 	if c := config.Certs; c != nil {
 		f.peers.ServerTLS, f.peers.ClientTLS, f.peers.GossipKey = c.Peers(), c.Peers(), c.Key.Gossip()
 	}
+	tuneAllocator()
 	server.LimitMemory(f.cacheMiB << 20)
 	log := config.Node.Log
 

@@ -15,7 +15,6 @@ const processMemory = 1 << 30
 func LimitMemory(cacheSize int64) {
 	// The program's own pages, and the limit's softness.
 	const slack = 192 << 20
-	tuneAllocator()
 	if os.Getenv("GOMEMLIMIT") == "" {
 		store := kv.DefaultMemory - kv.DefaultCacheSize + cacheSize
 		heap := int64(processMemory - slack - kv.DefaultMemory)

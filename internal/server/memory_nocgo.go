@@ -4,5 +4,3 @@ package server
 
 // Without cgo, Pebble keeps its cache and buffers in Go's heap.
 const storeInHeap = true
-
-func tuneAllocator() {}
