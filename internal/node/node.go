@@ -116,9 +116,11 @@ func Start(c Config) (*Node, error) {
 	}, stored)
 	n.Indexes = indexer.New(indexer.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})
 	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Replica: n.Replica, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
-	n.Monitor = monitor.New(monitor.Config{Cluster: n.Cluster, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Engine: c.Engine})
 	n.space = &space.Watch{Measure: c.Space, Endpoint: n.Endpoint, Catalog: n.Cluster.Catalog, Log: c.Log}
-	n.Monitor.ShortOfSpace, n.Monitor.Certificates = n.space.Short, c.Certificates
+	n.Monitor = monitor.New(monitor.Config{
+		Cluster: n.Cluster, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Engine: c.Engine,
+		ShortOfSpace: n.ShortOfSpace, Certificates: c.Certificates,
+	})
 	if err = n.Endpoint.Start(); err == nil {
 		err = n.Cluster.Start(stored)
 	}
@@ -136,6 +138,9 @@ func Start(c Config) (*Node, error) {
 	})
 	return n, nil
 }
+
+// ShortOfSpace returns the node for whose lack of disk this one refuses commits, or zero.
+func (n *Node) ShortOfSpace() peer.NodeID { return n.space.Short() }
 
 func (n *Node) rememberPeers(catalog *placement.Catalog) {
 	if remember := n.config.Remember; remember != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -13,12 +14,14 @@ import (
 	"testing"
 
 	"cloud.google.com/go/datastore"
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/client/proxy"
 	"github.com/kindred-db/kindred/internal/devcluster"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
@@ -125,6 +128,51 @@ func TestANodeWhoseDiskIsFullStandsDownAndCatchesUp(t *testing.T) {
 	must(0, direct.GetMulti(ctx, keys, make([]note, len(keys))))
 }
 
+func TestTheProxyGoesRoundANodeThatHasStoodDown(t *testing.T) {
+	t.Parallel()
+	disk, ctx := newSmallDisk(), t.Context()
+	cluster, _ := startOn(t, disk, newSmallDisk(), newSmallDisk())
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	front := must(proxy.Start(listener, proxy.Config{Nodes: []dial.Target{{Addr: cluster.Addr(0)}, {Addr: cluster.Addr(1)}, {Addr: cluster.Addr(2)}}}))
+	defer front.Close()
+	conn := must(dial.Conn(listener.Addr().String()))
+	defer conn.Close()
+	// The official client would hide a refusal, by trying again.
+	key := &pb.Key{Path: []*pb.Key_PathElement{{Kind: "K", IdType: &pb.Key_PathElement_Name{Name: "k"}}}}
+	commitMany := func() (err error) {
+		for i := 0; i < 30 && err == nil; i++ {
+			_, err = pb.NewDatastoreClient(conn).Commit(ctx, &pb.CommitRequest{
+				ProjectId: "p", Mode: pb.CommitRequest_NON_TRANSACTIONAL, Mutations: []*pb.Mutation{{Operation: &pb.Mutation_Upsert{Upsert: &pb.Entity{Key: key}}}},
+			})
+		}
+		return err
+	}
+	served := func() uint64 {
+		return must(cluster.Node(0).Monitor.Report(ctx)).Requests["Datastore.Commit"].ByCode["OK"]
+	}
+	untilServing := func() {
+		before := served()
+		eventually(t, "the node gets its share of commits", func() error {
+			if err := commitMany(); err != nil || served() > before {
+				return err
+			}
+			return errors.New("it got none")
+		})
+	}
+	untilServing()
+
+	disk.freeMiB.Store(200)
+	eventually(t, "the node stands down, and all commits go round it", func() error {
+		if n := cluster.Node(0); !n.Endpoint.StoodDown(n.Endpoint.ID()) {
+			return errors.New("it is up")
+		}
+		return commitMany()
+	})
+
+	disk.freeMiB.Store(1000)
+	untilServing()
+}
+
 func TestCommitsStopWhileTheShortNodesCannotBeSpared(t *testing.T) {
 	t.Parallel()
 	disks, ctx := []*smallDisk{newSmallDisk(), newSmallDisk()}, t.Context()
@@ -140,7 +188,7 @@ func TestCommitsStopWhileTheShortNodesCannotBeSpared(t *testing.T) {
 
 	leave(200)
 	eventually(t, "both nodes stay", func() error {
-		if s := must(cluster.Node(0).Monitor.Status(ctx)); s.SlotsShort > 0 || cluster.Node(0).Monitor.ShortOfSpace() == 0 {
+		if s := must(cluster.Node(0).Monitor.Status(ctx)); s.SlotsShort > 0 || cluster.Node(0).ShortOfSpace() == 0 {
 			return fmt.Errorf("%q", s.Problems)
 		}
 		return nil
@@ -178,7 +226,7 @@ func TestAWriteToAFullDiskIsAnsweredOnlyOnceItIsKept(t *testing.T) {
 	answered := make(chan error, 1)
 	go func() { answered <- failure(client.Put(ctx, caught, &note{})) }()
 	eventually(t, "the node notices", func() error {
-		if cluster.Node(0).Monitor.ShortOfSpace() == 0 {
+		if cluster.Node(0).ShortOfSpace() == 0 {
 			return errors.New("no node is short of space")
 		}
 		return nil

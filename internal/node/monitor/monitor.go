@@ -28,19 +28,17 @@ const askTime = 3 * time.Second
 type Monitor struct {
 	// Traffic is for whoever serves the node's clients to fill in.
 	Traffic Traffic
-	// ShortOfSpace, if set before Open, returns the node for whose lack of disk this one refuses commits, or zero.
-	ShortOfSpace func() peer.NodeID
-	// Certificates, if set before Open, describes those of a secured node.
-	Certificates func() opsapi.Certificates
 
-	endpoint *peer.Endpoint
-	sched    sched.Scheduler
-	clock    *hlc.Clock
-	engine   kv.Engine
-	cluster  *placement.Cluster
-	replica  *replica.Replica
-	host     *raftgroup.Host
-	started  time.Duration
+	endpoint     *peer.Endpoint
+	sched        sched.Scheduler
+	clock        *hlc.Clock
+	engine       kv.Engine
+	cluster      *placement.Cluster
+	replica      *replica.Replica
+	host         *raftgroup.Host
+	started      time.Duration
+	shortOfSpace func() peer.NodeID
+	certificates func() opsapi.Certificates
 }
 
 // Config is what a Monitor looks at.
@@ -51,11 +49,18 @@ type Config struct {
 	Sched    sched.Scheduler
 	Clock    *hlc.Clock
 	Engine   kv.Engine
+	// ShortOfSpace returns the node for whose lack of disk this one refuses commits, or zero.
+	ShortOfSpace func() peer.NodeID
+	// Certificates describes those of a secured node, and is nil for any other.
+	Certificates func() opsapi.Certificates
 }
 
 // New returns a monitor that refuses questions until the node has a cluster.
 func New(c Config) *Monitor {
-	return &Monitor{cluster: c.Cluster, replica: c.Replica, endpoint: c.Endpoint, sched: c.Sched, clock: c.Clock, engine: c.Engine, started: c.Sched.Now()}
+	return &Monitor{
+		cluster: c.Cluster, replica: c.Replica, endpoint: c.Endpoint, sched: c.Sched, clock: c.Clock, engine: c.Engine,
+		shortOfSpace: c.ShortOfSpace, certificates: c.Certificates, started: c.Sched.Now(),
+	}
 }
 
 // Open gives the monitor its host. It must be called before the cluster has a catalog.

@@ -52,11 +52,9 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 		Requests: m.Traffic.read(),
 	}}
 	r.CutOff = !catalog.Slots.HasMajorities(m.endpoint.Up)
-	if m.ShortOfSpace != nil {
-		r.ShortOfSpace = m.ShortOfSpace()
-	}
-	if m.Certificates != nil {
-		r.Certificates = new(m.Certificates())
+	r.ShortOfSpace = m.shortOfSpace()
+	if m.certificates != nil {
+		r.Certificates = new(m.certificates())
 	}
 	if store, onDisk := m.engine.(interface {
 		Usage() (used, free uint64, err error)
