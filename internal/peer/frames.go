@@ -42,7 +42,9 @@ type heartbeat struct {
 	// echo is when the receiver sent its last beat, plus the time since that arrived. It gives the round trip.
 	echo time.Duration
 
-	vitals    Vitals
+	vitals Vitals
+	// unheard are the sender's peers whose heartbeats do not reach it.
+	unheard   []NodeID
 	testimony testimony
 }
 
@@ -58,6 +60,10 @@ func (h heartbeat) append(b []byte) []byte {
 	b = wire.AppendUint(b, h.vitals.SettledUnder)
 	b = wire.AppendUint(b, h.vitals.Space)
 	b = wire.AppendBool(b, h.vitals.StoodDown)
+	b = wire.AppendUint(b, len(h.unheard))
+	for _, id := range h.unheard {
+		b = wire.AppendUint(b, id)
+	}
 	return h.testimony.append(b)
 }
 
@@ -76,8 +82,16 @@ func readHeartbeat(r *wire.Reader) heartbeat {
 			Space:        Space(r.Uint()),
 			StoodDown:    r.Bool(),
 		},
+		unheard:   readNodeIDs(r),
 		testimony: readTestimony(r),
 	}
+}
+
+func readNodeIDs(r *wire.Reader) (ids []NodeID) {
+	for range r.Count() {
+		ids = append(ids, NodeID(r.Uint()))
+	}
+	return ids
 }
 
 // request starts a call.

@@ -73,6 +73,7 @@ type link struct {
 
 	mu         sync.Mutex
 	vitals     Vitals
+	unheard    []NodeID
 	origin     hlc.Timestamp
 	theirSent  time.Duration // on their monotonic clock
 	receivedAt time.Duration // on ours
@@ -117,6 +118,20 @@ func (e *Endpoint) Up(id NodeID) bool {
 func (e *Endpoint) Audible(id NodeID) bool {
 	l := e.links.Load().byID[id]
 	return id == e.id || l != nil && l.audible()
+}
+
+// Hears reports whether one node hears another, as far as its last heartbeat said.
+func (e *Endpoint) Hears(listener, speaker NodeID) bool {
+	if listener == e.id {
+		return e.Audible(speaker)
+	}
+	l := e.links.Load().byID[listener]
+	if l == nil {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return !slices.Contains(l.unheard, speaker)
 }
 
 // VerifiedOurDisk reports whether a peer has said, since this node started, that it remembers no other state of its disk.
@@ -230,6 +245,9 @@ func (e *Endpoint) sendHeartbeat(l *link) {
 		if other == l || !other.up() {
 			about = append(about, other.id)
 		}
+		if !other.audible() {
+			beat.unheard = append(beat.unheard, other.id)
+		}
 	}
 	beat.testimony = e.Witness.testify(about)
 	e.send(l.id, Heartbeats, topicHeartbeat, beat.append(NewFrame(256)))
@@ -270,6 +288,7 @@ func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 	wasAudible, wasUp := l.audible() && !restarted, l.up() && !restarted
 
 	l.mu.Lock()
+	l.unheard = beat.unheard
 	l.vitals, l.origin, l.theirSent, l.receivedAt = beat.vitals, e.clock.Origin(beat.wall), beat.sent, now
 	if hearsUs {
 		// One slow beat, as after a freeze, must not stretch every timeout.

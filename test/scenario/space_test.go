@@ -82,6 +82,24 @@ func TestNodeThatStoodDownReturnsWhileItIsNeeded(t *testing.T) {
 	})
 }
 
+func TestNodeThatStoodDownReturnsWhileTheOthersAreCutApart(t *testing.T) {
+	play(t, three, func(s *script) {
+		g := s.groupAt(0)
+		s.leaveFree(lowOnSpace, 2)
+		s.put(0, g.Key, 1)
+
+		s.Network.Sever(0, 1)
+		s.sleep(5 * time.Second)
+		s.expect(0, strong, 1, g.Key)
+		s.expect(2, strong, 1, g.Key)
+
+		s.Network.Heal()
+		s.until(10*time.Second, "it stands down again", func() bool { return s.stoodDown(2) })
+		s.sleep(time.Second)
+		s.put(0, g.Key, 2)
+	})
+}
+
 func TestTwoShortNodesOfThreeLeaveAMajorityUp(t *testing.T) {
 	play(t, three, func(s *script) {
 		g := s.groupAt(1)

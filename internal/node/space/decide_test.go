@@ -71,8 +71,19 @@ func TestStandDown(t *testing.T) {
 		"another's slot is lost":       {five, heard{1: low, 2: ample, 3: ample}, ids{1}},
 		"two of five copies are short": {raftgroup.Layout{{Seats: ids{1, 2, 3, 4, 5}}}, heard{1: low, 2: out, 3: ample, 4: ample, 5: ample}, ids{1, 2}},
 	} {
-		if got := standDown(c.layout, c.heard); !slices.Equal(got, c.want) {
+		if got := standDown(c.layout, c.heard, func(_, _ peer.NodeID) bool { return true }); !slices.Equal(got, c.want) {
 			t.Errorf("%s: %v stand down, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestACutLinkMattersOnlyIfItTakesTheMajority(t *testing.T) {
+	oneIsDeafToTwo := func(listener, speaker peer.NodeID) bool { return listener != 1 || speaker != 2 }
+	heard := map[peer.NodeID]peer.Space{1: peer.SpaceAmple, 2: peer.SpaceAmple, 3: peer.SpaceLow, 4: peer.SpaceAmple, 5: peer.SpaceAmple}
+	for copies, spared := range map[int]int{3: 0, 5: 1} {
+		layout := raftgroup.Layout{{Seats: []peer.NodeID{1, 2, 3, 4, 5}[:copies]}}
+		if got := standDown(layout, heard, oneIsDeafToTwo); len(got) != spared {
+			t.Errorf("with %d copies, %v stand down", copies, got)
 		}
 	}
 }

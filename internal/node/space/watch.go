@@ -63,7 +63,7 @@ func (w *Watch) Look(context.Context) {
 	if err == nil {
 		own.Space = regrade(last, free, total)
 	}
-	own.StoodDown = own.Space != peer.SpaceAmple && slices.Contains(standDown(catalog.Slots, w.heard(catalog, own.Space)), self)
+	own.StoodDown = own.Space != peer.SpaceAmple && slices.Contains(standDown(catalog.Slots, w.heard(catalog, own.Space), w.Endpoint.Hears), self)
 	if own != last {
 		w.Endpoint.SetSpace(own.Space, own.StoodDown)
 		w.announce(own, free)
