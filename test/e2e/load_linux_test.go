@@ -14,9 +14,12 @@ import (
 	"time"
 
 	"cloud.google.com/go/datastore"
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/testkit/procs"
 )
 
@@ -231,4 +234,52 @@ func TestHeavyRequestsNearTheLimits(t *testing.T) {
 			})
 		}
 	}
+}
+
+// This takes a quarter of an hour, nearly all of it idle.
+func TestHeavyQueriesOfThePast(t *testing.T) {
+	const back, span, batch, queries = 10 * time.Minute, 2 * time.Minute, 500, 10_000
+	l := startLoaded(t)
+	write := func(kind string, firstID, count int) {
+		keys, tasks := make([]*datastore.Key, count), make([]storedTask, count)
+		for i := range keys {
+			keys[i], tasks[i].Rank = datastore.IDKey(kind, int64(1+firstID+i), nil), int(l.lastID.Add(1))
+		}
+		_, err := l.clients[0].PutMulti(t.Context(), keys, tasks)
+		check(t, err)
+	}
+	for first := 0; first < 100_000; first += batch {
+		write("X", first, batch)
+	}
+	// In any ten minutes, 100,000 entities of another kind are written, and 20 of the kind that is read.
+	const steps = 200
+	for step := range int(steps * (back + span) / back) {
+		write("Other", step*batch, batch)
+		if step%10 == 0 {
+			write("X", step*100, 1)
+		}
+		time.Sleep(back / steps)
+	}
+	conn, err := dial.Conn(l.Node(0).Addr)
+	check(t, err)
+	defer func() { check(t, conn.Close()) }()
+	asking := func(at func() time.Time) heavyCall {
+		return func(ctx context.Context, _ *datastore.Client) error {
+			req := &pb.RunQueryRequest{ProjectId: project, QueryType: &pb.RunQueryRequest_GqlQuery{
+				GqlQuery: &pb.GqlQuery{QueryString: "SELECT * FROM X ORDER BY Rank LIMIT 20", AllowLiterals: true},
+			}}
+			if at != nil {
+				req.ReadOptions = &pb.ReadOptions{ConsistencyType: &pb.ReadOptions_ReadTime{ReadTime: timestamppb.New(at().Truncate(time.Microsecond))}}
+			}
+			resp, err := pb.NewDatastoreClient(conn).RunQuery(ctx, req)
+			if rows := len(resp.GetBatch().GetEntityResults()); err == nil && rows != 20 {
+				return fmt.Errorf("%d rows", rows)
+			}
+			return err
+		}
+	}
+	then := time.Now().Add(-back)
+	l.measure("the present", 4, queries, 1, asking(nil))
+	l.measure("one time, ten minutes back", 4, queries, 1, asking(func() time.Time { return then }))
+	l.measure("a new time for each, ten minutes back", 4, queries, 1, asking(func() time.Time { return time.Now().Add(-back) }))
 }
