@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/kindred-db/kindred/internal/base/calltrace"
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/model/index"
 )
@@ -75,6 +76,15 @@ func (s Stats) Explain(elapsed time.Duration) *pb.ExplainMetrics {
 			}},
 		},
 	}
+}
+
+// Plan describes the run for a log.
+func (s Stats) Plan() calltrace.Plan {
+	plan := calltrace.Plan{IndexEntries: s.IndexEntries, Entities: s.Entities, Results: s.Results}
+	for _, d := range s.Indexes {
+		plan.Indexes = append(plan.Indexes, d.Summary())
+	}
+	return plan
 }
 
 func (s Stats) summary() *pb.PlanSummary {

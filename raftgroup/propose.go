@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/calltrace"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/hotspot"
 	"github.com/kindred-db/kindred/internal/peer"
@@ -18,6 +19,7 @@ func (h *Host) Propose(ctx context.Context, all ...*Proposal) {
 	if len(all) == 0 {
 		return
 	}
+	wait, stage := calltrace.Begin(ctx), calltrace.Replication
 	call := proposal.Call{Proposals: all}
 	err := h.loop.Await(ctx, func(w *loop.Waiter) {
 		var onEnd func(*Proposal)
@@ -47,7 +49,11 @@ func (h *Host) Propose(ctx context.Context, all ...*Proposal) {
 		if err != nil && !p.Ended() {
 			p.Err = err
 		}
+		if p.Delayed {
+			stage = calltrace.Ceiling
+		}
 	}
+	wait.End(stage)
 }
 
 func (h *Host) beginProposal(p *Proposal, onEnd func(*Proposal)) {

@@ -3,6 +3,7 @@ package raftgroup
 import (
 	"context"
 
+	"github.com/kindred-db/kindred/internal/base/calltrace"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup/internal/frame"
@@ -27,6 +28,7 @@ func (h *Host) PickReadTime(ctx context.Context, groups ...ID) (hlc.Timestamp, e
 }
 
 func (h *Host) runRead(ctx context.Context, r *read.Read, pickTime bool) error {
+	defer calltrace.Begin(ctx).End(calltrace.ReadBarrier)
 	return h.loop.Await(ctx, func(w *loop.Waiter) {
 		r.Caller = w
 		if err := h.reads.Begin(r, h.now()); err != nil {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/calltrace"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/base/wire"
@@ -241,5 +242,6 @@ func (l *Lock) Hides(at hlc.Timestamp, scope Scope) bool {
 // AwaitRelease returns once the lock is resolved here and its writes, if any,
 // are visible. It fails with sched.ErrTimeout after timeout.
 func (r *Replica) AwaitRelease(ctx context.Context, l *Lock, timeout time.Duration) error {
+	defer calltrace.Begin(ctx).End(calltrace.Lock)
 	return l.onRelease.Wait(ctx, r.sched, timeout, l.released.Load)
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/calltrace"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/peer"
@@ -78,6 +79,7 @@ func (g *GlobalReader) Read(ctx context.Context, how Consistency, scope replica.
 }
 
 func (g *GlobalReader) awaitPoll(ctx context.Context) (hlc.Timestamp, error) {
+	defer calltrace.Begin(ctx).End(calltrace.ReadBarrier)
 	g.mu.Lock()
 	if g.next == nil {
 		g.next = &pollRound{}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/calltrace"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/model/entity"
@@ -108,5 +109,6 @@ func (r *resolver) giveWay(ctx context.Context, self replica.Owner, p *part, att
 			return ctx.Err()
 		}
 	}
+	defer calltrace.Begin(ctx).End(calltrace.Lock)
 	return sched.Sleep(ctx, r.sched, pause)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/client/proxy"
 	"github.com/kindred-db/kindred/internal/server/certs"
+	"github.com/kindred-db/kindred/internal/server/observe"
 )
 
 type proxyFlags struct {
@@ -77,6 +78,12 @@ func (f *proxyFlags) run(ctx context.Context) error {
 	for i := range f.config.Nodes {
 		f.config.Nodes[i].Renewed = files.Latest
 	}
+	tracer, stopTracing, err := startTracing(ctx, "kindred-proxy", log)
+	if err != nil {
+		return err
+	}
+	defer stopTracing()
+	f.config.API.Interceptors = append(f.config.API.Interceptors, observe.Spans(tracer))
 	listener, err := net.Listen("tcp", f.listen)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)

@@ -31,6 +31,7 @@ type serveFlags struct {
 	zone             string
 	cacheMiB         int64
 	deadAfter        time.Duration
+	slowCall         time.Duration
 	given            []string
 }
 
@@ -60,6 +61,7 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&f.zone, "zone", "", "the `name` of what this node may fail together with; the copies of an entity keep to different zones where they can")
 	flags.DurationVar(&f.deadAfter, "dead-after", placement.DefaultDeadAfter, "how long a node may be down before its copies of data are rebuilt on others")
 	flags.Int64Var(&f.cacheMiB, "cache-size", kv.DefaultCacheSize>>20, "`MiB` of memory for caching what is on disk")
+	flags.DurationVar(&f.slowCall, "slow-call", time.Second, "log the calls that take this long, with where they waited; 0 logs none")
 	f.add(flags, placement.DefaultSettings())
 	f.security.add(flags)
 	f.logFlags.add(flags, slog.LevelInfo)
@@ -76,6 +78,9 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	const largestCacheMiB = 1 << 20
 	if f.cacheMiB < 1 || f.cacheMiB > largestCacheMiB {
 		return usagef("--cache-size is %d; give a number of MiB from 1 to %d", f.cacheMiB, largestCacheMiB)
+	}
+	if f.slowCall < 0 {
+		return usagef("--slow-call is %v; give a time, or 0", f.slowCall)
 	}
 	if len(f.zone) > longestZone {
 		return usagef("--zone has %d bytes; give a name of at most %d", len(f.zone), longestZone)
@@ -113,6 +118,12 @@ func (f *serveFlags) run(ctx context.Context, founders int) (err error) {
 	tuneAllocator()
 	server.LimitMemory(f.cacheMiB << 20)
 	log := config.Node.Log
+	tracer, stopTracing, err := startTracing(ctx, "kindred", log)
+	if err != nil {
+		return err
+	}
+	defer stopTracing()
+	config.Observers = server.Observers{Audit: f.loggerAt(slog.LevelInfo), SlowCall: f.slowCall, Tracer: tracer}
 
 	engine, err := server.OpenDirWithCache(f.dataDir, f.cacheMiB<<20, log)
 	if err != nil {

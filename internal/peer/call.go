@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/calltrace"
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/base/wire"
@@ -140,6 +141,7 @@ func (e *Endpoint) call(ctx context.Context, to NodeID, lane Lane, method string
 		return local.run(ctx, to, body, nil)
 	}
 
+	defer calltrace.Begin(ctx).End(calltrace.Peer)
 	var resendAt time.Duration
 	pause := firstResend + 2*e.RoundTrip() + TransitTime(len(body))
 	for {

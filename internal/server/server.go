@@ -29,7 +29,8 @@ type Config struct {
 	API   transport.Config
 	Files googleadmin.Files
 	// Certs, if set, makes the client port ask for TLS and tokens.
-	Certs *certs.Node
+	Certs     *certs.Node
+	Observers Observers
 	// Controls, if set, has the last word on the client port. It makes a node one for development and tests.
 	Controls func(*Server, *transport.Config)
 }
@@ -43,6 +44,7 @@ type Server struct {
 	api    *transport.Server
 	admin  *googleadmin.Server
 	failed chan error
+	flush  []func()
 	close  sync.Once
 }
 
@@ -89,8 +91,10 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 	c.API.Datastore, c.API.Ready, c.API.Logger = transport.AtMostOnce(s.Node.Service), s.Node.Ready, c.Node.Log
 	s.admin = googleadmin.New(s.Node, c.Files)
 	c.API.Admin, c.API.Operations = s.admin, s.admin
+	var observers []transport.Interceptor
+	observers, s.flush = c.Observers.start(c.Node.Log)
 	// The count is outermost, so that it includes what the other interceptors refuse.
-	c.API.Interceptors = slices.Concat([]transport.Interceptor{s.countRequest}, c.API.Interceptors, []transport.Interceptor{answerInTime})
+	c.API.Interceptors = slices.Concat([]transport.Interceptor{s.countRequest}, observers, c.API.Interceptors, []transport.Interceptor{answerInTime})
 	if c.Certs != nil {
 		c.API.TLS, c.API.Guard = c.Certs.ClientPort(), auth.NewGuard(s.Node.Cluster.Catalog, c.Certs.Key.Keyholder())
 		// A page that points its own name at this node fails the certificate's check.
@@ -124,6 +128,9 @@ func (s *Server) Failed() <-chan error { return s.failed }
 func (s *Server) Close() (err error) {
 	s.close.Do(func() {
 		err = s.api.Close()
+		for _, flush := range s.flush {
+			flush()
+		}
 		s.admin.Stop()
 		err = errors.Join(err, s.Node.Stop())
 	})

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/calltrace"
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/sched"
 )
@@ -55,6 +56,7 @@ func (b *Budget) Take(ctx context.Context, amount int) (taken int, err error) {
 	if len(b.waiting) >= b.limit.Queue {
 		return 0, b.refusal
 	}
+	defer calltrace.Begin(ctx).End(calltrace.Admission)
 	w := &waiter{amount, b.sched.NewSignal()}
 	b.waiting = append(b.waiting, w)
 	b.mu.Unlock()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/server/observe"
 	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
@@ -46,7 +47,7 @@ const (
 
 func forward[Response any](ctx context.Context, p *Proxy, method string, request proto.Message, policy resending) (*Response, error) {
 	response := new(Response)
-	if err := p.call(ctx, method, request, any(response).(proto.Message), policy); err != nil {
+	if err := p.call(observe.Onward(ctx), method, request, any(response).(proto.Message), policy); err != nil {
 		return nil, err
 	}
 	return response, nil

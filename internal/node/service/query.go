@@ -7,6 +7,7 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/kindred-db/kindred/internal/base/calltrace"
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/model/entity"
@@ -205,6 +206,9 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 			batch, _, err := j.run(ctx, s, &how)
 			return err == nil && j.digest(batch) == seen, err
 		})
+	}
+	if trace := calltrace.Of(ctx); trace != nil {
+		trace.SetPlan(stats.Plan)
 	}
 	if j.explain != nil {
 		result.metrics = stats.Explain(max(s.Sched.Now()-started, time.Microsecond))

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -67,6 +68,17 @@ func (c Call) Header(ctx context.Context, name string) string {
 	}
 	if values := metadata.ValueFromIncomingContext(ctx, name); len(values) > 0 {
 		return values[0]
+	}
+	return ""
+}
+
+// Peer returns the caller's address, given the call's context.
+func (c Call) Peer(ctx context.Context) string {
+	if c.HTTP != nil {
+		return c.HTTP.RemoteAddr
+	}
+	if from, known := peer.FromContext(ctx); known {
+		return from.Addr.String()
 	}
 	return ""
 }

@@ -37,6 +37,8 @@ type Proposal struct {
 	Err    error
 	// Sent is false only if the command can never be applied.
 	Sent bool
+	// Delayed says that it has had to wait for a turn.
+	Delayed bool
 
 	id       uint64
 	slot     *seating.Local
@@ -160,7 +162,7 @@ func (r *Router) OnAnswer(from peer.NodeID, a *Answer, t progress.Timing) (*Prop
 		r.End(p, nil)
 	case p.target == 0 || p.slot.Node(p.target) != from:
 	case a.Verdict == Queued:
-		p.retryAt = t.Now + Patience + t.RetryTime(1)
+		p.retryAt, p.Delayed = t.Now+Patience+t.RetryTime(1), true
 	case a.Verdict == Replicating:
 		r.postpone(p, t)
 	case a.Verdict == OutOfTurns:
