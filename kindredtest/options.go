@@ -6,6 +6,7 @@ import (
 	"github.com/kindred-db/kindred/internal/devcluster"
 	"github.com/kindred-db/kindred/internal/model/index"
 	"github.com/kindred-db/kindred/internal/model/indexconfig"
+	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -20,7 +21,9 @@ type setup struct {
 }
 
 func defaults() setup {
-	return setup{Config: devcluster.Config{Fresh: true, KeepConcurrency: true}, project: "test"}
+	s := setup{Config: devcluster.Config{Fresh: true, KeepConcurrency: true}, project: "test"}
+	s.Server.Node.BatchRows = service.GoogleBatchRows
+	return s
 }
 
 // Project names the clients' project. The default is "test".

@@ -147,6 +147,9 @@ func (a *Aggregation) CheckDimension(declared []index.Definition) error {
 	return a.q.CheckDimension(declared)
 }
 
+// RequiredInteger is as for a Query.
+func (a *Aggregation) RequiredInteger(name string) (int64, bool) { return a.q.RequiredInteger(name) }
+
 // EntitiesOnly is as for a Query.
 func (a *Aggregation) EntitiesOnly() bool { return a.q.EntitiesOnly() }
 

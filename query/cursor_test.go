@@ -13,6 +13,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/index"
 	qt "github.com/kindred-db/kindred/internal/testkit/querymodel"
 )
 
@@ -84,9 +85,10 @@ func FuzzCursor(f *testing.F) {
 		qt.Select("A", qt.Where("a", "in", upTo(3)), "a", "b"),
 		qt.Project(qt.Select("A", nil, "-a", "b"), "c"),
 		qt.Distinct(qt.Select("A", nil, "-a", "b"), "a"),
+		qt.Project(qt.Select("A", nil), "b", "a"),
 	}
 	for i, q := range queries {
-		batch, _ := s.run(q)
+		batch, _ := s.run(FollowIndex(partition, q, s.composites))
 		for _, r := range batch.EntityResults[:min(4, len(batch.EntityResults))] {
 			f.Add(uint8(i), r.Cursor[:len(r.Cursor)-crc32.Size])
 		}
@@ -95,12 +97,14 @@ func FuzzCursor(f *testing.F) {
 		sent := proto.CloneOf(queries[int(which)%len(queries)])
 		cursor := binary.BigEndian.AppendUint32(slices.Clone(body), crc32.Checksum(body, castagnoli))
 		var got []*pb.Entity
+		var columns []index.Property
 		for _, ends := range [][2][]byte{{nil, cursor}, {cursor, nil}} {
 			sent.StartCursor, sent.EndCursor = ends[0], ends[1]
 			q, err := Compile(partition, sent, nil)
 			if dberr.Is(err, dberr.Invalid) {
 				return
 			}
+			columns = q.columns
 			batch, _, err := q.Run(t.Context(), s.source())
 			check(err)
 			check(entity.Expand(batch.EntityResults...))
@@ -108,7 +112,7 @@ func FuzzCursor(f *testing.F) {
 				got = append(got, r.Entity)
 			}
 		}
-		if want := qt.Evaluate(entities, sent); !slices.EqualFunc(got, want, func(a, b *pb.Entity) bool { return proto.Equal(a, b) }) {
+		if want := qt.Evaluate(entities, spelledOut(sent, columns)); !slices.EqualFunc(got, want, func(a, b *pb.Entity) bool { return proto.Equal(a, b) }) {
 			t.Errorf("the two sides of the cursor have %d results, which are not the query's %d", len(got), len(want))
 		}
 	})

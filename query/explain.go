@@ -58,21 +58,59 @@ func (q *Query) explain(src Source, anyOrder bool) *pb.ExplainMetrics {
 	return &pb.ExplainMetrics{PlanSummary: s.summary()}
 }
 
-// Explain returns the plan and the counts of a run that took the given time.
-func (s Stats) Explain(elapsed time.Duration) *pb.ExplainMetrics {
+// Work is what some batches of a query took.
+type Work struct {
+	Results, IndexEntries, Entities int64
+	Elapsed                         time.Duration
+}
+
+// Plus adds a run that took the given time.
+func (w Work) Plus(s Stats, elapsed time.Duration) Work {
+	return Work{w.Results + s.Results, w.IndexEntries + s.IndexEntries, w.Entities + s.Entities, w.Elapsed + elapsed}
+}
+
+// bill is what Google would charge for. Kindred charges nothing, but programs read these.
+type bill struct{ documents, indexEntries, smallOps int64 }
+
+func (q *Query) bill(w Work) (b bill) {
+	switch {
+	case q.counting:
+	case q.resultType == pb.EntityResult_FULL || len(q.distinct) > 0:
+		b.documents = w.Results
+	default:
+		b.smallOps = w.Results
+	}
+	if q.counting || q.nearest != nil || len(q.inequalities) > 1 {
+		b.indexEntries = w.IndexEntries
+	}
+	return b
+}
+
+func (b bill) reads() int64 {
+	const entriesToARead = 1000
+	return max(b.documents+(b.indexEntries+entriesToARead-1)/entriesToARead, 1)
+}
+
+// Analysis is as for a Query.
+func (a *Aggregation) Analysis(last Stats, all Work) *pb.ExplainMetrics {
+	return a.q.Analysis(last, all)
+}
+
+// Analysis returns the plan of the last batch, and the counts of them all.
+func (q *Query) Analysis(last Stats, all Work) *pb.ExplainMetrics {
 	decimal := func(n int64) *structpb.Value { return structpb.NewStringValue(strconv.FormatInt(n, 10)) }
-	// Kindred bills nothing. Programs read these fields, so they hold what was read.
+	b := q.bill(all)
 	billing := &structpb.Struct{Fields: map[string]*structpb.Value{
-		"documents_billable": decimal(s.Entities), "index_entries_billable": decimal(s.IndexEntries), "min_query_cost": decimal(0), "small_ops": decimal(0),
+		"documents_billable": decimal(b.documents), "index_entries_billable": decimal(b.indexEntries), "min_query_cost": decimal(0), "small_ops": decimal(b.smallOps),
 	}}
 	return &pb.ExplainMetrics{
-		PlanSummary: s.summary(),
+		PlanSummary: last.summary(),
 		ExecutionStats: &pb.ExecutionStats{
-			ResultsReturned:   s.Results,
-			ExecutionDuration: durationpb.New(elapsed),
-			ReadOperations:    max(s.Entities, 1),
+			ResultsReturned:   all.Results,
+			ExecutionDuration: durationpb.New(all.Elapsed),
+			ReadOperations:    b.reads(),
 			DebugStats: &structpb.Struct{Fields: map[string]*structpb.Value{
-				"documents_scanned": decimal(s.Entities), "index_entries_scanned": decimal(s.IndexEntries), "billing_details": structpb.NewStructValue(billing),
+				"documents_scanned": decimal(all.Entities), "index_entries_scanned": decimal(all.IndexEntries), "billing_details": structpb.NewStructValue(billing),
 			}},
 		},
 	}

@@ -113,8 +113,12 @@ func (n need) recommended() index.Definition {
 	return index.Definition{Kind: n.kind, Ancestor: n.ancestor, Properties: slices.Concat(n.head, n.tail)}
 }
 
-// servedBy reports whether some indexes with one tail cover the equalities and the ancestor between them.
 func (n need) servedBy(declared []index.Definition) bool {
+	return len(withoutFinalKey(n.tail)) == 0 || len(n.servingTails(declared)) > 0
+}
+
+// servingTails returns each tail whose indexes cover the equalities and the ancestor between them.
+func (n need) servingTails(declared []index.Definition) (tails [][]index.Property) {
 	type part struct {
 		ancestor   bool
 		head, tail []index.Property
@@ -132,15 +136,18 @@ func (n need) servedBy(declared []index.Definition) bool {
 			parts = append(parts, p)
 		}
 	}
-	return len(wanted) == 0 || slices.ContainsFunc(parts, func(lead part) bool {
+	for _, lead := range parts {
 		uncovered := slices.Clone(n.head)
 		for _, p := range parts {
 			if slices.Equal(p.tail, lead.tail) {
 				uncovered = slices.DeleteFunc(uncovered, func(c index.Property) bool { return hasColumn(p.head, c.Name) })
 			}
 		}
-		return len(uncovered) == 0 && lead.ancestor == n.ancestor
-	})
+		if len(uncovered) == 0 && lead.ancestor == n.ancestor {
+			tails = append(tails, lead.tail)
+		}
+	}
+	return tails
 }
 
 // withoutFinalKey drops the ascending key that every index ends in, whether it says so or not.

@@ -71,6 +71,7 @@ func compileNearest(p entity.Partition, sent *pb.Query, mask *pb.PropertyMask) (
 	}
 	q := *n.among
 	q.nearest, q.columns = n, withColumns(nil, slices.Concat([]string{rankColumn, entity.KeyProperty}, q.projected)...)
+	q.open = [2]columnRun{}
 	if projects {
 		q.resultType = pb.EntityResult_PROJECTION
 	}

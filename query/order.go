@@ -126,7 +126,9 @@ func (q *Query) setColumns(*pb.Query) error {
 				"In your query the first sort property is %s but the inequality filter is on %s", columns[0].Name, q.inequalities[0])
 		}
 	}
+	settled := len(columns)
 	columns = withColumns(columns, q.distinct...)
+	openDistinct := columnRun{settled, len(columns)}
 	for _, c := range columns[:len(q.distinct)] {
 		if !slices.Contains(q.distinct, c.Name) {
 			return dberr.Invalidf("The distinct_on properties must come first in the order, which an inequality implies too, but %s comes before one of them.", c.Name)
@@ -137,7 +139,13 @@ func (q *Query) setColumns(*pb.Query) error {
 			columns = withColumns(columns, name)
 		}
 	}
-	q.columns = withColumns(withColumns(columns, q.projected...), entity.KeyProperty)
+	settled = len(columns)
+	columns = withColumns(columns, q.projected...)
+	// Columns after the key order only the rows of one entity, and stay by name so that a cursor can be reversed.
+	if !hasColumn(columns, entity.KeyProperty) {
+		q.open = [...]columnRun{openDistinct, {settled, len(columns)}}
+	}
+	q.columns = withColumns(columns, entity.KeyProperty)
 	return nil
 }
 

@@ -92,7 +92,8 @@ func TestPlansReadLittle(t *testing.T) {
 		if stats.IndexEntries > c.entries || stats.Entities > c.entities {
 			t.Errorf("%s read %d entries and %d entities, want at most %d and %d", c.name, stats.IndexEntries, stats.Entities, c.entries, c.entities)
 		}
-		planned, ran := must(Compile(partition, c.q, nil)).Explain(s.source()), stats.Explain(0)
+		q := must(Compile(partition, c.q, nil))
+		planned, ran := q.Explain(s.source()), q.Analysis(stats, Work{}.Plus(stats, 0))
 		if indexesUsed(planned) != c.indexes || indexesUsed(ran) != c.indexes {
 			t.Errorf("%s planned %s and used %s, want %s", c.name, indexesUsed(planned), indexesUsed(ran), c.indexes)
 		}

@@ -53,8 +53,10 @@ type Query struct {
 
 	// orders are those of the client's that matter. columns start with them and always hold the key.
 	orders, columns []index.Property
-	projected       []string
-	distinct        []string // the first columns, by name
+	// open are the distinct and the projected columns that the client gave no order for.
+	open      [2]columnRun
+	projected []string
+	distinct  []string // the first columns, by name
 	// aggregated names properties that are summed or averaged, which a matching entity must have.
 	aggregated []string
 
@@ -98,6 +100,21 @@ func Compile(p entity.Partition, q *pb.Query, mask *pb.PropertyMask) (*Query, er
 		return nil, err
 	}
 	return c, nil
+}
+
+// InBatchesOf returns the same query, with at most so many results in a batch.
+func (q *Query) InBatchesOf(rows int) *Query {
+	smaller := *q
+	smaller.budgets.batchRows = min(rows, q.budgets.batchRows)
+	return &smaller
+}
+
+// RequiredInteger returns the integer, or the microseconds of the timestamp, that the query's only branch wants a property to equal.
+func (q *Query) RequiredInteger(name string) (int64, bool) {
+	if len(q.branches) != 1 || len(q.branches[0].equalTo(name)) != 1 {
+		return 0, false
+	}
+	return index.Integer(q.branches[0].equalTo(name)[0].value)
 }
 
 // Kind returns the kind that is queried, which is empty for all kinds.
@@ -159,6 +176,7 @@ func (q *Query) setWindow(sent *pb.Query) (err error) {
 		}
 	}
 	q.cursorHeader, q.startCursor = cursorHeader(q.columns), sent.StartCursor
+	q.followCursor(sent)
 	if q.start, err = q.readCursor(sent.StartCursor); err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/kindred-db/kindred/internal/devcluster"
 	"github.com/kindred-db/kindred/internal/model/index"
 	"github.com/kindred-db/kindred/internal/model/indexconfig"
+	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -96,6 +97,7 @@ func (f *emulatorFlags) config(addr string) (devcluster.Config, error) {
 		return config, err
 	}
 	config.Addrs, config.Fresh = []string{addr}, f.linkDelay == 0
+	config.Server.Node.BatchRows = service.GoogleBatchRows
 	config.Server.Files.Wait, config.Server.Files.AnyPath = true, requireLoopback("--host-port", addr, "") == nil
 
 	onDisk := f.onDisk && !f.noDisk

@@ -43,6 +43,8 @@ type Config struct {
 	Indexes    indexer.Options
 	// AnyReplica and ScatterRoots are as in service.Config and txn.Config.
 	AnyReplica, ScatterRoots bool
+	// BatchRows is as in service.Config.
+	BatchRows int
 	// DeadAfter and Listen are as in placement.Config. DeadAfter may be left zero.
 	DeadAfter, Listen time.Duration
 	// Space, if set, returns the free and the total bytes of the engine's disk.
@@ -115,7 +117,10 @@ func Start(c Config) (*Node, error) {
 		DeadAfter: cmp.Or(c.DeadAfter, placement.DefaultDeadAfter), Listen: c.Listen,
 	}, stored)
 	n.Indexes = indexer.New(indexer.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})
-	n.Service = service.New(service.Config{Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Replica: n.Replica, Indexes: n.Indexes, AnyReplica: c.AnyReplica})
+	n.Service = service.New(service.Config{
+		Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Replica: n.Replica, Indexes: n.Indexes,
+		AnyReplica: c.AnyReplica, BatchRows: c.BatchRows,
+	})
 	n.space = &space.Watch{Measure: c.Space, Endpoint: n.Endpoint, Catalog: n.Cluster.Catalog, Log: c.Log}
 	n.Monitor = monitor.New(monitor.Config{
 		Cluster: n.Cluster, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Engine: c.Engine,

@@ -9,6 +9,7 @@ import (
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/testkit/codectest"
+	"github.com/kindred-db/kindred/query"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
@@ -71,4 +72,15 @@ func TestACursorsReadTimeLapses(t *testing.T) {
 			t.Errorf("at %d the cursor is %q with the time %d, want %d", now, plain, got, want)
 		}
 	}
+}
+
+func FuzzTalliedCursor(f *testing.F) {
+	codectest.Codec[talliedCursor]{Encode: talliedCursor.encode, Decode: func(data []byte) (talliedCursor, error) {
+		if c := decodeTalliedCursor(data); len(c.inner) < len(data) {
+			return c, nil
+		}
+		return talliedCursor{}, errors.New("not a tallied cursor")
+	}}.Fuzz(f, map[string]talliedCursor{
+		"ff53 ac02 02 03 04 0163": {query.Work{Results: 300, IndexEntries: 2, Entities: 3, Elapsed: 4}, []byte("c")},
+	})
 }

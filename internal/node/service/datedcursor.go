@@ -6,8 +6,6 @@ import (
 	"hash/crc32"
 	"time"
 
-	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
-
 	"github.com/kindred-db/kindred/internal/base/hlc"
 )
 
@@ -67,14 +65,4 @@ func undateCursor(cursor []byte, now hlc.Timestamp) ([]byte, hlc.Timestamp) {
 		return c.plain, 0
 	}
 	return c.plain, c.at
-}
-
-// undateQuery makes a query's cursors plain, and returns the time that its start cursor carried.
-func (s *Service) undateQuery(q *pb.Query) (at hlc.Timestamp) {
-	if len(q.GetStartCursor())+len(q.GetEndCursor()) > 0 {
-		now := s.Clock.Now()
-		q.EndCursor, _ = undateCursor(q.GetEndCursor(), now)
-		q.StartCursor, at = undateCursor(q.GetStartCursor(), now)
-	}
-	return at
 }

@@ -24,7 +24,9 @@ type compiled interface {
 	Metadata() bool
 	EntitiesOnly() bool
 	indexer.Query
+	RequiredInteger(property string) (int64, bool)
 	Explain(query.Source) *pb.ExplainMetrics
+	Analysis(last query.Stats, all query.Work) *pb.ExplainMetrics
 	RunPart(ctx context.Context, src query.Source, request []byte) ([]byte, error)
 }
 
@@ -43,10 +45,26 @@ type job[Batch any] struct {
 	request proto.Message
 	options *pb.ReadOptions
 	explain *pb.ExplainOptions
-	// cursorTime is the time of the query's earlier batches, if its cursor says.
-	cursorTime hlc.Timestamp
+	earlier earlierBatches
 	// digest is equal for two batches only if a client could not tell them apart.
 	digest func(Batch) digest
+}
+
+// earlierBatches is what a query's start cursor says of the batches before, if anything.
+type earlierBatches struct {
+	at   hlc.Timestamp
+	work query.Work
+}
+
+// unwrapCursors leaves a query with the planner's own cursors.
+func (s *Service) unwrapCursors(q *pb.Query) (earlier earlierBatches) {
+	if len(q.GetStartCursor())+len(q.GetEndCursor()) > 0 {
+		now, start := s.Clock.Now(), decodeTalliedCursor(q.GetStartCursor())
+		q.EndCursor, _ = undateCursor(decodeTalliedCursor(q.GetEndCursor()).inner, now)
+		q.StartCursor, earlier.at = undateCursor(start.inner, now)
+		earlier.work = start.work
+	}
+	return earlier
 }
 
 // ran is what came of a job.
@@ -55,7 +73,9 @@ type ran[Batch any] struct {
 	// at is the time read, or zero for an eventual read.
 	at      hlc.Timestamp
 	metrics *pb.ExplainMetrics
-	handle  []byte
+	// work includes that of earlier batches. It is counted only for metrics.
+	work   query.Work
+	handle []byte
 	// datesCursor says that the next batch is to be read at the same time.
 	datesCursor bool
 }
@@ -85,12 +105,18 @@ func (s *Service) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.Ru
 		}
 		req.QueryType = &pb.RunQueryRequest_Query{Query: resp.Query}
 	}
-	cursorTime := s.undateQuery(req.GetQuery())
+	earlier := s.unwrapCursors(req.GetQuery())
+	if sent, structured := req.QueryType.(*pb.RunQueryRequest_Query); structured {
+		sent.Query = s.followIndex(partition, sent.Query)
+	}
 	q, err := compileQuery(partition, req)
 	if err != nil {
 		return nil, err
 	}
-	result, err := run(ctx, s, job[*pb.QueryResultBatch]{q, partition, req, req.GetReadOptions(), req.GetExplainOptions(), cursorTime, digestResults})
+	if s.BatchRows > 0 {
+		q = q.InBatchesOf(s.BatchRows)
+	}
+	result, err := run(ctx, s, job[*pb.QueryResultBatch]{q, partition, req, req.GetReadOptions(), req.GetExplainOptions(), earlier, digestResults})
 	if err != nil {
 		return nil, err
 	}
@@ -105,9 +131,16 @@ func (s *Service) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.Ru
 			if result.datesCursor {
 				batch.EndCursor, batch.SkippedCursor = dateCursor(batch.GetEndCursor(), result.at, now), dateCursor(batch.GetSkippedCursor(), result.at, now)
 			}
+			if result.metrics != nil {
+				batch.EndCursor = talliedCursor{result.work, batch.GetEndCursor()}.encode()
+			}
 		}
 	}
 	return resp, nil
+}
+
+func (s *Service) followIndex(p entity.Partition, q *pb.Query) *pb.Query {
+	return query.FollowIndex(p, q, s.Cluster.Catalog().Indexes.Declared)
 }
 
 func compileQuery(p entity.Partition, req *pb.RunQueryRequest) (*query.Query, error) {
@@ -138,19 +171,28 @@ func (s *Service) RunAggregationQuery(ctx context.Context, req *pb.RunAggregatio
 		}
 		req.QueryType = &pb.RunAggregationQueryRequest_AggregationQuery{AggregationQuery: resp.Query}
 	}
-	s.undateQuery(req.GetAggregationQuery().GetNestedQuery())
+	nested := req.GetAggregationQuery().GetNestedQuery()
+	s.unwrapCursors(nested)
+	// The order matters only in choosing the rows of a window.
+	if len(nested.GetProjection()) > 0 && (nested.GetLimit() != nil || nested.GetOffset() > 0) {
+		req.QueryType = &pb.RunAggregationQueryRequest_AggregationQuery{AggregationQuery: &pb.AggregationQuery{
+			QueryType:    &pb.AggregationQuery_NestedQuery{NestedQuery: s.followIndex(partition, nested)},
+			Aggregations: req.GetAggregationQuery().GetAggregations(),
+		}}
+	}
 	a, err := compileAggregation(partition, req)
 	if err != nil {
 		return nil, err
 	}
-	result, err := run(ctx, s, job[*pb.AggregationResultBatch]{a, partition, req, req.GetReadOptions(), req.GetExplainOptions(), 0, digestTotals})
+	result, err := run(ctx, s, job[*pb.AggregationResultBatch]{a, partition, req, req.GetReadOptions(), req.GetExplainOptions(), earlierBatches{}, digestTotals})
 	if err != nil {
 		return nil, err
 	}
 	resp.Batch, resp.ExplainMetrics, resp.Transaction = result.batch, result.metrics, result.handle
-	if resp.Batch != nil {
-		resp.Batch.ReadTime = entity.Timestamp(int64(s.readTimeOf(txn.Consistency{At: result.at})))
+	if resp.Batch == nil { // It was only explained. Google sends a batch even so, and clients count on that.
+		resp.Batch = &pb.AggregationResultBatch{MoreResults: pb.QueryResultBatch_NO_MORE_RESULTS}
 	}
+	resp.Batch.ReadTime = entity.Timestamp(int64(s.readTimeOf(txn.Consistency{At: result.at})))
 	return resp, nil
 }
 
@@ -182,8 +224,8 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 	defer func() { result.handle, err = s.finishReading(r, err) }()
 
 	result.datesCursor = r.rules.Snapshots && r.latest()
-	if result.datesCursor && j.cursorTime != 0 && s.txn.Reader.CheckReadTime(ctx, j.cursorTime) == nil {
-		r.how.At = j.cursorTime
+	if result.datesCursor && j.earlier.at != 0 && s.txn.Reader.CheckReadTime(ctx, j.earlier.at) == nil {
+		r.how.At = j.earlier.at
 	}
 	if ancestor, scoped := j.Ancestor(); scoped {
 		err = s.reach(ctx, &r, []entity.Key{ancestor.Root()})
@@ -211,7 +253,8 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 		trace.SetPlan(stats.Plan)
 	}
 	if j.explain != nil {
-		result.metrics = stats.Explain(max(s.Sched.Now()-started, time.Microsecond))
+		result.work = j.earlier.work.Plus(stats, max(s.Sched.Now()-started, time.Microsecond))
+		result.metrics = j.Analysis(stats, result.work)
 	}
 	if !r.how.Eventual {
 		result.at = s.readTimeOf(r.how)

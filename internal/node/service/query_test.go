@@ -217,3 +217,35 @@ func TestCursorOutlivesRestartsAndANewIndex(t *testing.T) {
 		t.Errorf("the rest is %s, want 3, 2 and 1", got)
 	}
 }
+
+// No node holds all the data, so several must agree on the order.
+func TestAProjectionFollowsItsIndex(t *testing.T) {
+	config := devcluster.Config{Nodes: 5, Factor: 3}
+	config.Server.Node.BatchRows = 3
+	config.Server.Node.Indexes.File = []index.Definition{{Kind: "Fruit", Properties: []index.Property{{Name: "title"}, {Name: "colour"}}}}
+	c := ct.Start(t, config)
+	var fruit []*pb.Entity
+	for n := range 20 {
+		fruit = append(fruit, qt.Entity(qt.Key(ct.Project, "Fruit", 1+n), qt.Props{"title": n, "colour": -n}))
+	}
+	c.Put(fruit...)
+
+	q, api := qt.Project(qt.Select("Fruit", nil), "title", "colour"), c.API(0)
+	batch, err := qt.Drain(q, func(q *pb.Query) (*pb.QueryResultBatch, error) {
+		resp, err := api.RunQuery(t.Context(), ct.Query(q))
+		return resp.GetBatch(), err
+	})
+	ct.Check(t, err)
+	if !slices.EqualFunc(batch.EntityResults, fruit, func(r *pb.EntityResult, e *pb.Entity) bool { return proto.Equal(r.Entity.Key, e.Key) }) {
+		t.Errorf("the rows are not in order of title: %v", batch)
+	}
+
+	q.Limit = wrapperspb.Int32(4)
+	resp, err := api.RunAggregationQuery(t.Context(), &pb.RunAggregationQueryRequest{
+		ProjectId: ct.Project, QueryType: &pb.RunAggregationQueryRequest_AggregationQuery{AggregationQuery: qt.Over(q, "sum title")},
+	})
+	ct.Check(t, err)
+	if sum := resp.Batch.AggregationResults[0].AggregateProperties["property_1"]; sum.GetIntegerValue() != 0+1+2+3 {
+		t.Errorf("the first four titles sum to %v", sum)
+	}
+}

@@ -34,7 +34,12 @@ type Config struct {
 	Indexes  *indexer.Keeper
 	// AnyReplica sends each global query to random live replicas, not to this node's.
 	AnyReplica bool
+	// BatchRows, if set, lowers the number of results at which a query's batch ends.
+	BatchRows int
 }
+
+// GoogleBatchRows is the BatchRows at which a program that reads only one batch fails, as it would on Google.
+const GoogleBatchRows = 300
 
 // Service implements Datastore's API on one node.
 type Service struct {

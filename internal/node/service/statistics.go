@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
@@ -84,8 +85,23 @@ func (s *Service) usage(ctx context.Context, prefix string, by grouping) (sums u
 	return sums, err
 }
 
+// Google's statistics change once a day, and programs such as Apache Beam read the timestamp of one to ask for others by it.
+// Ours are always current, so they take any timestamp that one of them may lately have had.
+const (
+	statisticsPeriod = int64(time.Minute / time.Microsecond)
+	statisticsMemory = int64(time.Hour / time.Microsecond)
+)
+
+// statisticsTime returns the timestamp for statistics, given the one that is asked for, or zero. Another node's clock may be ahead.
+func statisticsTime(now, asked int64) int64 {
+	if asked%statisticsPeriod == 0 && asked >= now-statisticsMemory && asked <= now+statisticsPeriod {
+		return asked
+	}
+	return now - now%statisticsPeriod
+}
+
 // statistics returns a store of the entities of one statistic kind in a partition.
-func (s *Service) statistics(ctx context.Context, p entity.Partition, kind string) (kv.Reader, error) {
+func (s *Service) statistics(ctx context.Context, p entity.Partition, kind string, askedTime int64) (kv.Reader, error) {
 	store, about, prefix := kv.NewMemory(), statisticKinds[kind], p.Prefix()
 	if !about.local {
 		if p.Namespace != "" {
@@ -102,7 +118,7 @@ func (s *Service) statistics(ctx context.Context, p entity.Partition, kind strin
 	}
 	batch, now := store.NewBatch(), int64(s.Clock.Now())
 	for _, name := range slices.Sorted(maps.Keys(sums)) {
-		element, properties := describeUsage(about.by, name, sums[name], now)
+		element, properties := describeUsage(about.by, name, sums[name], statisticsTime(now, askedTime))
 		encoded, err := entity.EncodeProperties(properties)
 		if err != nil {
 			return nil, err
@@ -113,8 +129,8 @@ func (s *Service) statistics(ctx context.Context, p entity.Partition, kind strin
 	return store, batch.Commit()
 }
 
-func describeUsage(by grouping, name string, u replica.Usage, now int64) (*pb.Key_PathElement, map[string]*pb.Value) {
-	properties := map[string]*pb.Value{"timestamp": {ValueType: &pb.Value_TimestampValue{TimestampValue: entity.Timestamp(now)}}}
+func describeUsage(by grouping, name string, u replica.Usage, at int64) (*pb.Key_PathElement, map[string]*pb.Value) {
+	properties := map[string]*pb.Value{"timestamp": {ValueType: &pb.Value_TimestampValue{TimestampValue: entity.Timestamp(at)}}}
 	for property, n := range map[string]int64{
 		"count": u.Entities, "bytes": u.EntityBytes + u.BuiltInBytes + u.CompositeBytes, "entity_bytes": u.EntityBytes,
 		"builtin_index_count": u.BuiltInRows, "builtin_index_bytes": u.BuiltInBytes,
@@ -138,7 +154,8 @@ func describeUsage(by grouping, name string, u replica.Usage, now int64) (*pb.Ke
 }
 
 func runOnStatistics[Batch any](ctx context.Context, s *Service, j job[Batch]) (batch Batch, stats query.Stats, err error) {
-	store, err := s.statistics(ctx, j.partition, j.Kind())
+	askedTime, _ := j.RequiredInteger("timestamp")
+	store, err := s.statistics(ctx, j.partition, j.Kind(), askedTime)
 	if err != nil {
 		return batch, stats, err
 	}
@@ -158,7 +175,7 @@ func (s *Service) findStatistics(ctx context.Context, keys []entity.Key, all ans
 		}
 		from := source{key.Partition(), key.Kind()}
 		if stores[from] == nil {
-			store, err := s.statistics(ctx, from.Partition, from.kind)
+			store, err := s.statistics(ctx, from.Partition, from.kind, 0)
 			if err != nil {
 				return err
 			}
