@@ -26,6 +26,16 @@ func (c *Catalog) AbsenceOf(id peer.NodeID) *Absence {
 	return nil
 }
 
+// Absent lists the nodes whose absences are closed.
+func (c *Catalog) Absent() (nodes []peer.NodeID) {
+	for _, a := range c.Absences {
+		if a.Closed {
+			nodes = append(nodes, a.Node)
+		}
+	}
+	return nodes
+}
+
 // Active lists the nodes that take part in any slot but the system's.
 func (c *Catalog) Active() []peer.NodeID {
 	return slices.DeleteFunc(c.NodeIDs(), func(id peer.NodeID) bool {

@@ -31,6 +31,7 @@ type cluster struct {
 	nodes   map[peer.NodeID]*node
 	version uint64
 	layout  raftgroup.Layout
+	absent  []peer.NodeID
 	erasure *raftgroup.Erasure
 	limits  raftgroup.Limits
 }
@@ -117,7 +118,7 @@ func (c *cluster) boot(n *node) error {
 	n.Host, err = raftgroup.Start(raftgroup.Config{
 		Engine: n.disk, Endpoint: n.endpoint, Sched: n.process, Clock: n.clock, Log: slog.New(slog.DiscardHandler),
 		Machine: words{}, NewGate: func([]byte) raftgroup.Gate { return &oneTurn{} }, Fail: func(err error) { n.failure = err },
-		Erasure: c.erasure, Hooks: raftgroup.TestHooks{Limits: c.limits},
+		Erasure: c.erasure, Absent: c.absent, Hooks: raftgroup.TestHooks{Limits: c.limits},
 	}, c.layout)
 	if err != nil {
 		return err
@@ -166,7 +167,7 @@ func (c *cluster) place(slot raftgroup.Slot) {
 	slot.Epoch = c.version
 	c.layout = raftgroup.Layout{c.layout[raftgroup.SystemSlot], slot}
 	for _, id := range c.running() {
-		must(c.on(id, func(ctx context.Context, n *node) error { return n.SetLayout(ctx, c.layout, c.erasure) }))
+		must(c.on(id, func(ctx context.Context, n *node) error { return n.SetLayout(ctx, c.layout, c.absent, c.erasure) }))
 		c.announceVersion(c.nodes[id])
 	}
 }

@@ -17,8 +17,11 @@ func (h *Host) applyCopied(id ID, state []byte, stamp hlc.Timestamp, command []b
 
 // copiedGroups is the table of groups as a copy needs it. It implements seatcopy.Groups.
 type copiedGroups struct {
-	table  *groupTable
-	syncer interface{ Sync(context.Context) error }
+	table *groupTable
+	host  interface {
+		Sync(context.Context) error
+		vouchForThePast()
+	}
 }
 
 func (c copiedGroups) Checkpoint(slots []bool, visit func(raftlog.GroupTail)) bool {
@@ -44,13 +47,16 @@ func (c copiedGroups) Adopt(id ID, record Record, entries []raftlog.Entry) {
 	g.MarkDirty()
 }
 
-func (c copiedGroups) SeatsTaken() { c.table.findDebts() }
+func (c copiedGroups) SeatsTaken() {
+	c.table.findDebts()
+	c.host.vouchForThePast()
+}
 
 func (c copiedGroups) StoreRecord(id ID) { c.table.load(id, c.table.seats.Of(id)).MarkDirty() }
 
 func (c copiedGroups) Unload(slots []bool) bool {
 	t := c.table
-	if slices.ContainsFunc(t.awake, func(g *group) bool { return slots[g.slot.Index] && (g.blocked() || g.scheduled) }) {
+	if slices.ContainsFunc(t.awake, func(g *group) bool { return slots[g.slot.Index] && (g.blocked() || g.scheduled || g.held) }) {
 		return false
 	}
 	loop.Must(t.store.Flush())
@@ -63,4 +69,4 @@ func (c copiedGroups) Unload(slots []bool) bool {
 	return true
 }
 
-func (c copiedGroups) Sync(ctx context.Context) error { return c.syncer.Sync(ctx) }
+func (c copiedGroups) Sync(ctx context.Context) error { return c.host.Sync(ctx) }

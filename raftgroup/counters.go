@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/kindred-db/kindred/internal/base/hotspot"
+	"github.com/kindred-db/kindred/raftgroup/internal/claim"
 )
 
 // Counters say what a host has done since it started.
@@ -14,11 +15,30 @@ type Counters struct {
 	Wakes atomic.Int64
 	// Campaigns counts the times that a seat stood for election.
 	Campaigns atomic.Int64
-	Syncs     atomic.Int64
+	// Leaderless counts the times that a read had to commit a no-op, because a node was down and not shut out.
+	Leaderless atomic.Int64
+	Syncs      atomic.Int64
 	// Hot says which groups commits wait for, and lose in.
 	Hot hotspot.Tally
 	// Installs counts the state transfers received.
 	Installs atomic.Int64
 	// Copied counts the groups received for seats that this node was to fill.
 	Copied atomic.Int64
+	Claims ClaimCounters
+}
+
+// ClaimCounters are of the waits for claims in the groups that a host has led.
+type ClaimCounters struct {
+	// Waiting is the number of requests that wait now. Waits counts those that have ceased to, and Waited adds up their nanoseconds.
+	Waiting, Waits, Waited atomic.Int64
+	// Refusals counts the waits that ran out, and Yields the times that a holder gave way to an older transaction.
+	Refusals, Yields atomic.Int64
+}
+
+func (c *ClaimCounters) store(t claim.Totals) {
+	c.Waiting.Store(t.Waiting)
+	c.Waits.Store(t.Waits)
+	c.Waited.Store(int64(t.Waited))
+	c.Refusals.Store(t.Refusals)
+	c.Yields.Store(t.Yields)
 }

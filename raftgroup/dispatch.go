@@ -5,6 +5,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup/internal/cut"
 	"github.com/kindred-db/kindred/raftgroup/internal/flow"
 	"github.com/kindred-db/kindred/raftgroup/internal/frame"
 	"github.com/kindred-db/kindred/raftgroup/internal/progress"
@@ -81,6 +82,18 @@ func (h *Host) readFrame(from peer.NodeID, data []byte) {
 			mark.ReadWire(r)
 			if r.Err() == nil {
 				h.windows.Confirm(from, mark)
+			}
+		case frame.CutRequest:
+			var q cut.Request
+			q.ReadWire(r)
+			if r.Err() == nil {
+				h.onCutRequest(from, &q)
+			}
+		case frame.CutReply:
+			var reply cut.Reply
+			reply.ReadWire(r)
+			if r.Err() == nil {
+				h.cuts.OnReply(from, &reply, h.timing())
 			}
 		default:
 			r.Fail()

@@ -41,7 +41,7 @@ func (h *Host) erase(e *Erasure) {
 		// It is emptied in place, since a sync or a transfer may be about to report on it.
 		*g = group{
 			Group: h.store.NewGroup(g.ID, g.slot.Index, logstore.Unborn()), slot: g.slot,
-			scheduled: g.scheduled, syncing: g.syncing, catchingUp: g.catchingUp,
+			scheduled: g.scheduled, syncing: g.syncing, held: g.held, catchingUp: g.catchingUp,
 		}
 	}
 	loop.Must(h.config.Machine.Erase(h.store.Batch(), e.Span))

@@ -29,6 +29,8 @@ type group struct {
 	committed Position
 	// scheduled is set while the group is to be served in this round, and syncing while it waits for the disk.
 	scheduled, syncing bool
+	// held is set while its next Ready waits for a cut to close.
+	held bool
 	// unannounced is set while the other seats have not been told what was applied.
 	unannounced bool
 	// catchingUp is set while the group counts against the sweeper's bound.

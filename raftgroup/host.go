@@ -9,6 +9,8 @@ import (
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/raftgroup/internal/claim"
+	"github.com/kindred-db/kindred/raftgroup/internal/cut"
 	"github.com/kindred-db/kindred/raftgroup/internal/flow"
 	"github.com/kindred-db/kindred/raftgroup/internal/frame"
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
@@ -39,6 +41,9 @@ type Host struct {
 	nodes     rawnode.Pool
 	proposals *proposal.Router
 	reads     *read.Tracker
+	claims    *claim.Table[proposal.Claimant]
+	cuts      *cut.Taker[*read.Read]
+	holds     cut.Holds
 	sender    transfer.Sender
 	receiver  transfer.Receiver
 	source    *seatcopy.Source
@@ -48,6 +53,8 @@ type Host struct {
 	captures  captures
 
 	nextTick time.Duration
+	// held are the groups that wait for a cut to close.
+	held []*group
 	// later is work that must not run while a group is being served.
 	later   []func()
 	scratch scratch
@@ -96,12 +103,16 @@ func (h *Host) open(layout Layout, lastID uint64) {
 	held, err := logstore.ReadHoldings(c.Engine)
 	loop.Must(err)
 	h.seats = seating.NewTable(layout, held, c.Endpoint, c.Hooks.Withheld)
+	h.seats.CloseAbsences(c.Absent)
 	if held == nil {
 		loop.Must(h.store.SaveHoldings(h.seats))
 	}
 	h.groups = newGroupTable(c.Engine, h.store, h.seats, h.limits, began)
 	h.windows = flow.New(h.limits.WindowBytes, lastID)
 	h.proposals, h.reads = proposal.NewRouter(h.windows, lastID), read.NewTracker(h.seats, h.groups, lastID)
+	h.claims = claim.NewTable[proposal.Claimant](c.Endpoint.Up)
+	h.cuts = cut.NewTaker(cutHost{h}, h.seats, lastID)
+	h.vouchForThePast()
 	h.receiver = transfer.Receiver{Store: h.store, Engine: c.Engine, Rows: c.Machine, ChunkBytes: h.limits.MessageBytes, LastTicket: lastID}
 	h.groups.replayJournal()
 	h.groups.findDebts()
@@ -131,6 +142,9 @@ func (h *Host) Exclusively(ctx context.Context, work func(w kv.Writer) error) er
 // round is one pass of the loop. Nothing that it stages is visible, and nothing that it sends leaves, until its end.
 func (h *Host) round(work []func()) (dueAt time.Duration) {
 	h.groups.now = h.config.Sched.Now()
+	if h.holds.Expire(h.now()) {
+		h.serveHeld()
+	}
 	for _, do := range work {
 		do()
 	}
@@ -142,7 +156,7 @@ func (h *Host) round(work []func()) (dueAt time.Duration) {
 	h.flush()
 	h.beginSync()
 	h.sendMarks()
-	return min(h.outboxes.Send(h.now(), h.config.Endpoint.SendGroups), h.tickDueAt())
+	return min(h.outboxes.Send(h.now(), h.config.Endpoint.SendGroups), h.tickDueAt(), h.holdsDueAt())
 }
 
 // serveGroups serves every group that is scheduled, and those that become so meanwhile.

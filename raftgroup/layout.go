@@ -3,13 +3,20 @@ package raftgroup
 import (
 	"context"
 	"slices"
+
+	"github.com/kindred-db/kindred/internal/peer"
 )
 
 // SetLayout puts a newer layout, which must already be on disk, in force. On return the
 // host has let go of all that it knew under each changed slot's old epoch. The latest
 // erasure, if there is one, is carried out in the same step unless it has been.
-func (h *Host) SetLayout(ctx context.Context, layout Layout, e *Erasure) error {
+//
+// absent are the shut-out nodes whose absences are closed: they have nothing more that can commit.
+func (h *Host) SetLayout(ctx context.Context, layout Layout, absent []peer.NodeID, e *Erasure) error {
 	return h.loop.Do(ctx, func() error {
+		if layout.Version() != h.seats.Version {
+			h.vouchForThePast()
+		}
 		h.erase(e)
 		for _, g := range h.groups.awake {
 			if g.slot.Epoch == layout[g.slot.Index].Epoch {
@@ -23,11 +30,17 @@ func (h *Host) SetLayout(ctx context.Context, layout Layout, e *Erasure) error {
 				g.retry.RequestCatchUp()
 			}
 		}
+		for _, id := range h.claims.Contended() {
+			if s := h.seats.Of(id); s.Epoch != layout[s.Index].Epoch {
+				h.dismissClaims(id)
+			}
+		}
 		h.proposals.LayoutChanging(layout)
 		for r := range h.reads.LayoutChanging(layout, h.now()) {
 			h.endRead(r, ErrNotHeld)
 		}
 		h.seats.Adopt(layout)
+		h.seats.CloseAbsences(absent)
 		return nil
 	})
 }

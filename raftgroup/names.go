@@ -2,6 +2,8 @@ package raftgroup
 
 import (
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/raftgroup/internal/claim"
+	"github.com/kindred-db/kindred/raftgroup/internal/cut"
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
 	"github.com/kindred-db/kindred/raftgroup/internal/loop"
 	"github.com/kindred-db/kindred/raftgroup/internal/proposal"
@@ -43,6 +45,22 @@ type (
 	Gate = proposal.Gate
 	// Turn is what a proposal asks of the Gate.
 	Turn = proposal.Turn
+	// Claim asks a group's leader for locks, which it keeps in memory.
+	Claim = claim.Request
+	// ClaimKind is what a Claim asks for.
+	ClaimKind = claim.Kind
+	// ClaimKey is the hash of what is claimed.
+	ClaimKey = claim.Key
+	// ClaimOwner is a transaction or a plain write.
+	ClaimOwner = claim.Owner
+	// ClaimWait is one request's wait for a claim.
+	ClaimWait = claim.Wait
+	// Watcher is told when a proposal waits for a claim.
+	Watcher = proposal.Watcher
+	// Demand is what a leader asks of a holder's node.
+	Demand = claim.Demand
+	// Concession answers a Demand.
+	Concession = claim.Concession
 	// Chunk is a range of a group's keys, and every row in it.
 	Chunk = transfer.Chunk
 	// Row is one row of a Chunk.
@@ -63,16 +81,35 @@ const (
 	WaitTurn   = proposal.WaitTurn
 	TurnOnly   = proposal.TurnOnly
 	ReturnTurn = proposal.ReturnTurn
+	ClaimOnly  = proposal.ClaimOnly
 	Patience   = proposal.Patience
 )
+
+// The kinds of claim, and the concessions.
+const (
+	ClaimRead    = claim.Read
+	ClaimWrite   = claim.Write
+	ClaimPass    = claim.Pass
+	ClaimRelease = claim.Release
+
+	HolderKeeps  = claim.Keeps
+	HolderShares = claim.Shares
+	HolderYields = claim.Yields
+	HolderEnded  = claim.Ended
+)
+
+// RefuseAfter is how long work waits for a majority before it is refused.
+const RefuseAfter = proposal.RefuseAfter
 
 // The errors that callers tell apart.
 var (
 	ErrUnreachable   = seating.ErrUnreachable
 	ErrNotHeld       = seating.ErrNotHeld
 	ErrLayoutChanged = seating.ErrLayoutChanged
+	ErrNodeMissing   = cut.ErrNodeMissing
 	ErrStopped       = loop.ErrStopped
 	ErrOutOfTurns    = proposal.ErrOutOfTurns
+	ErrClaimRefused  = proposal.ErrClaimRefused
 	ErrErased        = logstore.ErrErased
 	ErrStopScan      = logstore.ErrStopScan
 )

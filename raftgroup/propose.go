@@ -116,6 +116,9 @@ func (h *Host) submit(g *group, origin peer.NodeID, sub proposal.Submission) {
 // serveQueue appends the waiting submissions, sends them on to the leader, or
 // stands for election. It reports whether it gave raft something to do.
 func (h *Host) serveQueue(g *group) bool {
+	if g.leads() {
+		h.submitClaims(g)
+	}
 	switch {
 	case !g.queue.HasWaiting():
 		return false
@@ -151,6 +154,8 @@ func (l leader) NewGate() Gate {
 }
 
 func (l leader) Stamp() hlc.Timestamp { return l.host.config.Clock.Now() }
+
+func (l leader) Log() (last Position, applied bool) { return l.group.Log.Last(), l.group.AllApplied() }
 
 func (l leader) Append(data [][]byte) uint64 {
 	first, err := l.host.attachNode(l.group).Propose(data)

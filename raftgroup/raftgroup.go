@@ -19,7 +19,9 @@
 //	frame     the messages of a round, gathered by peer
 //	flow      a window of bytes for each link
 //	proposal  finds a command's leader, and queues it there
+//	claim     keeps pessimistic locks in a leader's memory
 //	read      decides when a replica is fresh enough
+//	cut       picks a snapshot's time
 //	progress  what other seats have, and when to resend or stand for election
 //	transfer  moves one group's rows, sending only those that differ
 //	seatcopy  copies and drops whole slots
@@ -49,7 +51,9 @@ type Config struct {
 	Fail func(error)
 	// Erasure, if set, is the latest one. Start carries it out, unless that has been done.
 	Erasure *Erasure
-	Hooks   TestHooks
+	// Absent is as for SetLayout.
+	Absent []peer.NodeID
+	Hooks  TestHooks
 }
 
 // TestHooks are all that only tests and emulators set.

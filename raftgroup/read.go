@@ -16,18 +16,19 @@ import (
 // committed before the call. Given a time, which this node's clock must have reached, the replica
 // has also applied every entry that ever will be committed with a stamp at or below that.
 func (h *Host) ReadBarrier(ctx context.Context, at hlc.Timestamp, groups ...ID) error {
-	return h.runRead(ctx, read.New(at, groups), false)
+	return h.runRead(ctx, read.New(at, groups), nil)
 }
 
 // PickReadTime picks a time at or above the stamp of every entry, in any group, that
 // was committed before the call, and does ReadBarrier at it for the groups named.
 func (h *Host) PickReadTime(ctx context.Context, groups ...ID) (hlc.Timestamp, error) {
 	r := read.New(0, groups)
-	err := h.runRead(ctx, r, true)
+	err := h.runRead(ctx, r, func() { h.reads.PickTime(r, h.config.Clock.Now()) })
 	return r.At, err
 }
 
-func (h *Host) runRead(ctx context.Context, r *read.Read, pickTime bool) error {
+// runRead calls begun, if it is given, on the loop once the read has been taken on.
+func (h *Host) runRead(ctx context.Context, r *read.Read, begun func()) error {
 	defer calltrace.Begin(ctx).End(calltrace.ReadBarrier)
 	return h.loop.Await(ctx, func(w *loop.Waiter) {
 		r.Caller = w
@@ -35,11 +36,13 @@ func (h *Host) runRead(ctx context.Context, r *read.Read, pickTime bool) error {
 			h.loop.Finish(w, err)
 			return
 		}
-		if pickTime {
-			h.reads.PickTime(r, h.config.Clock.Now())
+		if begun != nil {
+			begun()
 		}
-		h.sendProbes(r)
-		h.performRead(r, h.reads.Advance(r))
+		if !r.Ended() {
+			h.sendProbes(r)
+			h.performRead(r, h.reads.Advance(r))
+		}
 	}, func(err error) { h.endRead(r, err) })
 }
 
@@ -51,6 +54,9 @@ func (h *Host) performRead(r *read.Read, actions []read.Action) {
 		case read.AwaitApply:
 			h.awaitApply(r, a.Group, a.Group.Committed(), a.Target)
 		case read.ProposeNoOp:
+			if a.Leaderless {
+				h.Counters.Leaderless.Add(1)
+			}
 			h.proposeNoOp(r, a.Group, a.Insist)
 		case read.End:
 			h.endRead(r, a.Err)

@@ -15,6 +15,9 @@ import (
 func (h *Host) serve(g *group) {
 	for !g.blocked() {
 		if g.node != nil && g.node.HasReady() {
+			if h.holdBack(g) {
+				break
+			}
 			h.takeReady(g)
 			continue
 		}
@@ -52,7 +55,7 @@ func (h *Host) commitLearned(g *group) bool {
 }
 
 func (h *Host) takeReady(g *group) {
-	ready := g.node.Ready()
+	ready, led := g.node.Ready(), g.leads() // A leader may commit and then be deposed, within one Ready.
 	mustSync := h.saveVote(g, &ready)
 	if ready.State != nil {
 		h.beginInstall(g, ready.State)
@@ -67,6 +70,9 @@ func (h *Host) takeReady(g *group) {
 		h.store.RequestSync() // Applying may flush, and no stamp may reach the store ahead of the clock's bound.
 	}
 	for index, e := range ready.Committed() {
+		if (led || g.leads()) && g.slot.Index != SystemSlot {
+			h.holds.NoteApplied(e.Stamp())
+		}
 		h.apply(g, index, e)
 	}
 	if mustSync {
@@ -84,6 +90,7 @@ func (h *Host) saveVote(g *group, ready *rawnode.Ready) (mustSync bool) {
 			g.peers.ForgetMatched()
 			g.queue.TermEnded(&h.scratch.replies)
 			h.sendReplies(g)
+			h.dismissClaims(g.ID)
 		}
 		g.Term, g.Vote, mustSync = ready.Term, ready.Vote, true
 		g.MarkDirty()

@@ -4,9 +4,11 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/raftgroup/internal/claim"
 	"github.com/kindred-db/kindred/raftgroup/internal/loop"
 	"github.com/kindred-db/kindred/raftgroup/internal/progress"
 	"github.com/kindred-db/kindred/raftgroup/internal/rawnode"
+	"github.com/kindred-db/kindred/raftgroup/internal/read"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 )
 
@@ -20,12 +22,14 @@ const (
 // tickDueAt is when the next tick is needed. An idle host needs none.
 func (h *Host) tickDueAt() time.Duration {
 	switch {
-	case len(h.groups.awake) > 0 || h.proposals.Busy() || h.reads.Busy() || h.receiver.Busy():
+	case len(h.groups.awake) > 0 || h.proposals.Busy() || h.reads.Busy() || h.cuts.Busy() || h.claims.AnyWaiting() || h.receiver.Busy():
 		return h.nextTick
 	case h.groups.sweeper.OwesAnyone():
 		return h.nextTick + sched.ToNext(debtInterval, h.nextTick)
 	case h.nodes.Idle() > 0:
 		return h.nextTick + rawnode.IdleTime
+	case h.claims.AnyHeld():
+		return h.nextTick + claim.SweepInterval
 	}
 	return sched.Forever
 }
@@ -40,6 +44,8 @@ func (h *Host) tick() {
 	for r, actions := range h.reads.Tick(t.Now, h.beingReplaced) {
 		h.performRead(r, actions)
 	}
+	h.cuts.Tick(t, (*read.Read).Ended)
+	h.tickClaims()
 	h.receiver.Expire(t.Now)
 	if h.groups.sweeper.Due(t.Now) {
 		h.flush()
@@ -65,7 +71,7 @@ func (h *Host) tickGroup(g *group, t progress.Timing) (asleep bool) {
 		g.retry.CancelCatchUp()
 	}
 	// Raft may be dropped or prodded only when it has no Ready, taken or not.
-	busy, needsRaft := g.syncing || g.scheduled, g.needsRaft()
+	busy, needsRaft := g.syncing || g.scheduled || g.held, g.needsRaft()
 	if needsRaft && !busy {
 		h.retryStalled(g, t)
 	}

@@ -51,7 +51,10 @@ func (v *View) Close() {
 // Group is one entity group in a view.
 type Group struct {
 	State
+	Root entity.Key
 	view *View
+	// historyFrom is the earliest time whose replaced versions it has.
+	historyFrom hlc.Timestamp
 }
 
 // Group returns a group, unless the view cannot show it whole.
@@ -64,11 +67,48 @@ func (v *View) Group(root entity.Key) (Group, error) {
 		return Group{}, ErrInstalling
 	}
 	state, err := DecodeState(record.State)
-	g := Group{state, v}
-	if err == nil && g.rewritten() && v.At < max(record.HistoryFrom, v.replica.collected.Load().Of(string(root))) {
+	g := Group{state, root, v, record.HistoryFrom}
+	if err == nil && g.rewritten() && !g.hasHistory(v.At) {
 		err = ErrNoHistory
 	}
 	return g, err
+}
+
+func (g *Group) hasHistory(at hlc.Timestamp) bool {
+	return at >= max(g.historyFrom, g.view.replica.collected.Load().Of(string(g.Root)))
+}
+
+// SettledAt is for a view of the latest state that has confirmed a time, and has waited for the group's prepared
+// transactions. It returns a time at which the group is just as the view shows it, or zero if one prepared since leaves that open.
+func (g *Group) SettledAt(confirmed hlc.Timestamp) (hlc.Timestamp, error) {
+	if g.Written <= confirmed {
+		return confirmed, nil
+	}
+	// A later entry is stamped above Written. But a lock may commit below it, or may hide a commit that was acknowledged before it.
+	prefix := kv.Locks.Key(string(g.Root))
+	locks := g.view.rows.Iter(prefix, kv.PrefixEnd(prefix))
+	if locks.First() {
+		return 0, locks.Close()
+	}
+	return g.Written, locks.Close()
+}
+
+// MayHaveDeleted reports whether a key that is absent from a view of the latest state may have existed after a time.
+func (g *Group) MayHaveDeleted(key entity.Key, since hlc.Timestamp) (bool, error) {
+	if g.Written <= since {
+		return false, nil
+	}
+	if !g.hasHistory(since) || periodOf(g.Written) > periodOf(since)+1 {
+		return true, nil
+	}
+	for p := periodOf(since); p <= periodOf(g.Written); p++ {
+		replaced := g.view.rows.Iter(appendHistoryKey(nil, p, key, since+1), appendHistoryKey(nil, p, key, g.Written+1))
+		found := replaced.First()
+		if err := replaced.Close(); found || err != nil {
+			return found, err
+		}
+	}
+	return false, nil
 }
 
 // rewritten reports whether the group has changed since the view's time.

@@ -39,19 +39,29 @@ func newAdmission(s sched.Scheduler, room func(adds bool) error) *admission {
 	}
 }
 
-// load is what a write asks of the budgets, or has taken from them.
+// load is what a write asks of the budgets.
 type load struct{ groups, bytes int }
 
-func (a *admission) release(taken load) {
-	a.groups.Give(taken.groups)
-	a.bytes.Give(taken.bytes)
+// admitted is what a write has taken from them. The zero value is nothing.
+type admitted struct {
+	from *admission
+	load
+}
+
+// release may be called again.
+func (a *admitted) release() {
+	if a.load != (load{}) {
+		a.from.groups.Give(a.groups)
+		a.from.bytes.Give(a.bytes)
+		a.load = load{}
+	}
 }
 
 // admit refuses a new commit for which there is no room on disk or in memory. What
 // it takes must be released. A resent commit never comes here, so it gets its first outcome.
-func (a *admission) admit(ctx context.Context, mutations []entity.Mutation) (taken load, err error) {
+func (a *admission) admit(ctx context.Context, mutations []entity.Mutation) (taken admitted, err error) {
 	if len(mutations) == 0 {
-		return load{}, nil
+		return admitted{}, nil
 	}
 	asked := load{groups: len(mutations)}
 	if asked.groups > fewGroups {
@@ -65,7 +75,8 @@ func (a *admission) admit(ctx context.Context, mutations []entity.Mutation) (tak
 
 // admitWrite is the gate for whatever a client stores. adds is false for a write that only deletes.
 // All take groups before bytes, so no two can wait for each other.
-func (a *admission) admitWrite(ctx context.Context, asked load, adds bool) (taken load, err error) {
+func (a *admission) admitWrite(ctx context.Context, asked load, adds bool) (taken admitted, err error) {
+	taken.from = a
 	if a.room != nil {
 		err = a.room(adds)
 	}
@@ -76,10 +87,9 @@ func (a *admission) admitWrite(ctx context.Context, asked load, adds bool) (take
 		taken.bytes, err = a.bytes.Take(ctx, asked.bytes)
 	}
 	if err != nil {
-		a.release(taken)
-		return load{}, err
+		taken.release()
 	}
-	return taken, nil
+	return taken, err
 }
 
 // groupsAtMost counts a group again each time that the mutations return to it.

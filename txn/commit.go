@@ -12,6 +12,7 @@ import (
 type Committer struct {
 	env
 	admission *admission
+	claims    *claims
 	ids       *IDAllocator
 	proposer  *proposer
 	onePhase  *onePhase
@@ -24,30 +25,24 @@ func (c *Committer) CommitNonTransactional(ctx context.Context, mutations []enti
 	if err := c.awaitClock(ctx); err != nil {
 		return Outcome{}, err
 	}
-	taken, err := c.admission.admit(ctx, mutations)
-	if err != nil {
-		return Outcome{}, err
-	}
-	defer c.admission.release(taken)
 	return c.commitPerGroup(ctx, c.proposer.newCommit(c.proposer.newOwner(ctx), mutations))
 }
 
-// CommitImport is CommitNonTransactional with no ceiling, for imports, which pace themselves.
+// CommitImport is CommitNonTransactional for imports, which pace themselves. It has no ceiling, and outwaits any lock.
 func (c *Committer) CommitImport(ctx context.Context, mutations []entity.Mutation) (Outcome, error) {
-	taken, err := c.admission.admit(ctx, mutations)
-	if err != nil {
-		return Outcome{}, err
-	}
-	defer c.admission.release(taken)
 	if err := c.awaitClock(ctx); err != nil {
 		return Outcome{}, err
 	}
 	m := c.proposer.newCommit(c.proposer.newOwner(ctx), mutations)
-	m.settings.CommitRate = 0
+	m.settings.CommitRate, m.patient = 0, true
 	return c.commitPerGroup(ctx, m)
 }
 
-func (c *Committer) commitPerGroup(ctx context.Context, m *commit) (Outcome, error) {
+func (c *Committer) commitPerGroup(ctx context.Context, m *commit) (_ Outcome, err error) {
+	if m.admitted, err = c.admission.admit(ctx, m.mutations); err != nil {
+		return Outcome{}, err
+	}
+	defer m.end()
 	if err := c.ids.allocate(ctx, m.mutations); err != nil {
 		return Outcome{}, err
 	}
@@ -89,12 +84,11 @@ func (c *Committer) CommitSingleUse(ctx context.Context, mutations []entity.Muta
 }
 
 // commitReads commits if what was read at a time has not changed since.
-func (c *Committer) commitReads(ctx context.Context, m *commit, at hlc.Timestamp, read readSet) (Outcome, error) {
-	taken, err := c.admission.admit(ctx, m.mutations)
-	if err != nil {
+func (c *Committer) commitReads(ctx context.Context, m *commit, at hlc.Timestamp, read readSet) (_ Outcome, err error) {
+	if m.admitted, err = c.admission.admit(ctx, m.mutations); err != nil {
 		return Outcome{}, err
 	}
-	defer c.admission.release(taken)
+	defer m.end()
 	if err := c.ids.allocate(ctx, m.mutations); err != nil {
 		return Outcome{}, err
 	}
@@ -123,13 +117,19 @@ func (c *Committer) commitReads(ctx context.Context, m *commit, at hlc.Timestamp
 // commitAtomically commits all the parts or none. The first is the anchor.
 func (c *Committer) commitAtomically(ctx context.Context, m *commit) (Outcome, error) {
 	if len(m.queries) > 0 {
-		m.part(m.decisionGroup())
+		m.part(m.decisionGroup(c.proposer.host.Layout()))
 	}
 	if len(m.parts) == 1 {
 		if err := c.onePhase.commit(ctx, m, nil); err != nil {
 			return Outcome{}, err
 		}
 		return m.outcome(m.parts[0].result.At)
+	}
+	if m.rules.Locks && m.claimant == nil {
+		m.claimant = c.claims.open(m.owner, writePatience)
+		m.claimant.beginCall(c.sched.Now())
+		defer c.claims.release(m.claimant)
+		defer c.claims.close(m.claimant)
 	}
 	return c.twoPhase.commit(ctx, m)
 }

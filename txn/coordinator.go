@@ -10,6 +10,7 @@ package txn
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
@@ -43,6 +44,8 @@ type env struct {
 	log      *slog.Logger
 	// awaitClock returns once the clock is fit to date a commit or judge a time.
 	awaitClock func(context.Context) error
+	// waitingCalls counts the node's calls that wait for claims.
+	waitingCalls *atomic.Int64
 }
 
 // Store reads and writes single groups. It never changes the catalog, so the catalog can be kept in it.
@@ -57,7 +60,7 @@ type Store struct {
 
 // NewStore returns a store that serves its registers to peers.
 func NewStore(c Config) *Store {
-	e := env{endpoint: c.Endpoint, sched: c.Sched, clock: c.Clock, log: c.Log}
+	e := env{endpoint: c.Endpoint, sched: c.Sched, clock: c.Clock, log: c.Log, waitingCalls: new(atomic.Int64)}
 	e.awaitClock = func(ctx context.Context) (err error) {
 		if c.Clock.IgnoresWall() {
 			_, err = c.Host.PickReadTime(ctx) // It waits for peers, or says that there are none.
@@ -76,6 +79,7 @@ func NewStore(c Config) *Store {
 // Coordinator is the parts that serve the clients of one node. Each is safe for concurrent use.
 type Coordinator struct {
 	Reader       *Reader
+	Snapshots    *Snapshots
 	GlobalReader *GlobalReader
 	Committer    *Committer
 	Transactions *Transactions
@@ -91,17 +95,21 @@ func Start(s *Store, member *placement.Member) *Coordinator {
 	c := &Coordinator{Reader: s.reader, History: &History{clock: e.clock, member: member}, tasks: sched.NewTasks(e.sched)}
 	admission := newAdmission(e.sched, s.config.Room)
 	twoPhase := &twoPhase{proposer: s.proposer, resolver: s.resolver, host: host, tasks: c.tasks}
+	claims := newClaims(e, host, c.tasks)
 	shutOuts := placement.NewShutOuts(member, host)
-	c.GlobalReader = &GlobalReader{env: e, host: host, reader: s.reader, member: member, shutOuts: shutOuts, tasks: c.tasks}
+	everyNode := &attendance{env: e, member: member, shutOuts: shutOuts}
+	c.Snapshots = &Snapshots{env: e, host: host, reader: s.reader, attendance: everyNode}
+	c.GlobalReader = &GlobalReader{env: e, host: host, reader: s.reader, snapshots: c.Snapshots, member: member, attendance: everyNode, tasks: c.tasks}
 	c.IDs = &IDAllocator{
 		env: e, host: host, member: member, register: s.Register(idRegister), proposer: s.proposer, admission: admission, scatterRoots: s.config.ScatterRoots,
 	}
-	c.Committer = &Committer{env: e, admission: admission, ids: c.IDs, proposer: s.proposer, onePhase: s.onePhase, twoPhase: twoPhase}
+	c.Committer = &Committer{env: e, admission: admission, claims: claims, ids: c.IDs, proposer: s.proposer, onePhase: s.onePhase, twoPhase: twoPhase}
 	c.Transactions = &Transactions{
-		env: e, reader: s.reader, committer: c.Committer, ids: c.IDs, proposer: s.proposer, resolver: s.resolver,
+		env: e, snapshots: c.Snapshots, claims: claims, committer: c.Committer, ids: c.IDs, proposer: s.proposer, resolver: s.resolver,
 		open: table{byName: map[name]*Transaction{}}, started: e.clock.Now(),
 	}
 	workingCall.Serve(e.endpoint, twoPhase.serveWorking)
+	cutCall.Serve(e.endpoint, c.Snapshots.serveCut)
 	abortedCall.Serve(e.endpoint, c.Transactions.serveAborted)
 	noteAbortsCall.Serve(e.endpoint, c.Transactions.serveNoteAborts)
 
@@ -109,6 +117,7 @@ func Start(s *Store, member *placement.Member) *Coordinator {
 	c.tasks.Go(c.IDs.leaseEarly)
 	c.tasks.Every(100*time.Millisecond, u.recoverLocks)
 	c.tasks.Every(100*time.Millisecond, shutOuts.Rejoin)
+	c.tasks.Every(100*time.Millisecond, c.Snapshots.spareNoOps)
 	c.tasks.Every(time.Second, func(ctx context.Context) {
 		c.Transactions.open.expire(e.sched.Now())
 		u.shareSettled(ctx)

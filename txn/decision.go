@@ -31,12 +31,12 @@ const (
 // next reads the latest answer of a part. anyCommitted says that some group has taken its part of the commit.
 func (m *commit) next(p *part, anyCommitted bool) (step, error) {
 	status := p.result.Status
-	noTurn := errors.Is(p.err, raftgroup.ErrOutOfTurns)
+	noTurn := errors.Is(p.err, raftgroup.ErrOutOfTurns) || errors.Is(p.err, raftgroup.ErrClaimRefused)
 	fenced := p.command.Op == replica.OpFence && status == replica.Aborted
 	switch {
 	case status == replica.Committed:
 		return stepDone, nil
-	case noTurn && anyCommitted:
+	case noTurn && (anyCommitted || m.patient):
 		return stepResend, nil // It is too late to abort.
 	case noTurn:
 		// To say ABORTED now would be a guess:
@@ -52,6 +52,8 @@ func (m *commit) next(p *part, anyCommitted bool) (step, error) {
 		return stepGiveWay, nil
 	case m.renewable && (status == replica.Collided || (fenced && anyCommitted)):
 		return stepRenew, nil
+	case fenced && p.lockedOut:
+		return stepFail, errLocked(p.group)
 	case fenced:
 		return stepFail, errCeiling(p.group, m.settings)
 	case status.Refused():

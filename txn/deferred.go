@@ -35,6 +35,9 @@ func (t *Transaction) Defer(reads []replica.Read, unchanged Unchanged) error {
 		return nil
 	}
 	t.hasDeferred = true
+	if t.claimant != nil {
+		t.claims.noteDeferred(t.claimant, reads)
+	}
 	return t.remember(sizeOf(reads), func(r *readSet) { r.deferred = deferredReads{reads, unchanged} })
 }
 

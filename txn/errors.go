@@ -26,12 +26,22 @@ var (
 	errForgotten     = dberr.New(dberr.Unknown, "the commit is too old for its outcome to be known")
 	errNoRollback    = dberr.New(dberr.Unknown, "the transaction cannot be rolled back: it has committed, or may have; if a Commit was sent, resend it to learn the outcome")
 
+	// ErrResultChanged is the answer to a read or a commit in a transaction, once one of its queries would give something else.
+	ErrResultChanged = dberr.New(dberr.Aborted, contention)
+
 	// ErrCoordinatorGone is the answer to a read in a transaction whose node has stopped, or is out of reach.
 	ErrCoordinatorGone = dberr.Sentinel(dberr.Aborted, "txn.coordinator_gone", expired+" The node that began it has stopped, or is out of reach.")
 )
 
 func errConflict(group entity.Key) error {
 	return &dberr.Error{Kind: dberr.Aborted, Message: contention, Reason: "CONFLICT", Details: map[string]string{"group": group.String()}}
+}
+
+// ErrChanged is the answer to a read in a transaction, once an entity that it read before has changed.
+func ErrChanged(key entity.Key) error { return errConflict(key.Root()) }
+
+func errLocked(group entity.Key) error {
+	return &dberr.Error{Kind: dberr.Aborted, Message: contention, Reason: "LOCK_WAIT", Details: map[string]string{"group": group.String()}}
 }
 
 func errCeiling(group entity.Key, s placement.Settings) error {

@@ -3,15 +3,12 @@ package txn
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/kindred-db/kindred/internal/base/calltrace"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
-	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
@@ -21,11 +18,12 @@ import (
 // has every commit up to a time it polls all the nodes. The readers that arrive during one poll share the next.
 type GlobalReader struct {
 	env
-	host     *raftgroup.Host
-	reader   *Reader
-	member   *placement.Member
-	shutOuts *placement.ShutOuts
-	tasks    *sched.Tasks
+	host       *raftgroup.Host
+	reader     *Reader
+	snapshots  *Snapshots
+	member     *placement.Member
+	attendance *attendance
+	tasks      *sched.Tasks
 
 	mu      sync.Mutex
 	running bool
@@ -39,17 +37,21 @@ type GlobalReader struct {
 type pollRound struct {
 	done  atomic.Bool
 	ended sched.Cond
-	at    hlc.Timestamp
 	err   error
 }
 
-// PickReadTime picks a time that follows every commit acknowledged so far, for a read of all groups.
-func (g *GlobalReader) PickReadTime(ctx context.Context) (Consistency, error) {
-	at, err := g.awaitPoll(ctx)
-	if errors.Is(err, raftgroup.ErrBehind) || errors.Is(err, raftgroup.ErrNotHeld) {
-		at, err = g.host.PickReadTime(ctx) // Another node's replica will have to serve the read.
+// Snapshot is Snapshots.Take for a read of all groups.
+func (g *GlobalReader) Snapshot(ctx context.Context) (Consistency, error) {
+	if len(g.member.Catalog().Nodes) == 1 {
+		return g.snapshots.Take(ctx, nil)
 	}
-	return Consistency{At: at}, err
+	// The poll runs beside the cut, and mostly confirms its time. If not, or if it fails, Read polls again.
+	round := g.joinPoll()
+	how, err := g.snapshots.Take(ctx, nil)
+	if err == nil && round != nil {
+		err = round.await(ctx, g.sched)
+	}
+	return how, err
 }
 
 // Read runs read on a view of every group that this node holds: as they are,
@@ -62,7 +64,7 @@ func (g *GlobalReader) Read(ctx context.Context, how Consistency, scope replica.
 		confirmed := how.At <= g.at && g.held == held && g.catalog == g.member.Catalog().Version
 		g.mu.Unlock()
 		if !confirmed {
-			if _, err := g.awaitPoll(ctx); err != nil {
+			if err := g.awaitPoll(ctx); err != nil {
 				return err
 			}
 		}
@@ -78,23 +80,34 @@ func (g *GlobalReader) Read(ctx context.Context, how Consistency, scope replica.
 	return read(view)
 }
 
-func (g *GlobalReader) awaitPoll(ctx context.Context) (hlc.Timestamp, error) {
-	defer calltrace.Begin(ctx).End(calltrace.ReadBarrier)
+// joinPoll returns a poll that has yet to begin, or nil if the node is stopping.
+func (g *GlobalReader) joinPoll() *pollRound {
 	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.running && !g.tasks.Go(g.runPolls) {
+		return nil
+	}
 	if g.next == nil {
 		g.next = &pollRound{}
 	}
-	round := g.next
-	if !g.running && !g.tasks.Go(g.runPolls) {
-		g.mu.Unlock()
-		return 0, raftgroup.ErrStopped
-	}
 	g.running = true
-	g.mu.Unlock()
-	if err := round.ended.Wait(ctx, g.sched, sched.Forever, round.done.Load); err != nil {
-		return 0, err
+	return g.next
+}
+
+func (round *pollRound) await(ctx context.Context, s sched.Scheduler) error {
+	defer calltrace.Begin(ctx).End(calltrace.ReadBarrier)
+	return round.ended.Wait(ctx, s, sched.Forever, round.done.Load)
+}
+
+func (g *GlobalReader) awaitPoll(ctx context.Context) error {
+	round := g.joinPoll()
+	if round == nil {
+		return raftgroup.ErrStopped
 	}
-	return round.at, round.err
+	if err := round.await(ctx, g.sched); err != nil {
+		return err
+	}
+	return round.err
 }
 
 func (g *GlobalReader) runPolls(ctx context.Context) {
@@ -106,48 +119,27 @@ func (g *GlobalReader) runPolls(ctx context.Context) {
 		if round == nil {
 			return
 		}
-		var version uint64
-		held := g.host.Holdings()
-		if round.at, version, round.err = g.poll(ctx); round.err == nil {
-			g.mu.Lock()
-			g.at, g.catalog, g.held = round.at, version, held
-			g.mu.Unlock()
-		}
+		round.err = g.attendance.persist(ctx, g.poll)
 		round.done.Store(true)
 		round.ended.Broadcast()
 	}
 }
 
-// poll completes this node's replica up to a fresh time, shutting out the nodes that do not answer.
-func (g *GlobalReader) poll(ctx context.Context) (at hlc.Timestamp, version uint64, err error) {
-	// A node is given a moment to come back before the cluster goes to the trouble.
-	const grace, pause, patience = 150 * time.Millisecond, 10 * time.Millisecond, 4 * time.Second
-	ctx, cancel := g.sched.WithTimeout(ctx, patience+20*g.endpoint.RoundTrip())
-	defer cancel()
-	for began := g.sched.Now(); ; {
-		catalog := g.member.Catalog()
-		var down []peer.NodeID
-		if nodes := catalog.NodeIDs(); len(g.endpoint.Live(nodes)) < len(nodes) {
-			down = slices.DeleteFunc(catalog.Active(), g.endpoint.Up)
-		}
-		switch {
-		case catalog.AbsenceOf(g.endpoint.ID()) != nil:
-			return 0, 0, raftgroup.ErrNotHeld
-		case len(down) > 0 && g.sched.Now()-began < grace:
-		case len(down) > 0:
-			err = g.shutOuts.Begin(ctx, down)
-		case slices.ContainsFunc(catalog.Absences, func(a placement.Absence) bool { return !a.Closed }):
-			err = g.shutOuts.Close(ctx, catalog)
-		default:
-			if at, err = g.host.GlobalReadBarrier(ctx, catalog.Slots); err == nil || errors.Is(err, raftgroup.ErrBehind) || errors.Is(err, raftgroup.ErrNotHeld) {
-				return at, catalog.Version, err
-			}
-		}
-		if errors.Is(err, raftgroup.ErrUnreachable) {
-			return 0, 0, err
-		}
-		if sched.Sleep(ctx, g.sched, pause) != nil {
-			return 0, 0, whyStalled(catalog.Slots, g.endpoint.Up)
-		}
+// poll completes this node's replica up to a fresh time.
+func (g *GlobalReader) poll(ctx context.Context, catalog *placement.Catalog, ready bool) (done bool, err error) {
+	if catalog.AbsenceOf(g.endpoint.ID()) != nil {
+		return true, raftgroup.ErrNotHeld
 	}
+	if !ready {
+		return false, nil
+	}
+	held := g.host.Holdings()
+	at, err := g.host.GlobalReadBarrier(ctx, catalog.Slots)
+	if err != nil {
+		return errors.Is(err, raftgroup.ErrBehind) || errors.Is(err, raftgroup.ErrNotHeld), err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.at, g.catalog, g.held = at, catalog.Version, held
+	return true, nil
 }

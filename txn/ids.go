@@ -175,7 +175,7 @@ func (a *IDAllocator) Reserve(ctx context.Context, keys []entity.Key) error {
 			return err
 		}
 		a.proposer.propose(ctx, parts)
-		a.admission.release(taken)
+		taken.release()
 		if err := firstError(parts); err != nil {
 			return err
 		}

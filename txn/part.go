@@ -4,6 +4,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )
 
@@ -23,6 +24,12 @@ type commit struct {
 	renewable bool
 	// consent, if set, is a group that takes part though it is neither read nor written.
 	consent entity.Key
+
+	admitted admitted
+	waiting  waitingCall
+	// claimant is nil for a plain write. patient says that it must outwait any claim.
+	claimant *claimant
+	patient  bool
 }
 
 // part is what one group has to do with a commit.
@@ -31,12 +38,17 @@ type part struct {
 	// indexes are the positions of the part's mutations in the commit.
 	indexes []int
 	command replica.Command
+	// claim, if set, goes with the command. watcher is told if it waits.
+	claim   *raftgroup.Claim
+	watcher raftgroup.Watcher
 
 	// result and err are from the latest proposal.
 	result replica.Result
 	err    error
 	// sent is set once a command that could write may be in a log.
 	sent bool
+	// lockedOut says that it is being fenced because it waited for a claim, and not for a turn.
+	lockedOut bool
 }
 
 func (m *commit) part(group entity.Key) *part {

@@ -30,7 +30,10 @@ type proposer struct {
 func (pr *proposer) newCommit(owner replica.Owner, mutations []entity.Mutation) *commit {
 	owner.Coordinator = pr.endpoint.ID()
 	settings := pr.settings()
-	return &commit{settings: settings, rules: settings.Mode.Rules(), owner: owner, mutations: mutations, byGroup: make(map[entity.Key]*part, min(len(mutations), 128))}
+	return &commit{
+		settings: settings, rules: settings.Mode.Rules(), owner: owner, mutations: mutations, byGroup: make(map[entity.Key]*part, min(len(mutations), 128)),
+		waiting: waitingCall{count: pr.waitingCalls},
+	}
 }
 
 // newOwner names a commit that has no handle.
@@ -50,7 +53,7 @@ func (pr *proposer) propose(ctx context.Context, parts []*part) {
 	all := make([]*raftgroup.Proposal, len(parts))
 	for i, p := range parts {
 		p.command.ResolvedBelow = hlc.Timestamp(pr.settled.Load())
-		proposals[i] = raftgroup.Proposal{Group: raftgroup.ID(p.group), Command: p.command.Encode(), Unborn: p.unborn()}
+		proposals[i] = raftgroup.Proposal{Group: raftgroup.ID(p.group), Command: p.command.Encode(), Unborn: p.unborn(), Claim: p.claim, Watcher: p.watcher}
 		all[i] = &proposals[i]
 		if p.command.Op == replica.OpCommit && p.command.Rate.Interval > 0 {
 			all[i].Turn = raftgroup.WaitTurn

@@ -44,12 +44,24 @@ type Consistency struct {
 	Eventual bool
 	// At is the read time.
 	At hlc.Timestamp
+	// Latest reads the latest state, once no commit at or below At can still appear.
+	Latest bool
+	// Claim, if set, locks some of the groups' keys first.
+	Claim *Claim
 	// Committer is set when a transaction checks a query at its commit time.
 	Committer replica.Owner
 	// Scope, if set, spares Read from waiting for locks on other entities.
 	Scope replica.Scope
 	// confirmed is the seats that this node held when it picked At. While they are the same, its groups have caught up to At.
 	confirmed *raftgroup.Holdings
+}
+
+// viewed is the time to show, or zero for the latest.
+func (how Consistency) viewed() hlc.Timestamp {
+	if how.Latest {
+		return 0
+	}
+	return how.At
 }
 
 func groupIDs(roots []entity.Key, wanted func(entity.Key) bool) []raftgroup.ID {
@@ -62,22 +74,22 @@ func groupIDs(roots []entity.Key, wanted func(entity.Key) bool) []raftgroup.ID {
 	return ids
 }
 
-// PickReadTime picks a time that follows every commit acknowledged so far, for a read of these groups.
-func (r *Reader) PickReadTime(ctx context.Context, groups []entity.Key) (Consistency, error) {
-	for {
-		held := r.host.Holdings()
-		at, err := r.host.PickReadTime(ctx, groupIDs(groups, r.Holds)...)
-		if errors.Is(err, raftgroup.ErrNotHeld) && held != r.host.Holdings() {
-			continue
-		}
-		if errors.Is(err, raftgroup.ErrNotHeld) {
-			return r.PickReadTime(ctx, nil) // One of the groups awaits a state transfer, or is withheld, so another node will read it.
-		}
-		if len(groups) == 0 {
-			held = nil
-		}
-		return Consistency{At: at, confirmed: held}, err
-	}
+// PickReadTime picks a time that follows every commit acknowledged so far. That will do
+// for a read of one group with no transaction prepared in it; any other needs a snapshot.
+func (r *Reader) PickReadTime(ctx context.Context) (Consistency, error) {
+	at, err := r.host.PickReadTime(ctx)
+	return Consistency{At: at}, err
+}
+
+// Present returns how to read the latest state, and to confirm this node's present time as well.
+func (r *Reader) Present(ctx context.Context) (Consistency, error) {
+	err := r.awaitClock(ctx)
+	return Consistency{At: r.clock.Now(), Latest: true}, err
+}
+
+// Confirmed returns how to read, at a time, groups that a view of this node has shown to be complete up to it. held may be nil.
+func Confirmed(at hlc.Timestamp, held *raftgroup.Holdings) Consistency {
+	return Consistency{At: at, confirmed: held}
 }
 
 // CheckReadTime refuses a time that a client may not read at. It never moves
@@ -125,7 +137,7 @@ func (r *Reader) Read(ctx context.Context, how Consistency, groups []entity.Key,
 				return err
 			}
 		}
-		view := r.viewOf(held, how.At)
+		view := r.viewOf(held, how.viewed())
 		if view == nil {
 			continue
 		}
@@ -155,10 +167,8 @@ func (r *Reader) locksInHeldSlots() []*replica.Lock {
 }
 
 func (r *Reader) catchUp(ctx context.Context, how Consistency, groups []entity.Key) error {
-	if how.confirmed == nil {
-		if err := r.host.ReadBarrier(ctx, how.At, groupIDs(groups, nil)...); err != nil {
-			return err
-		}
+	if err := r.barrier(ctx, how, groups); err != nil {
+		return err
 	}
 	var locks []*replica.Lock
 	for _, group := range groups {
@@ -167,12 +177,25 @@ func (r *Reader) catchUp(ctx context.Context, how Consistency, groups []entity.K
 	return r.awaitLocks(ctx, how, how.Scope, locks)
 }
 
+func (r *Reader) barrier(ctx context.Context, how Consistency, groups []entity.Key) error {
+	switch {
+	case how.Claim != nil:
+		waiting := waitingCall{count: r.waitingCalls}
+		defer waiting.end()
+		claims := how.Claim.proposals(r.within(ctx, transactionPatience), &waiting)
+		return claimFailure(claims, r.host.ClaimedReadBarrier(ctx, how.At, claims, groupIDs(groups, nil)...))
+	case how.confirmed == nil:
+		return r.host.ReadBarrier(ctx, how.At, groupIDs(groups, nil)...)
+	}
+	return nil
+}
+
 // awaitLocks waits for those of the locks that may hide a write, since a prepared
 // transaction may already have been acknowledged. Locks taken from here on belong
 // to later ones, so a busy group cannot keep a reader waiting.
 func (r *Reader) awaitLocks(ctx context.Context, how Consistency, scope replica.Scope, locks []*replica.Lock) error {
 	for _, l := range locks {
-		if l.ID == how.Committer.ID || !l.Hides(how.At, scope) {
+		if l.ID == how.Committer.ID || !l.Hides(how.viewed(), scope) {
 			continue
 		}
 		// The older of two transactions that check queries must not just wait:

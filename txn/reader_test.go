@@ -15,7 +15,7 @@ import (
 func TestAReadTimeSeesEarlierCommitsAndNoLaterOnes(t *testing.T) {
 	simulate(t, classic, func(r *rig) {
 		before := r.put(0, 1)
-		how, err := r.at(1).Reader.PickReadTime(r.ctx, []entity.Key{key(1)})
+		how, err := r.at(1).Snapshots.Take(r.ctx, []entity.Key{key(1)})
 		r.ok(err)
 		r.put(2, 1)
 		if got := r.version(1, how, 1); got != before {
@@ -42,7 +42,7 @@ func TestAGlobalReadGoesOnWithoutADeadNode(t *testing.T) {
 		r.CutPower(2)
 		r.World.Sleep(2 * time.Second)
 		global := r.at(0).GlobalReader
-		how, err := global.PickReadTime(r.ctx)
+		how, err := global.Snapshot(r.ctx)
 		r.ok(err)
 		var got int64
 		r.ok(global.Read(r.ctx, how, replica.Scope{}, versionInto(&got, key(1))))
@@ -52,7 +52,7 @@ func TestAGlobalReadGoesOnWithoutADeadNode(t *testing.T) {
 
 		r.CutPower(1)
 		r.World.Sleep(2 * time.Second)
-		r.fails(errOf(global.PickReadTime(r.ctx)), dberr.Unavailable)
+		r.fails(errOf(global.Snapshot(r.ctx)), dberr.Unavailable)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )
 
@@ -36,8 +37,10 @@ type readSet struct {
 	entities []replica.Read
 	seen     map[entity.Key]struct{}
 	queries  []Recheck
-	deferred deferredReads
-	bytes    int64
+	// queriedGroups are those of the queries that have an ancestor.
+	queriedGroups []entity.Key
+	deferred      deferredReads
+	bytes         int64
 }
 
 // Rules are those of the mode in which the transaction began. It keeps them to
@@ -89,6 +92,9 @@ func (t *Transaction) dropReadsLocked() {
 		t.nodeReadBytes.Add(-t.reads.bytes)
 	}
 	t.reads = readSet{}
+	if t.claimant != nil {
+		t.claims.close(t.claimant)
+	}
 }
 
 func sizeOf(reads []replica.Read) (bytes int) {
@@ -113,20 +119,35 @@ func (t *Transaction) SawEntities(reads []replica.Read) error {
 }
 
 // SawQuery records a result that a query is about to return. The recheck keeps a request of that size.
-func (t *Transaction) SawQuery(requestBytes int, recheck Recheck) error {
-	return t.note(4*requestBytes+queryOverhead, func(r *readSet) { r.queries = append(r.queries, recheck) })
+// group is the one that the query is confined to, if any.
+func (t *Transaction) SawQuery(requestBytes int, group entity.Key, recheck Recheck) error {
+	return t.note(4*requestBytes+queryOverhead, func(r *readSet) {
+		r.queries = append(r.queries, recheck)
+		if group != "" {
+			r.queriedGroups = append(r.queriedGroups, group)
+		}
+	})
 }
 
-// decisionGroups is how many groups in each partition share the recording of decisions.
-const decisionGroups = 1024
+// About decisionGroups groups of this kind in each partition share the recording of decisions.
+const decisionKind, decisionGroups = "__decision__", 1024
 
 // decisionGroup is a participant that has no entity. A transaction with queries
 // prepares it last, once they have been checked at the commit time; until then
 // recovery, or an older rival, can still abort the transaction there.
-func (m *commit) decisionGroup() entity.Key {
-	return decisionGroupIn(m.parts[0].group.Partition(), m.owner.ID)
+//
+// It is in the anchor's slot, so that the commit needs no node that it would not need anyway.
+func (m *commit) decisionGroup(layout raftgroup.Layout) entity.Key {
+	anchor := m.parts[0].group
+	slot, first := layout.Index(raftgroup.ID(anchor)), decisionGroupIn(anchor.Partition(), m.owner.ID)
+	prefix := []byte(anchor.Partition().Prefix())
+	for id := first.ID(); ; id++ {
+		if group := entity.Key(entity.AppendElement(prefix, decisionKind, id, "")); layout.Index(raftgroup.ID(group)) == slot {
+			return group
+		}
+	}
 }
 
 func decisionGroupIn(p entity.Partition, id replica.CommitID) entity.Key {
-	return p.Key(&pb.Key_PathElement{Kind: "__decision__", IdType: &pb.Key_PathElement_Id{Id: 1 + int64(id.Nonce%decisionGroups)}})
+	return p.Key(&pb.Key_PathElement{Kind: decisionKind, IdType: &pb.Key_PathElement_Id{Id: 1 + int64(id.Nonce%decisionGroups)}})
 }

@@ -79,17 +79,17 @@ func (r *resolver) finishFor(ctx context.Context, owner replica.Owner, groups []
 	if err != nil {
 		return err
 	}
-	return r.resolve(ctx, owner.ID, at, m.locked())
+	var resolves []*part
+	for _, group := range m.locked() {
+		resolves = append(resolves, resolveOf(owner.ID, at, group))
+	}
+	r.proposer.propose(ctx, resolves)
+	return firstError(resolves)
 }
 
-// resolve ends a transaction's prepares: it commits them at a time, or aborts them at zero.
-func (r *resolver) resolve(ctx context.Context, id replica.CommitID, at hlc.Timestamp, groups []entity.Key) error {
-	parts := make([]*part, len(groups))
-	for i, group := range groups {
-		parts[i] = &part{group: group, command: replica.Command{Op: replica.OpResolve, Owner: replica.Owner{ID: id}, At: at}}
-	}
-	r.proposer.propose(ctx, parts)
-	return firstError(parts)
+// resolveOf ends a transaction's prepare in a group: it commits it at a time, or aborts it at zero.
+func resolveOf(id replica.CommitID, at hlc.Timestamp, group entity.Key) *part {
+	return &part{group: group, command: replica.Command{Op: replica.OpResolve, Owner: replica.Owner{ID: id}, At: at}}
 }
 
 // giveWay waits for the lock that blocked a part. If it is slow to go and we are

@@ -14,6 +14,9 @@ import (
 func (ts *Transactions) Rollback(ctx context.Context, h Handle) error {
 	if t := ts.open.find(h.name()); t != nil {
 		found, err := t.leaveOpen(ctx, ts.sched, phaseAborted)
+		if found == phaseOpen {
+			t.releaseClaims()
+		}
 		if err != nil || found != phaseGone {
 			return err
 		}

@@ -40,13 +40,20 @@ type Transaction struct {
 	rules         placement.Rules
 	// dated says that the client chose the read time.
 	dated bool
+	// claimant is nil unless the transaction takes locks.
+	claims   *claims
+	claimant *claimant
 
 	mu     sync.Mutex
 	phase  phase
 	usedAt time.Duration
-	// at is the read time, which the first read picks.
-	at    hlc.Timestamp
-	reads readSet
+	// at is the read time, which the first read picks. A LockingRead moves it, and it may then not be a cut's.
+	at      hlc.Timestamp
+	atIsCut bool
+	reads   readSet
+	// reading is set during a LockingRead, and readEnded is told when that is over.
+	reading   bool
+	readEnded sched.Cond
 	// failure is the answer to any Commit of an aborted transaction. ErrCoordinatorGone leaves that to its groups.
 	failure error
 	// ended is told when a commit is over.
@@ -56,6 +63,13 @@ type Transaction struct {
 // abandon aborts the transaction if it is still open.
 func (t *Transaction) abandon(now time.Duration) (wasOpen bool) {
 	return t.tryLeaveOpen(phaseAborted, now) == phaseOpen
+}
+
+// releaseClaims follows the transaction's end. Without it, each leader finds out once someone waits.
+func (t *Transaction) releaseClaims() {
+	if t.claimant != nil {
+		t.claims.release(t.claimant)
+	}
 }
 
 func (t *Transaction) abortLocked(failure error, now time.Duration) {

@@ -14,7 +14,8 @@ import (
 // Transactions serves a node's transactions, from Begin to Commit or Rollback.
 type Transactions struct {
 	env
-	reader    *Reader
+	snapshots *Snapshots
+	claims    *claims
 	committer *Committer
 	ids       *IDAllocator
 	proposer  *proposer
@@ -32,6 +33,8 @@ type Options struct {
 	At hlc.Timestamp
 	// Previous is the handle of the attempt that this one retries, if any.
 	Previous []byte
+	// WithoutLocks makes it optimistic, whatever the cluster's setting.
+	WithoutLocks bool
 }
 
 // Begin opens a transaction.
@@ -50,8 +53,8 @@ func (ts *Transactions) Begin(ctx context.Context, o Options) (*Transaction, err
 		}
 		// Growing older with each retry, it wins in the end against every rival.
 		t.age = min(now, previous.age)
-		if before := ts.open.find(previous.name()); before != nil {
-			before.abandon(ts.sched.Now())
+		if before := ts.open.find(previous.name()); before != nil && before.abandon(ts.sched.Now()) {
+			before.releaseClaims()
 		}
 	}
 	if !o.ReadOnly {
@@ -60,7 +63,15 @@ func (ts *Transactions) Begin(ctx context.Context, o Options) (*Transaction, err
 			return nil, err
 		}
 	}
-	return t, ts.open.add(t)
+	t.rules.Locks = t.rules.Locks && !o.ReadOnly && !o.WithoutLocks
+	if t.rules.Locks {
+		t.claims, t.claimant = ts.claims, ts.claims.open(t.owner(), transactionPatience)
+	}
+	err := ts.open.add(t)
+	if err != nil {
+		t.abandon(t.began)
+	}
+	return t, err
 }
 
 // Resume returns an open transaction that this node began.
@@ -75,7 +86,10 @@ func (ts *Transactions) Resume(h Handle) (*Transaction, error) {
 }
 
 // Discard forgets a transaction whose handle no client has seen.
-func (ts *Transactions) Discard(t *Transaction) { ts.open.remove(t) }
+func (ts *Transactions) Discard(t *Transaction) {
+	ts.open.remove(t)
+	t.releaseClaims()
+}
 
 // ReadIn returns how a transaction is to read some groups or, given none, any.
 // In classic mode it adds them to its read set.
@@ -84,7 +98,7 @@ func (ts *Transactions) ReadIn(ctx context.Context, t *Transaction, groups []ent
 	if err != nil || at != 0 {
 		return Consistency{At: at}, err
 	}
-	how, err := ts.reader.PickReadTime(ctx, groups)
+	how, err := ts.snapshots.Take(ctx, groups)
 	if err != nil {
 		return how, err
 	}
@@ -129,7 +143,10 @@ func (ts *Transactions) Commit(ctx context.Context, h Handle, mutations []entity
 	default:
 		t.nameAnchor(mutations)
 		m := ts.proposer.newCommit(t.owner(), mutations)
-		m.recognisable, m.rules = true, t.rules
+		m.recognisable, m.rules, m.claimant = true, t.rules, t.claimant
+		if m.claimant != nil {
+			m.claimant.beginCall(ts.sched.Now())
+		}
 		if h.mark != escort.None {
 			m.consent = h.consentGroup()
 		}
@@ -155,6 +172,7 @@ func (ts *Transactions) end(t *Transaction, err error) {
 	if gone {
 		ts.open.remove(t)
 	}
+	t.releaseClaims()
 	t.ended.Broadcast()
 }
 
@@ -162,7 +180,11 @@ func (ts *Transactions) end(t *Transaction, err error) {
 // If it was not open, a later Commit can only report how it ended.
 func (ts *Transactions) Fail(h Handle) (wasOpen bool) {
 	t := ts.open.find(h.name())
-	return t != nil && t.abandon(ts.sched.Now())
+	if t == nil || !t.abandon(ts.sched.Now()) {
+		return false
+	}
+	t.releaseClaims()
+	return true
 }
 
 // Abandon aborts the open transactions that this node began in a project or, for "", in any.

@@ -33,7 +33,7 @@ func TestQueriesAreCheckedAtTheCommitTime(t *testing.T) {
 		for _, same := range []bool{false, true} {
 			var checkedAt hlc.Timestamp
 			tx := r.begin()
-			r.ok(tx.SawQuery(1, func(_ context.Context, how txn.Consistency) (bool, error) {
+			r.ok(tx.SawQuery(1, "", func(_ context.Context, how txn.Consistency) (bool, error) {
 				checkedAt = how.At
 				return same, nil
 			}))

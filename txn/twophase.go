@@ -31,6 +31,9 @@ type twoPhase struct {
 
 // commit commits all the parts or none. The first is the anchor.
 func (tp *twoPhase) commit(ctx context.Context, m *commit) (Outcome, error) {
+	if err := tp.takeWriteClaims(ctx, m); err != nil {
+		return Outcome{}, err
+	}
 	turns, err := tp.takeTurns(ctx, m)
 	if err != nil {
 		tp.returnTurns(turns)
@@ -52,14 +55,20 @@ func (tp *twoPhase) commit(ctx context.Context, m *commit) (Outcome, error) {
 	if err != nil && !inDoubt {
 		tp.returnTurns(turns)
 	}
-	groups := append([]entity.Key{anchor.group}, anchor.command.Keys...)
+	var resolves []*part
+	if !inDoubt && slices.ContainsFunc(m.parts, func(p *part) bool { return p.sent }) {
+		for _, p := range m.parts {
+			resolves = append(resolves, resolveOf(m.owner.ID, at, p.group))
+			resolves[len(resolves)-1].claim = m.releaseWith(p)
+		}
+	}
 	tp.tasks.Go(func(ctx context.Context) {
 		// If this fails, whoever finds the locks will do it.
 		defer tp.working.Delete(m.owner.ID)
 		if inDoubt {
-			_ = tp.resolver.finishFor(ctx, m.owner, groups)
-		} else if slices.ContainsFunc(m.parts, func(p *part) bool { return p.sent }) {
-			_ = tp.resolver.resolve(ctx, m.owner.ID, at, groups)
+			_ = tp.resolver.finishFor(ctx, m.owner, anchor.command.Keys)
+		} else {
+			tp.proposer.propose(ctx, resolves)
 		}
 	})
 	if err != nil {
@@ -87,7 +96,7 @@ func (tp *twoPhase) prepare(ctx context.Context, m *commit) (hlc.Timestamp, erro
 		if same, err := recheck(ctx, Consistency{At: at, Committer: m.owner}); err != nil {
 			return 0, dberr.New(dberr.Aborted, "%s (the transaction's queries could not be checked: %v)", contention, err)
 		} else if !same {
-			return 0, dberr.New(dberr.Aborted, contention)
+			return 0, ErrResultChanged
 		}
 	}
 	m.parts[last].command.At = at

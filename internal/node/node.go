@@ -163,7 +163,7 @@ func (n *Node) adopt(ctx context.Context, catalog *placement.Catalog) error {
 	if catalog.Level != n.Member.Catalog().Level {
 		n.config.Log.Info("the cluster's level has risen, so this node cannot go back to an older version", "cluster_level", catalog.Level)
 	}
-	return n.Host.SetLayout(ctx, catalog.Slots, erasure(catalog))
+	return n.Host.SetLayout(ctx, catalog.Slots, catalog.Absent(), erasure(catalog))
 }
 
 // open starts everything that needs a catalog.
@@ -181,7 +181,7 @@ func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) 
 	host, err := raftgroup.Start(raftgroup.Config{
 		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
 		Machine: machine, NewGate: txn.Gates(catalog.Settings, c.Sched, n.Clock), Fail: c.Fail,
-		Erasure: erasure(first), Hooks: c.Hooks,
+		Erasure: erasure(first), Absent: first.Absent(), Hooks: c.Hooks,
 	}, first.Slots)
 	if err != nil {
 		return nil, err

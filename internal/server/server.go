@@ -97,6 +97,7 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 	c.API.Interceptors = slices.Concat([]transport.Interceptor{s.countRequest}, observers, c.API.Interceptors, []transport.Interceptor{answerInTime})
 	if c.Certs != nil {
 		c.API.TLS, c.API.Guard = c.Certs.ClientPort(), auth.NewGuard(s.Node.Cluster.Catalog, c.Certs.Key.Keyholder())
+		c.API.Interceptors = append(c.API.Interceptors, keepReadersFromLocking)
 		// A page that points its own name at this node fails the certificate's check.
 		c.API.AllowHosts = []string{"*"}
 	}

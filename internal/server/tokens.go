@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server/auth"
 	"github.com/kindred-db/kindred/internal/server/transport"
@@ -72,4 +73,12 @@ func (s *Server) withTokens(ctx context.Context, change func(*placement.Catalog)
 		return nil, err
 	}
 	return catalog, s.Node.Member.Spread(ctx, catalog)
+}
+
+// keepReadersFromLocking stops a token that may not write from holding up those that may.
+func keepReadersFromLocking(ctx context.Context, call transport.Call, next func(context.Context) error) error {
+	if auth.OnlyReads(call.Caller) {
+		ctx = service.WithoutLocks(ctx)
+	}
+	return next(ctx)
 }

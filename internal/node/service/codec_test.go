@@ -10,6 +10,7 @@ import (
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/testkit/codectest"
 	"github.com/kindred-db/kindred/query"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
@@ -28,22 +29,24 @@ func bodyCodec[T any, P interface {
 
 var someConsistency = txn.Consistency{At: 300, Committer: replica.Owner{ID: replica.CommitID{Expires: 5, Nonce: 6}, Age: 7, Coordinator: 8, Anchor: "a"}}
 
-const someConsistencyHex = "00 ac02 05 06 07 0161 08 "
+const someConsistencyHex = "00 ac02 00 05 06 07 0161 08 "
 
 func FuzzLookup(f *testing.F) {
 	bodyCodec[lookup]().Fuzz(f, map[string]lookup{
-		someConsistencyHex + "01 00 016b 026c6d": {how: someConsistency, vacancy: true, keys: []entity.Key{"k", "lm"}},
-		someConsistencyHex + "00 01":             {how: someConsistency, versionsOnly: true},
+		someConsistencyHex + "01 00 00 00 016b 026c6d": {how: someConsistency, vacancy: true, keys: []entity.Key{"k", "lm"}},
+		someConsistencyHex + "00 01 0109 01 020304 05 016b": {
+			how: someConsistency, bare: 1, since: []int64{9}, claim: &txn.Claim{Owner: raftgroup.ClaimOwner{Node: 2, ID: 3, Age: 4}, Try: 5}, keys: []entity.Key{"k"},
+		},
 	})
 }
 
 func FuzzAnswers(f *testing.F) {
 	bodyCodec[answers]().Fuzz(f, map[string]answers{
-		"00 00 00 00  01 09 00 00  02 ac02 04 0170  03 05 04 00": {
+		"00 00 00 00 000000  01 09 00 00 010000  02 ac02 04 0170 000107  03 05 04 00 000000": {
 			{state: unread},
-			{missing, entity.Stored{Version: 9}},
-			{found, entity.Stored{Version: 300, Created: 4, Properties: []byte("p")}},
-			{withheld, entity.Stored{Version: 5, Created: 4}},
+			{state: missing, Stored: entity.Stored{Version: 9}, deleted: true},
+			{state: found, Stored: entity.Stored{Version: 300, Created: 4, Properties: []byte("p")}, sole: true, groupAt: 7},
+			{state: withheld, Stored: entity.Stored{Version: 5, Created: 4}},
 		},
 	})
 }

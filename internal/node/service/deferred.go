@@ -42,7 +42,7 @@ func (s *Service) unchanged(ctx context.Context, reads []replica.Read) (bool, er
 }
 
 func (s *Service) versionsOf(ctx context.Context, how txn.Consistency, reads []replica.Read) (answers, error) {
-	q := lookup{versionsOnly: true}
+	q := lookup{bare: len(reads)}
 	for _, read := range reads {
 		q.keys = append(q.keys, read.Key)
 	}

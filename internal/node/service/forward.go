@@ -26,12 +26,14 @@ func (p *payload) ReadWire(r *wire.Reader) { *p = r.Rest() }
 func appendConsistency(b []byte, how txn.Consistency) []byte {
 	b = wire.AppendBool(b, how.Eventual)
 	b = wire.AppendUint(b, how.At)
+	b = wire.AppendBool(b, how.Latest)
 	return how.Committer.Append(b)
 }
 
 func readConsistency(r *wire.Reader) (how txn.Consistency) {
 	how.Eventual = r.Bool()
 	how.At = hlc.Timestamp(r.Int())
+	how.Latest = r.Bool()
 	how.Committer = replica.ReadOwner(r)
 	return how
 }

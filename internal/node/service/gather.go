@@ -5,8 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
-
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/model/entity"
@@ -21,8 +20,12 @@ type lookup struct {
 	keys []entity.Key
 	// vacancy asks only whether each key's ID is free, which a reserved one is not.
 	vacancy bool
-	// versionsOnly leaves out the entities' properties, so that every key is answered.
-	versionsOnly bool
+	// bare counts the first keys, whose properties are left out. Those are answered however full the reply is.
+	bare int
+	// since, if set, has a version for each key. An absent key's answer then says whether it was deleted after that.
+	since []int64
+	// claim, if set, locks the keys. Its own are not used.
+	claim *txn.Claim
 	// how is set when the lookup travels.
 	how txn.Consistency
 }
@@ -42,7 +45,17 @@ const (
 type answer struct {
 	state answerState
 	entity.Stored
+	// deleted says that an absent key may have existed after the lookup's since.
+	deleted bool
+	// sole says that the key was claimed, and is shared with no other reader.
+	sole bool
+	// groupAt is for a read of the latest state of one group. Unless zero, it is a time at which the group is, and will stay, just as it was read.
+	groupAt hlc.Timestamp
+	// held is set with groupAt, if this node read the key.
+	held *raftgroup.Holdings
 }
+
+func (a *answer) exists() bool { return a.state == found || a.state == withheld }
 
 type answers []answer
 
@@ -52,7 +65,16 @@ var lookupCall = peer.Method[lookup, answers]{Name: "replica.lookup", Lane: peer
 func (q *lookup) AppendWire(b []byte) []byte {
 	b = appendConsistency(b, q.how)
 	b = wire.AppendBool(b, q.vacancy)
-	b = wire.AppendBool(b, q.versionsOnly)
+	b = wire.AppendUint(b, q.bare)
+	b = wire.AppendUint(b, len(q.since))
+	for _, version := range q.since {
+		b = wire.AppendUint(b, version)
+	}
+	b = wire.AppendBool(b, q.claim != nil)
+	if q.claim != nil {
+		b = q.claim.Owner.AppendWire(b)
+		b = wire.AppendUint(b, q.claim.Try)
+	}
 	for _, key := range q.keys {
 		b = wire.AppendBytes(b, key)
 	}
@@ -63,7 +85,15 @@ func (q *lookup) AppendWire(b []byte) []byte {
 func (q *lookup) ReadWire(r *wire.Reader) {
 	q.how = readConsistency(r)
 	q.vacancy = r.Bool()
-	q.versionsOnly = r.Bool()
+	q.bare = int(r.Int())
+	for range r.Count() {
+		q.since = append(q.since, r.Int())
+	}
+	if r.Bool() {
+		q.claim = &txn.Claim{}
+		q.claim.Owner.ReadWire(r)
+		q.claim.Try = r.Uint()
+	}
 	for r.More() {
 		q.keys = append(q.keys, entity.Key(r.Bytes()))
 	}
@@ -76,6 +106,9 @@ func (all *answers) AppendWire(b []byte) []byte {
 		b = wire.AppendUint(b, a.Version)
 		b = wire.AppendUint(b, a.Created)
 		b = wire.AppendBytes(b, a.Properties)
+		b = wire.AppendBool(b, a.deleted)
+		b = wire.AppendBool(b, a.sole)
+		b = wire.AppendUint(b, a.groupAt)
 	}
 	return b
 }
@@ -88,6 +121,9 @@ func (all *answers) ReadWire(r *wire.Reader) {
 		a.Version = r.Int()
 		a.Created = r.Int()
 		a.Properties = r.Bytes()
+		a.deleted = r.Bool()
+		a.sole = r.Bool()
+		a.groupAt = hlc.Timestamp(r.Int())
 		*all = append(*all, a)
 	}
 }
@@ -107,20 +143,27 @@ func (s *Service) gather(ctx context.Context, how txn.Consistency, q lookup) (an
 		indexes []int
 	}
 	var shares []*share
+	needed := 0
 	byPlace := map[string]*share{}
 	for i, key := range q.keys {
 		place := string(key.Root())
-		if how.At == 0 {
+		if how.At == 0 || how.Latest {
 			place = placeOf(s.txn.Reader.Holders(key.Root()))
 		}
 		if byPlace[place] == nil {
-			byPlace[place] = &share{lookup: lookup{vacancy: q.vacancy, versionsOnly: q.versionsOnly, how: how}}
+			byPlace[place] = &share{lookup: lookup{vacancy: q.vacancy, claim: q.claim, how: how}}
 			shares = append(shares, byPlace[place])
 		}
 		sh := byPlace[place]
 		sh.keys, sh.indexes = append(sh.keys, key), append(sh.indexes, i)
+		if i < q.bare {
+			sh.bare, needed = sh.bare+1, len(shares)
+		}
+		if q.since != nil {
+			sh.since = append(sh.since, q.since[i])
+		}
 	}
-	return s.gatherShares(len(q.keys), len(shares), func(n int) ([]int, answers, error) {
+	return s.gatherShares(len(q.keys), len(shares), needed, func(n int) ([]int, answers, error) {
 		sh := shares[n]
 		got, err := txn.AskHolders(s.txn.Reader, sh.keys[0].Root(), func(node peer.NodeID) (answers, error) {
 			if node == s.Endpoint.ID() {
@@ -141,11 +184,11 @@ func placeOf(holders []peer.NodeID) string {
 	return string(place)
 }
 
-// gatherShares reads the shares a few at a time, and stops once it has more than fits a reply.
-func (s *Service) gatherShares(keys, shares int, read func(n int) ([]int, answers, error)) (answers, error) {
+// gatherShares reads the shares a few at a time. Past those that are needed, it stops once it has more than fits a reply.
+func (s *Service) gatherShares(keys, shares, needed int, read func(n int) ([]int, answers, error)) (answers, error) {
 	const atOnce = 32
 	all := make(answers, keys)
-	for first := 0; first < shares && all.size() <= maxReply; first += atOnce {
+	for first := 0; first < shares && (first < needed || all.size() <= maxReply); first += atOnce {
 		if err := sched.Parallel(s.Sched, min(atOnce, shares-first), func(n int) error {
 			indexes, got, err := read(first + n)
 			for i := range got {
@@ -164,76 +207,4 @@ func (all *answers) size() (bytes int) {
 		bytes += len((*all)[i].Properties)
 	}
 	return bytes
-}
-
-func (s *Service) serveLookup(ctx context.Context, _ peer.NodeID, q lookup) (answers, error) {
-	return s.readHere(ctx, q)
-}
-
-func (s *Service) readHere(ctx context.Context, q lookup) (answers, error) {
-	all := make(answers, len(q.keys))
-	err := s.txn.Reader.Read(ctx, q.how, rootsOf(q.keys), func(view *replica.View) (err error) {
-		clear(all)
-		var group replica.Group
-		var root entity.Key
-		for i, size := 0, 0; i < len(q.keys) && size <= maxReply; i++ {
-			key := q.keys[i]
-			if q.how.Eventual && key.Kind() != groupKind {
-				// Any whole entity will do, so the group's record is not needed.
-				all[i], err = answerOf(view.Latest(key))
-			} else {
-				if key.Root() != root {
-					root = key.Root()
-					if group, err = view.Group(root); err != nil {
-						return err
-					}
-				}
-				all[i], err = readKey(&group, key, q.vacancy)
-				if all[i].state == missing {
-					all[i].Version = max(group.Version(), 1)
-				}
-			}
-			if err != nil {
-				return err
-			}
-			if q.versionsOnly && all[i].state == found {
-				all[i].state, all[i].Properties = withheld, nil
-			}
-			size += len(all[i].Properties)
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return all, nil
-}
-
-func answerOf(stored *entity.Stored, err error) (answer, error) {
-	if stored == nil {
-		return answer{state: missing}, err
-	}
-	return answer{found, *stored}, err
-}
-
-// groupKind is the kind of the entity that every group seems to have, whose version grows with each write.
-const groupKind = "__entity_group__"
-
-func readKey(group *replica.Group, key entity.Key, vacancy bool) (answer, error) {
-	if vacancy {
-		taken, err := group.IDTaken(key)
-		if taken {
-			return answer{state: found}, err
-		}
-		return answer{state: missing}, err
-	}
-	if key.Kind() != groupKind {
-		return answerOf(group.Get(key))
-	}
-	version := group.Version()
-	if version == 0 || key != entity.Key(entity.AppendElement([]byte(key.Root()), groupKind, 1, "")) {
-		return answer{state: missing}, nil
-	}
-	properties, err := entity.EncodeProperties(map[string]*pb.Value{"__version__": {ValueType: &pb.Value_IntegerValue{IntegerValue: version}}})
-	return answer{found, entity.Stored{Version: version, Created: version, Properties: properties}}, err
 }

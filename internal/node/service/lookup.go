@@ -34,6 +34,9 @@ func (s *Service) Lookup(ctx context.Context, req *pb.LookupRequest) (resp *pb.L
 	if err != nil {
 		return nil, err
 	}
+	if req.GetReadOptions().GetNewTransaction() != nil && s.txn.Transactions.EchoesDeferred(keys) {
+		ctx = WithoutLocks(ctx)
+	}
 	r, err := s.startReading(ctx, partition.Project, req.GetReadOptions())
 	if err != nil {
 		return nil, err
@@ -46,11 +49,24 @@ func (s *Service) Lookup(ctx context.Context, req *pb.LookupRequest) (resp *pb.L
 	return resp, err
 }
 
-func (s *Service) lookUp(ctx context.Context, r *reading, keys []entity.Key, mask *entity.Mask) (*pb.LookupResponse, error) {
-	if err := s.reach(ctx, r, rootsOf(keys)); err != nil {
-		return nil, err
+// readKeys also fixes how the rest of the lookup is to read them.
+func (s *Service) readKeys(ctx context.Context, r *reading, keys []entity.Key) (all answers, err error) {
+	switch {
+	case r.locking != nil:
+		all, err = s.lookUpLocking(ctx, r.locking, keys)
+		r.how.At = r.locking.Earlier.At
+	case s.checked(r):
+		all, r.how, _, err = s.readChecked(ctx, lookup{keys: keys})
+	default:
+		if err = s.reach(ctx, r, rootsOf(keys)); err == nil {
+			all, err = s.gather(ctx, r.how, lookup{keys: keys})
+		}
 	}
-	answers, err := s.gather(ctx, r.how, lookup{keys: keys})
+	return all, err
+}
+
+func (s *Service) lookUp(ctx context.Context, r *reading, keys []entity.Key, mask *entity.Mask) (*pb.LookupResponse, error) {
+	answers, err := s.readKeys(ctx, r, keys)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +106,7 @@ func (s *Service) noteLookup(t *txn.Transaction, keys []entity.Key, answers []an
 		case seen.state == unread:
 		case key.Kind() == groupKind:
 			// It is not stored, so no lock can guard it. It is checked as a query is.
-			if err := t.SawQuery(len(key), s.recheckKey(key, seen.storedVersion())); err != nil {
+			if err := t.SawQuery(len(key), key.Root(), s.recheckKey(key, seen.storedVersion())); err != nil {
 				return err
 			}
 		default:

@@ -22,6 +22,8 @@ type reading struct {
 	// in is the transaction, if any; begun says that this request began it.
 	in    *txn.Transaction
 	begun bool
+	// locking is set in a transaction that takes locks.
+	locking *txn.LockingRead
 }
 
 func (s *Service) startReading(ctx context.Context, project string, options *pb.ReadOptions) (r reading, err error) {
@@ -46,6 +48,11 @@ func (s *Service) startReading(ctx context.Context, project string, options *pb.
 	if r.in != nil {
 		r.rules = r.in.Rules()
 	}
+	if err == nil && r.in != nil && r.in.TakesLocks() {
+		if r.locking, err = s.txn.Transactions.BeginLockingRead(ctx, r.in); err != nil {
+			_, err = s.finishReading(r, err)
+		}
+	}
 	return r, err
 }
 
@@ -57,18 +64,19 @@ func (s *Service) readTime(ctx context.Context, t *timestamppb.Timestamp) (hlc.T
 	return at, s.txn.Reader.CheckReadTime(ctx, at)
 }
 
-// reach fixes how the groups are to be read, and counts them in the transaction.
+// reach fixes how the groups are to be read, and counts them in the transaction. It is not for a locking or a checked read.
 func (s *Service) reach(ctx context.Context, r *reading, groups []entity.Key) (err error) {
 	switch {
 	case r.in != nil:
 		r.how, err = s.txn.Transactions.ReadIn(ctx, r.in, groups)
 	case r.latest() && s.stoodDown():
 		err = ErrStoodDown
-	case r.rules.Snapshots && r.latest():
-		r.how, err = s.txn.Reader.PickReadTime(ctx, groups)
 	}
 	return err
 }
+
+// checked reports whether a read of some groups is to be a checked one.
+func (s *Service) checked(r *reading) bool { return r.latest() && r.rules.Snapshots && !s.stoodDown() }
 
 // reachAll is reach for a query with no ancestor.
 func (s *Service) reachAll(ctx context.Context, r *reading) (err error) {
@@ -80,7 +88,7 @@ func (s *Service) reachAll(ctx context.Context, r *reading) (err error) {
 	case r.latest() && r.rules.Snapshots && s.stoodDown():
 		err = ErrStoodDown
 	case r.latest() && r.rules.Snapshots:
-		r.how, err = s.txn.GlobalReader.PickReadTime(ctx)
+		r.how, err = s.txn.GlobalReader.Snapshot(ctx)
 	case r.latest():
 		r.how.Eventual = true
 	}
@@ -92,6 +100,9 @@ func (r *reading) latest() bool { return r.in == nil && !r.how.Eventual && r.how
 
 // finishReading returns the client's error or, if the request began a transaction, the handle for the response.
 func (s *Service) finishReading(r reading, failure error) ([]byte, error) {
+	if r.locking != nil {
+		r.locking.End()
+	}
 	if errors.Is(failure, raftgroup.ErrUnreachable) && s.stoodDown() {
 		failure = ErrStoodDown
 	}

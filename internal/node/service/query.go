@@ -48,6 +48,8 @@ type job[Batch any] struct {
 	earlier earlierBatches
 	// digest is equal for two batches only if a client could not tell them apart.
 	digest func(Batch) digest
+	// keys, if set, lists the entities in a batch.
+	keys func(Batch) []entity.Key
 }
 
 // earlierBatches is what a query's start cursor says of the batches before, if anything.
@@ -116,7 +118,7 @@ func (s *Service) RunQuery(ctx context.Context, req *pb.RunQueryRequest) (*pb.Ru
 	if s.BatchRows > 0 {
 		q = q.InBatchesOf(s.BatchRows)
 	}
-	result, err := run(ctx, s, job[*pb.QueryResultBatch]{q, partition, req, req.GetReadOptions(), req.GetExplainOptions(), earlier, digestResults})
+	result, err := run(ctx, s, job[*pb.QueryResultBatch]{q, partition, req, req.GetReadOptions(), req.GetExplainOptions(), earlier, digestResults, keysOfResults})
 	if err != nil {
 		return nil, err
 	}
@@ -184,7 +186,7 @@ func (s *Service) RunAggregationQuery(ctx context.Context, req *pb.RunAggregatio
 	if err != nil {
 		return nil, err
 	}
-	result, err := run(ctx, s, job[*pb.AggregationResultBatch]{a, partition, req, req.GetReadOptions(), req.GetExplainOptions(), earlierBatches{}, digestTotals})
+	result, err := run(ctx, s, job[*pb.AggregationResultBatch]{a, partition, req, req.GetReadOptions(), req.GetExplainOptions(), earlierBatches{}, digestTotals, nil})
 	if err != nil {
 		return nil, err
 	}
@@ -227,10 +229,18 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 	if result.datesCursor && j.earlier.at != 0 && s.txn.Reader.CheckReadTime(ctx, j.earlier.at) == nil {
 		r.how.At = j.earlier.at
 	}
+	var root entity.Key
 	if ancestor, scoped := j.Ancestor(); scoped {
-		err = s.reach(ctx, &r, []entity.Key{ancestor.Root()})
-	} else {
+		root = ancestor.Root()
+	}
+	switch {
+	case r.locking != nil:
+	case root == "":
 		err = s.reachAll(ctx, &r)
+	case s.checked(&r):
+		r.how, err = s.settleGroup(ctx, root)
+	default:
+		err = s.reach(ctx, &r, []entity.Key{root})
 	}
 	if err != nil {
 		return result, err
@@ -242,9 +252,20 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 
 	var stats query.Stats
 	started := s.Sched.Now()
-	if result.batch, stats, err = j.run(ctx, s, &r.how); err == nil && r.in != nil && r.rules.PerEntity && !isStatistic(j.Kind()) {
+	if r.locking == nil || isStatistic(j.Kind()) {
+		result.batch, stats, err = j.run(ctx, s, &r.how)
+	} else {
+		err = s.queryLocking(ctx, r.locking, root, turnstileFor(j.partition, root, j.Kind()), func(how txn.Consistency) (_ []entity.Key, err error) {
+			r.how = how
+			if result.batch, stats, err = j.run(ctx, s, &r.how); err != nil || j.keys == nil || j.Metadata() {
+				return nil, err
+			}
+			return j.keys(result.batch), nil
+		})
+	}
+	if err == nil && r.in != nil && r.rules.PerEntity && !isStatistic(j.Kind()) {
 		seen := j.digest(result.batch)
-		err = r.in.SawQuery(proto.Size(j.request), func(ctx context.Context, how txn.Consistency) (bool, error) {
+		err = r.in.SawQuery(proto.Size(j.request), root, func(ctx context.Context, how txn.Consistency) (bool, error) {
 			batch, _, err := j.run(ctx, s, &how)
 			return err == nil && j.digest(batch) == seen, err
 		})

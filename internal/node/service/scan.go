@@ -51,7 +51,7 @@ func (s *Service) Snapshot(ctx context.Context, sel opsapi.Selection) (opsapi.Sn
 	if err = cmp.Or(err, s.opened(ctx)); err != nil {
 		return opsapi.Snapshot{}, err
 	}
-	how, err := s.txn.GlobalReader.PickReadTime(ctx)
+	how, err := s.txn.GlobalReader.Snapshot(ctx)
 	if err != nil {
 		return opsapi.Snapshot{}, err
 	}

@@ -150,7 +150,7 @@ func runInGroup[Batch any](ctx context.Context, s *Service, j job[Batch], root e
 	batch, err = txn.AskHolders(s.txn.Reader, root, func(node peer.NodeID) (batch Batch, err error) {
 		// Another node may be asked more than once, and must give all its answers from one state.
 		if node != s.Endpoint.ID() && !how.Eventual && how.At == 0 {
-			if *how, err = s.txn.Reader.PickReadTime(ctx, nil); err != nil {
+			if *how, err = s.txn.Reader.PickReadTime(ctx); err != nil {
 				return batch, err
 			}
 		}

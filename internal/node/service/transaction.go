@@ -24,6 +24,7 @@ func (s *Service) BeginTransaction(ctx context.Context, req *pb.BeginTransaction
 
 func (s *Service) begin(ctx context.Context, project string, options *pb.TransactionOptions) (*txn.Transaction, error) {
 	o := txn.Options{Project: project, ReadOnly: options.GetReadOnly() != nil, Previous: options.GetReadWrite().GetPreviousTransaction()}
+	o.WithoutLocks = ctx.Value(withoutLocksKey{}) != nil
 	if t := options.GetReadOnly().GetReadTime(); t != nil {
 		var err error
 		if o.At, err = s.readTime(ctx, t); err != nil {

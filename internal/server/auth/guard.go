@@ -143,3 +143,9 @@ func accessFor(call transport.Call) transport.Access {
 // spansProjects reports whether a call reaches past the project that it names. Composite
 // indexes serve every project, and a node's files may hold any project's exports.
 func spansProjects(call transport.Call) bool { return strings.HasPrefix(call.Name, "DatastoreAdmin.") }
+
+// OnlyReads reports whether a caller is known, and may not write.
+func OnlyReads(caller transport.Caller) bool {
+	b, known := caller.(bearer)
+	return known && roles[b.Role] < transport.Write
+}

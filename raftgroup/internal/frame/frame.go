@@ -25,6 +25,8 @@ const (
 	ProbeReply                   // read.Reply
 	Mark                         // flow.Mark
 	MarkReturned                 // flow.Mark
+	CutRequest                   // cut.Request
+	CutReply                     // cut.Reply
 )
 
 // Lane returns the lane that a kind travels on, unless it is large.

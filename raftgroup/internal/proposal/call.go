@@ -47,7 +47,7 @@ func (c *Call) Next(width int, failure error) iter.Seq[*Proposal] {
 func (c *Call) Ended(p *Proposal) (advance bool) {
 	c.ended++
 	switch {
-	case p.Err == nil || errors.Is(p.Err, ErrOutOfTurns):
+	case p.Err == nil || errors.Is(p.Err, ErrOutOfTurns) || errors.Is(p.Err, ErrClaimRefused):
 	case errors.Is(p.Err, seating.ErrUnreachable):
 		c.impatient = true
 	default:

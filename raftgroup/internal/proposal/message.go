@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/raftgroup/internal/claim"
 	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 )
@@ -33,6 +34,8 @@ const (
 	TurnOnly
 	// ReturnTurn gives back what TurnOnly took.
 	ReturnTurn
+	// ClaimOnly passes the gate by and appends nothing. It is answered once the leader has applied all that it has appended.
+	ClaimOnly
 )
 
 // Patience is how long a leader keeps a proposal waiting for its turn.
@@ -44,8 +47,10 @@ type Submission struct {
 	ID   uint64
 	Turn Turn
 	// Insist asks the seat to stand for election unless it leads.
-	Insist  bool
-	Resent  bool
+	Insist bool
+	Resent bool
+	// Claim, if set, must be granted first.
+	Claim   *claim.Request
 	Command []byte
 }
 
@@ -55,6 +60,7 @@ func (s *Submission) AppendWire(b []byte) []byte {
 	b = wire.AppendUint(b, s.Turn)
 	b = wire.AppendBool(b, s.Insist)
 	b = wire.AppendBool(b, s.Resent)
+	b = claim.AppendRequest(b, s.Claim)
 	return wire.AppendBytes(b, s.Command)
 }
 
@@ -64,6 +70,7 @@ func (s *Submission) ReadWire(r *wire.Reader) {
 	s.Turn = Turn(r.Uint())
 	s.Insist = r.Bool()
 	s.Resent = r.Bool()
+	s.Claim = claim.ReadRequest(r)
 	s.Command = r.Bytes()
 }
 
@@ -84,6 +91,9 @@ const (
 	GaveUp
 	// Replicating says that the entry is in the log, and waits only for busy links.
 	Replicating
+	// ClaimWaiting says that the submission waits for another's claim, and ClaimRefused that it has ceased to, and was not appended.
+	ClaimWaiting
+	ClaimRefused
 )
 
 // Answer goes back to the node that a submission came from.

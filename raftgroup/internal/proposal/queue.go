@@ -1,6 +1,7 @@
 package proposal
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -24,9 +25,23 @@ func (out *Replies) add(to *queued, a Answer) {
 	*out = append(*out, Reply{to.origin, a})
 }
 
+// Claimant is a submission with a claim, and the node that it came from.
+type Claimant struct {
+	Submission
+	Origin peer.NodeID
+}
+
+// Same reports whether two are copies of one submission.
+func (c Claimant) Same(other Claimant) bool { return c.Origin == other.Origin && c.ID == other.ID }
+
+// sharedClaim is the result of a ClaimOnly that other readers may share.
+var sharedClaim = []byte{1}
+
 type queued struct {
 	Submission
 	origin peer.NodeID
+	// granted says that its claim has been, and shared says how.
+	granted, shared bool
 	// term is the group's when the submission arrived. Insisting ends with it.
 	term    uint64
 	arrived time.Duration
@@ -69,6 +84,25 @@ func (q *Queue) Add(origin peer.NodeID, sub Submission, term uint64, now time.Du
 	return true
 }
 
+// TakeClaimants removes and yields the waiting submissions whose claims are yet to be granted.
+func (q *Queue) TakeClaimants() iter.Seq[Claimant] {
+	return func(yield func(Claimant) bool) {
+		more := true
+		q.waiting = slices.DeleteFunc(q.waiting, func(sub *queued) bool {
+			if !more || sub.Claim == nil || sub.granted {
+				return false
+			}
+			more = yield(Claimant{sub.Submission, sub.origin})
+			return true
+		})
+	}
+}
+
+// AddGranted takes a submission back once its claim is granted.
+func (q *Queue) AddGranted(c Claimant, shared bool, now time.Duration) {
+	q.waiting = append(q.waiting, &queued{Submission: c.Submission, origin: c.Origin, granted: true, shared: shared, arrived: now})
+}
+
 // Redirect sends the waiting submissions on to the leader of a term, but for those that insist on an election.
 func (q *Queue) Redirect(term uint64, lead seating.Seat, out *Replies) {
 	q.waiting = slices.DeleteFunc(q.waiting, func(sub *queued) bool {
@@ -86,6 +120,8 @@ type Leader interface {
 	NewGate() Gate
 	// Stamp returns a time above every one that the node has stamped or confirmed.
 	Stamp() hlc.Timestamp
+	// Log returns the last entry, and whether it has been applied.
+	Log() (last raftlog.Position, applied bool)
 	// Append adds entries to the log, and returns the index of the first.
 	Append(data [][]byte) (first uint64)
 }
@@ -96,6 +132,7 @@ type Leader interface {
 // It stamps and appends in one step, so that a probe finds every entry stamped before it, and a log's stamps rise.
 func (q *Queue) Admit(now time.Duration, leader Leader, out *Replies) (appended bool, turnIn time.Duration) {
 	var data [][]byte
+	var claims []*queued
 	shut := false // Once one must wait, those behind it do too.
 	q.waiting = slices.DeleteFunc(q.waiting, func(sub *queued) bool {
 		if sub.Turn == WaitTurn || sub.Turn == TurnOnly {
@@ -117,6 +154,8 @@ func (q *Queue) Admit(now time.Duration, leader Leader, out *Replies) (appended 
 		case ReturnTurn:
 			q.refund()
 			out.add(sub, Answer{Verdict: Done})
+		case ClaimOnly:
+			claims = append(claims, sub)
 		default:
 			data = append(data, raftlog.Stamped(leader.Stamp(), sub.Command))
 			sub.Command = nil
@@ -124,14 +163,32 @@ func (q *Queue) Admit(now time.Duration, leader Leader, out *Replies) (appended 
 		}
 		return true
 	})
-	if len(data) == 0 {
-		return false, turnIn
+	last, applied := leader.Log()
+	if len(data) > 0 {
+		first := leader.Append(data)
+		for i, sub := range q.pending[len(q.pending)-len(data):] {
+			sub.index = first + uint64(i)
+		}
+		last.Index, applied = first+uint64(len(data))-1, false
 	}
-	first := leader.Append(data)
-	for i, sub := range q.pending[len(q.pending)-len(data):] {
-		sub.index = first + uint64(i)
+	for _, sub := range claims {
+		if applied {
+			out.add(sub, sub.done(last, nil))
+		} else {
+			sub.index, q.pending = last.Index, append(q.pending, sub)
+		}
 	}
-	return true, turnIn
+	return len(data) > 0, turnIn
+}
+
+func (sub *queued) done(at raftlog.Position, result []byte) Answer {
+	switch {
+	case sub.Turn == ClaimOnly && sub.shared:
+		result = sharedClaim
+	case sub.Turn == ClaimOnly:
+		result = nil
+	}
+	return Answer{Verdict: Done, Position: at, Result: result}
 }
 
 func (q *Queue) takeTurn(now time.Duration, leader Leader) (shut bool, turnIn time.Duration) {
@@ -151,18 +208,17 @@ func (q *Queue) refund() {
 	}
 }
 
-// Applied answers the submission, if any, whose entry has just been applied. In the present term only
+// Applied answers the submissions, if any, that waited for the entry just applied. In the present term only
 // this seat appends, so the index is enough to tell. charged says that the command used up its turn.
 func (q *Queue) Applied(at raftlog.Position, result []byte, charged bool, out *Replies) {
-	if len(q.pending) == 0 || q.pending[0].index != at.Index {
-		return
+	for len(q.pending) > 0 && q.pending[0].index == at.Index {
+		sub := q.pending[0]
+		q.pending[0], q.pending = nil, q.pending[1:]
+		if sub.Turn == WaitTurn && !charged {
+			q.refund()
+		}
+		out.add(sub, sub.done(at, result))
 	}
-	sub := q.pending[0]
-	q.pending[0], q.pending = nil, q.pending[1:]
-	if sub.Turn == WaitTurn && !charged {
-		q.refund()
-	}
-	out.add(sub, Answer{Verdict: Done, Position: at, Result: result})
 }
 
 // Reassure tells the origins of the entries in the log, now and then, that those need not be sent again.

@@ -15,6 +15,7 @@ type leader struct {
 	Queue
 	t       *testing.T
 	log     []raftlog.Entry
+	applied uint64
 	clock   hlc.Timestamp
 	turns   int
 	noGate  bool
@@ -43,6 +44,10 @@ func (l *leader) Stamp() hlc.Timestamp {
 	return l.clock
 }
 
+func (l *leader) Log() (raftlog.Position, bool) {
+	return raftlog.Position{Term: 1, Index: uint64(len(l.log))}, l.applied == uint64(len(l.log))
+}
+
 func (l *leader) Append(data [][]byte) uint64 {
 	first := uint64(len(l.log)) + 1
 	for _, one := range data {
@@ -61,6 +66,7 @@ func (l *leader) submit(all ...Submission) {
 }
 
 func (l *leader) apply(index uint64, charged bool) {
+	l.applied = index
 	l.Applied(raftlog.Position{Term: 1, Index: index}, nil, charged, &l.replies)
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup/internal/claim"
 	"github.com/kindred-db/kindred/raftgroup/internal/flow"
 	"github.com/kindred-db/kindred/raftgroup/internal/progress"
 	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
@@ -15,6 +16,15 @@ import (
 
 // ErrOutOfTurns means that the leader's Gate kept a proposal waiting past its patience.
 var ErrOutOfTurns = dberr.Sentinel(dberr.Aborted, "raftgroup.no_turn", "the group's commit rate left no turn")
+
+// ErrClaimRefused means that a proposal waited for another's claim, and was not let by.
+var ErrClaimRefused = dberr.Sentinel(dberr.Aborted, "raftgroup.claim_refused", "another transaction holds a lock on the entity")
+
+// Watcher is told, on the loop, each time that a proposal is found waiting for a claim.
+type Watcher interface {
+	// MayWait reports whether the proposal is to go on waiting.
+	MayWait() bool
+}
 
 const (
 	// RefuseAfter is how long work waits for a majority before it is refused.
@@ -31,6 +41,9 @@ type Proposal struct {
 	Turn    Turn
 	// Unborn hints that the group is new, which saves looking up its leader.
 	Unborn bool
+	// Claim, if set, must be granted first. Unless it is a release, Watcher must be set too.
+	Claim   *claim.Request
+	Watcher Watcher
 
 	// Result is from one application of the command, and valid if Err is nil.
 	Result []byte
@@ -66,6 +79,9 @@ func NoOp(group seating.GroupID, insist bool) *Proposal {
 
 // Ended reports whether the proposal has its Result or its Err.
 func (p *Proposal) Ended() bool { return p.ended }
+
+// Shared reports whether other readers may hold the keys of a ClaimOnly that has been granted.
+func (p *Proposal) Shared() bool { return len(p.Result) > 0 }
 
 // Slot returns the slot of a proposal that has begun.
 func (p *Proposal) Slot() *seating.Local { return p.slot }
@@ -134,7 +150,7 @@ func (r *Router) Route(p *Proposal, seat seating.Seat, t progress.Timing) (to pe
 		}
 		seat = s.Next(seat)
 	}
-	sub = Submission{ID: p.id, Turn: p.Turn, Insist: p.insist, Resent: p.Sent, Command: p.Command}
+	sub = Submission{ID: p.id, Turn: p.Turn, Insist: p.insist, Resent: p.Sent, Claim: p.Claim, Command: p.Command}
 	p.target, p.incarnation, p.Sent = seat, s.Incarnation(seat), true
 	p.sentUpTo = flow.Mark{}
 	r.postpone(p, t)
@@ -167,6 +183,10 @@ func (r *Router) OnAnswer(from peer.NodeID, a *Answer, t progress.Timing) (*Prop
 		r.postpone(p, t)
 	case a.Verdict == OutOfTurns:
 		r.End(p, ErrOutOfTurns)
+	case a.Verdict == ClaimWaiting && p.Watcher.MayWait():
+		p.retryAt = t.Now + claim.ReminderInterval + t.RetryTime(1)
+	case a.Verdict == ClaimWaiting || a.Verdict == ClaimRefused:
+		r.End(p, ErrClaimRefused)
 	case a.Verdict == Redirect:
 		// Seats can disagree for a moment on who leads, and we may not reach the one that does.
 		p.redirects++

@@ -144,7 +144,8 @@ type Ready struct {
 	base      uint64
 }
 
-// Committed yields the entries to apply. They may include some of Entries.
+// Committed yields the entries to apply. They may include some of Entries. They reach the commit
+// index, so no message tells of a commit that its sender has not applied.
 func (r *Ready) Committed() iter.Seq2[uint64, raftlog.Entry] {
 	return func(yield func(uint64, raftlog.Entry) bool) {
 		for _, e := range r.committed {
@@ -154,6 +155,9 @@ func (r *Ready) Committed() iter.Seq2[uint64, raftlog.Entry] {
 		}
 	}
 }
+
+// Committed returns the commit index, which the next Ready will apply up to.
+func (n *Node) Committed() uint64 { return n.unshift(n.raw.BasicStatus().GetCommit()) }
 
 // HasReady reports whether raft has anything to store, apply or send.
 func (n *Node) HasReady() bool { return n.raw.HasReady() }

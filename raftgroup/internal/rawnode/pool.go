@@ -1,6 +1,7 @@
 package rawnode
 
 import (
+	"math"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -74,7 +75,8 @@ func (p *Pool) newNode(log Log, term uint64) (n *Node, err error) {
 	n.raw, err = raft.NewRawNode(&raft.Config{
 		ID: uint64(state.Seat), Storage: (*storage)(n), Applied: n.base + state.Applied.Index, Logger: quietLogger{},
 		ElectionTick: 2, HeartbeatTick: 1, PreVote: true, DisableProposalForwarding: true,
-		MaxSizePerMsg: uint64(p.MessageBytes), MaxInflightMsgs: 64, MaxInflightBytes: 8 * uint64(p.MessageBytes),
+		MaxCommittedSizePerReady: math.MaxUint64, // See Ready.Committed.
+		MaxSizePerMsg:            uint64(p.MessageBytes), MaxInflightMsgs: 64, MaxInflightBytes: 8 * uint64(p.MessageBytes),
 	})
 	return n, err
 }

@@ -151,7 +151,7 @@ func (t *Tracker) NextWave(r *Read, now progress.Timing) []Outgoing {
 			o.Groups = append(o.Groups, Question{uint64(i), frame.Address{Group: g.ID, Epoch: g.Slot.Epoch}})
 		}
 	}
-	if r.picking {
+	if r.dating == picking {
 		self := t.seats.Self()
 		covered := func(node peer.NodeID) bool { return node == self || t.wave.index(node) >= 0 }
 		for _, set := range t.seats.NodeSets {
@@ -167,10 +167,8 @@ func (t *Tracker) NextWave(r *Read, now progress.Timing) []Outgoing {
 	return t.wave
 }
 
-// seatsToAsk starts from the leader, which alone knows what it has stamped and not yet
-// sent. A read at a time needs its answer. Any other read is the better for it: one that
-// missed such an entry would disagree with those on its order. Then come the next nodes,
-// so that concurrent reads share frames.
+// seatsToAsk starts from the leader. Then come the next nodes, so that concurrent reads
+// share frames. With no leader to ask, it takes every seat.
 func (t *Tracker) seatsToAsk(r *Read, g *Group) []seating.Seat {
 	s, seats := g.Slot, t.seatScratch[:0]
 	for seat := range s.Others {
@@ -182,6 +180,9 @@ func (t *Tracker) seatsToAsk(r *Read, g *Group) []seating.Seat {
 		return seats
 	}
 	own, _ := t.replica.Report(g.ID, s)
+	if !own.Leads && !slices.Contains(seats, own.Lead) {
+		return seats
+	}
 	self := t.seats.Self()
 	distance := func(seat seating.Seat) peer.NodeID {
 		if seat == own.Lead {

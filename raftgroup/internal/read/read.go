@@ -4,8 +4,10 @@
 // has applied the most advanced. Any committed entry is on a majority, so that one is no earlier.
 // If the replica does not get there soon, the read proposes a no-op, and waits for that instead.
 //
+// One of those that answer must be the leader, which alone knows what it has stamped and not yet sent.
+//
 // A read at a time must also know that no entry stamped at or below it will commit later. So its
-// probes raise a majority's clocks past the time, and one of those that answer must be the leader.
+// probes raise a majority's clocks past the time.
 package read
 
 import (
@@ -27,8 +29,8 @@ type Read struct {
 	At     hlc.Timestamp
 	Caller *loop.Waiter
 
-	id      uint64
-	picking bool
+	id     uint64
+	dating dating
 	// clocks are those heard while picking, this node's first.
 	clocks []nodeClock
 
@@ -41,6 +43,17 @@ type Read struct {
 	ended             bool
 }
 
+// dating says where a read's time is still to come from.
+type dating uint8
+
+const (
+	dated dating = iota
+	// picking takes it from the clocks of a majority of every slot.
+	picking
+	// awaiting takes it from FixTime.
+	awaiting
+)
+
 type nodeClock struct {
 	node  peer.NodeID
 	clock hlc.Timestamp
@@ -50,7 +63,7 @@ type nodeClock struct {
 type Group struct {
 	ID   seating.GroupID
 	Slot *seating.Local
-	// NoOp is the latest one that the caller has proposed for the read, if any.
+	// NoOp is the latest proposal that the caller has made for the read, if any. Its position will be the target.
 	NoOp *proposal.Proposal
 
 	reports [seating.MaxSeats + 1]timedReport
@@ -66,6 +79,17 @@ type timedReport struct {
 
 // counts reports whether a seat has answered, and late enough for a read at a time.
 func (r *timedReport) counts(at hlc.Timestamp) bool { return r.Term != 0 && r.clock >= at }
+
+// AwaitProposals has a new read also wait until it has applied the positions of some proposals, which the caller is to make.
+func (r *Read) AwaitProposals(all []*proposal.Proposal) {
+	for _, p := range all {
+		r.groups = append(r.groups, Group{ID: p.Group, NoOp: p})
+	}
+	r.unfinished = len(r.groups)
+}
+
+// Ended reports whether the read has been removed.
+func (r *Read) Ended() bool { return r.ended }
 
 // Groups returns the read's groups.
 func (r *Read) Groups() []Group { return r.groups }
@@ -130,7 +154,7 @@ func (r *Read) pickTime(nodeSets seating.Layout) {
 		if nodeSets.HasMajorities(func(node peer.NodeID) bool {
 			return slices.ContainsFunc(r.clocks[:i+1], func(c nodeClock) bool { return c.node == node })
 		}) {
-			r.At, r.picking = c.clock, false
+			r.At, r.dating = c.clock, dated
 			return
 		}
 	}

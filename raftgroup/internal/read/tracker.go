@@ -26,7 +26,9 @@ type Action struct {
 	Group  *Group
 	Target raftlog.Position
 	Insist bool
-	Err    error
+	// Leaderless says that a shut-out of the nodes that are down would have spared the no-op.
+	Leaderless bool
+	Err        error
 }
 
 // ActionKind says which.
@@ -102,8 +104,16 @@ func (t *Tracker) add(r *Read, now time.Duration) {
 
 // PickTime has a read that has just begun choose its own time, no earlier than this node's clock.
 func (t *Tracker) PickTime(r *Read, clock hlc.Timestamp) {
-	r.At, r.picking = clock, true
+	r.At, r.dating = clock, picking
 	r.clocks = append(make([]nodeClock, 0, 3), nodeClock{t.seats.Self(), clock})
+}
+
+// AwaitTime has a read that has just begun wait for FixTime. Its probes leave meanwhile, and serve for any time that they confirm.
+func (t *Tracker) AwaitTime(r *Read, clock hlc.Timestamp) { r.At, r.dating = clock, awaiting }
+
+// FixTime gives such a read its time. The caller should then Advance it.
+func (t *Tracker) FixTime(r *Read, at hlc.Timestamp) {
+	r.At, r.dating, r.waves = at, dated, min(r.waves, 1)
 }
 
 // BeginTargeted takes on a read whose targets are known with no probe. The caller must add each of its groups to their Waiters.
@@ -141,7 +151,7 @@ func (t *Tracker) OnReply(from peer.NodeID, reply *Reply) *Read {
 			*known = timedReport{a.Report, reply.Clock}
 		}
 	}
-	if r.picking && reply.LayoutVersion == t.seats.Version {
+	if r.dating == picking && reply.LayoutVersion == t.seats.Version {
 		r.clocks = append(r.clocks, nodeClock{from, reply.Clock})
 	}
 	r.unanswered = max(r.unanswered-1, 0)
@@ -151,10 +161,10 @@ func (t *Tracker) OnReply(from peer.NodeID, reply *Reply) *Read {
 // Advance takes a read as far as the replies so far allow.
 func (t *Tracker) Advance(r *Read) []Action {
 	t.actions = t.actions[:0]
-	if r.picking {
+	if r.dating == picking {
 		r.pickTime(t.seats.NodeSets)
 	}
-	if r.picking {
+	if r.dating != dated {
 		return nil
 	}
 	askAgain := false
@@ -176,13 +186,16 @@ func (t *Tracker) chooseTarget(r *Read, g *Group) bool {
 	own, installing := t.replica.Report(g.ID, g.Slot)
 	g.reports[g.Slot.Own] = timedReport{own, r.At}
 	target, lead, leaderHeard := g.highestReported(r.At)
+	silent, inReach := t.silentSeats(r, g)
+	// The cluster's own groups are in no snapshot, so it is no matter how a read of one orders their stamps.
+	needsLeader := r.At != 0 || g.Slot.Index != seating.SystemSlot
 	switch {
-	case r.At != 0 && !leaderHeard:
-		// Only the leader of the highest term knows what it has stamped and not yet sent.
-		if lead != 0 && !g.reports[lead].counts(r.At) && g.Slot.Reachable(g.ID, lead) {
+	case needsLeader && !leaderHeard && silent != 0:
+		// The leader of the highest term knows all that has been stamped and can commit. So do all the seats together.
+		if inReach == silent || inReach.Has(lead) {
 			return false
 		}
-		t.actions = append(t.actions, Action{Kind: ProposeNoOp, Group: g})
+		t.actions = append(t.actions, Action{Kind: ProposeNoOp, Group: g, Leaderless: true})
 	case installing || own.Applied.Before(target):
 		t.actions = append(t.actions, Action{Kind: AwaitApply, Group: g, Target: target})
 	default:
@@ -190,6 +203,19 @@ func (t *Tracker) chooseTarget(r *Read, g *Group) bool {
 		r.unfinished--
 	}
 	return true
+}
+
+// silentSeats returns the seats that have not answered and may have an entry that will commit, and those of them that are up.
+func (t *Tracker) silentSeats(r *Read, g *Group) (silent, inReach seating.SeatSet) {
+	for seat := range g.Slot.Others {
+		if !g.reports[seat].counts(r.At) && !t.seats.Absent(g.Slot, seat) {
+			silent.Add(seat)
+			if g.Slot.Reachable(g.ID, seat) {
+				inReach.Add(seat)
+			}
+		}
+	}
+	return silent, inReach
 }
 
 // LayoutChanging discards what was heard under epochs that differ in a new layout.
@@ -236,7 +262,7 @@ func (t *Tracker) tick(r *Read, now time.Duration, beingReplaced func(seating.Gr
 		t.actions = append(t.actions, Action{Kind: End, Err: seating.ErrNotHeld})
 		return
 	}
-	if (r.picking && !t.seats.NodeSets.HasMajorities(t.seats.Peers.Up)) || r.anyUnfinished(func(g *Group) bool { return !g.Slot.HasQuorum() }) {
+	if (r.dating == picking && !t.seats.NodeSets.HasMajorities(t.seats.Peers.Up)) || r.anyUnfinished(func(g *Group) bool { return !g.Slot.HasQuorum() }) {
 		r.retryAt = now
 		if now-r.quorumAt > proposal.RefuseAfter {
 			t.actions = append(t.actions, Action{Kind: End, Err: seating.ErrUnreachable})
@@ -249,7 +275,7 @@ func (t *Tracker) tick(r *Read, now time.Duration, beingReplaced func(seating.Gr
 	}
 	for i := range r.groups {
 		g := &r.groups[i]
-		stuck := !r.picking && !g.finished && (!g.probing() || (r.waves >= 2 && g.hasMajority(r.At)))
+		stuck := r.dating == dated && !g.finished && (!g.probing() || (r.waves >= 2 && g.hasMajority(r.At)))
 		if stuck && (g.NoOp == nil || g.NoOp.Ended()) {
 			t.actions = append(t.actions, Action{Kind: ProposeNoOp, Group: g, Insist: r.waves > patientWaves})
 		}

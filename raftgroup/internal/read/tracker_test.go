@@ -39,11 +39,12 @@ type reader struct {
 	view       peertest.View
 	now        time.Duration
 	read       *Read
+	own        Report
 	installing bool
 }
 
 func (r *reader) Report(seating.GroupID, *seating.Local) (Report, bool) {
-	return follower, r.installing
+	return r.own, r.installing
 }
 
 func layoutAt(epoch uint64, seats ...peer.NodeID) seating.Layout {
@@ -51,7 +52,7 @@ func layoutAt(epoch uint64, seats ...peer.NodeID) seating.Layout {
 }
 
 func begin(t *testing.T, readTime hlc.Timestamp, down ...peer.NodeID) *reader {
-	r := &reader{t: t, view: peertest.View{Self: 2, Down: down}, read: New(readTime, []seating.GroupID{"g"})}
+	r := &reader{t: t, own: follower, view: peertest.View{Self: 2, Down: down}, read: New(readTime, []seating.GroupID{"g"})}
 	r.Tracker = NewTracker(seating.NewTable(layoutAt(1, 1, 2, 3), nil, &r.view, nil), r, 0)
 	if err := r.Begin(r.read, 0); err != nil {
 		t.Fatal(err)
@@ -119,7 +120,8 @@ func TestAReadWaitsForTheMostAdvancedEntryOfAMajority(t *testing.T) {
 		want       string
 	}{
 		"the replica has it":          {leader, false, served},
-		"the other seat is behind":    {follower.upTo(at(1, 2)), false, served},
+		"the leader is behind":        {leader.upTo(at(1, 2)), false, served},
+		"it does not lead after all":  {follower, false, "probe 1, probe 3"},
 		"it has a longer log":         {leader.upTo(at(1, 6)), false, "await {1 6}"},
 		"it has a later term's":       {leader.upTo(at(2, 3)), false, "await {2 3}"},
 		"our rows are being replaced": {leader, true, "await {1 5}"},
@@ -134,26 +136,62 @@ func TestAReadWaitsForTheMostAdvancedEntryOfAMajority(t *testing.T) {
 	}
 }
 
-// The leader may have stamped an entry below the time, and sent it to nobody yet.
-func TestAReadAtATimeWaitsForTheLeader(t *testing.T) {
-	r := begin(t, 100)
-	r.probe()
-	r.want(r.wait(time.Second), "probe 1, probe 3")
-	r.want(r.hear(3, 100, follower), "")
-	r.want(r.hear(1, 100, leader.upTo(at(1, 6))), "await {1 6}")
+// The leader may have stamped an entry, and sent it to nobody yet.
+func TestAReadWaitsForTheLeader(t *testing.T) {
+	for _, readTime := range []hlc.Timestamp{0, 100} {
+		r := begin(t, readTime)
+		r.probe()
+		r.want(r.wait(time.Second), "probe 1, probe 3")
+		r.want(r.hear(3, 100, follower), "")
+		r.want(r.hear(1, 100, leader.upTo(at(1, 6))), "await {1 6}")
+	}
 }
 
-func TestAReadAtATimeWithNoLeaderToAskCommitsANoOp(t *testing.T) {
-	r := begin(t, 100, 1)
-	r.want(r.probe(), "probe 3")
-	r.want(r.hear(3, 100, follower), "no-op")
+func TestAReadWithNoLeaderToAskCommitsANoOp(t *testing.T) {
+	for _, readTime := range []hlc.Timestamp{0, 100} {
+		r := begin(t, readTime, 1)
+		r.want(r.probe(), "probe 3")
+		r.want(r.hear(3, 100, follower), "no-op")
+	}
 }
 
 func TestALeaderOfAnEarlierTermWillNotDo(t *testing.T) {
-	r := begin(t, 100)
-	r.probe()
-	r.want(r.hear(3, 100, Report{Term: 2, Lead: 1, Last: at(1, 5)}), "probe 1, probe 3")
+	r := begin(t, 100, 3)
+	r.own = Report{Term: 2, Lead: 3, Last: at(1, 5), Applied: at(1, 5)}
+	r.want(r.probe(), "probe 1")
 	r.want(r.hear(1, 100, leader), "no-op")
+}
+
+func TestEverySeatTogetherWillDoForALeader(t *testing.T) {
+	r := begin(t, 0)
+	r.own = Report{Term: 2, Last: at(1, 5), Applied: at(1, 5)}
+	r.want(r.probe(), "probe 1, probe 3")
+	r.want(r.hear(1, 0, follower), "")
+	r.want(r.hear(3, 0, r.own), served)
+}
+
+// Until the absence is closed, the leader's entries may be on their way to a seat that has already answered.
+func TestALeaderIsDoneWithoutOnceItsAbsenceIsClosed(t *testing.T) {
+	for want, absent := range map[string][]peer.NodeID{"no-op": nil, served: {1}} {
+		r := begin(t, 0, 1)
+		layout := layoutAt(1, 1, 2, 3)
+		layout[1].Out = nodes(1)
+		r.seats.Adopt(layout)
+		r.seats.CloseAbsences(absent)
+		r.want(r.probe(), "probe 3")
+		r.want(r.hear(3, 0, follower), want)
+	}
+}
+
+func TestProbesThatLeaveBeforeACutServeOnlyIfTheyConfirmItsTime(t *testing.T) {
+	for want, cut := range map[string]hlc.Timestamp{served: 110, "probe 1, probe 3": 111} {
+		r := begin(t, 0)
+		r.AwaitTime(r.read, 100)
+		r.want(r.probe(), "probe 1")
+		r.want(r.hear(1, 110, leader), "")
+		r.FixTime(r.read, cut)
+		r.want(r.perform(r.Advance(r.read)), want)
+	}
 }
 
 func TestAnAnswerConfirmsNoTimeAboveItsClock(t *testing.T) {

@@ -131,6 +131,23 @@ func (l Layout) Version() (sum uint64) {
 	return sum
 }
 
+func (l Layout) stampersAndOut() (stampers, out []peer.NodeID) {
+	for _, s := range l[SystemSlot+1:] {
+		out = append(out, s.Out...)
+		for _, node := range s.Seats {
+			if s.Expected(node) {
+				stampers = append(stampers, node)
+			}
+		}
+		if len(s.Seats) == 1 && s.Filling.From != 0 {
+			stampers = append(stampers, s.Filling.From) // No other seat can vouch for what it applied.
+		}
+	}
+	slices.Sort(stampers)
+	slices.Sort(out)
+	return slices.Compact(stampers), slices.Compact(out)
+}
+
 // distinct returns one slot for each set of nodes that holds any.
 func (l Layout) distinct() (sets Layout) {
 	seen := map[string]bool{}

@@ -16,9 +16,13 @@ type Table struct {
 	// NodeSets has one slot for each set of nodes that serves any. It goes by the catalog
 	// alone: a clock that a node reported before it took its seat must not count.
 	NodeSets Layout
+	// Stampers are the nodes that may be stamping or applying clients' entries under Placed.
+	Stampers []peer.NodeID
 	Peers    Peers
 
-	published atomic.Pointer[Holdings]
+	// out are the nodes that are shut out of any slot, and absent those of them whose absences are closed.
+	out, absent []peer.NodeID
+	published   atomic.Pointer[Holdings]
 }
 
 // NewTable returns the table of a node with some stored holdings. With nil, the node
@@ -61,7 +65,21 @@ func (t *Table) Adopt(placed Layout) {
 		now.Layout[i], now.slots[i], now.has[i] = s.Slot, s.Held, has
 	}
 	t.Placed, t.Version, t.NodeSets = placed, placed.Version(), placed.distinct()
+	t.Stampers, t.out = placed.stampersAndOut()
 	t.published.Store(now)
+}
+
+// CloseAbsences says which of the nodes that Placed shuts out have nothing more that can commit.
+func (t *Table) CloseAbsences(absent []peer.NodeID) { t.absent = absent }
+
+// Absent reports whether a seat is shut out, and has nothing more that can commit.
+func (t *Table) Absent(s *Local, seat Seat) bool {
+	return slices.Contains(s.Out, s.Node(seat)) && slices.Contains(t.absent, s.Node(seat))
+}
+
+// AnyAbsenceOpen reports whether a node is shut out, and may still have entries that will commit.
+func (t *Table) AnyAbsenceOpen() bool {
+	return slices.ContainsFunc(t.out, func(node peer.NodeID) bool { return !slices.Contains(t.absent, node) })
 }
 
 // Refresh is Adopt for a change of holdings.
