@@ -23,6 +23,9 @@ type Bench struct {
 	records   atomic.Uint64
 	// rewritten counts the writes to idle groups, which take the records in turn.
 	rewritten atomic.Uint64
+	// increments counts those of the counter that were acknowledged, and leases those of jobs that were asked for.
+	increments, leases atomic.Int64
+	loadedAt           time.Time
 }
 
 // Load fills an empty store with the records that workloads read. If a write
@@ -31,7 +34,7 @@ func Load(ctx context.Context, stores []Store, records int) (*Bench, error) {
 	if len(stores) == 0 || records < maxGroups {
 		return nil, fmt.Errorf("a benchmark needs a node and at least %d records", maxGroups)
 	}
-	b := &Bench{stores: stores, preloaded: records}
+	b := &Bench{stores: stores, preloaded: records, loadedAt: time.Now()}
 	err := b.each(ctx, (records+batchSize-1)/batchSize, 8, func(ctx context.Context, s Store, batch int) error {
 		return b.insert(ctx, s, min(batchSize, records-batch*batchSize), bodySize)
 	})
@@ -61,7 +64,7 @@ func (b *Bench) Records() int { return int(b.records.Load()) }
 type Result struct {
 	// Operations counts what succeeded, by the workload's weight.
 	Operations int
-	// Conflicts counts transactions that lost. They add to no other figure.
+	// Conflicts counts transactions that lost, after any retries. They add to no other figure.
 	Conflicts int
 	// Refusals counts calls that were turned away for load, likewise.
 	Refusals int
@@ -147,7 +150,7 @@ func (b *Bench) repeat(ctx context.Context, w Workload, duration time.Duration) 
 	}, nil
 }
 
-// Audit reads every preloaded record, and fails if transfers have changed the sum of balances.
+// Audit reads every preloaded record, and fails unless the sum of balances has grown by exactly the acknowledged increments.
 func (b *Bench) Audit(ctx context.Context) error {
 	var surplus atomic.Int64
 	err := b.each(ctx, b.preloaded, 128, func(ctx context.Context, s Store, i int) error {
@@ -158,8 +161,8 @@ func (b *Bench) Audit(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("audit: %w", err)
 	}
-	if surplus.Load() != 0 {
-		return fmt.Errorf("audit: the sum of balances is off by %d", surplus.Load())
+	if off := surplus.Load() - b.increments.Load(); off != 0 {
+		return fmt.Errorf("audit: the sum of balances is off by %d", off)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"time"
 
 	"cloud.google.com/go/datastore"
 	"google.golang.org/grpc/codes"
@@ -21,6 +22,14 @@ type Datastore struct {
 
 func (d Datastore) key(id string) *datastore.Key {
 	return &datastore.Key{Namespace: d.Namespace, Kind: kind, Name: id}
+}
+
+func (d Datastore) keys(ids []string) []*datastore.Key {
+	keys := make([]*datastore.Key, len(ids))
+	for i, id := range ids {
+		keys[i] = d.key(id)
+	}
+	return keys
 }
 
 // Insert implements Store.
@@ -69,18 +78,49 @@ func (d Datastore) newest(ctx context.Context, q *datastore.Query, limit int) ([
 
 // Update implements Store. The transaction begins with its lookup, so it takes two calls.
 func (d Datastore) Update(ctx context.Context, ids []string, change func([]Record)) error {
-	keys, records := make([]*datastore.Key, len(ids)), make([]Record, len(ids))
-	for i, id := range ids {
-		keys[i], records[i].ID = d.key(id), id
+	return d.transact(ctx, d.byID(ids), change, datastore.BeginLater, datastore.MaxAttempts(1))
+}
+
+// Transact implements Contender, with the client's defaults: three attempts, each of three calls.
+func (d Datastore) Transact(ctx context.Context, ids []string, change func([]Record)) error {
+	return d.transact(ctx, d.byID(ids), change)
+}
+
+// TransactOldest implements Contender. It needs Firestore mode.
+func (d Datastore) TransactOldest(ctx context.Context, due time.Time, change func([]Record)) error {
+	return d.transact(ctx, func(tx *datastore.Transaction) (keys []*datastore.Key, records []Record, err error) {
+		keys, err = d.Client.GetAll(ctx, d.query().FilterField("updated", "<", due).Order("updated").Limit(1).Transaction(tx), &records)
+		if err == nil && len(keys) == 0 {
+			err = ErrNoJob
+		}
+		return keys, records, err
+	}, change)
+}
+
+// reader is the first half of a transaction.
+type reader func(*datastore.Transaction) ([]*datastore.Key, []Record, error)
+
+func (d Datastore) byID(ids []string) reader {
+	keys := d.keys(ids)
+	return func(tx *datastore.Transaction) ([]*datastore.Key, []Record, error) {
+		records := make([]Record, len(keys))
+		return keys, records, tx.GetMulti(keys, records)
 	}
+}
+
+func (d Datastore) transact(ctx context.Context, read reader, change func([]Record), options ...datastore.TransactionOption) error {
 	_, err := d.Client.RunInTransaction(ctx, func(tx *datastore.Transaction) error {
-		if err := tx.GetMulti(keys, records); err != nil {
+		keys, records, err := read(tx)
+		if err != nil {
 			return err
 		}
+		for i, key := range keys {
+			records[i].ID = key.Name
+		}
 		change(records)
-		_, err := tx.PutMulti(keys, records)
+		_, err = tx.PutMulti(keys, records)
 		return err
-	}, datastore.BeginLater, datastore.MaxAttempts(1))
+	}, options...)
 	if errors.Is(err, datastore.ErrConcurrentTransaction) || status.Code(err) == codes.Aborted {
 		return ErrConflict
 	}
@@ -88,9 +128,5 @@ func (d Datastore) Update(ctx context.Context, ids []string, change func([]Recor
 }
 
 func (d Datastore) delete(ctx context.Context, ids []string) error {
-	keys := make([]*datastore.Key, len(ids))
-	for i, id := range ids {
-		keys[i] = d.key(id)
-	}
-	return d.Client.DeleteMulti(ctx, keys)
+	return d.Client.DeleteMulti(ctx, d.keys(ids))
 }

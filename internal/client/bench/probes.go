@@ -16,7 +16,7 @@ type Replica interface {
 	StrongNewest(ctx context.Context, limit int) ([]Record, error)
 }
 
-// All lists Workloads and the probes, which measure what is particular to Kindred and
+// All lists Workloads, those under contention, and the probes, which measure what is particular to Kindred and
 // need every Store to be a Replica. Those for Firestore mode come last.
 func All() []Workload {
 	probes := []Workload{
@@ -26,13 +26,17 @@ func All() []Workload {
 		{Name: "commit-25", About: "the commit alone, of 25 roots", Clients: 1, call: commit(maxGroups)},
 		{Name: "lag", About: "from a commit's reply until every replica shows it", Clients: 3, Writers: 128, call: lag},
 		{Name: "overload", About: "one new root", Clients: 2000, overloads: true, call: insert(1, bodySize)},
-		{Name: "firestore-eventual", About: "newest ten, any replica", Clients: 32, Writers: 32, Firestore: true, call: newest},
-		{Name: "firestore-strong", About: "newest ten, strong", Clients: 32, Writers: 32, Firestore: true, call: strongNewest},
+		{Name: "eventual-query", About: "newest ten, any replica", Clients: 32, Needs: Optimistic, call: newest},
+		{Name: "strong-query", About: "newest ten, strong", Clients: 32, Needs: Optimistic, call: strongNewest},
+		{Name: "optimistic-transfer", About: "read and write two roots", Clients: 128, Needs: Optimistic, call: transfer(2)},
+		{Name: "pessimistic-transfer", About: "read and write two roots", Clients: 128, Needs: Pessimistic, call: transfer(2)},
+		{Name: "firestore-eventual", About: "newest ten, any replica", Clients: 32, Writers: 32, Needs: Pessimistic, call: newest},
+		{Name: "firestore-strong", About: "newest ten, strong", Clients: 32, Writers: 32, Needs: Pessimistic, call: strongNewest},
 	}
 	for i := range probes {
 		probes[i].Probe, probes[i].Weight = true, 1
 	}
-	return slices.Concat(probes[:1], Workloads(), largeCommits(), probes[1:])
+	return slices.Concat(probes[:1], Workloads(), largeCommits(), probes[1:], contention())
 }
 
 func rewrite(ctx context.Context, c *client) error {

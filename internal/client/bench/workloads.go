@@ -26,11 +26,23 @@ type Workload struct {
 	Writers int
 	// Probe marks one of Probes.
 	Probe bool
-	// Firestore is set if the cluster must be in Firestore mode.
-	Firestore bool
+	// Contended marks one that needs every Store to be a Contender.
+	Contended bool
+	// Needs is what Kindred must be switched to first.
+	Needs     Rules
 	overloads bool
 	call      call
 }
+
+// Rules are a mode and a concurrency.
+type Rules uint8
+
+// AsStarted asks for no switch. The others are Firestore mode.
+const (
+	AsStarted Rules = iota
+	Optimistic
+	Pessimistic
+)
 
 type call func(context.Context, *client) error
 

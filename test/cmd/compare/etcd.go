@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/concurrency"
 	"go.uber.org/zap"
 
 	"github.com/kindred-db/kindred/internal/base/wire"
@@ -57,13 +59,18 @@ func (e etcd) Close() error { return e.client.Close() }
 
 func recordKey(id string) string { return "r/" + id }
 
+func ordered(n int64) string { return string(binary.BigEndian.AppendUint64(nil, uint64(n)^1<<63)) }
+
+const byUpdated = "u/"
+
+func updatedKey(at time.Time) string { return byUpdated + ordered(at.UnixMicro()) }
+
 func indexKeys(r bench.Record) [4]string {
-	ordered := func(n int64) string { return string(binary.BigEndian.AppendUint64(nil, uint64(n)^1<<63)) }
 	return [4]string{
 		"o/" + r.Owner + "/" + r.ID,
 		"g/" + r.Region + "/" + r.ID,
 		"b/" + ordered(r.Balance) + r.ID,
-		"u/" + ordered(r.Updated.UnixMicro()) + r.ID,
+		updatedKey(r.Updated) + r.ID,
 	}
 }
 
@@ -78,9 +85,14 @@ func readRecord(id string, got *clientv3.GetResponse) (bench.Record, int64, erro
 	if len(got.Kvs) != 1 {
 		return bench.Record{}, 0, fmt.Errorf("record %s is missing", id)
 	}
-	r := wire.NewReader(got.Kvs[0].Value)
+	record, err := decodeRecord(id, got.Kvs[0].Value)
+	return record, got.Kvs[0].ModRevision, err
+}
+
+func decodeRecord(id string, value []byte) (bench.Record, error) {
+	r := wire.NewReader(value)
 	record := bench.Record{ID: id, Owner: r.Text(), Region: r.Text(), Balance: r.Int(), Updated: time.UnixMicro(r.Int()), Body: r.Rest()}
-	return record, got.Kvs[0].ModRevision, r.Done()
+	return record, r.Done()
 }
 
 func (e etcd) Insert(ctx context.Context, records []bench.Record) error {
@@ -124,9 +136,21 @@ func (e etcd) Update(ctx context.Context, ids []string, change func([]bench.Reco
 		}
 		unchanged[i] = clientv3.Compare(clientv3.ModRevision(recordKey(id)), "=", revision)
 	}
+	return e.writeIf(ctx, unchanged, rewrite(before, change))
+}
+
+func (e etcd) writeIf(ctx context.Context, unchanged []clientv3.Cmp, writes []clientv3.Op) error {
+	written, err := e.client.Txn(ctx).If(unchanged...).Then(writes...).Commit()
+	if err == nil && !written.Succeeded {
+		return bench.ErrConflict
+	}
+	return err
+}
+
+// rewrite returns the writes that change some records and their index entries.
+func rewrite(before []bench.Record, change func([]bench.Record)) (writes []clientv3.Op) {
 	after := slices.Clone(before)
 	change(after)
-	var writes []clientv3.Op
 	for i, r := range after {
 		writes = append(writes, putRecord(r))
 		old := indexKeys(before[i])
@@ -136,9 +160,57 @@ func (e etcd) Update(ctx context.Context, ids []string, change func([]bench.Reco
 			}
 		}
 	}
-	written, err := e.client.Txn(ctx).If(unchanged...).Then(writes...).Commit()
-	if err == nil && !written.Succeeded {
-		return bench.ErrConflict
+	return writes
+}
+
+// Transact uses the client's STM, which never gives up. A write that loses brings back the new values, so a retry is one call.
+func (e etcd) Transact(ctx context.Context, ids []string, change func([]bench.Record)) error {
+	keys := make([]string, len(ids))
+	for i, id := range ids {
+		keys[i] = recordKey(id)
 	}
+	_, err := concurrency.NewSTM(e.client, func(stm concurrency.STM) (err error) {
+		before := make([]bench.Record, len(ids))
+		for i, id := range ids {
+			if before[i], err = decodeRecord(id, []byte(stm.Get(keys[i]))); err != nil {
+				return err
+			}
+		}
+		for _, op := range rewrite(before, change) {
+			if op.IsDelete() {
+				stm.Del(string(op.KeyBytes()))
+			} else {
+				stm.Put(string(op.KeyBytes()), string(op.ValueBytes()))
+			}
+		}
+		return nil
+	}, concurrency.WithAbortContext(ctx), concurrency.WithIsolation(concurrency.Serializable), concurrency.WithPrefetch(keys...))
 	return err
+}
+
+// TransactOldest retries as the STM does, which cannot itself read a range.
+func (e etcd) TransactOldest(ctx context.Context, due time.Time, change func([]bench.Record)) error {
+	for {
+		if err := e.updateOldest(ctx, due, change); !errors.Is(err, bench.ErrConflict) {
+			return err
+		}
+	}
+}
+
+func (e etcd) updateOldest(ctx context.Context, due time.Time, change func([]bench.Record)) error {
+	end := updatedKey(due)
+	first, err := e.client.Get(ctx, byUpdated, clientv3.WithRange(end), clientv3.WithLimit(1))
+	if err != nil || len(first.Kvs) == 0 {
+		return cmp.Or(err, bench.ErrNoJob)
+	}
+	id := string(first.Kvs[0].Key[len(end):])
+	got, err := e.client.Get(ctx, recordKey(id))
+	if err != nil {
+		return err
+	}
+	record, revision, err := readRecord(id, got)
+	if err != nil || revision > first.Header.Revision {
+		return cmp.Or(err, bench.ErrConflict)
+	}
+	return e.writeIf(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(recordKey(id)), "=", revision)}, rewrite([]bench.Record{record}, change))
 }

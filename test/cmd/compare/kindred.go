@@ -17,8 +17,8 @@ import (
 
 // takeKindredSample is takeSample in the mode that the workload needs, with elections counted.
 func takeKindredSample(ctx context.Context, cluster *procs.Cluster, b *bench.Bench, w bench.Workload, duration time.Duration) (sample, error) {
-	if w.Firestore {
-		if err := enterFirestoreMode(ctx, cluster); err != nil {
+	if w.Needs != bench.AsStarted {
+		if err := enterFirestoreMode(ctx, cluster, w.Needs); err != nil {
 			return sample{}, fmt.Errorf("enter Firestore mode: %w", err)
 		}
 	}
@@ -36,20 +36,35 @@ func takeKindredSample(ctx context.Context, cluster *procs.Cluster, b *bench.Ben
 }
 
 // enterFirestoreMode returns once every node keeps the new rules.
-func enterFirestoreMode(ctx context.Context, cluster *procs.Cluster) error {
+func enterFirestoreMode(ctx context.Context, cluster *procs.Cluster, rules bench.Rules) error {
 	const path = "/kindred/v1/settings"
-	type settings struct{ Mode string }
-	want := settings{"firestore"}
+	type settings struct {
+		Mode        string
+		Concurrency string `json:",omitempty"`
+	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	if _, err := dial.Call[settings](ctx, dial.Target{Addr: cluster.Node(0).Addr}, http.MethodPatch, path, want); err != nil {
+	first := dial.Target{Addr: cluster.Node(0).Addr}
+	was, err := dial.Call[settings](ctx, first, http.MethodGet, path, struct{}{})
+	want := settings{"firestore", "optimistic"}
+	switch {
+	case err != nil:
+		return err
+	case was.Concurrency == "" && rules == bench.Pessimistic:
+		return errors.ErrUnsupported
+	case was.Concurrency == "": // A build from before that setting is always optimistic.
+		want.Concurrency = ""
+	case rules == bench.Pessimistic:
+		want.Concurrency = "pessimistic"
+	}
+	if _, err := dial.Call[settings](ctx, first, http.MethodPatch, path, want); err != nil {
 		return err
 	}
 	return untilReady(ctx, cluster, func(ctx context.Context) error {
 		for _, addr := range cluster.Addrs() {
 			got, err := dial.Call[settings](ctx, dial.Target{Addr: addr}, http.MethodGet, path, struct{}{})
 			if got != want {
-				return errors.Join(fmt.Errorf("%s is in mode %q", addr, got.Mode), err)
+				return errors.Join(fmt.Errorf("%s has the settings %+v", addr, got), err)
 			}
 		}
 		return nil

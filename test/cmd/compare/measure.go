@@ -33,6 +33,10 @@ type sample struct {
 	elections int
 }
 
+func (s sample) serverMicros() float64 {
+	return in(s.serverCPU, time.Microsecond) / float64(s.Operations)
+}
+
 // measure runs the workloads on a new cluster, and adds to samples.
 func measure(ctx context.Context, s system, workloads []bench.Workload, o options, dir string, samples map[cell][]sample) (err error) {
 	defer os.RemoveAll(dir)
@@ -81,7 +85,12 @@ func measure(ctx context.Context, s system, workloads []bench.Workload, o option
 	return b.Audit(ctx)
 }
 
-func (s system) runs(w bench.Workload) bool { return !w.Probe || s.name == kindredName }
+func (s system) runs(w bench.Workload) bool {
+	if w.Contended {
+		return !s.forgets && s.name != emulatorName
+	}
+	return !w.Probe || s.name == kindredName
+}
 
 func crashes(cluster *procs.Cluster) (err error) {
 	for _, n := range cluster.Nodes() {

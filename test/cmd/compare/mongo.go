@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -120,29 +121,67 @@ func find(ctx context.Context, from *mongo.Collection, filter bson.M, how *mongo
 // Update takes three calls: a find, one write of all the records, and the commit.
 func (m mongoDB) Update(ctx context.Context, ids []string, change func([]bench.Record)) error {
 	// Ending the session aborts a transaction that is still open.
-	err := m.client.UseSession(ctx, func(ctx context.Context) error {
+	return asConflict(m.client.UseSession(ctx, func(ctx context.Context) error {
 		session := mongo.SessionFromContext(ctx)
-		if err := session.StartTransaction(mongoopts.Transaction().SetReadConcern(readconcern.Snapshot())); err != nil {
+		if err := session.StartTransaction(inSnapshot()); err != nil {
 			return err
 		}
-		records, err := find(ctx, m.records, bson.M{"_id": bson.M{"$in": ids}}, mongoopts.Find())
-		if err != nil {
-			return err
-		}
-		if len(records) != len(ids) {
-			return fmt.Errorf("found %d records of %d", len(records), len(ids))
-		}
-		change(records)
-		writes := make([]mongo.WriteModel, len(records))
-		for i, r := range records {
-			writes[i] = mongo.NewUpdateOneModel().SetFilter(bson.M{"_id": r.ID}).
-				SetUpdate(bson.M{"$set": bson.M{"balance": r.Balance, "updated": r.Updated}})
-		}
-		if _, err := m.records.BulkWrite(ctx, writes); err != nil {
+		if err := m.changeByID(ctx, ids, change); err != nil {
 			return err
 		}
 		return session.CommitTransaction(ctx)
+	}))
+}
+
+func (m mongoDB) Transact(ctx context.Context, ids []string, change func([]bench.Record)) error {
+	return m.withTransaction(ctx, func(ctx context.Context) error { return m.changeByID(ctx, ids, change) })
+}
+
+func (m mongoDB) TransactOldest(ctx context.Context, due time.Time, change func([]bench.Record)) error {
+	return m.withTransaction(ctx, func(ctx context.Context) error {
+		records, err := find(ctx, m.records, bson.M{"updated": bson.M{"$lt": due}}, mongoopts.Find().SetSort(bson.M{"updated": 1}).SetLimit(1))
+		if err != nil || len(records) == 0 {
+			return cmp.Or(err, bench.ErrNoJob)
+		}
+		return m.change(ctx, records, change)
 	})
+}
+
+// withTransaction uses the driver's retry loop, which goes on for two minutes.
+func (m mongoDB) withTransaction(ctx context.Context, body func(context.Context) error) error {
+	return asConflict(m.client.UseSession(ctx, func(ctx context.Context) error {
+		_, err := mongo.SessionFromContext(ctx).WithTransaction(ctx, func(ctx context.Context) (any, error) { return nil, body(ctx) }, inSnapshot())
+		return err
+	}))
+}
+
+func inSnapshot() *mongoopts.TransactionOptionsBuilder {
+	return mongoopts.Transaction().SetReadConcern(readconcern.Snapshot())
+}
+
+func (m mongoDB) changeByID(ctx context.Context, ids []string, change func([]bench.Record)) error {
+	records, err := find(ctx, m.records, bson.M{"_id": bson.M{"$in": ids}}, mongoopts.Find())
+	if err != nil {
+		return err
+	}
+	if len(records) != len(ids) {
+		return fmt.Errorf("found %d records of %d", len(records), len(ids))
+	}
+	return m.change(ctx, records, change)
+}
+
+func (m mongoDB) change(ctx context.Context, records []bench.Record, change func([]bench.Record)) error {
+	change(records)
+	writes := make([]mongo.WriteModel, len(records))
+	for i, r := range records {
+		writes[i] = mongo.NewUpdateOneModel().SetFilter(bson.M{"_id": r.ID}).
+			SetUpdate(bson.M{"$set": bson.M{"balance": r.Balance, "updated": r.Updated}})
+	}
+	_, err := m.records.BulkWrite(ctx, writes)
+	return err
+}
+
+func asConflict(err error) error {
 	if labelled, ok := errors.AsType[mongo.LabeledError](err); ok && labelled.HasErrorLabel("TransientTransactionError") {
 		return bench.ErrConflict
 	}

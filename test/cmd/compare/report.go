@@ -7,12 +7,12 @@ import (
 	"strings"
 )
 
-// markdown gives the method, a table that compares the stores, and one of Kindred's probes.
+// markdown gives the method, a table that compares the stores, another that does so under contention, and one of Kindred's probes.
 func (r report) markdown() string {
 	var b strings.Builder
 	m := r.Method
 	fmt.Fprintf(&b, "The servers and the client share %s, over loopback, with fsync on%s.\n", m.Machine, m.conditions())
-	fmt.Fprintf(&b, "Each figure is the median of %d runs of %g s, with %d records preloaded; refusals and elections are totals.\n", m.Runs, m.Seconds, m.Records)
+	fmt.Fprintf(&b, "Each figure is the median of %d runs of %g s, with %d records preloaded; failures, refusals and elections are totals.\n", m.Runs, m.Seconds, m.Records)
 	b.WriteString("Latency is that of a call. Server time, memory and disk are sums over the processes, and records add up from row to row.\n")
 	b.WriteString("A ratio is the throughput of kindred over the row's, or for nothing-1 that of the emulator.\n\n")
 	for _, s := range m.Stores {
@@ -28,16 +28,20 @@ func (r report) markdown() string {
 	}
 	memory := number("Memory MiB", "%.0f", func(r row) float64 { return r.MemoryMiB })
 	held := column{"Elections", func(r row) string { return strconv.Itoa(r.Elections) }}.only(func(r row) bool { return r.Store == kindredName })
-	writeTable(&b, slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return r.Probe }), slices.Concat([]column{
-		rate,
-		number("Ratio", "%.2f", func(r row) float64 { return r.Ratio }).only(func(r row) bool { return r.Subject != "" }),
-	}, latency, []column{
-		number("Server µs/op", "%.0f", func(r row) float64 { return r.ServerMicros }),
+	ratio := number("Ratio", "%.2f", func(r row) float64 { return r.Ratio }).only(func(r row) bool { return r.Subject != "" })
+	server := number("Server µs/op", "%.0f", func(r row) float64 { return r.ServerMicros })
+	writeTable(&b, slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return r.Probe || r.Contended }), slices.Concat([]column{rate, ratio}, latency, []column{
+		server,
 		number("Client µs/op", "%.0f", func(r row) float64 { return r.ClientMicros }),
 		number("Conflicts", "%.1f%%", func(r row) float64 { return r.ConflictPercent }),
 		memory,
 		number("Disk MiB", "%.0f", func(r row) float64 { return r.DiskMiB }),
 		number("Records", "%.0f", func(r row) float64 { return r.Records }),
+		held,
+	}))
+	writeTable(&b, slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return !r.Contended }), slices.Concat([]column{rate, ratio}, latency, []column{
+		server,
+		{"Failures", func(r row) string { return strconv.Itoa(r.Conflicts) }},
 		held,
 	}))
 	writeTable(&b, slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return !r.Probe }), slices.Concat([]column{rate}, latency, []column{

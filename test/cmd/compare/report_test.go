@@ -42,6 +42,32 @@ func TestTablesGiveMediansRatiosAndTotals(t *testing.T) {
 	}
 }
 
+func TestEveryFailureUnderContentionIsShown(t *testing.T) {
+	run := func(conflicts int) sample {
+		return sample{Result: bench.Result{Operations: 100, Conflicts: conflicts, Elapsed: time.Second}}
+	}
+	got := report{Rows: summarize(
+		[]bench.Workload{{Name: "hot", About: "one", Clients: 100, Contended: true}}, []system{{name: "kindred"}},
+		map[cell][]sample{{"hot", "kindred"}: {run(0), run(3), run(0)}},
+	)}.markdown()
+	if want := "| hot: one, 100 at a time | kindred | 100 |  | 0.00 | 0.00 | 0 | 3 | 0 |\n"; !strings.HasSuffix(got, want) || strings.Count(got, "| hot") != 1 {
+		t.Errorf("the report should have only the row %q:\n%s", want, got)
+	}
+}
+
+func TestCostsAreBlankForWhatABuildCannotRun(t *testing.T) {
+	costs := func(micros ...time.Duration) (samples []sample) {
+		for _, n := range micros {
+			samples = append(samples, sample{Result: bench.Result{Operations: 10}, serverCPU: 10 * n * time.Microsecond})
+		}
+		return samples
+	}
+	got := costTable([]bench.Workload{{Name: "w"}}, []build{{label: "old"}, {label: "new", samples: map[cell][]sample{{"w", "kindred"}: costs(9, 2, 4)}}})
+	if want := "| Workload | old | new |\n| --- | ---: | ---: |\n| w | | 4 (2 to 9) |\n"; got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
 func TestChartDrawsALossAsLongAsAnEqualWin(t *testing.T) {
 	text, err := chart([]report{example()})
 	if err != nil {

@@ -29,21 +29,21 @@ type method struct {
 type storeVersion struct{ Name, Version string }
 
 // row is one workload on one store. Its figures are medians over the runs, but
-// Refusals and Elections, which are sums so that none is hidden.
+// Conflicts, Refusals and Elections, which are sums so that none is hidden.
 type row struct {
 	Workload, About, Store string
 	Clients, Writers       int
-	Probe                  bool
+	Probe, Contended       bool
 	PerSecond              float64
 	// Ratio is the throughput of the store Subject over this one's, if both ran.
-	Subject                     string  `json:",omitempty"`
-	Ratio                       float64 `json:",omitempty"`
-	P50MS, P99MS                float64
-	ServerMicros, ClientMicros  float64
-	ConflictPercent             float64
-	MemoryMiB, DiskMiB, Records float64
-	WritesBesidePerSecond       float64
-	Refusals, Elections         int
+	Subject                        string  `json:",omitempty"`
+	Ratio                          float64 `json:",omitempty"`
+	P50MS, P99MS                   float64
+	ServerMicros, ClientMicros     float64
+	ConflictPercent                float64
+	MemoryMiB, DiskMiB, Records    float64
+	WritesBesidePerSecond          float64
+	Conflicts, Refusals, Elections int
 }
 
 func machine(ctx context.Context) string {
@@ -68,12 +68,16 @@ func describe(ctx context.Context, o options, systems []system) method {
 
 func in(d, unit time.Duration) float64 { return float64(d) / float64(unit) }
 
-func median(samples []sample, figure func(sample) float64) float64 {
-	var values []float64
+func sorted(samples []sample, figure func(sample) float64) (values []float64) {
 	for _, s := range samples {
 		values = append(values, figure(s))
 	}
 	slices.Sort(values)
+	return values
+}
+
+func median(samples []sample, figure func(sample) float64) float64 {
+	values := sorted(samples, figure)
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
@@ -87,6 +91,7 @@ func summarize(workloads []bench.Workload, systems []system, samples map[cell][]
 			}
 			r := figures(got)
 			r.Workload, r.About, r.Store, r.Clients, r.Writers, r.Probe = w.Name, w.About, s.name, w.Clients, w.Writers, w.Probe
+			r.Contended = w.Contended
 			if subject := samples[cell{w.Name, s.subject}]; len(subject) > 0 {
 				r.Subject, r.Ratio = s.subject, median(subject, sample.PerSecond)/r.PerSecond
 			}
@@ -101,7 +106,7 @@ func figures(got []sample) row {
 		PerSecond:             median(got, sample.PerSecond),
 		P50MS:                 median(got, func(s sample) float64 { return in(s.P50, time.Millisecond) }),
 		P99MS:                 median(got, func(s sample) float64 { return in(s.P99, time.Millisecond) }),
-		ServerMicros:          median(got, func(s sample) float64 { return in(s.serverCPU, time.Microsecond) / float64(s.Operations) }),
+		ServerMicros:          median(got, sample.serverMicros),
 		ClientMicros:          median(got, func(s sample) float64 { return in(s.clientCPU, time.Microsecond) / float64(s.Operations) }),
 		ConflictPercent:       median(got, func(s sample) float64 { return 100 * float64(s.Conflicts) / float64(s.Conflicts+s.Operations) }),
 		MemoryMiB:             median(got, func(s sample) float64 { return float64(s.memory) / (1 << 20) }),
@@ -110,6 +115,7 @@ func figures(got []sample) row {
 		WritesBesidePerSecond: median(got, func(s sample) float64 { return float64(s.WritesBeside) / s.Elapsed.Seconds() }),
 	}
 	for _, s := range got {
+		r.Conflicts += s.Conflicts
 		r.Refusals += s.Refusals
 		r.Elections += s.elections
 	}
