@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
-	"github.com/kindred-db/kindred/internal/server/fastjson"
+	"github.com/kindred-db/kindred/internal/model/fastjson"
 )
 
 // format is the Content-Type of an HTTP response, and so the form of the request.

@@ -28,8 +28,17 @@ func Marshal(m proto.Message) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return schemaOf(m.ProtoReflect().Descriptor()).append(make([]byte, 0, 64+2*len(encoded)), encoded)
+	return For(m).Append(make([]byte, 0, 64+2*len(encoded)), encoded)
 }
+
+// Type writes the messages of one type.
+type Type struct{ schema *message }
+
+// For returns the type of a message.
+func For(m proto.Message) Type { return Type{schemaOf(m.ProtoReflect().Descriptor())} }
+
+// Append appends the JSON of a message that is in wire form.
+func (t Type) Append(b, encoded []byte) ([]byte, error) { return t.schema.append(b, encoded) }
 
 func (m *message) append(b, encoded []byte) (_ []byte, err error) {
 	switch {
