@@ -274,3 +274,27 @@ func ExampleCluster_Restart() {
 	// naive: datastore: concurrent transaction
 	// corrected: <nil>
 }
+
+// A test can ask what its code wrote, and in which commits, with no waiting.
+func ExampleCluster_Changes() {
+	c := checked(kindredtest.Start())
+	defer c.Close()
+	changes := c.Changes("Account")
+
+	keys := []*datastore.Key{account("ann"), account("bob")}
+	checked(c.Client.RunInTransaction(context.Background(), func(tx *datastore.Transaction) error {
+		_, err := tx.PutMulti(keys, make([]struct{ Balance int }, len(keys)))
+		return err
+	}))
+	check(c.Client.Delete(context.Background(), keys[0]))
+
+	for i, commit := range changes.Commits() {
+		for _, change := range commit.Changes {
+			fmt.Printf("commit %d: %s, before: %t, after: %t\n", i, change.Key.Name, change.Old != nil, change.New != nil)
+		}
+	}
+	// Output:
+	// commit 0: ann, before: false, after: true
+	// commit 0: bob, before: false, after: true
+	// commit 1: ann, before: true, after: false
+}

@@ -181,3 +181,27 @@ indexes:
 		c.Reset()
 	}
 }
+
+func TestChangesAreWholeUnderHazards(t *testing.T) {
+	c := kindredtest.New(t)
+	put(t, c.Client, "earlier", 1)
+	changes := c.Changes()
+	for _, hazard := range []struct {
+		name         string
+		begin, cease func()
+	}{
+		{"held", func() { c.Hold() }, func() { c.Release() }},
+		{"cut off", func() { c.Partition(0) }, c.Heal},
+		{"stopped", func() { c.Stop(0) }, func() { c.Restart(0) }},
+	} {
+		hazard.begin()
+		key := put(t, c.ClientOf(1), hazard.name, 1)
+		if got := changes.Commits(); len(got) != 1 || len(got[0].Changes) != 1 || !got[0].Changes[0].Key.Equal(key) {
+			t.Errorf("with a node %s, the commits are %v", hazard.name, got)
+		}
+		hazard.cease()
+	}
+	if got := changes.Commits(); len(got) > 0 {
+		t.Errorf("with nothing written, the commits are %v", got)
+	}
+}

@@ -46,6 +46,8 @@ type Catalog struct {
 	ReadOnly bool `json:"ReadOnly,omitempty"`
 	// BackedUp is the instant of the latest backup that was read back whole.
 	BackedUp hlc.Timestamp `json:"BackedUp,omitempty"`
+	// Breaks are in order of version.
+	Breaks []Break `json:"Breaks,omitzero"`
 
 	// foreign is the text of a catalog that has fields which this version does not know.
 	// Such a one is stored and passed on as it came, and is never changed here.

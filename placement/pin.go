@@ -26,12 +26,16 @@ type Pin struct {
 	Renewed hlc.Timestamp `json:"Renewed"`
 	// Project is the only one whose versions are kept, or empty for all.
 	Project string `json:"Project,omitempty"`
+	// Feed says that a change feed made it. Such pins are counted apart.
+	Feed bool `json:"Feed,omitzero"`
 }
 
 // Lapsed reports whether the pin keeps nothing any more.
 func (p Pin) Lapsed(now hlc.Timestamp) bool { return p.Renewed.Add(PinTime) < now }
 
-func (p Pin) sameAs(other Pin) bool { return p.At == other.At && p.Project == other.Project }
+func (p Pin) sameAs(other Pin) bool {
+	return p.At == other.At && p.Project == other.Project && p.Feed == other.Feed
+}
 
 // NeedsPin reports whether a pin is worth a change of the catalog: its read time is not recent, nor lately pinned.
 func (c *Catalog) NeedsPin(pin Pin) bool {
@@ -43,7 +47,8 @@ func (c *Catalog) NeedsPin(pin Pin) bool {
 // AddPin makes or renews a pin, and forgets those that have lapsed.
 func (c *Catalog) AddPin(pin Pin) error {
 	c.Pins = slices.DeleteFunc(c.Pins, func(p Pin) bool { return p.sameAs(pin) || p.Lapsed(pin.Renewed) })
-	if err := checkRoomForPin(c.Pins, pin.Project); err != nil {
+	alike := slices.DeleteFunc(slices.Clone(c.Pins), func(p Pin) bool { return p.Feed != pin.Feed })
+	if err := checkRoomForPin(alike, pin.Project); err != nil {
 		return err
 	}
 	c.Pins = append(c.Pins, pin)

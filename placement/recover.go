@@ -128,7 +128,7 @@ func (w *Wreck) Refound(stores []kv.Engine, idFloor uint64, s sched.Scheduler) e
 	c := w.Catalog.clone()
 	c.Cluster, c.Version, c.Nodes, c.Absences, c.Moves = peer.ClusterID(s.Random()|1), 1, nil, nil, nil
 	c.Reset, c.Pins = nil, nil // The reset has been carried out, and the history that was pinned is not salvaged.
-	c.IDFloor, c.BackedUp = idFloor, 0
+	c.IDFloor, c.BackedUp, c.Breaks = idFloor, 0, nil
 	for range stores {
 		c.Nodes = append(c.Nodes, Node{ID: peer.NodeID(s.Random() | 1)}) // Each gives its addresses when it starts.
 	}

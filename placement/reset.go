@@ -1,6 +1,9 @@
 package placement
 
-import "github.com/kindred-db/kindred/raftgroup"
+import (
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/raftgroup"
+)
 
 // Reset asks every node to erase one project's data or, if Project is empty, all data.
 type Reset struct {
@@ -10,7 +13,8 @@ type Reset struct {
 
 // Erase orders a reset under a new epoch. The catalog keeps only the latest one,
 // so every node must have adopted the one before. That limits it to clusters in one process.
-func (c *Catalog) Erase(project string) {
+func (c *Catalog) Erase(project string, now hlc.Timestamp) {
+	c.BreakFeeds(project, now)
 	c.Reset = &Reset{c.Version, project}
 	if project == "" {
 		c.Restoring = ""

@@ -120,6 +120,9 @@ func ReadRecord(from kv.Reader, group ID) (Record, error) {
 	return record, err
 }
 
+// ReadErased returns the epoch of the last Erasure that some rows show, or zero.
+func ReadErased(from kv.Reader) (uint64, error) { return logstore.ReadErased(from) }
+
 // ScanGroups visits, in order, the groups from one ID up to another, which is empty for no bound.
 // It ends when visit fails, and with no error for ErrStopScan.
 func ScanGroups(from kv.Walker, start, end ID, visit func(StoredGroup) error) error {

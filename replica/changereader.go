@@ -22,6 +22,9 @@ type changeReader struct {
 	filed, last hlc.Timestamp
 	erasures    uint64
 
+	// needless, if set, is given a filed row's mark. It returns one up to which the rows need not be read, or zero.
+	needless func(mark hlc.Timestamp) hlc.Timestamp
+
 	// read counts the changes of the kind that have been read, and unfiled the bytes of new changes of any kind.
 	read, unfiled int
 }
@@ -134,13 +137,17 @@ func (c *changeReader) eachFiled(above hlc.Timestamp, visit changeVisitor) (err 
 	it := c.rows.Iter(first, kv.PrefixEnd(kv.Changes.Key("")))
 	for ok := it.First(); ok && err == nil; {
 		row := it.Key()
+		passed := above
+		if c.needless != nil {
+			passed = max(passed, c.needless(timeEnding(row)))
+		}
 		switch p, name := periodOfRow(row), row[periodPrefixSize:len(row)-markSize]; {
 		case bytes.Compare(name, c.name) < 0:
 			ok = it.SeekGE(start(p))
 		case !bytes.HasPrefix(name, c.name):
 			ok = it.SeekGE(start(p + 1))
-		case timeEnding(row) <= above:
-			ok = it.SeekGE(appendMark(bytes.Clone(row[:len(row)-markSize]), above+1))
+		case timeEnding(row) <= passed:
+			ok = it.SeekGE(appendMark(bytes.Clone(row[:len(row)-markSize]), passed+1))
 		default:
 			err = eachChange(it.Value(), visit)
 			ok = it.Next()

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
@@ -108,6 +109,9 @@ type changeLog struct {
 	latest   atomic.Int64
 	latestOf [4096]atomic.Int64
 
+	// grown is told of each batch that is written.
+	grown sched.Cond
+
 	// filing is held while changes are filed. filed is the mark up to which they have been.
 	filing sync.Mutex
 	filed  hlc.Timestamp
@@ -159,7 +163,8 @@ func (l *changeLog) latestOfKind(name []byte) *atomic.Int64 {
 
 // noteChange logs that an entity changed at a time, so that a query of any earlier time undoes the change.
 // putEntity notes each version that it stores. Whoever stages a row of history from another node calls this in
-// the same batch, with the time at which that version was replaced. Notes may come in any order, and more than once.
+// the same batch, with the times at which that version was replaced and, if it was the first, made.
+// Notes may come in any order, and more than once.
 func (r *Replica) noteChange(w kv.Writer, key entity.Key, at hlc.Timestamp) {
 	l := &r.changes
 	if len(l.staged) == 0 {
@@ -208,7 +213,7 @@ func (l *changeLog) fileSome(batch kv.Batch, it kv.Iterator) (more bool, err err
 		changes []byte
 	}
 	rows, size := map[string]*filedRow{}, 0
-	var mark hlc.Timestamp
+	span := spanAbove(l.filed)
 	var name []byte
 	file := func(key []byte, at hlc.Timestamp) error {
 		name = appendKindOf(name[:0], key)
@@ -217,11 +222,12 @@ func (l *changeLog) fileSome(batch kv.Batch, it kv.Iterator) (more bool, err err
 			row = new(filedRow)
 			rows[string(name)] = row
 		}
-		row.mark, row.changes = mark, appendChange(row.changes, key, at)
+		row.mark, row.changes = span.through, appendChange(row.changes, key, at)
+		span.note(at)
 		return nil
 	}
 	for more = true; more && size < maxFiling; more = it.Next() {
-		mark, size = timeEnding(it.Key()), size+len(it.Value())
+		span.through, size = timeEnding(it.Key()), size+len(it.Value())
 		if err := eachChange(it.Value(), file); err != nil {
 			return false, err
 		}
@@ -231,10 +237,11 @@ func (l *changeLog) fileSome(batch kv.Batch, it kv.Iterator) (more bool, err err
 		row := rows[kind]
 		batch.Set(appendMark(append(periodIn(kv.Changes, periodOf(row.mark)), kind...), row.mark), row.changes)
 	}
-	batch.Set(changesFiledKey, wire.AppendUint(nil, mark))
+	span.stage(batch)
+	batch.Set(changesFiledKey, wire.AppendUint(nil, span.through))
 	if err := batch.Commit(); err != nil {
 		return false, err
 	}
-	l.filed = mark
+	l.filed = span.through
 	return more, nil
 }

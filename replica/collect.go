@@ -97,7 +97,11 @@ func (h *Horizon) stale(from kv.Reader, space kv.Space) (stale []keyRange, err e
 
 // Collect drops the versions and changes that no read at or after a horizon can need.
 func (r *Replica) Collect(horizon Horizon) error {
-	var stale []keyRange
+	earliest := slices.Min(slices.AppendSeq([]hlc.Timestamp{horizon.All}, maps.Values(horizon.Spared)))
+	stale, err := staleSpans(r.engine, startOf(periodOf(earliest)))
+	if err != nil {
+		return err
+	}
 	for _, space := range byPeriod {
 		ranges, err := horizon.stale(r.engine, space)
 		if err != nil {

@@ -28,6 +28,8 @@ var (
 
 func periodOf(t hlc.Timestamp) uint32 { return uint32(t / hlc.Timestamp(0).Add(period)) }
 
+func startOf(p uint32) hlc.Timestamp { return hlc.Timestamp(p) * hlc.Timestamp(0).Add(period) }
+
 // byPeriod are the spaces whose rows start with a period and then a partition, and are collected together.
 var byPeriod = []kv.Space{kv.History, kv.Changes}
 

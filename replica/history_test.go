@@ -118,7 +118,7 @@ func checkView(t *testing.T, s *store, m moment, wantIndexes bool) {
 	}
 
 	var walked []string
-	check(view.Entities("", "\xff", nil, func(key entity.Key, _ []byte) bool {
+	check(view.Entities("", "\xff", nil, func(key entity.Key, _ entity.Stored) bool {
 		walked = append(walked, string(kv.Entities.Key(string(key))))
 		return true
 	}))

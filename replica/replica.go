@@ -99,6 +99,7 @@ func (r *Replica) Flushing(w kv.Writer) {
 // Flushed implements raftgroup.StateMachine.
 func (r *Replica) Flushed() {
 	r.locks.publishReleases()
+	r.changes.grown.Broadcast()
 	if r.builds.changed {
 		r.builds.publish()
 	}

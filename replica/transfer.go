@@ -148,6 +148,14 @@ func (r *Replica) importHistory(w kv.Writer, stored kv.Reader, rows []raftgroup.
 		w.Set(row.Key, row.Value)
 		key, replaced := splitHistoryKey(row.Key)
 		r.noteChange(w, key, replaced)
+		// Any other version was written when the one before it was replaced.
+		version, err := decodeEntity(key, row.Value)
+		if err != nil {
+			return err
+		}
+		if version.Created == version.Version {
+			r.noteChange(w, key, hlc.Timestamp(version.Version))
+		}
 	}
 	return nil
 }

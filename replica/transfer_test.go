@@ -123,7 +123,7 @@ func TestImportedGroupLacksThePastThatItsSourceCollected(t *testing.T) {
 	}
 	for name, want := range map[string]error{"g": ErrNoHistory, "h": nil} {
 		_, err := view.Group(rootOf(name))
-		walkErr := view.Entities("", "\xff", func(root entity.Key) bool { return root == rootOf(name) }, func(entity.Key, []byte) bool { return true })
+		walkErr := view.Entities("", "\xff", func(root entity.Key) bool { return root == rootOf(name) }, func(entity.Key, entity.Stored) bool { return true })
 		if !errors.Is(err, want) || !errors.Is(walkErr, want) {
 			t.Errorf("group %s: a lookup gives %v and a walk %v, want %v", name, err, walkErr, want)
 		}

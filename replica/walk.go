@@ -8,8 +8,8 @@ import (
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-// Visitor is given a key and its entity's properties, which are valid during the call, and reports whether to go on.
-type Visitor func(key entity.Key, properties []byte) bool
+// Visitor is given a key and its entity, whose properties are valid during the call, and reports whether to go on.
+type Visitor func(key entity.Key, stored entity.Stored) bool
 
 // Entities visits, in order, the entities with keys in [from, end) as they were at the
 // view's time, which must be set. What it visited is complete only for the groups that matter, and only if it returns nil.
@@ -22,7 +22,7 @@ func (v *View) Entities(from, end string, matters func(root entity.Key) bool, vi
 	for ok := it.First(); ok; ok = it.Next() {
 		var stored entity.Stored
 		key := entity.Key(it.Key()[1:])
-		if stored, err = entity.DecodeStored(it.Value()); err != nil || !visit(key, stored.Properties) {
+		if stored, err = entity.DecodeStored(it.Value()); err != nil || !visit(key, stored) {
 			end = string(key)
 			break
 		}
@@ -44,7 +44,7 @@ func (v *View) Entities(from, end string, matters func(root entity.Key) bool, vi
 // Reservations visits the reserved keys in [from, end). None is ever taken back, so they include those of the view's time.
 func (v *View) Reservations(from, end string, visit Visitor) error {
 	it := v.rows.Iter(kv.Reservations.Key(from), kv.Reservations.Key(end))
-	for ok := it.First(); ok && visit(entity.Key(it.Key()[1:]), nil); {
+	for ok := it.First(); ok && visit(entity.Key(it.Key()[1:]), entity.Stored{}); {
 		ok = it.Next()
 	}
 	return it.Close()

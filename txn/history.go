@@ -18,13 +18,20 @@ type History struct {
 // Pin keeps every node from collecting the versions that a read time needs, in one project
 // or, for "", in all, for at least another half hour. It writes nothing while the time is recent.
 func (h *History) Pin(ctx context.Context, project string, at hlc.Timestamp) error {
-	now := h.clock.Now()
-	pin := placement.Pin{At: at, Renewed: now, Project: project}
+	return h.pin(ctx, placement.Pin{At: at, Renewed: h.clock.Now(), Project: project})
+}
+
+// PinForFeed is Pin for a change feed, which any reader may open, and so must not use up the pins of exports.
+func (h *History) PinForFeed(ctx context.Context, project string, at hlc.Timestamp) error {
+	return h.pin(ctx, placement.Pin{At: at, Renewed: h.clock.Now(), Project: project, Feed: true})
+}
+
+func (h *History) pin(ctx context.Context, pin placement.Pin) error {
 	if !h.member.Catalog().NeedsPin(pin) {
 		return nil
 	}
 	_, err := h.member.Update(ctx, func(catalog *placement.Catalog) error {
-		if horizon := horizonOf(catalog.Pins, now); at < horizon.Of(entity.ProjectPrefix(project)) {
+		if horizon := horizonOf(catalog.Pins, pin.Renewed); pin.At < horizon.Of(entity.ProjectPrefix(pin.Project)) {
 			return replica.ErrNoHistory
 		}
 		return catalog.AddPin(pin)

@@ -28,6 +28,7 @@ func commands() []*cobra.Command {
 		backupCommand(),
 		benchCommand(),
 		certsCommand(),
+		changesCommand(),
 		checkCommand(),
 		completionCommand(),
 		configCommand(),

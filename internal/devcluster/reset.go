@@ -46,7 +46,7 @@ func (c *Cluster) Reset(ctx context.Context, project string) error {
 			if len(catalog.Moves) > 0 {
 				return dberr.New(dberr.Unavailable, "data is moving between nodes; reset once that is done")
 			}
-			catalog.Erase(project)
+			catalog.Erase(project, c.Node(0).Clock.Now())
 			return nil
 		}); err != nil {
 			return err

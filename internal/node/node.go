@@ -59,6 +59,8 @@ type Config struct {
 	// Slots may be left zero, for the default.
 	Slots int
 	Hooks raftgroup.TestHooks
+	// FeedLimits is as in service.Config.
+	FeedLimits service.FeedLimits
 	// WrapMachine, if set, lets a test play a release with other commands.
 	WrapMachine func(raftgroup.StateMachine) raftgroup.StateMachine
 }
@@ -119,7 +121,7 @@ func Start(c Config) (*Node, error) {
 	n.Indexes = indexer.New(indexer.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})
 	n.Service = service.New(service.Config{
 		Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Replica: n.Replica, Indexes: n.Indexes,
-		AnyReplica: c.AnyReplica, BatchRows: c.BatchRows,
+		AnyReplica: c.AnyReplica, BatchRows: c.BatchRows, FeedLimits: c.FeedLimits,
 	})
 	n.space = &space.Watch{Measure: c.Space, Endpoint: n.Endpoint, Catalog: n.Cluster.Catalog, Log: c.Log}
 	n.Monitor = monitor.New(monitor.Config{

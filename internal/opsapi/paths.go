@@ -59,3 +59,6 @@ const (
 
 // ProjectDatabasesPath is DatabasesPath for one project, which a token that is limited to projects may ask.
 func ProjectDatabasesPath(project string) string { return Base + "/projects/" + project + "/databases" }
+
+// ChangesPath is where a project's change feed is read with GET. Package feed has its parameters and its lines.
+func ChangesPath(project string) string { return Base + "/projects/" + project + "/changes" }

@@ -47,7 +47,7 @@ var rules = map[rule]string{
 	{transport.Monitor, wholeCluster}: `Status Metrics`,
 
 	{transport.Read, oneProject}: `Datastore.Lookup Datastore.RunQuery Datastore.RunAggregationQuery Datastore.BeginTransaction
-		Datastore.Rollback Operations.ListOperations Operations.GetOperation Operations.WaitOperation DatabasesOfProject`,
+		Datastore.Rollback Operations.ListOperations Operations.GetOperation Operations.WaitOperation DatabasesOfProject Changes`,
 	{transport.Write, oneProject}: `Datastore.Commit Datastore.AllocateIds Datastore.ReserveIds`,
 	{transport.Admin, oneProject}: `Operations.CancelOperation Operations.DeleteOperation Load SnapshotProject HoldProject ScanProject`,
 

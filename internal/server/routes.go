@@ -11,6 +11,7 @@ import (
 func (s *Server) routes() []transport.HTTPRoute {
 	return slices.Concat(
 		s.bulkRoutes(),
+		[]transport.HTTPRoute{s.changesRoute()},
 		console.Routes(),
 		s.indexRoutes(),
 		s.monitorRoutes(),

@@ -47,7 +47,7 @@ func TestResetInTheMiddleOfACopyLeavesNothing(t *testing.T) {
 			return host != nil && host.Counters.Copied.Load() > 0
 		})
 		_, err := s.node(0).Cluster.Update(context.Background(), func(c *placement.Catalog) error {
-			c.Erase("")
+			c.Erase("", 0)
 			return nil
 		})
 		s.must(err)

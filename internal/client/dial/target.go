@@ -80,16 +80,31 @@ func (t Target) Stream(ctx context.Context, method, path, contentType string, bo
 		return resp.Body, nil
 	}
 	defer func() { _ = resp.Body.Close() }()
+	if err := Refusal(resp.Body); err != nil {
+		return nil, err
+	}
+	return nil, dberr.New(dberr.Unknown, "%s answered %s to %s %s", t.Addr, resp.Status, method, path)
+}
+
+// Refusal returns the *dberr.Error that a node has written as JSON, or nil if the text is not one.
+func Refusal(text io.Reader) error {
 	var refusal struct {
 		Error struct {
 			Message string `json:"message"`
 			Status  string `json:"status"`
+			Details []struct {
+				Reason string `json:"reason"`
+			} `json:"details"`
 		} `json:"error"`
 	}
-	if json.NewDecoder(resp.Body).Decode(&refusal) != nil || refusal.Error.Message == "" {
-		return nil, dberr.New(dberr.Unknown, "%s answered %s to %s %s", t.Addr, resp.Status, method, path)
+	if json.NewDecoder(text).Decode(&refusal) != nil || refusal.Error.Message == "" {
+		return nil
 	}
-	return nil, &dberr.Error{Kind: dberr.Kind(code.Code_value[refusal.Error.Status]), Message: refusal.Error.Message}
+	e := &dberr.Error{Kind: dberr.Kind(code.Code_value[refusal.Error.Status]), Message: refusal.Error.Message}
+	if details := refusal.Error.Details; len(details) > 0 {
+		e.Reason = details[0].Reason
+	}
+	return e
 }
 
 // Call makes a request of the operator's API, in JSON both ways.

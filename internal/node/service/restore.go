@@ -66,6 +66,7 @@ func (s *Service) BeginRestore(ctx context.Context, of opsapi.Snapshot) error {
 			return ErrReadOnly
 		}
 		c.Restoring = of.Name()
+		c.BreakFeeds("", s.Clock.Now())
 		return nil
 	}); err != nil {
 		return err

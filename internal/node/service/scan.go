@@ -13,7 +13,6 @@ import (
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
-	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
@@ -154,16 +153,15 @@ func (s *Service) scanShares(ctx context.Context, part scanPart, shares []share)
 }
 
 func (s *Service) serveScan(ctx context.Context, _ peer.NodeID, part scanPart) (page opsapi.Page, err error) {
-	layout, read := s.host.Layout(), 0
-	mine := func(root entity.Key) bool { return part.Slots.has(layout.Index(raftgroup.ID(root))) }
-	visit := func(key entity.Key, properties []byte) bool {
+	mine, read := part.Slots.picker(s.host.Layout()), 0
+	visit := func(key entity.Key, stored entity.Stored) bool {
 		if read >= pageBytes {
 			page.Next = []byte(key)
 			return false
 		}
-		read += len(key) + len(properties)
+		read += len(key) + len(stored.Properties)
 		if mine(key.Root()) && selectsKind(part.Selection, key.Kind()) {
-			page.Rows = append(page.Rows, opsapi.Row{Key: key, Properties: bytes.Clone(properties)})
+			page.Rows = append(page.Rows, opsapi.Row{Key: key, Properties: bytes.Clone(stored.Properties)})
 		}
 		return true
 	}

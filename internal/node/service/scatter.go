@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/model/entity"
@@ -27,12 +28,15 @@ type slotSet []byte
 const lackingDetail = "lacking"
 
 // check refuses a view that does not have all the slots whole, as of its time.
-func (slots slotSet) check(view *replica.View) error {
+func (slots slotSet) check(view *replica.View) error { return slots.checkFrom(view, view.At) }
+
+// checkFrom is check for a read that goes back to another time.
+func (slots slotSet) checkFrom(view *replica.View, at hlc.Timestamp) error {
 	var lacking slotSet
 	refusal := replica.ErrNoHistory
 	for i := range view.Held.Layout {
 		held := view.Held.Has(i)
-		if !slots.has(i) || (held && (view.At == 0 || view.At >= view.Held.TakenAt(i))) {
+		if !slots.has(i) || (held && (view.At == 0 || at >= view.Held.TakenAt(i))) {
 			continue
 		}
 		if lacking == nil {
@@ -50,6 +54,11 @@ func (slots slotSet) check(view *replica.View) error {
 }
 
 func (slots slotSet) has(slot int) bool { return len(slots) == 0 || slots[slot] != 0 }
+
+// picker returns a test of whether a group is in some slots.
+func (slots slotSet) picker(layout raftgroup.Layout) func(root entity.Key) bool {
+	return func(root entity.Key) bool { return len(slots) == 0 || slots[layout.Index(raftgroup.ID(root))] != 0 }
+}
 
 // withSource runs read on this node's rows for a query: those of its ancestor's group, or else of some slots.
 func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition, how txn.Consistency, slots slotSet, read func(query.Source) error) error {
@@ -90,8 +99,7 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 		}
 		src := query.Source{Reader: rows.Reader, Composites: rows.Composites, EntitiesOnly: rows.EntitiesOnly}
 		if len(slots) > 0 {
-			layout := s.host.Layout()
-			src.Keep = func(root entity.Key) bool { return slots[layout.Index(raftgroup.ID(root))] != 0 }
+			src.Keep = slots.picker(s.host.Layout())
 		}
 		return read(src)
 	}

@@ -36,6 +36,8 @@ type Config struct {
 	AnyReplica bool
 	// BatchRows, if set, lowers the number of results at which a query's batch ends.
 	BatchRows int
+	// FeedLimits may be left zero. Tests shrink them.
+	FeedLimits FeedLimits
 }
 
 // GoogleBatchRows is the BatchRows at which a program that reads only one batch fails, as it would on Google.
@@ -73,6 +75,8 @@ func (s *Service) Open(member *placement.Member, c *txn.Coordinator, host *raftg
 	usageCall.Serve(s.Endpoint, s.serveUsage)
 	scanCall.Serve(s.Endpoint, s.serveScan)
 	queryPartCall.Serve(s.Endpoint, s.serveQueryPart)
+	feedPartCall.Serve(s.Endpoint, s.serveFeedPart)
+	awaitChangeCall.Serve(s.Endpoint, s.serveAwaitChange)
 }
 
 // ErrNoCluster is the answer of a node that has yet to found or join a cluster.

@@ -7,12 +7,16 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/model/feed"
 	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/query/gql"
 )
 
 // permitNamespaces holds a call to the token's namespaces. It refuses any call that it does not know to keep within some.
 func (b bearer) permitNamespaces(call transport.Call) error {
+	if call.Route == transport.ChangesRoute {
+		return b.permitFeed(call)
+	}
 	switch r := call.Request.(type) {
 	case *pb.BeginTransactionRequest, *pb.RollbackRequest:
 		return nil
@@ -26,6 +30,17 @@ func (b bearer) permitNamespaces(call transport.Call) error {
 		return b.permitQuery(call.Project, r.GetDatabaseId(), r.GetPartitionId(), r.GetAggregationQuery().GetNestedQuery(), r.GetGqlQuery())
 	}
 	return dberr.New(dberr.Denied, "the token %q is limited to namespaces, and %s is about a whole project", b.Name, call.Name)
+}
+
+func (b bearer) permitFeed(call transport.Call) error {
+	req, err := feed.ParseRequest(call.Project, call.HTTP.URL.RawQuery)
+	if err != nil {
+		return err
+	}
+	if len(req.Namespaces) == 0 {
+		return dberr.New(dberr.Denied, "the token %q is limited to namespaces, so its change feed must name some of %q", b.Name, b.Namespaces)
+	}
+	return firstError(req.Namespaces, b.permitNamespace)
 }
 
 func firstError[T any](all []T, check func(T) error) error {

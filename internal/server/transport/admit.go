@@ -34,8 +34,8 @@ const small = 16 << 10
 // Limits bound what clients can make a node hold.
 type Limits struct {
 	Connections int
-	// RPCs, the operator's calls and health checks are counted apart, so that none shuts another out.
-	RPCs, OperatorCalls, HealthCalls int
+	// RPCs, the operator's calls, health checks and streams are counted apart, so that none shuts another out.
+	RPCs, OperatorCalls, HealthCalls, Streams int
 	// These three are for messages that are not small.
 	RequestBytes, RequestParts budget.Limit
 	ReplyBytes                 int
@@ -46,7 +46,7 @@ type Limits struct {
 // DefaultLimits returns the limits of a real node.
 func DefaultLimits() Limits {
 	return Limits{
-		Connections: 4096, RPCs: 2048, OperatorCalls: 128, HealthCalls: 4096,
+		Connections: 4096, RPCs: 2048, OperatorCalls: 128, HealthCalls: 4096, Streams: 64,
 		RequestBytes: budget.Limit{Size: 48 << 20, Queue: 256, Patience: 10 * time.Second},
 		RequestParts: budget.Limit{Size: maxParts / 2, Queue: 4096, Patience: 10 * time.Second},
 		ReplyBytes:   192 << 20,
@@ -55,7 +55,7 @@ func DefaultLimits() Limits {
 }
 
 type budgets struct {
-	rpcs, operatorCalls, healthCalls, requestBytes, requestParts, replyBytes *budget.Budget
+	rpcs, operatorCalls, healthCalls, streams, requestBytes, requestParts, replyBytes *budget.Budget
 }
 
 func newBudgets(l Limits) budgets {
@@ -63,6 +63,7 @@ func newBudgets(l Limits) budgets {
 		rpcs:          budget.New(sched.Real{}, "calls at once", budget.Limit{Size: l.RPCs}),
 		operatorCalls: budget.New(sched.Real{}, "operator's calls at once", budget.Limit{Size: l.OperatorCalls}),
 		healthCalls:   budget.New(sched.Real{}, "health checks at once", budget.Limit{Size: l.HealthCalls}),
+		streams:       budget.New(sched.Real{}, "change feeds at once", budget.Limit{Size: l.Streams}),
 		requestBytes:  budget.New(sched.Real{}, "bytes of requests", l.RequestBytes),
 		requestParts:  budget.New(sched.Real{}, "keys, values and other parts of requests", l.RequestParts),
 		replyBytes:    budget.New(sched.Real{}, "bytes of replies that clients have yet to take", budget.Limit{Size: l.ReplyBytes}),

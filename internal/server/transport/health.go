@@ -35,9 +35,9 @@ func (s *Server) healthRoutes() []HTTPRoute {
 	}
 	return []HTTPRoute{
 		// Launchers of Google's emulator start work as soon as this answers 200.
-		{Route{"root", Public}, "GET /{$}", ready},
-		{Route{"healthz", Public}, "GET /healthz", alive},
-		{Route{"readyz", Public}, "GET /readyz", ready},
+		{Route: Route{"root", Public}, Pattern: "GET /{$}", Handle: ready},
+		{Route: Route{"healthz", Public}, Pattern: "GET /healthz", Handle: alive},
+		{Route: Route{"readyz", Public}, Pattern: "GET /readyz", Handle: ready},
 	}
 }
 

@@ -24,6 +24,8 @@ type HTTPRoute struct {
 	// Handle's error is sent as an RPC's would be. If the response has begun, the
 	// connection is broken instead, so that a part is never taken for the whole.
 	Handle func(http.ResponseWriter, *http.Request) error
+	// Stream, in place of Handle, answers with lines for as long as the client stays.
+	Stream func(*Lines, *http.Request) error
 }
 
 // HandlerRoute makes a route of a handler that reports its own errors.
@@ -80,9 +82,13 @@ func notFound(w http.ResponseWriter, r *http.Request) {
 func (s *Server) serveRoute(w http.ResponseWriter, r *http.Request, route HTTPRoute) {
 	response := &watchedResponse{ResponseWriter: w}
 	call := Call{Route: route.Route, Project: r.PathValue("project"), HTTP: r}
-	p := s.admit(r.Context(), call, s.budgets.operatorCalls)
+	calls, work := s.budgets.operatorCalls, func(ctx context.Context) error { return route.Handle(response, r.WithContext(ctx)) }
+	if route.Stream != nil {
+		calls, work = s.budgets.streams, func(ctx context.Context) error { return s.streamLines(ctx, response, call, route.Stream) }
+	}
+	p := s.admit(r.Context(), call, calls)
 	defer p.release()
-	err := s.run(r.Context(), call, p, func(ctx context.Context) error { return route.Handle(response, r.WithContext(ctx)) })
+	err := s.run(r.Context(), call, p, work)
 	if err != nil && response.begun {
 		panic(http.ErrAbortHandler)
 	}

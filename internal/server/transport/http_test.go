@@ -106,7 +106,7 @@ func TestBadHTTPRequests(t *testing.T) {
 }
 
 func TestExtraRoutes(t *testing.T) {
-	f := serve(t, Config{HTTP: []HTTPRoute{{Route{"dump", Admin}, "GET /dump/{project}", func(w http.ResponseWriter, r *http.Request) error {
+	f := serve(t, Config{HTTP: []HTTPRoute{{Route: Route{"dump", Admin}, Pattern: "GET /dump/{project}", Handle: func(w http.ResponseWriter, r *http.Request) error {
 		if r.PathValue("project") == "torn" {
 			_, _ = w.Write(make([]byte, 1<<16))
 		}

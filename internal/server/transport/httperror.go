@@ -29,10 +29,14 @@ var httpCodes = map[code.Code]int{
 	code.Code_DEADLINE_EXCEEDED:   http.StatusGatewayTimeout,
 }
 
+func httpCodeOf(s *status.Status) int {
+	return cmp.Or(httpCodes[code.Code(s.GetCode())], http.StatusInternalServerError)
+}
+
 // writeError answers in the form that the request's client reads.
 func writeError(w http.ResponseWriter, r *http.Request, cause error) {
 	s := clientError(cause).GRPCStatus().Proto()
-	httpCode := cmp.Or(httpCodes[code.Code(s.GetCode())], http.StatusInternalServerError)
+	httpCode := httpCodeOf(s)
 	f := formatOf(r)
 	body, err := f.encodeError(s, httpCode)
 	if err != nil {

@@ -22,6 +22,12 @@ func (s *Store) DeleteGroup(slot int, group seating.GroupID, record *Record) {
 // Erased returns the epoch of the last erasure carried out. Any task may call it.
 func (s *Store) Erased() uint64 { return s.erased.Load() }
 
+// ReadErased returns the epoch of the last erasure that some rows show.
+func ReadErased(from kv.Reader) (uint64, error) {
+	value, _, err := from.Get(erasedKey)
+	return wire.NewReader(value).Uint(), err
+}
+
 // Erase removes all that is stored for Raft of a span of groups, in one batch with what is staged.
 // No group of the span may be dirty or have a tail. survivors are the other groups in memory.
 func (s *Store) Erase(epoch uint64, span seating.Span, survivors []*Group) error {
