@@ -81,6 +81,7 @@ var standards = map[history.Workload]standard{
 	history.UniqueIDs:    {kinds(history.Write, history.Allocate), rules(keysAreUnique, insertsApplyOnce)},
 	history.Resend:       {kinds(history.Txn), rules(insertsApplyOnce, countersMatchReceipts)},
 	history.Global:       {kinds(history.Query, history.Write, history.Txn), rules(readsWereWritten, resultsMatchQueries, lastWritesStand)},
+	history.Mirror:       {kinds(history.Txn, history.Follow), rules(branchesBalance, mirrorsFollow)},
 	history.StrongGlobal: {kinds(history.Txn, history.Query), rules(strictlySerializable)},
 	history.Predicate:    {kinds(history.Txn), rules(readsWereWritten, insertsLast, namesAreClaimedOnce)},
 }

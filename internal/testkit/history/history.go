@@ -21,6 +21,7 @@ const (
 	UniqueIDs    Workload = "ids"
 	Resend       Workload = "resend"
 	Global       Workload = "global"
+	Mirror       Workload = "mirror"
 	StrongGlobal Workload = "strong-global"
 	Predicate    Workload = "predicate"
 )
@@ -42,16 +43,22 @@ const (
 	Query Kind = "query"
 	// Allocate asks for IDs. Its Writes hold the keys given, with no values.
 	Allocate Kind = "allocate"
+	// Follow is one connection of a consumer of the change feed.
+	Follow Kind = "follow"
 	// Progress is a node's proof, after healing, that it can commit.
 	Progress Kind = "progress"
 	// FinalScan is all that one node's own replica holds after healing.
 	FinalScan Kind = "final-scan"
 	// FinalRead is a strong read, after the scans, of every key ever written or scanned.
 	FinalRead Kind = "final-read"
+	// FinalFollow is a Follow, after the final read, that succeeds by catching up.
+	FinalFollow Kind = "final-follow"
 )
 
 // IsFinal reports whether operations of this kind come after healing.
-func (k Kind) IsFinal() bool { return k == Progress || k == FinalScan || k == FinalRead }
+func (k Kind) IsFinal() bool {
+	return k == Progress || k == FinalScan || k == FinalRead || k == FinalFollow
+}
 
 // Outcome is what the client knows of an operation's effect.
 type Outcome string
@@ -120,6 +127,23 @@ type Op struct {
 	Writes []Entity `json:"writes,omitempty"`
 	// Attempts lists a transaction's calls to commit and roll back, if it made more than one.
 	Attempts []Attempt `json:"attempts,omitempty"`
+	// Lines holds what a consumer was sent, even if it then failed. Afresh says that it began with no position.
+	Lines  []Line `json:"lines,omitempty"`
+	Afresh bool   `json:"afresh,omitempty"`
+}
+
+// Line is a line of the change feed.
+type Line struct {
+	Time    int64    `json:"time"`
+	Initial bool     `json:"initial,omitempty"`
+	More    bool     `json:"more,omitempty"`
+	Changes []Change `json:"changes,omitempty"`
+}
+
+// Change is an entity before and after a commit.
+type Change struct {
+	Old Entity `json:"old"`
+	New Entity `json:"new"`
 }
 
 // Attempt is one call that tried to end a transaction.
@@ -150,6 +174,9 @@ func (op Op) String() string {
 	}
 	list("reads", op.Reads)
 	list("writes", op.Writes)
+	if n := len(op.Lines); n > 0 {
+		fmt.Fprintf(&b, ", %d lines of times %d to %d", n, op.Lines[0].Time, op.Lines[n-1].Time)
+	}
 	for _, a := range op.Attempts {
 		call := "commit"
 		if a.Rollback {

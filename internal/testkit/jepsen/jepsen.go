@@ -217,7 +217,7 @@ func attack(ctx context.Context, c *cluster, plan *nemesis.Plan, config workload
 	attacking, relent := context.WithCancel(ctx)
 	defer relent()
 	var attacker errgroup.Group
-	config.DB = official
+	config.DB, config.Feeds = official, db.FeedsAt(c.addrs)
 	config.Started = func(origin time.Duration) {
 		attacker.Go(func() error { return driver.Run(attacking, sched.Real{}, plan, origin) })
 	}

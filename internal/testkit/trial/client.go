@@ -19,28 +19,40 @@ type client struct {
 	machine *Machine
 }
 
-// call runs an RPC as a task of the node's process, so that it dies with the node.
-func call[Req, Resp proto.Message](ctx context.Context, m *Machine, req Req, rpc func(*service.Service, context.Context, Req) (Resp, error)) (Resp, error) {
-	var none Resp
+var errReset = dberr.New(dberr.Unknown, "connection reset")
+
+// run runs a client's work as a task of the node's process, so that it dies with the node.
+func (m *Machine) run(ctx context.Context, work func(*service.Service) error) error {
 	if m.Node == nil {
-		return none, dberr.New(dberr.Unavailable, "connection refused")
+		return dberr.New(dberr.Unavailable, "connection refused")
 	}
-	resp, err := none, error(dberr.New(dberr.Unknown, "connection reset"))
+	err := error(errReset)
 	s, answered, broken := m.Node.Service, m.Process.NewSignal(), m.broken
 	m.calls++
 	id := m.calls
 	broken[id] = answered.Notify
 	defer delete(broken, id)
-	req = proto.CloneOf(req)
 	m.Process.Go(func() {
-		resp, err = rpc(s, ctx, req)
+		err = work(s)
 		answered.Notify()
 	})
 	if err := answered.Wait(ctx, sched.Forever); err != nil {
-		return none, err
+		return err
 	}
 	if err != nil {
-		return none, dberr.From(err)
+		return dberr.From(err)
+	}
+	return nil
+}
+
+func call[Req, Resp proto.Message](ctx context.Context, m *Machine, req Req, rpc func(*service.Service, context.Context, Req) (Resp, error)) (Resp, error) {
+	var resp, none Resp
+	req = proto.CloneOf(req)
+	if err := m.run(ctx, func(s *service.Service) (err error) {
+		resp, err = rpc(s, ctx, req)
+		return err
+	}); err != nil {
+		return none, err
 	}
 	// The wire turns stored properties into fields.
 	data, err := proto.Marshal(resp)

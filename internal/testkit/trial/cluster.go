@@ -11,6 +11,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/internal/node/indexer"
+	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/placement"
@@ -24,6 +25,7 @@ type Shape struct {
 	GivenFlags           []string
 	Limits               raftgroup.Limits
 	Indexes              indexer.Options
+	FeedLimits           service.FeedLimits
 	AnyReplica           bool
 	ScatterRoots         bool
 	// Churn makes a seeded run add, drain and wipe nodes.
@@ -106,7 +108,7 @@ func (c *Cluster) Start(i int) {
 		Engine: m.Disk, Space: m.Disk.Space, Network: c.Network.Plug(i, p), Sched: p, Log: c.Shape.Log.With("machine", i), Fail: fail,
 		Self:     peer.Member{PeerAddr: Name(i), Founders: c.Shape.Nodes, Factor: c.Shape.Factor},
 		Settings: c.Shape.Settings, AnyReplica: c.Shape.AnyReplica, ScatterRoots: c.Shape.ScatterRoots, Slots: c.Shape.Slots, Hooks: raftgroup.TestHooks{Limits: c.Shape.Limits},
-		Indexes: c.Shape.Indexes, DeadAfter: c.Shape.DeadAfter, GivenFlags: c.Shape.GivenFlags,
+		Indexes: c.Shape.Indexes, FeedLimits: c.Shape.FeedLimits, DeadAfter: c.Shape.DeadAfter, GivenFlags: c.Shape.GivenFlags,
 	}
 	config.Self.Zone = m.Zone
 	if m.Next {

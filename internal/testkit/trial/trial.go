@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/node/indexer"
+	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/testkit/checker"
 	"github.com/kindred-db/kindred/internal/testkit/history"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
@@ -67,6 +69,11 @@ func Run(seed uint64, log *slog.Logger) Result { return RunUpgrade(seed, NoUpgra
 
 // RunUpgrade is Run while an operator upgrades the cluster.
 func RunUpgrade(seed uint64, upgrade Upgrade, log *slog.Logger) Result {
+	return run(seed, upgrade, "", log)
+}
+
+// run lets the seed choose the workload, unless it is given one.
+func run(seed uint64, upgrade Upgrade, only history.Workload, log *slog.Logger) Result {
 	w := sim.NewWorld(seed)
 	shape := randomShape(w)
 	shape.Log, shape.Churn, shape.Upgrade = log, seed%3 == 0, upgrade
@@ -78,7 +85,11 @@ func RunUpgrade(seed uint64, upgrade Upgrade, log *slog.Logger) Result {
 	if shape.Settings.Mode == placement.Firestore {
 		names = append(names, slices.Repeat(names[len(workload.Names(false)):], 2)...) // More of those that only this mode has.
 	}
-	res := Result{Workload: names[seed%uint64(len(names))], Shape: shape}
+	name := cmp.Or(only, names[seed%uint64(len(names))])
+	if name == history.Mirror {
+		c.Shape.FeedLimits = service.FeedLimits{Listed: pick(w, 200, 2<<10, 1<<20), Fetched: pick(w, 500, 4<<10, 1<<20), Line: pick(w, 1, 500, 1<<20)}
+	}
+	res := Result{Workload: name, Shape: c.Shape}
 	c.Network.Weather.Delay = pick(w, 200*time.Microsecond, time.Millisecond, 5*time.Millisecond)
 	// The workloads' entities are tiny, so the rates are too.
 	c.Network.Bandwidth = pick(w, 0, 200<<10, 2<<20)
@@ -132,7 +143,7 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 	var hot *hotGroup
 	report := func(fault string, victim int) { c.Shape.Log.Info(fault, "victim", victim, "at", c.World.Now()) }
 	return workload.Run(context.Background(), p, workload.Config{
-		Workload: name, DB: db.Direct(c.Client), Nodes: len(c.Machines), Clients: 6,
+		Workload: name, DB: db.Direct(c.Client), Feeds: c.Feed, Nodes: len(c.Machines), Clients: 6,
 		Duration: calmTime + faultTime, Pause: pick(c.World, 15*time.Millisecond, 40*time.Millisecond),
 		Started: func(time.Duration) {
 			// With one row or entry to a message, no catch-up could outrun the writer.

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/kindred-db/kindred/internal/testkit/history"
 )
 
 var (
@@ -17,6 +19,7 @@ var (
 	firstSeed = flag.Uint64("first", 1, "the first of them")
 	stride    = flag.Uint64("stride", 1, "the gap between them; multiples of 3 add, drain and wipe nodes")
 	oneSeed   = flag.Uint64("seed", 0, "run only this seed, and log its faults")
+	only      = flag.String("workload", "", "give every seed this workload, which must be one of both modes")
 	upgrades  = flag.Uint64("upgrades", 8, "how many seeds to run through an upgrade, from -first on; even ones finish it, and odd ones roll it back")
 	traces    = flag.Bool("traces", false, "print each seed's digest, to show that a change leaves behaviour as it was")
 )
@@ -29,12 +32,12 @@ func TestMain(m *testing.M) {
 
 func describe(seed uint64, res Result) string {
 	res.Shape.Log = nil
-	return fmt.Sprintf("seed %d (%s on %+v): %v\nreplay: go test ./internal/testkit/trial -run TestSeeds -seed %d", seed, res.Workload, res.Shape, res.Err, seed)
+	return fmt.Sprintf("seed %d (%s on %+v): %v\nreplay: go test ./internal/testkit/trial -run TestSeeds -seed %d -workload=%s", seed, res.Workload, res.Shape, res.Err, seed, *only)
 }
 
 func TestSeeds(t *testing.T) {
 	if *oneSeed != 0 {
-		if res := Run(*oneSeed, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))); res.Err != nil {
+		if res := run(*oneSeed, NoUpgrade, history.Workload(*only), slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))); res.Err != nil {
 			t.Fatal(describe(*oneSeed, res))
 		}
 		return
@@ -46,7 +49,7 @@ func TestSeeds(t *testing.T) {
 		workers.Go(func() {
 			for n := uint64(next.Add(1)); n <= *seeds && failures.Load() < enoughFailures; n = uint64(next.Add(1)) {
 				seed := *firstSeed + (n-1)**stride
-				res := Run(seed, nil)
+				res := run(seed, NoUpgrade, history.Workload(*only), nil)
 				if *traces {
 					fmt.Printf("trace %d %016x\n", seed, res.Trace)
 				}

@@ -41,8 +41,10 @@ type model struct {
 
 	mu        sync.Mutex
 	now, past state // never changed in place
-	ids       int64
-	txns      []*modelTxn
+	// states has the state after each commit.
+	states []state
+	ids    int64
+	txns   []*modelTxn
 }
 
 type modelTxn struct {
@@ -197,7 +199,7 @@ func (m *model) apply(t *modelTxn, mutations []*pb.Mutation) {
 	}
 	t.reply = reply
 	if m.flaw != lostCommits || rand.N(4) > 0 {
-		m.past, m.now = m.now, next
+		m.past, m.now, m.states = m.now, next, append(m.states, next)
 	}
 }
 

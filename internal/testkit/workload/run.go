@@ -18,7 +18,9 @@ import (
 type Config struct {
 	Workload history.Workload
 	DB       db.DB
-	Nodes    int
+	// Feeds is needed only by the mirror.
+	Feeds db.Feeds
+	Nodes int
 	// Duration is how long clients work.
 	Duration time.Duration
 
@@ -77,6 +79,9 @@ func Run(ctx context.Context, s sched.Scheduler, config Config) (*history.Histor
 		}
 	}
 	r.finish()
+	for _, do := range r.afterwards {
+		do()
+	}
 	return r.history, ctx.Err()
 }
 
@@ -88,6 +93,8 @@ type run struct {
 	kind   string
 	origin time.Duration
 	tokens atomic.Int64
+	// A workload may add tasks that are repeated beside its clients, and some to follow the final read.
+	besides, afterwards []func()
 
 	mu        sync.Mutex
 	history   *history.History
@@ -96,7 +103,7 @@ type run struct {
 
 // work runs the clients, and returns when they have all stopped.
 func (r *run) work(step func(*client)) {
-	var tasks []func()
+	tasks := r.besides
 	for id := range r.Clients {
 		c := &client{run: r, id: id, node: id % r.Nodes}
 		tasks = append(tasks, func() {

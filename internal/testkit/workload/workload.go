@@ -29,6 +29,7 @@ var definitions = []definition{
 	{history.UniqueIDs, "Ticket", false, uniqueIDs},
 	{history.Resend, "Ledger", false, resend},
 	{history.Global, "Post", false, global},
+	{history.Mirror, "Mirrored", false, mirror},
 	{history.StrongGlobal, "Feed", true, strongGlobal},
 	{history.Predicate, "Claim", true, predicate},
 }

@@ -20,7 +20,7 @@ func runOn(t *testing.T, f flaw, config workload.Config) (h *history.History) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		m := &model{flaw: f}
-		config.DB, config.Nodes = db.Direct(func(int) pb.DatastoreServer { return m }), 3
+		config.DB, config.Feeds, config.Nodes = db.Direct(func(int) pb.DatastoreServer { return m }), m.feed, 3
 		var err error
 		if h, err = workload.Run(t.Context(), sched.Real{}, config); err != nil {
 			t.Fatal(err)
@@ -52,6 +52,11 @@ func TestEachFlawIsCaught(t *testing.T) {
 		carelessAbort:  {history.Global, history.Resend},
 		carelessUndo:   {history.Resend},
 		ignoredQueries: {history.Predicate},
+		feedSkips:      {history.Mirror},
+		feedRepeats:    {history.Mirror},
+		feedTears:      {history.Mirror},
+		feedMerges:     {history.Mirror},
+		feedEchoes:     {history.Mirror},
 	} {
 		for _, name := range catchers {
 			t.Run(fmt.Sprintf("%s/%s", f, name), func(t *testing.T) {
