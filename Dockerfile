@@ -1,5 +1,5 @@
 ARG GO_IMAGE=golang:1.26
-ARG BASE_IMAGE=gcr.io/distroless/static-debian12
+ARG BASE_IMAGE=gcr.io/distroless/static-debian13
 # It has bash and curl, as Google's image does.
 ARG EMULATOR_BASE_IMAGE=buildpack-deps:stable-curl
 
@@ -9,7 +9,10 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN go build -trimpath -ldflags=-s -o /out/kindred ./cmd/kindred && mkdir /out/data
+# Of a clone, .dockerignore lets in only enough to name the commit. From anything else, give COMMIT.
+ARG COMMIT
+RUN mkdir -p .git/objects .git/refs 2>/dev/null; commit=${COMMIT:-$(git rev-parse --verify --quiet HEAD 2>/dev/null | cut -c1-12)}; \
+  go build -trimpath -buildvcs=false -ldflags "-s -X $(go list -m)/internal/base/version.commit=$commit" -o /out/kindred ./cmd/kindred && mkdir /out/data
 
 # A stand-in for Google's emulator image. Like that one it runs as root, so a new volume
 # at any path is writable, and has no entry point, so any command line runs as it is.

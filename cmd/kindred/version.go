@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 
@@ -22,14 +23,15 @@ func versionCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			build := struct {
 				Version  string      `json:"Version"`
+				Commit   string      `json:"Commit"`
 				Levels   peer.Levels `json:"Levels"`
 				Go       string      `json:"Go"`
 				Platform string      `json:"Platform"`
-			}{version.String(), placement.SupportedLevels(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			}{version.String(), version.Commit(), placement.SupportedLevels(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), build)
 			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "kindred", build.Version, build.Go, build.Platform, build.Levels)
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "kindred", build.Version, build.Go, build.Platform, build.Levels, "commit", cmp.Or(build.Commit, "unknown"))
 			return err
 		},
 	}
