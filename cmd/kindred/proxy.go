@@ -103,6 +103,7 @@ func (f *proxyFlags) run(ctx context.Context) error {
 		defer monitoring.Close()
 	}
 	log.Info("proxying", "DATASTORE_EMULATOR_HOST", listener.Addr().String())
+	notifyWhenReady(ctx, p.Ready)
 	<-ctx.Done()
 	return p.Close()
 }

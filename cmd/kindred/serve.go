@@ -154,6 +154,9 @@ func (f *serveFlags) run(ctx context.Context, founders int) (err error) {
 		return fmt.Errorf("start on %s: %w", f.dataDir, err)
 	}
 	log.Info("serving", "clients", s.Addr, "peers", network.Addr(), "data", f.dataDir)
+	running, end := context.WithCancel(ctx)
+	defer end()
+	go notifyWhenReady(running, s.Node.Ready)
 	select {
 	case <-ctx.Done():
 		log.Info("stopping")

@@ -19,7 +19,7 @@ func (p *Proxy) changesRoute() transport.HTTPRoute {
 		if u, _ := p.pick(nil); u != nil {
 			return u.target, nil
 		}
-		return dial.Target{}, cmp.Or[error](p.ready(), dberr.New(dberr.Unavailable, "the proxy has no ready node"))
+		return dial.Target{}, cmp.Or[error](p.Ready(), dberr.New(dberr.Unavailable, "the proxy has no ready node"))
 	}}
 	return transport.HTTPRoute{
 		Route: transport.ChangesRoute, Pattern: "GET " + opsapi.ChangesPath("{project}"),

@@ -63,7 +63,7 @@ func (p *Proxy) call(ctx context.Context, method string, request, response proto
 	for ctx.Err() == nil {
 		u, s := p.pick(failed)
 		if u == nil {
-			if err := p.ready(); err != nil && !dberr.Is(err, dberr.Unavailable) && !inDoubt {
+			if err := p.Ready(); err != nil && !dberr.Is(err, dberr.Unavailable) && !inDoubt {
 				return err
 			}
 			failed = failed[:0]
@@ -94,7 +94,7 @@ func (p *Proxy) call(ctx context.Context, method string, request, response proto
 	if inDoubt {
 		return errInDoubt(ctx, last)
 	}
-	return dberr.New(dberr.Unavailable, "no node took the call: %v", cmp.Or(p.ready(), last, ctx.Err()))
+	return dberr.New(dberr.Unavailable, "no node took the call: %v", cmp.Or(p.Ready(), last, ctx.Err()))
 }
 
 // errInDoubt is never UNAVAILABLE, on which clients would resend the call themselves.

@@ -51,7 +51,7 @@ func newMonitor(p *Proxy) *monitor {
 			return 1
 		}))
 	}
-	flag("kindred_proxy_ready", "1 if the proxy has a node to use.", nil, p.ready)
+	flag("kindred_proxy_ready", "1 if the proxy has a node to use.", nil, p.Ready)
 	for _, u := range p.nodes {
 		flag("kindred_proxy_node_ready", "1 if the proxy can use the node.", prometheus.Labels{"node": u.target.Addr}, func() error { return p.choice.Load().unfit(u, u.state.Load()) })
 	}
@@ -89,7 +89,7 @@ func (p *Proxy) Monitoring() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", p.monitor.metrics)
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := p.ready(); err != nil {
+		if err := p.Ready(); err != nil {
 			http.Error(w, "Not ready: "+err.Error(), http.StatusServiceUnavailable)
 		}
 	})

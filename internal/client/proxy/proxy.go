@@ -60,7 +60,7 @@ func Start(listener net.Listener, c Config) (*Proxy, error) {
 	p.monitor = newMonitor(p)
 	c.API.HTTP, c.API.Interceptors = append(c.API.HTTP, p.monitor.route()), append([]transport.Interceptor{p.monitor.intercept}, c.API.Interceptors...)
 	s := services{p}
-	c.API.Datastore, c.API.Admin, c.API.Operations, c.API.Ready = transport.AtMostOnce(s), s, s, p.ready
+	c.API.Datastore, c.API.Admin, c.API.Operations, c.API.Ready = transport.AtMostOnce(s), s, s, p.Ready
 	c.API.HTTP = append(c.API.HTTP, p.changesRoute())
 	p.port = transport.Serve(listener, c.API)
 	return p, nil

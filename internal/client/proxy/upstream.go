@@ -134,8 +134,8 @@ func (p *Proxy) pick(failed []*upstream) (*upstream, *state) {
 	return chosen.node, chosen.state
 }
 
-// ready says why no node can be used, or returns nil. The error is Unavailable only if waiting may help.
-func (p *Proxy) ready() error {
+// Ready says why no node can be used, or returns nil. The error is Unavailable only if waiting may help.
+func (p *Proxy) Ready() error {
 	c := p.choice.Load()
 	if c != nil && c.refusal != nil {
 		return c.refusal
