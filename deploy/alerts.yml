@@ -100,3 +100,9 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No backup of the last 26 hours has been read back whole."
+      - alert: KindredProxyCutOff
+        expr: kindred_proxy_ready == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The proxy at {{ $labels.instance }} has no node to use. Its log says why."

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/kindred-db/kindred/internal/testkit/manual"
 )
 
 var updateManual = flag.Bool("update", false, "rewrite the reference in docs/cli.md from the commands' help")
@@ -79,5 +82,14 @@ func TestManualHasEveryCommandWithAnExample(t *testing.T) {
 		}
 	} else if got != want {
 		t.Error("docs/cli.md is out of date; run: go test ./cmd/kindred -run TestManual -update")
+	}
+}
+
+func TestTheProductionCommandLineParses(t *testing.T) {
+	words := strings.Fields(strings.ReplaceAll(manual.Code(t, "../../docs/production.md", "Checklist")[0], "\\\n", ""))
+	root, _ := newRoot()
+	cmd, flags, err := root.Find(words[1:])
+	if err = errors.Join(err, cmd.ParseFlags(flags), cmd.ValidateRequiredFlags(), cmd.ValidateArgs(cmd.Flags().Args())); err != nil || cmd.Name() != "serve" {
+		t.Errorf("%s gave %v", cmd.CommandPath(), err)
 	}
 }

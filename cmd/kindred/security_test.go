@@ -220,7 +220,7 @@ func (c *securedCluster) checkMetricNames(t *testing.T, tokenFile, proxy string)
 	node, err := credentialFlags{c.ca, tokenFile}.reach(c.Node(0).Addr)
 	noError(t, err)
 	served, name := metricsOf(t, node)+metricsOf(t, dial.Target{Addr: proxy}), regexp.MustCompile(`\bkindred_[a-z_]+`)
-	for _, file := range []string{"docs/monitoring.md", "deploy/alerts.yml"} {
+	for _, file := range []string{"docs/monitoring.md", "docs/production.md", "deploy/alerts.yml", "deploy/dashboard.json"} {
 		text, err := os.ReadFile("../../" + file)
 		noError(t, err)
 		for _, used := range name.FindAllString(string(text), -1) {
