@@ -64,11 +64,3 @@ type Rules struct {
 	// Locks makes a read in a read-write transaction hold off the writers of what it returned.
 	Locks bool
 }
-
-// Rules returns the mode's rules under optimistic concurrency. Those in force are Settings.Rules.
-func (m Mode) Rules() Rules {
-	if m == Firestore {
-		return Rules{PerEntity: true, Snapshots: true}
-	}
-	return Rules{MaxGroups: 25, Ceiling: true}
-}

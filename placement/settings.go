@@ -38,9 +38,10 @@ func (s Settings) Validate() error {
 
 // Rules returns the rules of the mode, under this concurrency.
 func (s Settings) Rules() Rules {
-	rules := s.Mode.Rules()
-	rules.Locks = s.Mode == Firestore && s.Concurrency == Pessimistic
-	return rules
+	if s.Mode == Firestore {
+		return Rules{PerEntity: true, Snapshots: true, Locks: s.Concurrency == Pessimistic}
+	}
+	return Rules{MaxGroups: 25, Ceiling: true}
 }
 
 // Flag is a setting as a command line gives it.

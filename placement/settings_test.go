@@ -52,7 +52,7 @@ func TestASwitchOfModeChoosesTheConcurrency(t *testing.T) {
 
 func TestACatalogThatNamesNoConcurrencyIsOptimistic(t *testing.T) {
 	c, err := decodeCatalog([]byte(`{"Settings": {"Mode": "firestore"}}`))
-	if err != nil || c.Settings.Rules() != Firestore.Rules() {
+	if err != nil || c.Settings.Rules() != (Rules{PerEntity: true, Snapshots: true}) {
 		t.Errorf("got %+v, with %v", c, err)
 	}
 }

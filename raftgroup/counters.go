@@ -17,7 +17,9 @@ type Counters struct {
 	Campaigns atomic.Int64
 	// Leaderless counts the times that a read had to commit a no-op, because a node was down and not shut out.
 	Leaderless atomic.Int64
-	Syncs      atomic.Int64
+	// Cuts counts the readers that this node has given a cut.
+	Cuts  atomic.Int64
+	Syncs atomic.Int64
 	// Hot says which groups commits wait for, and lose in.
 	Hot hotspot.Tally
 	// Installs counts the state transfers received.

@@ -43,6 +43,7 @@ func (h cutHost) Answer(r *read.Read, at hlc.Timestamp, err error) {
 	case err != nil:
 		h.endRead(r, err)
 	default:
+		h.Counters.Cuts.Add(1)
 		h.reads.FixTime(r, at)
 		h.performRead(r, h.reads.Advance(r))
 	}

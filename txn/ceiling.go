@@ -11,7 +11,7 @@ import (
 )
 
 func rateOf(s placement.Settings) replica.Rate {
-	if s.CommitRate == 0 || !s.Mode.Rules().Ceiling {
+	if s.CommitRate == 0 || !s.Rules().Ceiling {
 		return replica.Rate{}
 	}
 	return replica.Rate{Interval: time.Duration(float64(time.Second) / s.CommitRate), Burst: s.CommitBurst}

@@ -36,10 +36,7 @@ func (e env) passFor(ctx context.Context, m *commit, p *part) *raftgroup.Claim {
 
 // within cuts a wait short enough for its caller to be told ABORTED, and not only that time ran out.
 func (e env) within(ctx context.Context, patience time.Duration) time.Duration {
-	if deadline, set := ctx.Deadline(); set {
-		return max(min(patience, deadline.Sub(e.sched.Wall())*4/5), 0)
-	}
-	return patience
+	return max(min(patience, e.sched.Remaining(ctx)/5*4), 0)
 }
 
 // takeWriteClaims returns once a transaction has to itself all the keys that it writes. That must come before

@@ -9,6 +9,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/hotspot"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
@@ -31,7 +32,7 @@ func (pr *proposer) newCommit(owner replica.Owner, mutations []entity.Mutation) 
 	owner.Coordinator = pr.endpoint.ID()
 	settings := pr.settings()
 	return &commit{
-		settings: settings, rules: settings.Mode.Rules(), owner: owner, mutations: mutations, byGroup: make(map[entity.Key]*part, min(len(mutations), 128)),
+		settings: settings, rules: settings.Rules(), owner: owner, mutations: mutations, byGroup: make(map[entity.Key]*part, min(len(mutations), 128)),
 		waiting: waitingCall{count: pr.waitingCalls},
 	}
 }
@@ -40,8 +41,8 @@ func (pr *proposer) newCommit(owner replica.Owner, mutations []entity.Mutation) 
 func (pr *proposer) newOwner(ctx context.Context) replica.Owner {
 	// Only our own retries can repeat it, and they end with the call.
 	remembered := 2 * time.Minute
-	if deadline, set := ctx.Deadline(); set {
-		remembered = min(max(remembered, deadline.Sub(pr.sched.Wall())+time.Minute), time.Hour)
+	if left := pr.sched.Remaining(ctx); left != sched.Forever {
+		remembered = min(max(remembered, left+time.Minute), time.Hour)
 	}
 	now := pr.clock.Now()
 	return replica.Owner{ID: replica.CommitID{Expires: now.Add(remembered), Nonce: pr.sched.Random()}, Age: now}

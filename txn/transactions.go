@@ -43,7 +43,7 @@ func (ts *Transactions) Begin(ctx context.Context, o Options) (*Transaction, err
 		return nil, err
 	}
 	now := ts.clock.Now()
-	t := &Transaction{began: ts.sched.Now(), at: o.At, dated: o.At != 0, rules: ts.proposer.settings().Mode.Rules()}
+	t := &Transaction{began: ts.sched.Now(), at: o.At, dated: o.At != 0, rules: ts.proposer.settings().Rules()}
 	t.usedAt, t.nodeReadBytes = t.began, &ts.open.readBytes
 	t.Handle = Handle{Node: ts.endpoint.ID(), ReadOnly: o.ReadOnly, project: o.Project, age: now}
 	t.ID = replica.CommitID{Expires: now.Add(lifetime + resendTime), Nonce: ts.sched.Random()}

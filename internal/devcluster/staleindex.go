@@ -61,7 +61,7 @@ func (f *front) heldIndexes(req queryRequest, q *pb.Query) *pb.ReadOptions {
 	}
 	switch options := req.GetReadOptions(); options.GetConsistencyType().(type) {
 	case nil, *pb.ReadOptions_ReadConsistency_:
-		strong := hasAncestor(q.GetFilter()) || f.node.Member.Catalog().Settings.Mode.Rules().Snapshots
+		strong := hasAncestor(q.GetFilter()) || f.node.Member.Catalog().Settings.Rules().Snapshots
 		if !strong || options.GetReadConsistency() == pb.ReadOptions_EVENTUAL {
 			return &pb.ReadOptions{ConsistencyType: &pb.ReadOptions_ReadTime{ReadTime: entity.Timestamp(int64(at))}}
 		}

@@ -79,6 +79,25 @@ func TestTheGoClientWithATokenOfEachRole(t *testing.T) {
 	}
 }
 
+func TestAReadersTransactionHoldsUpNoWriter(t *testing.T) {
+	t.Parallel()
+	s, ctx := newSecured(t), t.Context()
+	s.config.Node.Settings = s.config.Node.Settings.InMode(placement.Firestore, nil)
+	writer := s.serve().rpcs(s.mint("w", "writer"), 0)
+	for _, c := range []struct {
+		client pb.DatastoreClient
+		want   codes.Code
+	}{{s.rpcs(s.mint("r", "reader"), 0), codes.OK}, {writer, codes.Aborted}} {
+		must(c.client.Lookup(ctx, &pb.LookupRequest{ProjectId: "shop", Keys: []*pb.Key{keyIn("shop")}, ReadOptions: &pb.ReadOptions{
+			ConsistencyType: &pb.ReadOptions_NewTransaction{NewTransaction: &pb.TransactionOptions{}},
+		}}))
+		_, err := writer.Commit(ctx, &pb.CommitRequest{ProjectId: "shop", Mode: pb.CommitRequest_NON_TRANSACTIONAL, Mutations: upsertIn("shop")})
+		if status.Code(err) != c.want {
+			t.Errorf("the write gave %v, want %v", err, c.want)
+		}
+	}
+}
+
 func TestTokensAreCheckedAndStoredHashed(t *testing.T) {
 	s := newSecured(t).serve()
 	secret := []byte(s.mint("taken", "admin"))

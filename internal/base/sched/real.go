@@ -33,6 +33,14 @@ func (Real) Yield() { runtime.Gosched() }
 // NewSignal implements Scheduler.
 func (Real) NewSignal() Signal { return make(channelSignal, 1) }
 
+// Remaining implements Scheduler.
+func (Real) Remaining(ctx context.Context) time.Duration {
+	if deadline, set := ctx.Deadline(); set {
+		return time.Until(deadline)
+	}
+	return Forever
+}
+
 // WithTimeout implements Scheduler.
 func (Real) WithTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	if d == Forever {

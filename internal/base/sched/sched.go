@@ -33,6 +33,8 @@ type Scheduler interface {
 	NewSignal() Signal
 	// WithTimeout is context.WithTimeout; with Forever, it is context.WithCancel.
 	WithTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc)
+	// Remaining is the time until a context's deadline, or Forever.
+	Remaining(ctx context.Context) time.Duration
 }
 
 // Signal wakes one waiting task.

@@ -44,7 +44,7 @@ func (s *Service) startReading(ctx context.Context, project string, options *pb.
 		r.in, err = s.begin(ctx, project, choice.NewTransaction)
 		r.begun = err == nil
 	}
-	r.rules = s.member.Catalog().Settings.Mode.Rules()
+	r.rules = s.member.Catalog().Settings.Rules()
 	if r.in != nil {
 		r.rules = r.in.Rules()
 	}

@@ -160,6 +160,14 @@ func (c *simContext) Err() error {
 	return c.Context.Err()
 }
 
+// Remaining implements sched.Scheduler.
+func (p *Process) Remaining(ctx context.Context) time.Duration {
+	if c := contextOf(ctx); c != nil && c.deadline != sched.Forever {
+		return c.deadline - p.world.now
+	}
+	return sched.Forever
+}
+
 // WithTimeout implements sched.Scheduler.
 func (p *Process) WithTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	w := p.world

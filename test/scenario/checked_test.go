@@ -1,0 +1,105 @@
+package scenario
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
+	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/internal/testkit/sim"
+)
+
+// readAmid reads some keys in one call while a story goes on, and requires a state that there has been.
+func (s *script) readAmid(via int, keys []*pb.Key, story func(), states ...[]int64) {
+	var got []int64
+	wait := s.meanwhile(func() { got = s.read(via, strong, keys...) })
+	s.sleep(5 * time.Millisecond)
+	story()
+	wait()
+	if !slices.ContainsFunc(states, func(state []int64) bool { return slices.Equal(state, got) }) {
+		s.failf("read %v, but the keys have only been %v", got, states)
+	}
+}
+
+func TestLookupDoesNotShowALaterCommitWithoutAnEarlier(t *testing.T) {
+	for _, c := range []struct {
+		name   string
+		last   func(*pb.Key) *pb.Mutation
+		states [][]int64
+	}{
+		{"the later one overwrites", func(key *pb.Key) *pb.Mutation { return set(key, 2) }, [][]int64{{1, 1}, {1, 2}, {2, 2}}},
+		{"a key is absent before and after", remove, [][]int64{{1, 1}, {1, 2}, {0, 2}}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			play(t, firestore, func(s *script) {
+				a, b := s.groupAt(0), s.groupAt(1)
+				s.put(1, b.Key, 1)
+				s.converge(2, b.Key, 1)
+				// The reader has b's answer, and waits for a's replica, while both move on.
+				s.drop(func(f sim.Frame) bool { return f.To == 2 && a.in(f) })
+				s.put(0, a.Key, 1)
+				s.readAmid(2, []*pb.Key{a.Key, b.Key}, func() {
+					s.drop(func(f sim.Frame) bool { return f.To == 2 && (a.in(f) || b.in(f)) })
+					s.put(1, b.Key, 2)
+					s.must(s.write(0, c.last(a.Key)))
+					s.drop(func(f sim.Frame) bool { return f.To == 2 && b.in(f) })
+					s.converge(2, a.Key, c.states[2][0])
+					s.sleep(time.Second)
+					s.Network.Filter = nil
+				}, c.states...)
+			})
+		})
+	}
+}
+
+// While the reader waits for one lock, another hides a commit, and a later commit shows.
+func TestLookupInOneGroupDoesNotPassOverALockTakenMeanwhile(t *testing.T) {
+	play(t, firestore, func(s *script) {
+		g := s.groupAt(0)
+		submissions, resolves := map[int]int{}, map[int]sim.Frame{}
+		s.drop(func(f sim.Frame) bool {
+			if f.To != 0 || f.Lane != peer.Calls || !g.in(f) {
+				return false
+			}
+			submissions[f.From]++
+			resolves[f.From] = f
+			return submissions[f.From] > 1
+		})
+		commitUnresolved := func(via int, key *pb.Key) {
+			s.must(s.commit(via, s.begin(via), set(s.groupAt(via).Key, 1), set(key, 1)))
+		}
+		commitUnresolved(1, g.child(0))
+		s.readAmid(0, []*pb.Key{g.child(1), g.child(2)}, func() {
+			commitUnresolved(2, g.child(1))
+			s.put(0, g.child(2), 1)
+			resolves[1].Deliver()
+			s.sleep(20 * time.Millisecond)
+			s.Network.Filter = nil
+		}, []int64{0, 0}, []int64{1, 0}, []int64{1, 1})
+	})
+}
+
+func TestLookupTakesACutOnlyIfItsOwnKeysKeepChanging(t *testing.T) {
+	play(t, firestore, func(s *script) {
+		s.Network.Weather.Delay = 5 * time.Millisecond
+		groups, cuts := []group{s.groupAt(0), s.groupAt(1)}, &s.node(2).Host.Counters.Cuts
+		s.put(0, groups[0].Key, 1)
+		stop := s.repeatedly(8, func(i int) { s.must(s.write(i%2, increment(groups[i%2].child(0)))) })
+		for range 10 {
+			s.read(2, strong, groups[0].Key, groups[1].Key)
+			s.read(2, strong, groups[0].Key, groups[0].child(1))
+		}
+		if cuts.Load() != 0 {
+			s.failf("busy siblings made %d lookups take cuts", cuts.Load())
+		}
+		for range 10 {
+			s.read(2, strong, groups[0].child(0), groups[1].child(0))
+		}
+		if cuts.Load() == 0 {
+			s.failf("no lookup of the busy keys took a cut")
+		}
+		stop()
+	})
+}
