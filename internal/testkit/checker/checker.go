@@ -82,6 +82,8 @@ var standards = map[history.Workload]standard{
 	history.Resend:       {kinds(history.Txn), rules(insertsApplyOnce, countersMatchReceipts)},
 	history.Global:       {kinds(history.Query, history.Write, history.Txn), rules(readsWereWritten, resultsMatchQueries, lastWritesStand)},
 	history.Mirror:       {kinds(history.Txn, history.Follow), rules(branchesBalance, mirrorsFollow)},
+	history.Reversal:     {kinds(history.Write, history.Snapshot), rules(strictlySerializable)},
+	history.SilentLeader: {kinds(history.Write, history.Snapshot, history.Read), rules(strictlySerializable)},
 	history.StrongGlobal: {kinds(history.Txn, history.Query), rules(strictlySerializable)},
 	history.Predicate:    {kinds(history.Txn), rules(readsWereWritten, insertsLast, namesAreClaimedOnce)},
 }

@@ -22,6 +22,8 @@ const (
 	Resend       Workload = "resend"
 	Global       Workload = "global"
 	Mirror       Workload = "mirror"
+	Reversal     Workload = "reversal"
+	SilentLeader Workload = "silent-leader"
 	StrongGlobal Workload = "strong-global"
 	Predicate    Workload = "predicate"
 )
@@ -31,7 +33,7 @@ type Kind string
 
 // The kinds of operation.
 const (
-	// Read is a strong read of one entity group.
+	// Read is a strong read of one entity group or, in Firestore mode, of any keys.
 	Read Kind = "read"
 	// Write is one sending of a commit with no transaction.
 	Write Kind = "write"

@@ -30,6 +30,9 @@ const AllWorkloads = "all"
 // longestRound bounds the size of one history, and the work lost to one failure.
 const longestRound = 2 * time.Minute
 
+// provocations names the fault that each of some workloads is written to meet.
+var provocations = map[history.Workload]string{history.Reversal: nemesis.Leapfrog, history.SilentLeader: nemesis.Mute}
+
 // Settings describe the cluster to attack.
 type Settings struct {
 	Nodes int
@@ -190,6 +193,8 @@ func (o Options) round(ctx context.Context, t target, plan *nemesis.Plan, config
 	defer func() { err = errors.Join(err, c.stop(!passed && ctx.Err() == nil)) }()
 
 	config.Nodes, config.Clients, config.LagEvery = o.Nodes, o.Clients, 100*time.Millisecond
+	config.Firestore = o.Mode == "firestore"
+	plan.Favour(provocations[config.Workload])
 	h, err := attack(ctx, c, plan, config)
 	if h == nil {
 		return false, err

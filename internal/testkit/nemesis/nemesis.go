@@ -76,6 +76,9 @@ func (s State) separate(a, b []int) {
 // tick is how often a fault may change.
 const tick = 250 * time.Millisecond
 
+// mostTicks is the length of the longest outbreak.
+const mostTicks = 19
+
 // episode is one outbreak of a fault.
 type episode struct {
 	name, detail string
@@ -94,7 +97,10 @@ type nemesis struct {
 // minority is the size of the largest set of nodes whose loss leaves a majority, or one.
 func minority(nodes []int) int { return max(1, (len(nodes)-1)/2) }
 
-var nemeses = []nemesis{
+// nemeses returns every sort, for one plan.
+func nemeses() []nemesis { return append(slices.Clone(memoryless), leapfrog()) }
+
+var memoryless = []nemesis{
 	{"kill", Kill, 1, func(_ *rand.Rand, nodes []int) (string, func(State, int)) {
 		return names(nodes[:1]), func(s State, _ int) { s[nodes[0]].Killed = true }
 	}},
@@ -124,6 +130,14 @@ var nemeses = []nemesis{
 			from, to = to, from
 		}
 		return fmt.Sprintf("nothing from %s reaches %s", names(from), names(to)), func(s State, _ int) { s.spoil(from, to, shaped.Cut) }
+	}},
+	{Mute, ShapeLinks, 2, func(rng *rand.Rand, nodes []int) (string, func(State, int)) {
+		length := 2 + rng.IntN(3)
+		return fmt.Sprintf("%s in turn, for %v", names(nodes), time.Duration(length)*tick), func(s State, tick int) {
+			if tick%(length+1) < length {
+				s.spoil([]int{nodes[tick/(length+1)%len(nodes)]}, nodes, shaped.Cut)
+			}
+		}
 	}},
 	{"bridge", ShapeLinks, 3, func(_ *rand.Rand, nodes []int) (string, func(State, int)) {
 		half := len(nodes) / 2
@@ -161,6 +175,25 @@ var nemeses = []nemesis{
 			s[nodes[0]].ClockOffset = offsets[tick%len(offsets)]
 		}
 	}},
+}
+
+// leapfrog has one clock after another jump ahead of the rest, while one node is slow to hear of it.
+// The jumps are short, since a node ignores a wall clock that is far from its peers'.
+func leapfrog() nemesis {
+	const leap = 200 * time.Millisecond
+	// A cluster's time never goes back, so each outbreak must begin ahead of the last.
+	var furthest time.Duration
+	return nemesis{Leapfrog, SetClocks | ShapeLinks, 2, func(rng *rand.Rand, nodes []int) (string, func(State, int)) {
+		start, leapers, delay := furthest, nodes[1:], 40*time.Millisecond<<rng.IntN(3)
+		furthest += mostTicks * leap
+		return fmt.Sprintf("%s by %v in turn, and %v to %s", names(leapers), leap, delay, names(nodes[:1])), func(s State, tick int) {
+			s.spoil(leapers, nodes[:1], shaped.Fault{Delay: delay})
+			for _, node := range nodes {
+				s[node].ClockOffset = start + time.Duration(tick)*leap
+			}
+			s[leapers[tick%len(leapers)]].ClockOffset += leap
+		}
+	}}
 }
 
 // degrade spoils the links that leave some of the nodes.

@@ -60,7 +60,7 @@ func TestPartitionShapes(t *testing.T) {
 }
 
 func TestEveryNemesisDoesHarmWithinItsPowers(t *testing.T) {
-	for _, n := range nemeses {
+	for _, n := range nemeses() {
 		plan := newPlan(t, n.name, 3, AllPowers)
 		for range 50 {
 			var used Powers
@@ -83,6 +83,25 @@ func TestEveryNemesisDoesHarmWithinItsPowers(t *testing.T) {
 				t.Fatalf("%s uses powers %b, and claims %b: %+v", n.name, used, n.needs, state)
 			}
 		}
+	}
+}
+
+func TestAFavouriteBeginsEveryOtherOutbreakIfItWasChosen(t *testing.T) {
+	mixed, kills := newPlan(t, Mixed, 3, AllPowers), newPlan(t, "kill", 3, AllPowers)
+	mixed.Favour(Mute)
+	kills.Favour(Mute)
+	others := 0
+	for i := range 20 {
+		muted := strings.HasPrefix(mixed.next().name, Mute)
+		if !muted {
+			others++
+		}
+		if i%2 == 0 && !muted || kills.next().name != "kill" {
+			t.Fatalf("outbreak %d is of the wrong fault", i)
+		}
+	}
+	if others == 0 {
+		t.Error("the favourite left no room for other faults")
 	}
 }
 

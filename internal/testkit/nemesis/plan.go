@@ -15,10 +15,16 @@ const (
 	None = "none"
 )
 
+// The faults that a workload may be written to meet.
+const (
+	Leapfrog = "leapfrog"
+	Mute     = "mute"
+)
+
 // Names lists what NewPlan accepts.
 func Names() []string {
 	names := []string{Mixed, None}
-	for _, n := range nemeses {
+	for _, n := range nemeses() {
 		names = append(names, n.name)
 	}
 	for _, r := range reshapings {
@@ -34,6 +40,9 @@ type Plan struct {
 	choices []nemesis
 	// deck holds the choices not yet dealt, so that a short run meets as many as it can.
 	deck []nemesis
+	// favourite, if set, begins every other outbreak. favoured says whether it began the last.
+	favourite *nemesis
+	favoured  bool
 	// reshapings take turns. outbreaks counts those planned so far.
 	reshapings []reshaping
 	outbreaks  int
@@ -51,19 +60,36 @@ func NewPlan(names []string, nodes int, powers Powers, seed uint64) (*Plan, erro
 	chosen := func(name string, needs Powers, minNodes int) bool {
 		named := slices.Contains(names, name)
 		switch {
-		case named && powers&needs == 0:
+		case named && powers&needs != needs:
 			refusal = fmt.Errorf("nemesis %s cannot be injected into this target", name)
 		case named && nodes < minNodes:
 			refusal = fmt.Errorf("nemesis %s needs at least %d nodes", name, minNodes)
 		}
-		return named || slices.Contains(names, Mixed) && powers&needs != 0 && nodes >= minNodes
+		return named || slices.Contains(names, Mixed) && powers&needs == needs && nodes >= minNodes
 	}
-	p.choices = slices.DeleteFunc(slices.Clone(nemeses), func(n nemesis) bool { return !chosen(n.name, n.needs, n.minNodes) })
+	p.choices = slices.DeleteFunc(nemeses(), func(n nemesis) bool { return !chosen(n.name, n.needs, n.minNodes) })
 	p.reshapings = slices.DeleteFunc(slices.Clone(reshapings), func(r reshaping) bool { return !chosen(r.name, Reshape, r.minNodes) })
 	if refusal != nil {
 		return nil, refusal
 	}
 	return p, nil
+}
+
+// Favour has the named fault begin the next outbreak and every other one after it, in place
+// of any earlier favourite. It adds no fault to those that were chosen.
+func (p *Plan) Favour(name string) {
+	p.favourite, p.favoured = nil, false
+	if i := slices.IndexFunc(p.choices, func(n nemesis) bool { return n.name == name }); i >= 0 {
+		p.favourite = &p.choices[i]
+	}
+}
+
+func (p *Plan) dealFirst() episode {
+	p.favoured = p.favourite != nil && !p.favoured
+	if p.favoured {
+		return p.episodeOf(*p.favourite)
+	}
+	return p.deal()
 }
 
 func (p *Plan) deal() episode {
@@ -73,6 +99,10 @@ func (p *Plan) deal() episode {
 	}
 	n := p.deck[0]
 	p.deck = p.deck[1:]
+	return p.episodeOf(n)
+}
+
+func (p *Plan) episodeOf(n nemesis) episode {
 	detail, inflict := n.plan(p.rng, p.rng.Perm(p.nodes))
 	return episode{n.name, detail, inflict}
 }
@@ -105,8 +135,8 @@ func (p *Plan) next() outbreak {
 }
 
 func (p *Plan) nextFault() outbreak {
-	first := p.deal()
-	o := outbreak{name: first.name, detail: first.detail, quietTicks: 4 + p.rng.IntN(6), states: make([]State, 8+p.rng.IntN(12))}
+	first := p.dealFirst()
+	o := outbreak{name: first.name, detail: first.detail, quietTicks: 4 + p.rng.IntN(6), states: make([]State, mostTicks-p.rng.IntN(12))}
 	for t := range o.states {
 		o.states[t] = Healthy(p.nodes)
 		first.inflict(o.states[t], t)

@@ -39,6 +39,7 @@ type Network struct {
 	world *World
 	ports []*Port
 	cut   map[[2]int]bool
+	slow  map[[2]int]time.Duration
 	// arrival is when the latest orderly frame on a route arrives.
 	arrival map[route]time.Duration
 	// freeAt is when it will have left.
@@ -52,7 +53,10 @@ type route struct {
 
 // NewNetwork returns a quick and faultless network.
 func (w *World) NewNetwork() *Network {
-	return &Network{Weather: Weather{Delay: 300 * time.Microsecond}, world: w, cut: map[[2]int]bool{}, arrival: map[route]time.Duration{}, freeAt: map[route]time.Duration{}}
+	return &Network{
+		Weather: Weather{Delay: 300 * time.Microsecond}, world: w, cut: map[[2]int]bool{}, slow: map[[2]int]time.Duration{},
+		arrival: map[route]time.Duration{}, freeAt: map[route]time.Duration{},
+	}
 }
 
 // Cut drops the frames from one host to another.
@@ -64,8 +68,14 @@ func (n *Network) Sever(a, b int) {
 	n.Cut(b, a)
 }
 
-// Heal undoes every cut.
-func (n *Network) Heal() { clear(n.cut) }
+// Slow adds to the time that frames take from one host to another.
+func (n *Network) Slow(from, to int, delay time.Duration) { n.slow[[2]int{from, to}] = delay }
+
+// Heal mends every link that is cut or slow.
+func (n *Network) Heal() {
+	clear(n.cut)
+	clear(n.slow)
+}
 
 // Port is a process's peer.Network.
 type Port struct {
@@ -149,7 +159,7 @@ func (p *Port) Send(to peer.NodeID, lane peer.Lane, data []byte) {
 	if lane != peer.Heartbeats {
 		leaves = max(leaves, p.process.busyUntil)
 	}
-	n.arrival[r] = max(n.arrival[r], n.transmit(r, leaves, len(data))+w.Between(n.Weather.Delay/4, n.Weather.Delay))
+	n.arrival[r] = max(n.arrival[r], n.transmit(r, leaves, len(data))+n.slow[[2]int{p.host, host}]+w.Between(n.Weather.Delay/4, n.Weather.Delay))
 	w.After(n.arrival[r]-w.now, deliver)
 }
 

@@ -150,6 +150,14 @@ func (c *simContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
+// Deadline is by the wall clock of whichever process asks, as when a call carries the time that it has left.
+func (c *simContext) Deadline() (time.Time, bool) {
+	if c.deadline == sched.Forever {
+		return time.Time{}, false
+	}
+	return c.world.current.process.Wall().Add(c.deadline - c.world.now), true
+}
+
 func (c *simContext) Err() error {
 	switch {
 	case c.world.now >= c.deadline:

@@ -65,11 +65,7 @@ var faults = []struct {
 		c.Network.Weather = sim.Weather{Delay: 200 * time.Microsecond << r.IntN(8), Loss: r.Float64() / 5, Repeat: r.Float64() / 5, Straggle: r.Float64() / 5}
 	}},
 	{"clock jump", func(c *Cluster, victim int) {
-		m := c.Machines[victim]
-		m.Skew = c.World.Between(-time.Minute, time.Minute) >> c.World.Rand.IntN(12) * 10
-		if m.Running() {
-			m.Process.Skew = m.Skew
-		}
+		c.Machines[victim].setSkew(c.World.Between(-time.Minute, time.Minute) >> c.World.Rand.IntN(12) * 10)
 	}},
 }
 

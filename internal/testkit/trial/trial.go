@@ -31,6 +31,8 @@ type Result struct {
 	Installs int64
 	// Copied counts the groups that they received for new seats.
 	Copied int64
+	// LockWaits counts the waits for locks that ended at them, and LockRefusals those that ran out.
+	LockWaits, LockRefusals int64
 	// NextCommands counts the commands of the next release that were applied under faults.
 	NextCommands int
 	// Err is a broken promise, a crashed node, or a cluster that did not recover.
@@ -85,7 +87,7 @@ func run(seed uint64, upgrade Upgrade, only history.Workload, log *slog.Logger) 
 	if shape.Settings.Mode == placement.Firestore {
 		names = append(names, slices.Repeat(names[len(workload.Names(false)):], 2)...) // More of those that only this mode has.
 	}
-	name := cmp.Or(only, names[seed%uint64(len(names))])
+	name := cmp.Or(only, pick(w, names...))
 	if name == history.Mirror {
 		c.Shape.FeedLimits = service.FeedLimits{Listed: pick(w, 200, 2<<10, 1<<20), Fetched: pick(w, 500, 4<<10, 1<<20), Line: pick(w, 1, 500, 1<<20)}
 	}
@@ -111,6 +113,8 @@ func run(seed uint64, upgrade Upgrade, only history.Workload, log *slog.Logger) 
 			if m.Node != nil && m.Node.Host != nil {
 				res.Installs += m.Node.Host.Counters.Installs.Load()
 				res.Copied += m.Node.Host.Counters.Copied.Load()
+				res.LockWaits += m.Node.Host.Counters.Claims.Waits.Load()
+				res.LockRefusals += m.Node.Host.Counters.Claims.Refusals.Load()
 			}
 		}
 		return err
@@ -143,7 +147,7 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 	var hot *hotGroup
 	report := func(fault string, victim int) { c.Shape.Log.Info(fault, "victim", victim, "at", c.World.Now()) }
 	return workload.Run(context.Background(), p, workload.Config{
-		Workload: name, DB: db.Direct(c.Client), Feeds: c.Feed, Nodes: len(c.Machines), Clients: 6,
+		Workload: name, DB: db.Direct(c.Client), Feeds: c.Feed, Nodes: len(c.Machines), Clients: 6, Firestore: c.Shape.Settings.Mode == placement.Firestore,
 		Duration: calmTime + faultTime, Pause: pick(c.World, 15*time.Millisecond, 40*time.Millisecond),
 		Started: func(time.Duration) {
 			// With one row or entry to a message, no catch-up could outrun the writer.
@@ -164,6 +168,12 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 				}
 				if c.Shape.Upgrade == Finished {
 					nemesis.Go(func(ctx context.Context) { c.keepFinishing(ctx, p) })
+				}
+				if provoke := provocations[name]; provoke != nil {
+					nemesis.Go(func(ctx context.Context) { provoke(c, ctx, p) })
+					if c.World.Chance(0.6) {
+						return // Other faults may leave it no room.
+					}
 				}
 				c.torment(ctx, p, report)
 			})

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/kindred-db/kindred/internal/testkit/history"
+	"github.com/kindred-db/kindred/internal/testkit/sim"
 )
 
 var (
@@ -43,7 +44,7 @@ func TestSeeds(t *testing.T) {
 		return
 	}
 	const enoughFailures = 5
-	var next, failures, operations, installs, copied atomic.Int64
+	var next, failures, operations, installs, copied, lockWaits, lockRefusals atomic.Int64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
@@ -56,6 +57,8 @@ func TestSeeds(t *testing.T) {
 				operations.Add(int64(res.Operations))
 				installs.Add(res.Installs)
 				copied.Add(res.Copied)
+				lockWaits.Add(res.LockWaits)
+				lockRefusals.Add(res.LockRefusals)
 				if res.Err != nil {
 					failures.Add(1)
 					t.Error(describe(seed, res))
@@ -64,12 +67,29 @@ func TestSeeds(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	t.Logf("%d seeds, %d operations, %d state transfers installed, %d groups copied for new seats", *seeds, operations.Load(), installs.Load(), copied.Load())
+	t.Logf("%d seeds, %d operations, %d state transfers installed, %d groups copied for new seats, %d waits for locks of which %d ran out",
+		*seeds, operations.Load(), installs.Load(), copied.Load(), lockWaits.Load(), lockRefusals.Load())
+	if lockWaits.Load() == 0 {
+		t.Error("no seed waited for a lock")
+	}
 	if copied.Load() == 0 {
 		t.Error("no seed moved a seat")
 	}
 	if installs.Load() == 0 {
 		t.Error("no seed installed a state transfer, so the limits are not small enough")
+	}
+}
+
+func TestAHundredSeedsCoverEachConcurrencyOnThreeAndFiveNodes(t *testing.T) {
+	met := map[string]bool{}
+	for seed := range uint64(100) {
+		shape := randomShape(sim.NewWorld(seed + 1))
+		if shape.Nodes >= 3 {
+			met[fmt.Sprint(shape.Settings.Mode, shape.Settings.Concurrency, shape.Nodes)] = true
+		}
+	}
+	if len(met) != 6 {
+		t.Errorf("they cover only %v", met)
 	}
 }
 

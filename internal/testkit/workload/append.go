@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -47,20 +46,12 @@ func strongGlobal(r *run) func(*client) {
 	shelves := newPool(r, 3, 30)
 	return func(c *client) {
 		s := pickShelf(r, shelves)
-		query := func(ctx context.Context, from db.Reader, op *history.Op) error {
-			op.Tag = s.tag
-			found, err := from.Query(ctx, c.node, db.Query{Kind: r.kind, Tag: s.tag})
-			if err == nil {
-				op.Reads = fill(s.keys, found)
-			}
-			return err
-		}
 		switch roll := r.intN(10); {
 		case roll < 4:
-			c.do(history.Query, func(ctx context.Context, op *history.Op) error { return query(ctx, r.DB, op) })
+			c.queryTag(s.tag, s.keys)
 		case roll < 6:
 			c.transact(history.Txn, func(t *txn) ([]db.Mutation, error) {
-				if err := query(t.ctx, t.tx, t.op); err != nil {
+				if err := c.readByTag(t.ctx, t.tx, t.op, s.tag, s.keys); err != nil {
 					return nil, err
 				}
 				return s.appendToSome(t), nil

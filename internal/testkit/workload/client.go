@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -18,6 +19,8 @@ import (
 type client struct {
 	*run
 	id, node int
+	// timeout, if set, bounds its operations in place of the run's.
+	timeout time.Duration
 }
 
 // action is the body of an operation. It notes in op what it reads and writes, and
@@ -39,7 +42,7 @@ func (c *client) perform(kind history.Kind, timeout time.Duration, act action) (
 
 // do runs an action and records it.
 func (c *client) do(kind history.Kind, act action) history.Op {
-	op, err := c.perform(kind, c.Timeout, act)
+	op, err := c.perform(kind, cmp.Or(c.timeout, c.Timeout), act)
 	c.add(op)
 	if err != nil && !dberr.Is(err, dberr.Aborted) {
 		c.sleep(5 * c.Pause) // A dead node refuses at once, and would flood the history.
@@ -59,12 +62,27 @@ func (c *client) via() int {
 	return c.node
 }
 
-// read records a strong read of keys in one group.
+// read records a strong read of keys that the cluster reads at one instant.
 func (c *client) read(keys ...string) {
 	c.do(history.Read, func(ctx context.Context, op *history.Op) (err error) {
 		op.Reads, err = c.DB.Get(ctx, c.node, keys)
 		return err
 	})
+}
+
+// readByTag notes a global query in op, as a read of the keys that may have the tag.
+func (c *client) readByTag(ctx context.Context, from db.Reader, op *history.Op, tag string, keys []string) error {
+	op.Tag = tag
+	found, err := from.Query(ctx, c.node, db.Query{Kind: c.kind, Tag: tag})
+	if err == nil {
+		op.Reads = fill(keys, found)
+	}
+	return err
+}
+
+// queryTag records a strong global query.
+func (c *client) queryTag(tag string, keys []string) {
+	c.do(history.Query, func(ctx context.Context, op *history.Op) error { return c.readByTag(ctx, c.DB, op, tag, keys) })
 }
 
 // write records one sending of a commit with no transaction.

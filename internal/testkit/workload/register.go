@@ -33,8 +33,20 @@ func registers(r *run) func(*client) {
 		default:
 			c.transact(history.Txn, func(t *txn) ([]db.Mutation, error) {
 				t.op.Writes = []history.Entity{{Key: key, Values: []int64{r.token()}}}
-				return mutations(db.Put, t.op.Writes), t.get(key)
+				err := t.get(key)
+				if err == nil && r.intN(8) == 0 {
+					c.interfere(key)
+				}
+				return mutations(db.Put, t.op.Writes), err
 			})
 		}
 	}
+}
+
+// interfere writes what the client's own open transaction has read. Without locks that dooms the
+// transaction. With them the write waits in vain, and its ABORTED promises that it never applies.
+func (c *client) interfere(key string) {
+	impatient := *c
+	impatient.timeout = c.Timeout / 8
+	impatient.write(db.Put, history.Entity{Key: key, Values: []int64{c.token()}})
 }

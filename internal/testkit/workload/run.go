@@ -24,6 +24,8 @@ type Config struct {
 	// Duration is how long clients work.
 	Duration time.Duration
 
+	// Firestore says that the cluster is in that mode, whose promises a workload may then test too.
+	Firestore bool
 	// Clients is how many work at once, spread over the nodes. The default is three a node.
 	Clients int
 	// Pause is a client's mean rest between operations. The default is 10 ms.
@@ -174,6 +176,14 @@ func choose[T any](r *run, items []T, count int) []T {
 
 // sleep may end early: every loop around it watches the context.
 func (r *run) sleep(d time.Duration) { _ = sched.Sleep(r.ctx, r.sched, d) }
+
+// together runs some tasks at once, and waits for them.
+func (r *run) together(n int, task func(i int)) {
+	_ = sched.Parallel(r.sched, n, func(i int) error { // No task fails.
+		task(i)
+		return nil
+	})
+}
 
 // within calls f with a context that ends after d.
 func (r *run) within(d time.Duration, f func(context.Context) error) error {

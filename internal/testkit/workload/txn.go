@@ -66,6 +66,13 @@ func (t *txn) get(keys ...string) error {
 	return nil
 }
 
+// await waits for other clients to bring something about, but leaves the transaction time to go on if they do not.
+func (t *txn) await(happened func() bool) {
+	for !happened() && t.elapsed() < t.op.Invoke+t.Timeout*3/4 && t.ctx.Err() == nil {
+		t.sleep(t.Pause / 2)
+	}
+}
+
 // commitOrRollBack ends the transaction as the official client does.
 func (t *txn) commitOrRollBack() {
 	t.commit(t.ctx, t.via(), false)

@@ -30,6 +30,8 @@ var definitions = []definition{
 	{history.Resend, "Ledger", false, resend},
 	{history.Global, "Post", false, global},
 	{history.Mirror, "Mirrored", false, mirror},
+	{history.Reversal, "Link", false, reversal},
+	{history.SilentLeader, "Birth", false, silentLeader},
 	{history.StrongGlobal, "Feed", true, strongGlobal},
 	{history.Predicate, "Claim", true, predicate},
 }

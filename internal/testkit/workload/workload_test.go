@@ -31,7 +31,7 @@ func runOn(t *testing.T, f flaw, config workload.Config) (h *history.History) {
 
 func TestASoundDatabasePasses(t *testing.T) {
 	for _, name := range workload.Names(true) {
-		h := runOn(t, "", workload.Config{Workload: name, Duration: 2 * time.Second, LagEvery: 100 * time.Millisecond})
+		h := runOn(t, "", workload.Config{Workload: name, Firestore: true, Duration: 2 * time.Second, LagEvery: 100 * time.Millisecond})
 		if v := checker.Check(h, checker.Limits{}); v.Status != checker.Valid {
 			t.Errorf("%s: %s", name, v)
 		}
@@ -44,7 +44,7 @@ func TestASoundDatabasePasses(t *testing.T) {
 func TestEachFlawIsCaught(t *testing.T) {
 	for f, catchers := range map[flaw][]history.Workload{
 		staleReads:     {history.Register, history.ListAppend, history.StrongGlobal},
-		noSnapshots:    {history.Bank},
+		noSnapshots:    {history.Bank, history.Reversal, history.SilentLeader},
 		writeSkew:      {history.ListAppend},
 		lostCommits:    {history.Set, history.Bank, history.UniqueIDs},
 		reusedIDs:      {history.UniqueIDs},
