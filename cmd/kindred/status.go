@@ -95,7 +95,7 @@ func printStatus(out io.Writer, s opsapi.Status) error {
 		}
 		rows = append(rows, []string{
 			n.ID, n.Addr, cmp.Or(n.Zone, "-"), strings.TrimSuffix(string(n.State)+", "+n.Fate, ", "), version, strconv.Itoa(n.Seats), strconv.Itoa(n.Homes), awake,
-			groups + plural.Of(n.Lag.Groups, " group", " groups"), briefly(time.Duration(n.Lag.Seconds * float64(time.Second))),
+			groups + plural.Of(n.Lag.Groups, " group", " groups"), brieflyInSeconds(n.Lag.Seconds),
 		})
 	}
 	if len(s.Moves) > 0 {

@@ -42,6 +42,10 @@ func briefly(d time.Duration) string {
 	return d.Round(unit).String()
 }
 
+func brieflyInSeconds(seconds float64) string {
+	return briefly(time.Duration(seconds * float64(time.Second)))
+}
+
 // printable escapes whatever in stored text could steer a terminal or break a table.
 func printable(text string) string {
 	var b strings.Builder

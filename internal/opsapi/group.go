@@ -49,5 +49,5 @@ type HotGroup struct {
 	Allowance *Allowance `json:"Allowance"`
 }
 
-// MaxTop is the most groups that TopPath lists.
+// MaxTop is the most groups that TopPath lists, and the most waits that WaitsPath does.
 const MaxTop = 100

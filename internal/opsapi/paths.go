@@ -12,8 +12,9 @@ const (
 	CaughtUpPath = "/kindred/v1/caught-up"
 	// GroupPath takes the parameter key, a GQL literal that names its project.
 	GroupPath = "/kindred/v1/group"
-	// TopPath takes the parameter limit.
-	TopPath = "/kindred/v1/top"
+	// TopPath and WaitsPath take the parameter limit.
+	TopPath   = "/kindred/v1/top"
+	WaitsPath = "/kindred/v1/waits"
 	// DatabasesPath lists the projects and databases that hold entities.
 	DatabasesPath = "/kindred/v1/databases"
 	CheckPath     = "/kindred/v1/check"

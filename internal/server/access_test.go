@@ -52,7 +52,7 @@ var rules = map[rule]string{
 	{transport.Admin, oneProject}: `Operations.CancelOperation Operations.DeleteOperation Load SnapshotProject HoldProject ScanProject`,
 
 	{transport.Read, wholeCluster}: `DatastoreAdmin.GetIndex DatastoreAdmin.ListIndexes GetIndexes SuggestIndexes
-		GetSettings Group Top Databases GetLeaveProgress Test.nodes Test.lab`,
+		GetSettings Group Top Waits Databases GetLeaveProgress Test.nodes Test.lab`,
 	{transport.Admin, wholeCluster}: `DatastoreAdmin.CreateIndex DatastoreAdmin.DeleteIndex DatastoreAdmin.ExportEntities
 		DatastoreAdmin.ImportEntities DeclareIndexes DropIndex ChangeSettings Check Profile Leave FinishUpgrade
 		BeginRestore RestoreLoad RestoreReserve FinishRestore AbandonRestore

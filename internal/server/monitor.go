@@ -37,7 +37,8 @@ func (s *Server) monitorRoutes() []transport.HTTPRoute {
 		transport.JSONRoute(transport.Route{Name: "DatabasesOfProject", Access: transport.Read}, "GET "+opsapi.ProjectDatabasesPath("{project}"), s.databasesOfProject),
 		answer("Check", transport.Admin, "POST "+opsapi.CheckPath, m.Check),
 		transport.JSONRoute(transport.Route{Name: "Group", Access: transport.Read}, "GET "+opsapi.GroupPath, s.group),
-		transport.JSONRoute(transport.Route{Name: "Top", Access: transport.Read}, "GET "+opsapi.TopPath, s.top),
+		transport.JSONRoute(transport.Route{Name: "Top", Access: transport.Read}, "GET "+opsapi.TopPath, limited(m.Top)),
+		transport.JSONRoute(transport.Route{Name: "Waits", Access: transport.Read}, "GET "+opsapi.WaitsPath, limited(m.Waits)),
 		transport.HandlerRoute(transport.Route{Name: "Metrics", Access: transport.Monitor}, "GET /metrics", metrics),
 	}
 }
@@ -105,10 +106,13 @@ func (s *Server) databasesOfProject(r *http.Request, _ struct{}) ([]opsapi.Datab
 	return slices.DeleteFunc(all, func(d opsapi.Database) bool { return d.Project != r.PathValue("project") }), err
 }
 
-func (s *Server) top(r *http.Request, _ struct{}) ([]opsapi.HotGroup, error) {
-	limit, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("limit"), "10"))
-	if err != nil || limit < 1 || limit > opsapi.MaxTop {
-		return nil, dberr.Invalidf("the limit must be a number from 1 to %d", opsapi.MaxTop)
+// limited makes a handler of a question whose one parameter is how many to list.
+func limited[Reply any](ask func(context.Context, int) (Reply, error)) func(*http.Request, struct{}) (Reply, error) {
+	return func(r *http.Request, _ struct{}) (none Reply, _ error) {
+		limit, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("limit"), "10"))
+		if err != nil || limit < 1 || limit > opsapi.MaxTop {
+			return none, dberr.Invalidf("the limit must be a number from 1 to %d", opsapi.MaxTop)
+		}
+		return ask(r.Context(), limit)
 	}
-	return s.Node.Monitor.Top(r.Context(), limit)
 }

@@ -3,6 +3,7 @@ package monitor
 import (
 	"context"
 	"math"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 )
@@ -52,6 +53,13 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	counter("commits_delayed", "Commits that waited for a turn under a group's ceiling.", r.CommitsDelayed, nil)
 	counter("commits_throttled", "Commits that waited for a turn in vain.", r.CommitsRefused, nil)
 	counter("conflicts", "Times that a group refused a transaction for a conflict.", r.Conflicts, nil)
+	counter("leaderless_reads", "Strong reads that had no leader to ask, and so wrote to their group.", m.host.Counters.Leaderless.Load(), nil)
+	locks := &m.host.Counters.Claims
+	gauge("lock_waiters", "Calls that wait for a transaction's lock, in the groups that this node leads.", float64(locks.Waiting.Load()), nil)
+	counter("lock_timeouts", "Waits for a lock that ran out, or found the line full.", locks.Refusals.Load(), nil)
+	counter("lock_yields", "Times that a transaction gave up its locks to an older one.", locks.Yields.Load(), nil)
+	waited := describe("lock_wait_seconds", "Waits for a lock that have ended.", nil)
+	out <- prometheus.MustNewConstSummary(waited, uint64(locks.Waits.Load()), time.Duration(locks.Waited.Load()).Seconds(), nil)
 	if r.Disk != nil {
 		gauge("storage_bytes", "Size of the store on disk.", float64(r.Disk.UsedBytes), nil)
 		gauge("disk_free_bytes", "Space left on the store's file system.", float64(r.Disk.FreeBytes), nil)

@@ -1,6 +1,6 @@
 // Package monitor answers an operator's questions about a whole cluster from any
-// of its nodes: how it is, what one group is doing, which groups are hot, and
-// whether the replicas agree. It only ever reads.
+// of its nodes: how it is, what one group is doing, which groups are hot, who
+// waits for locks, and whether the replicas agree. It only ever reads.
 package monitor
 
 import (
@@ -70,6 +70,7 @@ func (m *Monitor) Open(host *raftgroup.Host) {
 	backlogCall.Serve(m.endpoint, m.serveBacklog)
 	inspectCall.Serve(m.endpoint, m.serveInspect)
 	hotCall.Serve(m.endpoint, m.serveHot)
+	waitsCall.Serve(m.endpoint, m.serveWaits)
 	databasesCall.Serve(m.endpoint, m.serveDatabases)
 	digestCall.Serve(m.endpoint, m.serveDigests)
 	auditCall.Serve(m.endpoint, m.serveAudit)

@@ -9,6 +9,7 @@ test('the cluster page claims only what it knows', async (t) => {
   const hot = region(page, 'Hottest groups');
   await see(page, /^Healthy/);
   await see(hot, 'No group has hit its ceiling');
+  assert.equal(await page.getByText('Waits for locks').isVisible(), false);
   await node.control('stop', { node: 2 });
   await see(page, /is down/);
   await see(hot, `What ${(await node.control('nodes'))[2].addr} saw is unknown`);
@@ -48,6 +49,32 @@ test('the cluster page claims only what it knows', async (t) => {
     assert.match(kept[2], new RegExp(name));
   });
   await photograph(page, 'cluster-phone');
+});
+
+test('the cluster page shows who waits for whose lock', async (t) => {
+  const node = await startDev(t, '--mode', 'firestore');
+  const page = await open(t, `${node.home}#cluster`, phone);
+  const waits = region(page, 'Waits for locks');
+  await see(waits, 'No call is waiting');
+
+  const counter = entity(['Counter', '<b>hits</b>']);
+  const { transaction } = await node.call('/v1/projects/p:lookup', { keys: [counter.key], readOptions: { newTransaction: {} } });
+  let held = true;
+  // A write gives up after five seconds, so it is sent for as long as the page may need.
+  const writing = (async () => {
+    while (held) await node.load('p', [counter]).catch((error) => assert.match(error.message, /ABORTED/));
+  })();
+  await see(waits, "Counter, '<b>hits</b>'");
+  await see(waits.locator('td:nth-child(2)'), /^plain write at 127/);
+  await see(waits.locator('td:nth-child(5)'), /^transaction [0-9a-f]{6} at 127/);
+  await photograph(page, 'cluster-waits');
+
+  held = false;
+  await node.call('/v1/projects/p:rollback', { transaction });
+  await writing;
+  await see(waits, 'No call is waiting');
+  await node.control('stop', { node: 2 });
+  await see(waits, `The waits at ${(await node.control('nodes'))[2].addr} are unknown`);
 });
 
 test('every page says so when its node hangs or dies, and an edit outlasts the hang', async (t) => {

@@ -61,6 +61,20 @@ function hotGroups(top, status) {
     top.map((group) => group.Key));
 }
 
+function lockWaits({ Waiting, Longest, Unheard }) {
+  const owner = ({ Transaction, Node }) => h('span', {}, Transaction ? ['transaction ', mono(Transaction)] : 'plain write', ' at ', mono(Node.Addr));
+  const caveat = h('p.notice.warn', {}, Unheard && `The waits at ${Unheard.map((node) => node.Addr).join(' and ')} are unknown, for want of an answer.`);
+  if (!Waiting) return [caveat, empty(Unheard ? 'The nodes that answered report no wait.' : 'No call is waiting for a lock.')];
+  return [
+    caveat,
+    table(['Group', 'Waiter', 'To', 'Waited', 'Holder', 'Held'], Longest.map((wait) => [
+      whole(wait.Group), owner(wait.Waiter), wait.Writes ? 'write' : 'read', duration(wait.WaitedSeconds),
+      wait.Holder ? owner(wait.Holder) : 'those ahead in line', wait.Holder ? duration(wait.HeldSeconds) : '–',
+    ])),
+    Waiting > Longest.length && h('p.caption', {}, `These are the longest of ${plural(Waiting, 'wait')}.`),
+  ];
+}
+
 function indexes(declared, suggested) {
   const row = (index, state) => [index.Kind,
     whole([...(index.Ancestor ? ['ancestor'] : []), ...index.Properties.map((p) => p.Name + (p.Descending ? ' desc' : '')),
@@ -74,7 +88,7 @@ function indexes(declared, suggested) {
 }
 
 export function showCluster(main, _parameters, signal) {
-  const [verdict, head, nodeList, hotList, indexList] = Array.from({ length: 5 }, () => h('div.stack'));
+  const [verdict, head, nodeList, hotList, waitList, indexList] = Array.from({ length: 6 }, () => h('div.stack'));
   const charts = { rates: new Chart('Requests a second', count, 10), latency: new Chart('Latency', duration, 0.002), lag: new Chart('Replica lag', duration, 0.1) };
   // Each is undefined until it is known, and status is again once it is stale.
   let status;
@@ -94,14 +108,17 @@ export function showCluster(main, _parameters, signal) {
     for (const chart of Object.values(charts)) chart.interrupt();
     showCounted();
   });
-  const [hot, indexed] = [new Live(hotList), new Live(indexList)];
-  fill(main, h('div.row', {}, h('h1', {}, 'Cluster'), verdict), overview.element, card('Hottest groups', hot.element), card('Composite indexes', indexed.element));
+  const [hot, waiting, indexed] = [new Live(hotList), new Live(waitList), new Live(indexList)];
+  // Only pessimistic concurrency has locks.
+  const waitCard = Object.assign(card('Waits for locks', waiting.element), { hidden: true });
+  fill(main, h('div.row', {}, h('h1', {}, 'Cluster'), verdict), overview.element, card('Hottest groups', hot.element), waitCard, card('Composite indexes', indexed.element));
 
   overview.follow(1000, signal, async () => {
     const now = await operator('status', undefined, signal);
     update(verdict, health(now));
     update(head, summary(now));
     update(nodeList, nodes(now));
+    waitCard.hidden = now.Settings.Concurrency !== 'pessimistic';
     charts.lag.add(now.Nodes.filter((node) => node.Fate !== 'replaced').map((node) => [node.Addr, node.Lag.Seconds]));
     if (status) {
       charts.rates.add(throughput(status, now));
@@ -113,6 +130,9 @@ export function showCluster(main, _parameters, signal) {
   hot.follow(1000, signal, async () => {
     top = await operator('top', undefined, signal);
     showCounted();
+  });
+  waiting.follow(1000, signal, async () => {
+    if (!waitCard.hidden) update(waitList, lockWaits(await operator('waits', undefined, signal)));
   });
   indexed.follow(2000, signal, async () => {
     [declared, suggested] = await Promise.all(['indexes', 'indexes/suggestions'].map(async (name) => await operator(name, undefined, signal) ?? []));
