@@ -40,9 +40,9 @@ func (j *journal) has(text string) bool {
 }
 
 type line struct {
-	Msg, Event, Call, Outcome, Token, Peer, Project, Path, Request, Plan string
-	Entities, Repeats, Dropped, Results                                  int
-	Waited                                                               map[string]float64 `json:"waited_ms"`
+	Msg, Event, Call, Outcome, Token, Peer, Project, Path, Request, Plan, Feed string
+	Entities, Repeats, Dropped, Results                                        int
+	Waited                                                                     map[string]float64 `json:"waited_ms"`
 }
 
 // read stops the nodes, and returns the lines with a message, which must hold none of some texts.
@@ -81,6 +81,11 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 	for batch := range slices.Chunk(orders, 200) {
 		must(0, client.DeleteMulti(ctx, batch))
 	}
+	feed := must(s.as(shop, 0).Stream(ctx, http.MethodGet, opsapi.ChangesPath("shop")+"?initial=true", "", nil))
+	defer feed.Close()
+	if !log.has(`"feed":"opened"`) {
+		t.Error("a feed is being read, and the log does not say so")
+	}
 	// Each of these is meant to fail, and its line says how.
 	for range 3 {
 		_ = failure(dial.Call[struct{}](ctx, s.as("kindred_MADEUP", 0), http.MethodGet, opsapi.StatusPath, struct{}{}))
@@ -96,6 +101,8 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 		{Event: "admin", Call: "CreateToken", Outcome: "OK", Token: "(cluster key)", Path: opsapi.TokensPath, Request: `{"Name":"shop","Role":"writer","Projects":["shop"]}`},
 		{Event: "admin", Call: "SnapshotCluster", Outcome: "OK", Token: "nightly"},
 		{Event: "bulk", Call: "ScanCluster", Outcome: "OK", Token: "nightly"},
+		{Event: "bulk", Call: "Changes", Outcome: "OK", Token: "shop", Project: "shop", Feed: "opened"},
+		{Event: "bulk", Call: "Changes", Outcome: "Unavailable", Token: "shop", Project: "shop", Feed: "ended"},
 		{Event: "delete", Call: "Datastore.Commit", Outcome: "OK", Token: "shop", Project: "shop", Entities: 200},
 		{Event: "delete", Call: "Datastore.Commit", Outcome: "OK", Token: "shop", Project: "shop", Entities: 217, Repeats: 2},
 		{Event: "refused", Call: "Status", Outcome: "Unauthenticated", Repeats: 2},
@@ -104,7 +111,7 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 		{Event: "admin", Call: "DatastoreAdmin.DeleteIndex", Outcome: "NotFound", Token: "root", Project: "shop", Request: `"77"`},
 	} {
 		summary := func(l line) string {
-			return fmt.Sprint(l.Event, l.Call, l.Outcome, l.Token, l.Project, l.Entities, l.Repeats)
+			return fmt.Sprint(l.Event, l.Call, l.Outcome, l.Token, l.Project, l.Entities, l.Repeats, l.Feed)
 		}
 		if !slices.ContainsFunc(lines, func(l line) bool {
 			return summary(l) == summary(want) && strings.HasPrefix(l.Peer, "127.0.0.1:") && strings.Contains(l.Path, want.Path) && strings.Contains(l.Request, want.Request)

@@ -51,6 +51,9 @@ func (a *Audit) Intercept(ctx context.Context, call transport.Call, next func(co
 	if call.Access == transport.Admin && !call.Refused && !slices.Contains(bulkRoutes, call.Name) {
 		return a.recordAct(ctx, call, next)
 	}
+	if call.Route == transport.ChangesRoute && !call.Refused {
+		return a.recordFeed(ctx, call, next)
+	}
 	deletes := deletesIn(call)
 	err := next(ctx)
 	switch code := outcome(err); {
@@ -86,6 +89,18 @@ func repeatable(ctx context.Context, call transport.Call, err error, entities in
 		Key: fmt.Sprintf("%s %d %s %s %.100s", call.Name, outcome(err), token, host, call.Project), Entities: entities,
 		Attrs: func() []slog.Attr { return describe(ctx, call, err) },
 	}
+}
+
+// recordFeed writes at the start too, since a feed can read a whole project and never end.
+func (a *Audit) recordFeed(ctx context.Context, call transport.Call, next func(context.Context) error) error {
+	record := func(stage string, err error) {
+		event := repeatable(ctx, call, err, 0)
+		a.bulk.Log(lograte.Event{Key: stage + event.Key, Attrs: func() []slog.Attr { return append(event.Attrs(), slog.String("feed", stage)) }})
+	}
+	record("opened", nil)
+	err := next(ctx)
+	record("ended", err)
+	return err
 }
 
 // recordAct also quotes what was asked for. Only replies carry secrets.
