@@ -131,4 +131,10 @@ func TestAPIServerAcceptsTheChart(t *testing.T) {
 	}
 	d.export("IMAGE=kindred:1")
 	d.run(d.code("kubernetes.md", "With cert-manager")[0])
+
+	d.run(`kindred certs kindred.default.svc.cluster.local; echo rotated >shop.token; sleep() { :; }
+		for name in kindred-tls shop-token; do kubectl create secret generic $name; done
+		` + d.code("kubernetes.md", "Rotation")[0] + `spread
+		kubectl get secret kindred-tls --output 'jsonpath={.data.ca\.crt}' | base64 --decode | cmp - certs/ca.crt
+		kubectl get secret shop-token --output 'jsonpath={.data.token}' | base64 --decode | cmp - shop.token`)
 }
