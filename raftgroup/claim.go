@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/calltrace"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup/internal/claim"
@@ -19,7 +20,9 @@ var DemandCall = peer.Method[Demand, Concession]{Name: "group.demand", Lane: pee
 func (h *Host) ClaimedReadBarrier(ctx context.Context, at hlc.Timestamp, claims []*Proposal, groups ...ID) error {
 	r := read.New(at, groups)
 	r.AwaitProposals(claims)
-	return h.runRead(ctx, r, func() {
+	wait := calltrace.Begin(ctx)
+	defer func() { wait.End(stageOf(claims, calltrace.ReadBarrier)) }()
+	return h.runUntracedRead(ctx, r, func() {
 		for i, p := range claims {
 			rg := &r.Groups()[len(groups)+i]
 			h.beginProposal(p, func(*Proposal) {

@@ -19,7 +19,7 @@ func (h *Host) Propose(ctx context.Context, all ...*Proposal) {
 	if len(all) == 0 {
 		return
 	}
-	wait, stage := calltrace.Begin(ctx), calltrace.Replication
+	wait := calltrace.Begin(ctx)
 	call := proposal.Call{Proposals: all}
 	err := h.loop.Await(ctx, func(w *loop.Waiter) {
 		var onEnd func(*Proposal)
@@ -49,11 +49,22 @@ func (h *Host) Propose(ctx context.Context, all ...*Proposal) {
 		if err != nil && !p.Ended() {
 			p.Err = err
 		}
+	}
+	wait.End(stageOf(all, calltrace.Replication))
+}
+
+// stageOf names what held up some proposals that have ended, which is the usual stage if nothing did.
+func stageOf(all []*Proposal, usual calltrace.Stage) calltrace.Stage {
+	stage := usual
+	for _, p := range all {
+		if p.Blocked {
+			return calltrace.Lock
+		}
 		if p.Delayed {
 			stage = calltrace.Ceiling
 		}
 	}
-	wait.End(stage)
+	return stage
 }
 
 func (h *Host) beginProposal(p *Proposal, onEnd func(*Proposal)) {

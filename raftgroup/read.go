@@ -30,6 +30,10 @@ func (h *Host) PickReadTime(ctx context.Context, groups ...ID) (hlc.Timestamp, e
 // runRead calls begun, if it is given, on the loop once the read has been taken on.
 func (h *Host) runRead(ctx context.Context, r *read.Read, begun func()) error {
 	defer calltrace.Begin(ctx).End(calltrace.ReadBarrier)
+	return h.runUntracedRead(ctx, r, begun)
+}
+
+func (h *Host) runUntracedRead(ctx context.Context, r *read.Read, begun func()) error {
 	return h.loop.Await(ctx, func(w *loop.Waiter) {
 		r.Caller = w
 		if err := h.reads.Begin(r, h.now()); err != nil {

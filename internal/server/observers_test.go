@@ -14,11 +14,13 @@ import (
 
 	"cloud.google.com/go/datastore"
 	"cloud.google.com/go/datastore/admin/apiv1/adminpb"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kindred-db/kindred/internal/bulk"
 	"github.com/kindred-db/kindred/internal/bulk/backup"
 	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/opsapi"
+	"github.com/kindred-db/kindred/placement"
 )
 
 // journal collects a log.
@@ -169,5 +171,46 @@ func TestASlowCallIsLoggedWithItsWaitsAndWithoutValues(t *testing.T) {
 		if !slices.ContainsFunc(lines, fits) {
 			t.Errorf("no line is of %s among %+v", what, lines)
 		}
+	}
+}
+
+func TestACallThatWaitsForATransactionIsLoggedAsWaitingForALock(t *testing.T) {
+	s, ctx, log := newSecured(t), t.Context(), new(journal)
+	s.config.Node.Log, s.config.Observers.SlowCall = slog.New(slog.NewJSONHandler(log, nil)), time.Nanosecond
+	s.config.Node.Settings = s.config.Node.Settings.InMode(placement.Firestore, new(placement.Pessimistic))
+	root := s.serve().as(s.mint("root", "admin"), 0)
+	client := must(root.Client(ctx, "shop"))
+	defer client.Close()
+	key := must(client.Put(ctx, datastore.NameKey("Note", "private-name", nil), &note{}))
+	holder := must(client.NewTransaction(ctx))
+	must(0, holder.Get(key, new(note)))
+
+	var waiters errgroup.Group
+	for before, call := range []func() error{
+		func() error { return failure(client.Put(ctx, key, &note{})) },
+		func() error {
+			return failure(client.RunInTransaction(ctx, func(tx *datastore.Transaction) error { return tx.Get(key, new(note)) }))
+		},
+	} {
+		waiters.Go(call)
+		eventually(t, "the call waits", func() error {
+			if waits := must(dial.Call[opsapi.LockWaits](ctx, root, http.MethodGet, opsapi.WaitsPath, struct{}{})); waits.Waiting <= before {
+				return fmt.Errorf("the waits are %+v", waits)
+			}
+			return nil
+		})
+	}
+	must(0, holder.Rollback())
+	must(0, waiters.Wait())
+
+	var waited []string
+	for _, l := range log.read(s, "slow call", "private") {
+		if l.Waited["lock"] > 0 {
+			waited = append(waited, l.Call)
+		}
+	}
+	slices.Sort(waited)
+	if !slices.Equal(waited, []string{"Datastore.Commit", "Datastore.Lookup"}) {
+		t.Errorf("the calls that waited for a lock are %v", waited)
 	}
 }

@@ -50,8 +50,8 @@ type Proposal struct {
 	Err    error
 	// Sent is false only if the command can never be applied.
 	Sent bool
-	// Delayed says that it has had to wait for a turn.
-	Delayed bool
+	// Delayed says that it has had to wait for a turn, and Blocked for another's claim.
+	Delayed, Blocked bool
 
 	id       uint64
 	slot     *seating.Local
@@ -184,7 +184,7 @@ func (r *Router) OnAnswer(from peer.NodeID, a *Answer, t progress.Timing) (*Prop
 	case a.Verdict == OutOfTurns:
 		r.End(p, ErrOutOfTurns)
 	case a.Verdict == ClaimWaiting && p.Watcher.MayWait():
-		p.retryAt = t.Now + claim.ReminderInterval + t.RetryTime(1)
+		p.retryAt, p.Blocked = t.Now+claim.ReminderInterval+t.RetryTime(1), true
 	case a.Verdict == ClaimWaiting || a.Verdict == ClaimRefused:
 		r.End(p, ErrClaimRefused)
 	case a.Verdict == Redirect:
