@@ -31,6 +31,7 @@ func (h *Host) serve(g *group) {
 		break
 	}
 	h.releaseReaders(g)
+	loop.Must(h.store.FlushIfLarge())
 }
 
 // attachNode gives the group a raft node, unless it has one.

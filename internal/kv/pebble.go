@@ -171,7 +171,9 @@ func (p *Pebble) loadLatest(key []byte) (row, error) {
 }
 
 // NewBatch implements Engine.
-func (p *Pebble) NewBatch() Batch { return &pebbleBatch{batch: p.db.NewBatch(), store: p} }
+func (p *Pebble) NewBatch() Batch {
+	return &pebbleBatch{batch: p.db.NewBatch(pebble.WithMaxRetainedSizeBytes(worthKeeping)), store: p}
+}
 
 // Sync implements Engine. The log is ordered, so syncing an empty record covers all before it.
 func (p *Pebble) Sync() error { return p.db.LogData(nil, pebble.Sync) }

@@ -16,7 +16,7 @@ import (
 type pebbleBatch struct {
 	batch *pebble.Batch
 	store *Pebble
-	// staged are the changes since the last range deletion, which nothing may be sorted past. data holds their bytes.
+	// staged are the changes since the last range deletion or large value, which nothing may be sorted past. data holds their bytes.
 	staged []stagedRow
 	data   []byte
 	// spill, if set, holds the changes that came before all those above. failure is why it could not.
@@ -24,15 +24,27 @@ type pebbleBatch struct {
 	failure error
 }
 
+const (
+	// largeValue is the size from which a copy costs more than sorting saves.
+	largeValue = 64 << 10
+	// worthKeeping bounds the buffers that a batch uses again.
+	worthKeeping = 8 << 20
+)
+
 type stagedRow struct {
 	key, value, end uint32 // offsets in data
 	deletes         bool
 }
 
 func (b *pebbleBatch) stage(key, value []byte, deletes bool) {
-	start := len(b.data)
-	b.data = append(append(b.data, key...), value...)
-	b.staged = append(b.staged, stagedRow{uint32(start), uint32(start + len(key)), uint32(len(b.data)), deletes})
+	if len(value) >= largeValue {
+		b.handOver()
+		_ = b.batch.Set(key, value, nil) // As in handOver.
+	} else {
+		start := len(b.data)
+		b.data = append(append(b.data, key...), value...)
+		b.staged = append(b.staged, stagedRow{uint32(start), uint32(start + len(key)), uint32(len(b.data)), deletes})
+	}
 	if b.inMemory() > b.store.batchMemory {
 		b.spillOver()
 	}
@@ -76,7 +88,6 @@ func (b *pebbleBatch) handOver() {
 			_ = b.batch.Set(keyOf(r), b.data[r.value:r.end], nil)
 		}
 	}
-	const worthKeeping = 4 << 20
 	b.staged, b.data = b.staged[:0], b.data[:0]
 	if cap(b.data) > worthKeeping {
 		b.staged, b.data = nil, nil

@@ -111,6 +111,18 @@ func (s *Store) Flush() error {
 	return nil
 }
 
+// flushBytes is how much a round stages before it flushes early. Without that, each round under
+// load would need buffers of its own, and its journal row would outlast the memtable that it went into.
+const flushBytes = 1 << 20
+
+// FlushIfLarge flushes if much is staged.
+func (s *Store) FlushIfLarge() error {
+	if s.batch.Size()+len(s.journal.pending) < flushBytes {
+		return nil
+	}
+	return s.Flush()
+}
+
 // SaveHoldings stores a table's holdings in one batch with all that is staged, and then publishes them.
 func (s *Store) SaveHoldings(t *seating.Table) error {
 	var b []byte
