@@ -195,16 +195,40 @@ func (t *lockTable) publishReleases() {
 	t.releasing = t.releasing[:0]
 }
 
-// Locks returns every lock that this node holds, those of one transaction together.
-func (r *Replica) Locks() []*Lock {
-	r.locks.mu.Lock()
-	var all []*Lock
-	for _, locks := range r.locks.byGroup {
+// all returns the locks in no order.
+func (t *lockTable) all() []*Lock {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	all := make([]*Lock, 0, len(t.byGroup))
+	for _, locks := range t.byGroup {
 		all = append(all, locks...)
 	}
-	r.locks.mu.Unlock()
-	slices.SortFunc(all, compareLocks)
 	return all
+}
+
+// Locks returns every lock that this node holds, those of one transaction together.
+func (r *Replica) Locks() []*Lock { return r.LocksWhere(func(*Lock) bool { return true }) }
+
+// LocksWhere returns the Locks that pass a test. Only those are sorted, which is most of the cost.
+func (r *Replica) LocksWhere(passes func(*Lock) bool) []*Lock {
+	locks := slices.DeleteFunc(r.locks.all(), func(l *Lock) bool { return !passes(l) })
+	slices.SortFunc(locks, compareLocks)
+	return locks
+}
+
+// OwnersWhere returns, in order, each transaction that has a lock which passes a test. It need not test them all.
+func (r *Replica) OwnersWhere(passes func(*Lock) bool) (owners []Owner) {
+	found := map[CommitID]bool{}
+	for _, l := range r.LocksWhere(func(l *Lock) bool {
+		first := !found[l.ID] && passes(l)
+		if first {
+			found[l.ID] = true
+		}
+		return first
+	}) {
+		owners = append(owners, l.Owner)
+	}
+	return owners
 }
 
 // EarliestLock returns the lowest stamp of a lock on the groups that matter, or limit if that is lower.

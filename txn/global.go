@@ -68,7 +68,8 @@ func (g *GlobalReader) Read(ctx context.Context, how Consistency, scope replica.
 				return err
 			}
 		}
-		if err := g.reader.awaitLocks(ctx, how, scope, g.reader.locksInHeldSlots()); err != nil {
+		locks := g.reader.locksInHeldSlots(func(l *replica.Lock) bool { return how.waitsFor(l, scope) })
+		if err := g.reader.awaitLocks(ctx, how, scope, locks); err != nil {
 			return err
 		}
 	}

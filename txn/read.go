@@ -161,9 +161,14 @@ func (r *Reader) viewOf(held *raftgroup.Holdings, at hlc.Timestamp) *replica.Vie
 }
 
 // locksInHeldSlots leaves out those of slots that are being copied or dropped, which nothing resolves here.
-func (r *Reader) locksInHeldSlots() []*replica.Lock {
+func (r *Reader) locksInHeldSlots(matters func(*replica.Lock) bool) []*replica.Lock {
 	held := r.host.Holdings()
-	return slices.DeleteFunc(r.replica.Locks(), func(l *replica.Lock) bool { return !held.HasGroup(raftgroup.ID(l.Group)) })
+	return r.replica.LocksWhere(func(l *replica.Lock) bool { return matters(l) && held.HasGroup(raftgroup.ID(l.Group)) })
+}
+
+// waitsFor reports whether a read cannot be answered while a lock stands.
+func (how Consistency) waitsFor(l *replica.Lock, scope replica.Scope) bool {
+	return l.ID != how.Committer.ID && l.Hides(how.viewed(), scope)
 }
 
 func (r *Reader) catchUp(ctx context.Context, how Consistency, groups []entity.Key) error {
@@ -195,7 +200,7 @@ func (r *Reader) barrier(ctx context.Context, how Consistency, groups []entity.K
 // to later ones, so a busy group cannot keep a reader waiting.
 func (r *Reader) awaitLocks(ctx context.Context, how Consistency, scope replica.Scope, locks []*replica.Lock) error {
 	for _, l := range locks {
-		if l.ID == how.Committer.ID || !l.Hides(how.viewed(), scope) {
+		if !how.waitsFor(l, scope) {
 			continue
 		}
 		// The older of two transactions that check queries must not just wait:

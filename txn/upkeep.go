@@ -34,43 +34,39 @@ type upkeep struct {
 // whose coordinators are no longer at work on them.
 func (u *upkeep) recoverLocks(ctx context.Context) {
 	const patience, attemptTime, atOnce = 200 * time.Millisecond, 3 * time.Second, 256
-	type stale struct {
-		owner  replica.Owner
-		groups []entity.Key
-	}
 	// A wide transaction has a lock in each group. Looking them over is then done the less often, and recovery gets the longer.
 	const lookTime, recoveryTime = 20 * time.Microsecond, 5 * time.Millisecond
 	if u.sched.Now() < u.recoverAt {
 		return
 	}
-	locks := u.reader.locksInHeldSlots()
-	u.recoverAt = u.sched.Now() + time.Duration(len(locks))*lookTime
-	extra := time.Duration(len(locks)) * recoveryTime
-	var all []stale
-	for _, l := range locks {
+	locks, held, now := time.Duration(u.replica.LockCount()), u.host.Holdings(), u.sched.Now()
+	u.recoverAt = now + locks*lookTime
+	extra := locks * recoveryTime
+	all := u.replica.OwnersWhere(func(l *replica.Lock) bool {
 		// Each replica waits longer than the one before, so that usually one does the work.
 		rank := time.Duration(1 + max(slices.Index(u.reader.Holders(l.Group), u.endpoint.ID()), 0))
-		switch {
-		case u.sched.Now()-l.Since < rank*(patience+2*u.endpoint.RoundTrip()):
-		case len(all) > 0 && all[len(all)-1].owner.ID == l.ID:
-			all[len(all)-1].groups = append(all[len(all)-1].groups, l.Group)
-		case len(all) < atOnce:
-			all = append(all, stale{l.Owner, []entity.Key{l.Group}})
-		}
-	}
+		return now-l.Since >= rank*(patience+2*u.endpoint.RoundTrip()) && held.HasGroup(raftgroup.ID(l.Group))
+	})
 	if len(all) == 0 {
 		return
 	}
 	ctx, cancel := u.sched.WithTimeout(ctx, attemptTime+extra+8*u.endpoint.RoundTrip())
 	defer cancel()
-	err := sched.Parallel(u.sched, len(all), func(i int) error {
+	err := sched.Parallel(u.sched, min(len(all), atOnce), func(i int) error {
 		// A coordinator that is down, or does not say so in time, is not at work.
 		asking, cancel := u.sched.WithTimeout(ctx, (attemptTime+extra)/3+4*u.endpoint.RoundTrip())
 		defer cancel()
-		if working, _ := workingCall.Call(asking, u.endpoint, all[i].owner.Coordinator, all[i].owner.ID); working {
+		if working, _ := workingCall.Call(asking, u.endpoint, all[i].Coordinator, all[i].ID); working {
 			return nil
 		}
-		return u.resolver.finishFor(ctx, all[i].owner, all[i].groups)
+		var groups []entity.Key
+		for _, l := range u.reader.locksInHeldSlots(func(l *replica.Lock) bool { return l.ID == all[i].ID }) {
+			groups = append(groups, l.Group)
+		}
+		if len(groups) == 0 {
+			return nil
+		}
+		return u.resolver.finishFor(ctx, all[i], groups)
 	})
 	if err != nil {
 		u.log.Debug("could not recover a transaction yet", "error", err)

@@ -162,20 +162,24 @@ func TestHeavyCommits(t *testing.T) {
 	}
 }
 
+// Each width writes as many groups to a new cluster, so that all pay alike for flushes and compactions.
 func TestHeavyTransactions(t *testing.T) {
-	l := startLoaded(t)
-	for _, width := range []int{1000, 10_000, 50_000, 100_000} {
-		l.measure(fmt.Sprint("a transaction of ", width, " groups"), 1, max(10_000/width, 1), width, func(ctx context.Context, c *datastore.Client) error {
-			keys := l.newKeys(width, nil)
-			if _, err := c.RunInTransaction(ctx, func(tx *datastore.Transaction) error {
-				_, err := tx.PutMulti(keys, make([]storedTask, width))
+	const groups = 100_000
+	for _, width := range []int{1000, 10_000, 50_000, groups} {
+		t.Run(fmt.Sprint(width), func(t *testing.T) {
+			l := startLoaded(t)
+			l.measure(fmt.Sprint("a transaction of ", width, " groups"), 1, groups/width, width, func(ctx context.Context, c *datastore.Client) error {
+				keys := l.newKeys(width, nil)
+				if _, err := c.RunInTransaction(ctx, func(tx *datastore.Transaction) error {
+					_, err := tx.PutMulti(keys, make([]storedTask, width))
+					return err
+				}); err != nil {
+					return err
+				}
+				// A strong query waits for every group to be resolved, which is part of the cost.
+				_, err := c.GetAll(ctx, datastore.NewQuery("X").KeysOnly().Limit(1), nil)
 				return err
-			}); err != nil {
-				return err
-			}
-			// A strong query waits for every group to be resolved, which is part of the cost.
-			_, err := c.GetAll(ctx, datastore.NewQuery("X").KeysOnly().Limit(1), nil)
-			return err
+			})
 		})
 	}
 }
