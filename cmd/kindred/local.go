@@ -60,6 +60,9 @@ func checkProject(project string) error {
 
 // runLocal runs a cluster until ctx ends. announce is called once it is ready.
 func runLocal(ctx context.Context, config devcluster.Config, announce func(*devcluster.Cluster)) error {
+	if config.Dir == "" {
+		paceHeap()
+	}
 	cluster, err := devcluster.Start(ctx, config)
 	if err != nil {
 		return err

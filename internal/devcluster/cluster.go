@@ -63,6 +63,7 @@ type Config struct {
 type Cluster struct {
 	config  Config
 	hub     memnet.Hub
+	rows    *kv.RowPool
 	members []*member
 	failed  chan error
 
@@ -110,6 +111,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{config: config, members: make([]*member, config.Nodes), failed: make(chan error, 1), control: make(chan struct{}, 1)}
+	c.rows = kv.NewRowPool(config.Factor)
 	for i := range c.members {
 		c.members[i] = &member{addr: "127.0.0.1:0"}
 		if i < len(config.Addrs) {
@@ -168,7 +170,7 @@ func (c *Cluster) each(work func(i int) error) error {
 
 func (c *Cluster) open(i int) (err error) {
 	m := c.members[i]
-	m.engine = cmp.Or[kv.Engine](c.config.Engines[i], kv.NewMemory())
+	m.engine = cmp.Or[kv.Engine](c.config.Engines[i], c.rows.NewMemory())
 	if c.config.Dir != "" && c.config.Engines[i] == nil {
 		disk, err := server.OpenDir(filepath.Join(c.config.Dir, fmt.Sprintf("node%d", i)), c.config.Server.Node.Log)
 		if err != nil {

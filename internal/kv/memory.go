@@ -12,6 +12,7 @@ import (
 type Memory struct {
 	mu     sync.RWMutex
 	latest *version
+	newRow func(key, value []byte) row
 }
 
 // version is a tree that is changed in place unless someone is reading it.
@@ -23,14 +24,14 @@ type version struct {
 // NewMemory returns an empty store.
 func NewMemory() *Memory {
 	less := func(a, b row) bool { return bytes.Compare(a, b) < 0 }
-	return &Memory{latest: &version{rows: btree.NewBTreeGOptions(less, btree.Options{NoLocks: true, Degree: 16})}}
+	return &Memory{latest: &version{rows: btree.NewBTreeGOptions(less, btree.Options{NoLocks: true, Degree: 16})}, newRow: newRow}
 }
 
 // Clone returns an independent store with the same rows, in constant time.
 func (m *Memory) Clone() *Memory {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return &Memory{latest: &version{rows: m.latest.rows.Copy()}}
+	return &Memory{latest: &version{rows: m.latest.rows.Copy()}, newRow: m.newRow}
 }
 
 // Get implements Reader.
@@ -170,14 +171,14 @@ type memoryBatch struct {
 	size    int
 }
 
-func (b *memoryBatch) add(kind changeKind, key, value []byte) {
-	b.changes = append(b.changes, change{kind, newRow(key, value)})
-	b.size += 1 + len(key) + len(value)
+func (b *memoryBatch) add(kind changeKind, r row) {
+	b.changes = append(b.changes, change{kind, r})
+	b.size += 1 + cap(r)
 }
 
-func (b *memoryBatch) Set(key, value []byte)           { b.add(setRow, key, value) }
-func (b *memoryBatch) Delete(key []byte)               { b.add(deleteRow, key, nil) }
-func (b *memoryBatch) DeleteRange(lower, upper []byte) { b.add(deleteRange, lower, upper) }
+func (b *memoryBatch) Set(key, value []byte)           { b.add(setRow, b.store.newRow(key, value)) }
+func (b *memoryBatch) Delete(key []byte)               { b.add(deleteRow, newRow(key, nil)) }
+func (b *memoryBatch) DeleteRange(lower, upper []byte) { b.add(deleteRange, newRow(lower, upper)) }
 func (b *memoryBatch) Size() int                       { return b.size }
 
 func (b *memoryBatch) Commit() error {

@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/atomicfile"
@@ -37,11 +38,14 @@ const PeerName = "peer.kindred.internal"
 // backdating lets a machine whose clock is behind accept a new certificate.
 const backdating = 24 * time.Hour
 
-var hostName = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$`)
+var hostName = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+
+// maxHostName is checked apart, since a count in the pattern would slow the start of every command.
+const maxHostName = 253
 
 // CheckHost fails unless host is an IP address or a DNS name.
 func CheckHost(host string) error {
-	if net.ParseIP(host) == nil && !hostName.MatchString(host) {
+	if net.ParseIP(host) == nil && (!hostName.MatchString(host) || len(strings.TrimPrefix(host, "*.")) > maxHostName) {
 		return fmt.Errorf("%q is neither a host name nor an IP address", host)
 	}
 	return nil
