@@ -19,7 +19,8 @@ RUN mkdir -p .git/objects .git/refs 2>/dev/null; commit=${COMMIT:-$(git rev-pars
 FROM ${EMULATOR_BASE_IMAGE} AS emulator
 COPY --from=build /out/kindred /usr/local/bin/kindred
 RUN printf '#!/bin/sh\nexec kindred gcloud "$@"\n' >/usr/local/bin/gcloud && chmod 755 /usr/local/bin/gcloud && mkdir -m 1777 /files
-ENV KINDRED_FILES_DIR=/files
+# Java's LocalDatastoreHelper runs gcloud only if PATH has such a name in it.
+ENV KINDRED_FILES_DIR=/files PATH=$PATH:/google-cloud-sdk/bin
 EXPOSE 8081
 CMD ["gcloud", "emulators", "datastore", "start", "--host-port=0.0.0.0:8081"]
 

@@ -51,6 +51,7 @@ func emulatorCommand() *cobra.Command {
 	flags.BoolVar(&f.onDisk, "store-on-disk", true, "keep the data in --data-dir")
 	flags.Float64Var(&f.consistency, "consistency", 1, "1 makes every query see every commit; a lower `value` makes replicas lag, by 200ms at 0")
 	flags.BoolVar(&f.firestore, "use-firestore-in-datastore-mode", false, "the same as --mode firestore")
+	flags.StringVar(&f.saveDir, "export-on-exit", "", "export all data to this `directory` on stopping; give it to --seed too, to go on from there")
 	flags.Bool("no-legacy", false, "has no effect; gcloud accepts it")
 	unthrottled := placement.DefaultSettings()
 	unthrottled.CommitRate = 0

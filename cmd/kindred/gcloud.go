@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -11,8 +12,10 @@ import (
 
 const (
 	projectFile = "gcloud-project"
-	gcloudTakes = "It takes only `config set`, `emulators datastore start`, " +
-		"`emulators datastore env-init` and `emulators firestore start --database-mode=datastore-mode`"
+	gcloudTakes = "It takes only `version`, `config set`, `emulators datastore start`, `emulators datastore env-init`, " +
+		"`emulators firestore start --database-mode=datastore-mode`, `firestore databases describe` and `firestore databases update`"
+	// Java's LocalDatastoreHelper downloads Google's emulator unless it finds the second line, with this version or a later one.
+	gcloudVersion = "Kindred's stand-in for the Google Cloud SDK\ncloud-datastore-emulator 2.3.1\n"
 )
 
 // gcloudCommand is what the emulator image runs in place of gcloud.
@@ -33,6 +36,10 @@ func gcloudCommand() *cobra.Command {
 			if len(line.words) == 4 && line.words[0] == "config" && line.words[1] == "set" {
 				return setGcloudProperty(line.words[2], line.words[3])
 			}
+			if slices.Equal(line.words, []string{"version"}) || len(line.words) == 0 && slices.Contains(line.flags, "--version") {
+				_, err := io.WriteString(cmd.OutOrStdout(), gcloudVersion)
+				return err
+			}
 			configured, err := loadFromEmulatorDir("", projectFile)
 			if err != nil {
 				return err
@@ -42,6 +49,7 @@ func gcloudCommand() *cobra.Command {
 				return err
 			}
 			root, started := newRoot()
+			root.AddCommand(gcloudDatabasesCommand())
 			root.SetArgs(own)
 			if err = root.ExecuteContext(cmd.Context()); err != nil && !*started {
 				return usageError{err}
@@ -84,12 +92,14 @@ func parseGcloud(args []string) (line gcloudLine) {
 			takeValue()
 		case "--database-mode":
 			line.databaseMode = takeValue()
+		case "--use-firestore-in-datastore-mode":
+			line.databaseMode, line.flags = "datastore-mode", append(line.flags, args[i])
 		case "--import-data":
 			line.flags = append(line.flags, "--seed="+takeValue())
 		case "--project": // It may come before the words.
 			line.flags = append(line.flags, name+"="+takeValue())
 		default:
-			if strings.HasPrefix(name, "-") || len(line.words) == 3 && line.words[0] == "emulators" {
+			if strings.HasPrefix(name, "-") || len(line.words) == 3 && line.words[0] != "config" {
 				line.flags = append(line.flags, args[i])
 			} else if len(line.words) > 0 || (name != "beta" && name != "alpha") {
 				line.words = append(line.words, args[i])
@@ -116,6 +126,8 @@ func (l gcloudLine) translate(project string) ([]string, error) {
 			return nil, usagef("Kindred speaks Datastore's API and not Firestore's own; give --database-mode=datastore-mode")
 		}
 		own = []string{"emulator", "--use-firestore-in-datastore-mode", "--no-store-on-disk", "--host-port=localhost:8080"}
+	case "firestore databases describe", "firestore databases update":
+		own = slices.Clone(l.words[1:])
 	default:
 		return nil, usagef("this gcloud is Kindred's stand-in. %s", gcloudTakes)
 	}

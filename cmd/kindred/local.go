@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/spf13/pflag"
 
@@ -18,6 +19,8 @@ import (
 type localFlags struct {
 	nodeFlags
 	project, seed string
+	// saveDir is the emulator's --export-on-exit.
+	saveDir string
 }
 
 func (f *localFlags) add(flags *pflag.FlagSet, defaults placement.Settings) {
@@ -30,13 +33,21 @@ func (f *localFlags) config() (devcluster.Config, error) {
 	if err := checkProject(f.project); err != nil {
 		return devcluster.Config{}, err
 	}
-	if err := checkSeed(f.seed); err != nil {
-		return devcluster.Config{}, fmt.Errorf("--seed: %w", err)
+	config := devcluster.Config{
+		KeepConcurrency: f.settings.concurrency == nil, LinkDelay: f.linkDelay, Seed: f.seed, SeedProject: f.project, SaveDir: f.saveDir,
 	}
-	template, err := f.nodeFlags.config()
-	return devcluster.Config{
-		Server: template, KeepConcurrency: f.settings.concurrency == nil, LinkDelay: f.linkDelay, Seed: f.seed, SeedProject: f.project,
-	}, err
+	if f.saveDir != "" {
+		if err := os.MkdirAll(f.saveDir, 0o755); err != nil {
+			return config, fmt.Errorf("--export-on-exit: %w", err)
+		}
+	}
+	seed, _ := config.SeedSource()
+	err := checkSeed(seed)
+	if err != nil {
+		return config, fmt.Errorf("--seed: %w", err)
+	}
+	config.Server, err = f.nodeFlags.config()
+	return config, err
 }
 
 // checkSeed finds a wrong path before a cluster is made for it.
@@ -70,6 +81,7 @@ func runLocal(ctx context.Context, config devcluster.Config, announce func(*devc
 	announce(cluster)
 	select {
 	case <-ctx.Done():
+		err = cluster.SaveForNextStart(context.WithoutCancel(ctx))
 	case err = <-cluster.Failed():
 	}
 	return errors.Join(err, cluster.Close())

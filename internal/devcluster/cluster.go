@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/sched"
-	"github.com/kindred-db/kindred/internal/bulk"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
 	"github.com/kindred-db/kindred/internal/peer"
@@ -49,6 +48,8 @@ type Config struct {
 	// Seed, if set, is a managed export or JSON Lines file to import at every start.
 	// Its keys move into SeedProject, if that is set.
 	Seed, SeedProject string
+	// SaveDir, if set, is where SaveForNextStart exports to. It may be Seed too, with or without an export in it.
+	SaveDir string
 	// Shutdown, if set, is called on POST /shutdown. It must not wait for the cluster to close.
 	Shutdown func()
 	// Server is the template of every node. Its settings are put in force at every start.
@@ -153,10 +154,8 @@ func (c *Cluster) start(ctx context.Context) error {
 			return err
 		}
 	}
-	if c.config.Seed != "" {
-		if _, err := bulk.Seed(ctx, c.Node(0).Service, c.config.Seed, c.config.SeedProject); err != nil {
-			return fmt.Errorf("seed from %s: %w", c.config.Seed, err)
-		}
+	if err := c.seed(ctx); err != nil {
+		return err
 	}
 	err := c.freshen(ctx)
 	c.started.Store(err == nil)

@@ -96,9 +96,13 @@ func (all *calls) admit(ctx context.Context, rpc transport.Call, next func(conte
 	if rpc.Request == nil || rpc.Project == "" {
 		return next(ctx)
 	}
+	return all.run(ctx, rpc.Project, next)
+}
+
+func (all *calls) run(ctx context.Context, project string, next func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c := &call{rpc.Project, cancel, make(chan struct{})}
+	c := &call{project, cancel, make(chan struct{})}
 	for barred := all.enter(c); barred != nil; barred = all.enter(c) {
 		select {
 		case <-barred:

@@ -105,6 +105,9 @@ func (c *Cluster) routes(self int) []transport.HTTPRoute {
 			}
 			return nil // Every commit was synced before it was answered.
 		}),
+		c.filesRoute(self),
+		c.getDatabaseRoute(self),
+		c.updateDatabaseRoute(),
 
 		control("reset", func(ctx context.Context, b projectBody) error { return c.Reset(ctx, b.Project) }),
 		control("hold", withKeys(func(ctx context.Context, project string, keys ...entity.Key) error {

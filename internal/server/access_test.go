@@ -52,11 +52,11 @@ var rules = map[rule]string{
 	{transport.Admin, oneProject}: `Operations.CancelOperation Operations.DeleteOperation Load SnapshotProject HoldProject ScanProject`,
 
 	{transport.Read, wholeCluster}: `DatastoreAdmin.GetIndex DatastoreAdmin.ListIndexes GetIndexes SuggestIndexes
-		GetSettings Group Top Waits Databases GetLeaveProgress Test.nodes Test.lab`,
+		GetSettings Group Top Waits Databases GetLeaveProgress Test.nodes Test.lab Emulator.getDatabase`,
 	{transport.Admin, wholeCluster}: `DatastoreAdmin.CreateIndex DatastoreAdmin.DeleteIndex DatastoreAdmin.ExportEntities
 		DatastoreAdmin.ImportEntities DeclareIndexes DropIndex ChangeSettings Check Profile Leave FinishUpgrade
 		BeginRestore RestoreLoad RestoreReserve FinishRestore AbandonRestore
-		RefuseControl Emulator/reset Emulator/shutdown Emulator/_ah/admin/quit Emulator/persist
+		RefuseControl Emulator/reset Emulator/shutdown Emulator/_ah/admin/quit Emulator/persist Emulator.files Emulator.updateDatabase
 		Test.reset Test.hold Test.release Test.catch-up Test.hold-indexes Test.release-indexes Test.fail-commits
 		Test.lose-replies Test.apply-in-part Test.ceiling Test.stop Test.restart Test.partition Test.cut Test.heal Test.delay Test.query`,
 	{transport.Admin, theTokens}: `CreateToken ListTokens RotateToken RevokeToken`,
@@ -173,7 +173,11 @@ func try(ctx context.Context, target dial.Target, conn *grpc.ClientConn, route t
 		words := strings.Fields("GET " + route.Pattern)
 		method, path := words[len(words)-2], strings.NewReplacer("{project}", "ours", "{$}", "").Replace(words[len(words)-1])
 		path = wildcard.ReplaceAllString(path, "1")
-		for _, path := range slices.Compact([]string{path, stableVersion.ReplaceAllString(path, "/v1beta3/")}) {
+		paths := []string{path}
+		if route.Method != "" { // Datastore's RPCs are served under an older version too.
+			paths = append(paths, stableVersion.ReplaceAllString(path, "/v1beta3/"))
+		}
+		for _, path := range slices.Compact(paths) {
 			_, outcomes[method+" "+path] = target.Stream(ctx, method, path, "application/json", strings.NewReader(body))
 		}
 	}

@@ -224,6 +224,8 @@ func TestMistakesAreExplained(t *testing.T) {
 		"emulator --concurrency pessimistic":                         "needs --mode firestore",
 		"gcloud emulators firestore start":                           "datastore-mode",
 		"gcloud emulators pubsub start":                              "stand-in",
+		"gcloud firestore databases update":                          "optimistic or pessimistic",
+		"gcloud firestore databases describe --format=csv":           "--format",
 		"gcloud emulators datastore start --bogus":                   "--bogus",
 	} {
 		if out, status := u.run(strings.Fields(line)...); status != 2 || !strings.Contains(out, want) {

@@ -45,7 +45,7 @@ func (s *Server) ImportEntities(ctx context.Context, req *adminpb.ImportEntities
 		return nil, err
 	}
 	return s.launch(ctx, op, func() (work, error) {
-		source, release, err := s.files.open(op.URL)
+		source, release, err := s.files.Open("input_url", op.URL)
 		if err != nil {
 			return work{}, err
 		}
@@ -75,7 +75,7 @@ func (s *Server) ExportEntities(ctx context.Context, req *adminpb.ExportEntities
 	}
 	return s.launch(ctx, op, func() (work, error) {
 		prefix, name := op.URL, exportfile.Name(time.Now())
-		w, err := s.files.create(prefix, name, op.Filter)
+		w, err := s.files.Create("output_url_prefix", prefix, name, op.Filter)
 		if err != nil {
 			return work{}, err
 		}

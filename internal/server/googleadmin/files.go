@@ -61,9 +61,9 @@ func (f Files) explain(err error) error {
 	return err
 }
 
-// open returns the entities at a URL, and a function that releases them.
-func (f Files) open(url string) (source *exportfile.Source, release func() error, err error) {
-	root, path, err := f.resolve("input_url", url)
+// Open returns the entities at the URL in a request's field, and a function that releases them.
+func (f Files) Open(field, url string) (source *exportfile.Source, release func() error, err error) {
+	root, path, err := f.resolve(field, url)
 	switch {
 	case err != nil:
 		return nil, nil, err
@@ -82,9 +82,9 @@ func (f Files) open(url string) (source *exportfile.Source, release func() error
 	return source, release, nil
 }
 
-// create starts an export in the folder name below a URL.
-func (f Files) create(url, name string, filter exportfile.Filter) (w *exportfile.Writer, err error) {
-	root, path, err := f.resolve("output_url_prefix", url)
+// Create starts an export in the folder name below the URL in a request's field.
+func (f Files) Create(field, url, name string, filter exportfile.Filter) (w *exportfile.Writer, err error) {
+	root, path, err := f.resolve(field, url)
 	switch {
 	case err != nil:
 		return nil, err
