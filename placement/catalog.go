@@ -40,6 +40,8 @@ type Catalog struct {
 	// IDFloor is the least counter from which an ID may be allocated. Imports and recoveries raise it.
 	IDFloor uint64 `json:"IDFloor,omitempty"`
 	Pins    []Pin  `json:"Pins,omitempty"`
+	// HistoryFrom is a time before which nobody may read, however long the setting. It only rises.
+	HistoryFrom hlc.Timestamp `json:"HistoryFrom,omitzero"`
 	// Restoring names a backup whose restore has begun and not finished.
 	Restoring string `json:"Restoring,omitempty"`
 	// ReadOnly refuses clients' writes. It is no setting, since a backup must not carry it to the next cluster.

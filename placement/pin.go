@@ -41,7 +41,7 @@ func (p Pin) sameAs(other Pin) bool {
 func (c *Catalog) NeedsPin(pin Pin) bool {
 	now := pin.Renewed
 	fresh := func(p Pin) bool { return p.sameAs(pin) && now < p.Renewed.Add(renewAfter) }
-	return pin.At <= now.Add(-renewAfter) && !slices.ContainsFunc(c.Pins, fresh)
+	return pin.At <= now.Add(-min(renewAfter, c.Settings.History.Duration()/3)) && !slices.ContainsFunc(c.Pins, fresh)
 }
 
 // AddPin makes or renews a pin, and forgets those that have lapsed.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 )
 
 // Settings are the choices that change answers, and so belong to the cluster.
@@ -16,6 +17,8 @@ type Settings struct {
 	// RequireIndexes refuses the queries that Google would refuse for want of an index.
 	RequireIndexes bool        `json:"RequireIndexes"`
 	Concurrency    Concurrency `json:"Concurrency"`
+	// History is how far back a read may go. Catalog.ChangeSettings must make any change to it.
+	History Retention `json:"History,omitzero"`
 }
 
 // DefaultSettings returns Google's classic behaviour.
@@ -33,7 +36,7 @@ func (s Settings) Validate() error {
 	if s.Mode == Classic && s.Concurrency == Pessimistic {
 		return errors.New("--concurrency pessimistic needs --mode firestore; classic mode's transactions are always optimistic")
 	}
-	return nil
+	return s.History.Check(Retention(time.Second))
 }
 
 // Rules returns the rules of the mode, under this concurrency.
@@ -55,6 +58,7 @@ func (s Settings) Flags() []Flag {
 		{"--group-commit-rate", fmt.Sprint(s.CommitRate)},
 		{"--group-commit-burst", fmt.Sprint(s.CommitBurst)},
 		{"--require-indexes", fmt.Sprint(s.RequireIndexes)},
+		{"--history", s.History.String()},
 	}
 }
 

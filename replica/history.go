@@ -76,6 +76,11 @@ func (r *Replica) loadCollected() error {
 	return err
 }
 
+// HistoryFrom returns the time from which the replica can tell the past of every group.
+func (r *Replica) HistoryFrom() hlc.Timestamp {
+	return max(r.collected.Load().All, hlc.Timestamp(r.imported.Load()))
+}
+
 // LacksHistory implements raftgroup.StateMachine.
 func (r *Replica) LacksHistory(w kv.Writer, group raftgroup.ID, before hlc.Timestamp) {
 	if isClients(group) && int64(before) > r.imported.Load() {

@@ -187,9 +187,7 @@ func (v *View) Rows(ctx context.Context, scope Scope) (Rows, error) {
 }
 
 // hasHistory reports whether the replica can tell the past of every group at the view's time.
-func (v *View) hasHistory() bool {
-	return v.At >= max(v.replica.collected.Load().All, hlc.Timestamp(v.replica.imported.Load()))
-}
+func (v *View) hasHistory() bool { return v.At >= v.replica.HistoryFrom() }
 
 func sizeOf(stored *entity.Stored) int {
 	const overhead = 256

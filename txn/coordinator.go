@@ -71,7 +71,7 @@ func NewStore(c Config) *Store {
 	s.proposer = &proposer{env: e, host: c.Host, settings: c.Catalog.Settings}
 	s.resolver = &resolver{env: e, proposer: s.proposer, replica: c.Replica}
 	s.onePhase = &onePhase{proposer: s.proposer, resolver: s.resolver}
-	s.reader = &Reader{env: e, host: c.Host, replica: c.Replica, resolver: s.resolver}
+	s.reader = &Reader{env: e, host: c.Host, replica: c.Replica, resolver: s.resolver, catalog: c.Catalog}
 	loadCall.Serve(c.Endpoint, s.serveLoad)
 	return s
 }

@@ -31,7 +31,7 @@ func (h *History) pin(ctx context.Context, pin placement.Pin) error {
 		return nil
 	}
 	_, err := h.member.Update(ctx, func(catalog *placement.Catalog) error {
-		if horizon := horizonOf(catalog.Pins, pin.Renewed); pin.At < horizon.Of(entity.ProjectPrefix(pin.Project)) {
+		if horizon := horizonOf(catalog, pin.Renewed); pin.At < horizon.Of(entity.ProjectPrefix(pin.Project)) {
 			return replica.ErrNoHistory
 		}
 		return catalog.AddPin(pin)
@@ -40,17 +40,18 @@ func (h *History) pin(ctx context.Context, pin placement.Pin) error {
 }
 
 // horizon is the earliest time that anyone may still read at.
-func (h *History) horizon() replica.Horizon { return horizonOf(h.member.Catalog().Pins, h.clock.Now()) }
+func (h *History) horizon() replica.Horizon { return horizonOf(h.member.Catalog(), h.clock.Now()) }
 
-func horizonOf(pins []placement.Pin, now hlc.Timestamp) replica.Horizon {
+func horizonOf(c *placement.Catalog, now hlc.Timestamp) replica.Horizon {
 	// A transaction that began at the limit may still be reading.
-	h := replica.Horizon{All: now.Add(-historyTime - lifetime), Spared: map[string]hlc.Timestamp{}}
-	for _, p := range pins {
+	began := now.Add(-min(lifetime, c.Settings.History.Duration()))
+	h := replica.Horizon{All: c.EarliestRead(began), Spared: map[string]hlc.Timestamp{}}
+	for _, p := range c.Pins {
 		if p.Project == "" && !p.Lapsed(now) {
 			h.All = min(h.All, p.At)
 		}
 	}
-	for _, p := range pins {
+	for _, p := range c.Pins {
 		if prefix := entity.ProjectPrefix(p.Project); !p.Lapsed(now) && p.At < h.Of(prefix) {
 			h.Spared[prefix] = p.At
 		}

@@ -16,15 +16,13 @@ import (
 	"github.com/kindred-db/kindred/replica"
 )
 
-// historyTime is how far back a read may ask to go.
-const historyTime = placement.PinTime
-
 // Reader reads the groups that this node holds.
 type Reader struct {
 	env
 	host     *raftgroup.Host
 	replica  *replica.Replica
 	resolver *resolver
+	catalog  *placement.LocalCatalog
 }
 
 // Holds reports whether this node has a replica of a group that takes part in it.
@@ -100,7 +98,7 @@ func (r *Reader) CheckReadTime(ctx context.Context, at hlc.Timestamp) error {
 	if err := r.awaitClock(ctx); err != nil {
 		return err
 	}
-	if at < r.clock.Now().Add(-historyTime) {
+	if at < r.catalog.Get().EarliestRead(r.clock.Now()) {
 		return replica.ErrNoHistory
 	}
 	if at <= r.clock.Now() {

@@ -8,6 +8,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
@@ -32,6 +33,26 @@ func TestAClientMayReadOnlyInTheLastHour(t *testing.T) {
 		r.fails(reader.CheckReadTime(r.ctx, now.Add(time.Minute)), dberr.Invalid)
 		if err := reader.CheckReadTime(r.ctx, now.Add(-61*time.Minute)); !errors.Is(err, replica.ErrNoHistory) {
 			t.Errorf("a time over an hour ago gave %v", err)
+		}
+	})
+}
+
+func TestALongerHistoryGrowsFromWhenItWasSet(t *testing.T) {
+	short := classic
+	short.History = placement.Retention(time.Second)
+	simulate(t, short, func(r *rig) {
+		n, lost := r.Machines[0].Node, hlc.Timestamp(r.put(0, 1))
+		r.World.Sleep(2 * time.Second)
+		kept := r.put(0, 1)
+		r.ok(errOf(n.Member.Update(r.ctx, func(c *placement.Catalog) error {
+			c.ChangeSettings(classic, n.Clock.Now())
+			return nil
+		})))
+		r.put(0, 1)
+		r.World.Sleep(2 * time.Second)
+		r.ok(r.at(1).Reader.CheckReadTime(r.ctx, hlc.Timestamp(kept)))
+		if err := r.at(1).Reader.CheckReadTime(r.ctx, lost); !errors.Is(err, replica.ErrNoHistory) {
+			t.Errorf("a time that the shorter history had given up gave %v", err)
 		}
 	})
 }

@@ -20,10 +20,10 @@ func configCommand() *cobra.Command {
 		Short: "Show or change the cluster's settings",
 		Long: "Show the settings that belong to the cluster, after changing those that flags name.\n" +
 			"A change reaches every live node within moments. Open transactions keep the rules that they began under.",
-		Example: "  kindred config\n  kindred config --mode firestore\n  kindred config --concurrency optimistic\n  kindred config --group-commit-rate 5",
+		Example: "  kindred config\n  kindred config --mode firestore\n  kindred config --concurrency optimistic\n  kindred config --group-commit-rate 5\n  kindred config --history 7d",
 		Args:    cobra.NoArgs,
 		// A node's own variables, such as KINDRED_MODE, must not turn a look into a change.
-		Annotations: map[string]string{flagsOnly: "mode concurrency group-commit-rate group-commit-burst require-indexes read-only"},
+		Annotations: map[string]string{flagsOnly: "mode concurrency group-commit-rate group-commit-burst require-indexes history read-only"},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			target, err := client.target()
 			if err != nil {
@@ -41,6 +41,9 @@ func configCommand() *cobra.Command {
 			}
 			if cmd.Flags().Changed("require-indexes") {
 				change.RequireIndexes = &given.RequireIndexes
+			}
+			if cmd.Flags().Changed("history") {
+				change.History = &given.History
 			}
 			if cmd.Flags().Changed("read-only") {
 				change.ReadOnly = &readOnly
@@ -68,5 +71,6 @@ func configCommand() *cobra.Command {
 	given.add(cmd.Flags(), placement.Settings{})
 	cmd.Flags().BoolVar(&readOnly, "read-only", false, "refuse every write, and return once those under way have ended; --read-only=false lifts that")
 	cmd.Flags().Lookup("mode").DefValue = "" // A setting that is not named stays as it is.
+	cmd.Flags().Lookup("history").DefValue = ""
 	return cmd
 }

@@ -14,3 +14,15 @@ func TestConfigChoosesTheConcurrency(t *testing.T) {
 	p.prints("kindred config --mode classic", "optimistic")
 	p.prints("kindred config --mode firestore --concurrency optimistic", "optimistic")
 }
+
+func TestConfigSetsHowLongHistoryIsKept(t *testing.T) {
+	p := newTypist(t)
+	for _, wrong := range []string{"59m", "36d", "0", "week"} {
+		p.fails("kindred config --history "+wrong, "from 1h to 35d")
+	}
+	p.fails("kindred dev --history 10s", "--history is 10s")
+	p.prints("kindred status", "History: kept for 1h, readable from 20")
+	p.prints("kindred config --history 168h", "7d")
+	p.prints("kindred config --mode firestore", "7d")
+	p.prints("kindred status", "History: kept for 7d")
+}

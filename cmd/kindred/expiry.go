@@ -2,12 +2,12 @@ package main
 
 import (
 	"errors"
-	"strconv"
-	"strings"
 	"time"
+
+	"github.com/kindred-db/kindred/internal/base/timespan"
 )
 
-const day = 24 * time.Hour
+const day = timespan.Day
 
 // span is a flag for a length of time, which may also be given in days.
 type span time.Duration
@@ -17,18 +17,11 @@ func (s *span) Type() string { return "time" }
 func (s *span) String() string { return time.Duration(*s).String() }
 
 func (s *span) Set(text string) error {
-	const longestDays = 36500
-	d, err := time.ParseDuration(text)
-	if count, inDays := strings.CutSuffix(text, "d"); inDays {
-		var days uint64
-		days, err = strconv.ParseUint(count, 10, 16)
-		d = time.Duration(min(days, longestDays)) * day
+	d, err := timespan.Parse(text)
+	if err == nil {
+		*s = span(d)
 	}
-	if err != nil || d < 0 {
-		return errors.New("give a length of time such as 90d, 12h or 30m")
-	}
-	*s = span(d)
-	return nil
+	return err
 }
 
 // expiry is a flag for when something ends: after a span from now, or at a date.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"time"
@@ -45,7 +46,7 @@ func addWebFlags(flags *pflag.FlagSet, hosts, origins *[]string) {
 func (n *nodeFlags) config() (server.Config, error) {
 	const longestDelay = 5 * time.Second
 	settings := n.settings.founding()
-	if err := settings.Validate(); err != nil {
+	if err := cmp.Or(settings.Validate(), settings.History.Check(shortestHistory)); err != nil {
 		return server.Config{}, usageError{err}
 	}
 	if n.globalReads != "local" && n.globalReads != "any" {

@@ -23,6 +23,7 @@ func (s *settingsFlags) add(flags *pflag.FlagSet, defaults placement.Settings) {
 	flags.Float64Var(&s.CommitRate, "group-commit-rate", defaults.CommitRate, "commits a second that one entity group sustains in classic mode; 0 lifts the ceiling")
 	flags.IntVar(&s.CommitBurst, "group-commit-burst", defaults.CommitBurst, "commits that a rested entity group takes at once")
 	flags.BoolVar(&s.RequireIndexes, "require-indexes", defaults.RequireIndexes, "refuse the queries that Google refuses for want of a composite index")
+	flags.TextVar(&s.History, "history", defaults.History, "the `time` for which changed and deleted entities can be read and brought back, from 1h to 35d")
 }
 
 // founding returns the settings of a new cluster.

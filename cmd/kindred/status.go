@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -118,7 +119,22 @@ func printStatus(out io.Writer, s opsapi.Status) error {
 	if !s.BackedUp.IsZero() {
 		backup = "as of " + s.BackedUp.Format(time.RFC3339)
 	}
-	_, err := fmt.Fprintf(out, "\n%s\n\n%s\nSlots short of a copy: %d of %d. Nodes that can still be lost: %d.\nLast whole backup: %s.\n",
-		seatHelp, verdict, s.SlotsShort, s.Slots, s.CanLose, backup)
+	_, err := fmt.Fprintf(out, "\n%s\n\n%s\nSlots short of a copy: %d of %d. Nodes that can still be lost: %d.\nLast whole backup: %s.\n%s\n",
+		seatHelp, verdict, s.SlotsShort, s.Slots, s.CanLose, backup, describeHistory(s))
 	return err
+}
+
+func describeHistory(s opsapi.Status) string {
+	// The time is rounded up, so that it can be given to --read-time.
+	text := fmt.Sprintf("History: kept for %v, readable from %s", s.Settings.History, s.EarliestRead.Add(time.Second-1).Format(time.RFC3339))
+	var sizes []uint64
+	for _, n := range s.Nodes {
+		if n.Figures != nil && n.Disk != nil {
+			sizes = append(sizes, n.Disk.HistoryBytes)
+		}
+	}
+	if len(sizes) == 0 {
+		return text + "."
+	}
+	return fmt.Sprintf("%s, taking about %.1f MiB on the fullest node.", text, float64(slices.Max(sizes))/(1<<20))
 }

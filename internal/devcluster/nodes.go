@@ -197,14 +197,15 @@ func (c *Cluster) Configure(ctx context.Context, edit func(*placement.Settings))
 		}
 		// Even with nothing to change, this brings out a catalog that a crash left only in its group.
 		_, err := nodes[0].Cluster.Update(ctx, func(catalog *placement.Catalog) error {
-			before := catalog.Settings
-			edit(&catalog.Settings)
-			if catalog.Settings == before {
+			settings := catalog.Settings
+			edit(&settings)
+			if settings == catalog.Settings {
 				return placement.ErrUnchanged
 			}
-			if err := catalog.Settings.Validate(); err != nil {
+			if err := settings.Validate(); err != nil {
 				return dberr.Invalidf("%v", err)
 			}
+			catalog.ChangeSettings(settings, nodes[0].Clock.Now())
 			return nil
 		})
 		return err

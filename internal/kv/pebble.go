@@ -134,6 +134,18 @@ func (p *Pebble) Usage() (used, free uint64, err error) {
 	return p.db.Metrics().DiskSpaceUsage(), disk.AvailBytes, err
 }
 
+// SizeOf estimates the bytes that some spaces take in tables. Rows that are still in memory do not count.
+func (p *Pebble) SizeOf(spaces ...Space) (total uint64, err error) {
+	for _, space := range spaces {
+		size, err := p.db.EstimateDiskUsage(space.Key(""), space.Key("\xff"))
+		if err != nil {
+			return 0, err
+		}
+		total += size
+	}
+	return total, nil
+}
+
 // makeDurableDir makes dir, private to its owner, so that it survives a power cut.
 func makeDurableDir(fs vfs.FS, dir string) error {
 	parent := fs.PathDir(dir)

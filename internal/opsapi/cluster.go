@@ -31,6 +31,7 @@ type SettingsChange struct {
 	CommitRate     *float64               `json:"CommitRate,omitempty"`
 	CommitBurst    *int                   `json:"CommitBurst,omitempty"`
 	RequireIndexes *bool                  `json:"RequireIndexes,omitempty"`
+	History        *placement.Retention   `json:"History,omitempty"`
 	ReadOnly       *bool                  `json:"ReadOnly,omitempty"`
 }
 

@@ -22,6 +22,8 @@ type Status struct {
 	Warnings []string `json:"Warnings,omitempty"`
 	// BackedUp is the instant of the latest backup that was read back whole, if there is one.
 	BackedUp time.Time `json:"BackedUp,omitzero"`
+	// EarliestRead is the earliest time at which the data can be read.
+	EarliestRead time.Time `json:"EarliestRead"`
 	Copies
 	Nodes []NodeStatus `json:"Nodes"`
 	Moves []Move       `json:"Moves"`
@@ -136,6 +138,8 @@ const AuthorityCertificate = "authority"
 type Disk struct {
 	UsedBytes uint64 `json:"UsedBytes"`
 	FreeBytes uint64 `json:"FreeBytes"`
+	// HistoryBytes is about how much of UsedBytes is replaced versions and the log of changes. It leaves out the latest writes.
+	HistoryBytes uint64 `json:"HistoryBytes"`
 }
 
 // Requests is what a node has answered of one method since it started.

@@ -29,14 +29,20 @@ func (s *Server) changeSettings(r *http.Request, change opsapi.SettingsChange) (
 	catalog, err := s.Node.Cluster.Update(r.Context(), func(c *placement.Catalog) error {
 		mode := c.Settings.Mode
 		assign(&mode, change.Mode)
-		c.Settings = c.Settings.InMode(mode, change.Concurrency)
-		assign(&c.Settings.CommitRate, change.CommitRate)
-		assign(&c.Settings.CommitBurst, change.CommitBurst)
-		assign(&c.Settings.RequireIndexes, change.RequireIndexes)
+		settings := c.Settings.InMode(mode, change.Concurrency)
+		assign(&settings.CommitRate, change.CommitRate)
+		assign(&settings.CommitBurst, change.CommitBurst)
+		assign(&settings.RequireIndexes, change.RequireIndexes)
+		assign(&settings.History, change.History)
 		assign(&c.ReadOnly, change.ReadOnly)
-		if err := c.Settings.Validate(); err != nil {
+		err := settings.Validate()
+		if err == nil && change.History != nil {
+			err = change.History.Check(placement.ShortestRetention)
+		}
+		if err != nil {
 			return dberr.Invalidf("%v", err)
 		}
+		c.ChangeSettings(settings, s.Node.Clock.Now())
 		return nil
 	})
 	if err != nil {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/hotspot"
 	"github.com/kindred-db/kindred/internal/base/version"
+	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup"
@@ -13,6 +15,8 @@ import (
 
 // Report is a node's figures, and how far behind it each other node is.
 type Report struct {
+	// HistoryFrom is the time from which it can tell the past of all its groups.
+	HistoryFrom hlc.Timestamp `json:"HistoryFrom"`
 	opsapi.Figures
 	Backlogs map[peer.NodeID]raftgroup.Backlog `json:"Backlogs"`
 	// Catalog is the version in force.
@@ -52,15 +56,20 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 		Requests: m.Traffic.read(),
 	}}
 	r.CutOff = !catalog.Slots.HasMajorities(m.endpoint.Up)
+	r.HistoryFrom = m.replica.HistoryFrom()
 	r.ShortOfSpace = m.shortOfSpace()
 	if m.certificates != nil {
 		r.Certificates = new(m.certificates())
 	}
 	if store, onDisk := m.engine.(interface {
 		Usage() (used, free uint64, err error)
+		SizeOf(...kv.Space) (uint64, error)
 	}); onDisk {
 		r.Disk = new(opsapi.Disk)
-		if r.Disk.UsedBytes, r.Disk.FreeBytes, err = store.Usage(); err != nil {
+		if r.Disk.UsedBytes, r.Disk.FreeBytes, err = store.Usage(); err == nil {
+			r.Disk.HistoryBytes, err = store.SizeOf(kv.History, kv.Changes)
+		}
+		if err != nil {
 			return r, fmt.Errorf("measure the disk: %w", err)
 		}
 	}

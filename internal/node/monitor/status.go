@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/plural"
 	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/opsapi"
@@ -30,7 +31,9 @@ func (m *Monitor) Status(ctx context.Context) (opsapi.Status, error) {
 		// It can ask nobody, so it would call them all down.
 		return opsapi.Status{}, fmt.Errorf("node %s: %w", nameOf(catalog, m.endpoint.ID()), service.ErrStoodDown)
 	}
-	s := judge(catalog, ask(ctx, m, reportCall, catalog.NodeIDs(), struct{}{}), m.endpoint.StoodDown)
+	reports := ask(ctx, m, reportCall, catalog.NodeIDs(), struct{}{})
+	s := judge(catalog, reports, m.endpoint.StoodDown)
+	s.EarliestRead = earliestRead(catalog, reports, m.clock.Now()).Time().UTC()
 	company := m.cluster.Company()
 	s.Problems, s.Warnings = append(s.Problems, company.Problems...), company.Warnings
 	s.Warnings = append(s.Warnings, expiryWarnings(s.Nodes, catalog.Tokens, m.sched.Wall())...)
@@ -48,6 +51,23 @@ func (m *Monitor) Status(ctx context.Context) (opsapi.Status, error) {
 	}
 	s.Healthy = len(s.Problems) == 0
 	return s, nil
+}
+
+// earliestRead is later than the catalog allows if no live seat of some slot has the history, as after a recovery.
+func earliestRead(c *placement.Catalog, reports map[peer.NodeID]Report, now hlc.Timestamp) hlc.Timestamp {
+	earliest := c.EarliestRead(now)
+	for _, slot := range c.Slots {
+		var froms []hlc.Timestamp
+		for _, id := range slot.Seats {
+			if r, answered := reports[id]; answered {
+				froms = append(froms, r.HistoryFrom)
+			}
+		}
+		if len(froms) > 0 {
+			earliest = max(earliest, slices.Min(froms))
+		}
+	}
+	return earliest
 }
 
 // blame rewrites the status of a cluster that has halted. Its nodes do not talk, so lags and silences would mislead.

@@ -97,7 +97,8 @@ func (s *Service) FinishRestore(ctx context.Context, of opsapi.Snapshot) error {
 		if c.Restoring != "" && c.Restoring != of.Name() {
 			return dberr.New(dberr.Precondition, "another backup was restored into the cluster at the same time; start again with a new cluster")
 		}
-		c.Restoring, c.Settings = "", of.Settings
+		c.Restoring = ""
+		c.ChangeSettings(of.Settings, s.Clock.Now())
 		return c.Indexes.Declare(of.Indexes...)
 	})
 }
