@@ -77,6 +77,13 @@ test('a secured node asks for a token, and holds the console to its role', async
   await see(page, 'Saved Secret, 1');
   assert.match(cli('get', 'Secret, 1'), /'shown'/);
 
+  await follow(page, 'Changes');
+  await page.locator('#projects option').waitFor({ state: 'attached' });
+  await press(page, 'Follow');
+  await see(page, 'Complete up to');
+  cli('put', 'Secret, 2', 'text=followed');
+  await see(page, 'text: "followed"');
+
   await follow(page, 'Cluster');
   await see(page, /^Healthy/);
   await follow(page, 'Consistency lab');

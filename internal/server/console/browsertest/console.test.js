@@ -1,5 +1,6 @@
 // The tests share one process, and so one browser.
 import './access.js';
+import './changes.js';
 import './cluster.js';
 import './data.js';
 import './editor.js';

@@ -16,7 +16,7 @@ let asking;
 let dismissed = false;
 
 /** Resolves once a token is given, and rejects if the prompt is dismissed. Concurrent calls share one prompt. */
-function askForToken(refusal) {
+function askForToken(complaint) {
   asking ??= new Promise((resolve, reject) => {
     const input = h('input.mono', { type: 'password', required: '', autocomplete: 'off', pattern: '\\s*[!-~]+\\s*' });
     const prompt = new AbortController();
@@ -31,7 +31,7 @@ function askForToken(refusal) {
     const dialog = modal('', 'Token', form('.stack', accept,
       h('h1', {}, 'This node needs a token'),
       h('p.muted', {}, 'Make one with ', h('code', {}, 'kindred token create'), '. It is kept only until this tab closes.'),
-      refusal && h('p.notice.bad', { role: 'alert' }, refusal),
+      complaint && h('p.notice.bad', { role: 'alert' }, complaint),
       field('Token', input),
       h('button.primary', {}, 'Continue')));
     dialog.addEventListener('close', () => {
@@ -50,24 +50,59 @@ const silence = `The node at ${location.host} does not answer.`;
 /** Says why a call may be late. */
 export const holdUp = () => (asking ? tokenWanted : silence);
 
-/** GETs a path, or POSTs a body to it. A refusal is thrown as an Error that has the API's status. */
-export async function call(path, body, signal) {
+const refusal = ({ message, status, details }) => Object.assign(new Error(message), { status, reason: details?.[0]?.reason });
+
+/** Sends a request that ends when limit() aborts, and returns what take makes of a response that is no refusal. */
+async function request(path, body, signal, limit, take) {
   for (;;) {
     const token = sessionStorage.getItem(tokenName);
     const headers = { 'Content-Type': 'application/json', ...(token && { Authorization: `Bearer ${token}` }) };
     const method = body ? 'POST' : 'GET';
-    const limited = AbortSignal.any([AbortSignal.timeout(longestWait[method]), ...(signal ? [signal] : [])]);
+    const limited = AbortSignal.any([limit(method), ...(signal ? [signal] : [])]);
     const failed = (words) => (cause) => {
       signal?.throwIfAborted();
       throw new Error(limited.aborted ? silence : words, { cause });
     };
     const response = await fetch(path, { method, body: body && stringify(body), headers, signal: limited, cache: 'no-store' }).catch(failed(silence));
     const foreign = `${location.host} answered ${response.status}, and not as a node does.`;
+    if (response.ok) return take(response).catch(failed(foreign));
     const reply = await response.json().catch(failed(foreign));
-    if (response.ok) return reply;
     if (!reply?.error?.status) throw new Error(foreign);
-    if (response.status !== 401) throw Object.assign(new Error(reply.error.message), { status: reply.error.status });
+    if (response.status !== 401) throw refusal(reply.error);
     if (token === sessionStorage.getItem(tokenName)) await askForToken(token && reply.error.message);
+  }
+}
+
+/** GETs a path, or POSTs a body to it. A refusal is thrown as an Error that has the API's status. */
+export const call = (path, body, signal) => request(path, body, signal, (method) => AbortSignal.timeout(longestWait[method]), (response) => response.json());
+
+/** GETs JSON Lines that have no end, and yields all those that have come. It throws once they break off, or fall silent. */
+export async function* lines(path, signal) {
+  let connection, timer;
+  const expect = () => {
+    clearTimeout(timer);
+    timer = setTimeout((own) => own.abort(), longestWait.GET, connection);
+    return connection.signal;
+  };
+  const connect = () => {
+    connection = new AbortController();
+    return expect();
+  };
+  try {
+    const reader = await request(path, undefined, signal, connect, async (response) => response.body.pipeThrough(new TextDecoderStream()).getReader());
+    for (let rest = ''; ;) {
+      expect();
+      const { value } = await reader.read().catch(() => ({}));
+      if (value === undefined) throw new Error(silence);
+      const texts = (rest + value).split('\n');
+      rest = texts.pop();
+      const parsed = texts.map((text) => JSON.parse(text));
+      yield parsed.filter((line) => !line.error);
+      if (parsed.at(-1)?.error) throw refusal(parsed.at(-1).error);
+    }
+  } finally {
+    clearTimeout(timer);
+    connection?.abort();
   }
 }
 

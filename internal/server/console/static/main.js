@@ -1,10 +1,11 @@
 // Shows the page that the address names.
+import { showChanges } from './changes.js';
 import { showCluster } from './cluster.js';
 import { showData } from './data.js';
 import { fill, latestOnly } from './dom.js';
 import { showLab } from './lab.js';
 
-const pages = new Map([['#data', showData], ['#cluster', showCluster], ['#lab', showLab]]);
+const pages = new Map([['#data', showData], ['#changes', showChanges], ['#cluster', showCluster], ['#lab', showLab]]);
 const newSignal = latestOnly();
 
 function route() {
