@@ -48,6 +48,9 @@ func recordID(number uint64) string { return fmt.Sprintf("%016x", number*0x9e377
 
 func openingBalance(number uint64) int64 { return int64(1000 + number*7919%100_000) }
 
+// NewRecord returns the record of a number, as workloads insert it.
+func NewRecord(number uint64) Record { return newRecord(number, bodySize) }
+
 // newRecord's body is random, so that no store gains from compression.
 func newRecord(number uint64, size int) Record {
 	body := make([]byte, 0, size)

@@ -55,12 +55,14 @@ func run(ctx context.Context, args []string) error {
 		return goWide(ctx, args[1:])
 	case len(args) >= 1 && args[0] == "cost":
 		return compareCosts(ctx, args[1:])
+	case len(args) >= 1 && args[0] == "feed":
+		return compareFeeds(ctx, args[1:])
 	case len(args) >= 1 && args[0] == "vectors":
 		return compareVectors(ctx, args[1:])
 	}
 	var o options
 	pflag.Usage = func() {
-		fmt.Fprintf(os.Stderr, "Usage:\n  scripts/bench [FLAGS]\n  scripts/bench wide|vectors [FLAGS]\n  scripts/bench cost [FLAGS] [BINARY...]\n  scripts/bench chart RESULTS.json... > CHART.svg\n\n%s", pflag.CommandLine.FlagUsages())
+		fmt.Fprintf(os.Stderr, "Usage:\n  scripts/bench [FLAGS]\n  scripts/bench wide|feed|vectors [FLAGS]\n  scripts/bench cost [FLAGS] [BINARY...]\n  scripts/bench chart RESULTS.json... > CHART.svg\n\n%s", pflag.CommandLine.FlagUsages())
 	}
 	pflag.StringSliceVar(&o.stores, "stores", allStores, "stores to measure")
 	pflag.StringSliceVar(&o.workloads, "workloads", nil, "workloads to run (default all)")

@@ -37,8 +37,8 @@ func (s sample) serverMicros() float64 {
 	return in(s.serverCPU, time.Microsecond) / float64(s.Operations)
 }
 
-// measure runs the workloads on a new cluster, and adds to samples.
-func measure(ctx context.Context, s system, workloads []bench.Workload, o options, dir string, samples map[cell][]sample) (err error) {
+// whileRunning starts a new cluster, and gives it to work with its connections.
+func (s system) whileRunning(ctx context.Context, dir string, work func(*procs.Cluster, []bench.Store) error) (err error) {
 	defer os.RemoveAll(dir)
 	starting, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
@@ -57,6 +57,17 @@ func measure(ctx context.Context, s system, workloads []bench.Workload, o option
 	if err != nil {
 		return err
 	}
+	return work(cluster, stores)
+}
+
+// measure runs the workloads on a new cluster, and adds to samples.
+func measure(ctx context.Context, s system, workloads []bench.Workload, o options, dir string, samples map[cell][]sample) error {
+	return s.whileRunning(ctx, dir, func(cluster *procs.Cluster, stores []bench.Store) error {
+		return runWorkloads(ctx, s, cluster, stores, workloads, o, samples)
+	})
+}
+
+func runWorkloads(ctx context.Context, s system, cluster *procs.Cluster, stores []bench.Store, workloads []bench.Workload, o options, samples map[cell][]sample) error {
 	b, err := bench.Load(ctx, stores, o.records)
 	if err != nil {
 		return err
