@@ -64,8 +64,8 @@ type Table[Submission any] struct {
 	lines   map[seating.GroupID]*line[Submission]
 	order   []*line[Submission]
 	sweepAt time.Duration
-	// ahead is the keys of the requests that wait before the one being looked at.
-	ahead map[Key]struct{}
+	// ahead is the keys of the requests that wait before the one being looked at. Each is true if a transaction wants it.
+	ahead map[Key]bool
 }
 
 // Totals say what a table has seen.
@@ -91,7 +91,7 @@ type waiter[Submission any] struct {
 
 // NewTable returns an empty table. It takes the transactions of a node that is not up to have ended.
 func NewTable[Submission any](up func(peer.NodeID) bool) *Table[Submission] {
-	return &Table[Submission]{up: up, lines: map[seating.GroupID]*line[Submission]{}, ahead: map[Key]struct{}{}}
+	return &Table[Submission]{up: up, lines: map[seating.GroupID]*line[Submission]{}, ahead: map[Key]bool{}}
 }
 
 // AnyWaiting reports whether the table needs Tick often.
@@ -166,7 +166,7 @@ func (t *Table[S]) serve(l *line[S], now time.Duration) {
 			}
 			if t.obstacle(l.group, w.Request, w.since, now) != nil || t.behindAnother(l.group, w.Request) {
 				for _, key := range w.Keys {
-					t.ahead[key] = struct{}{}
+					t.ahead[key] = t.ahead[key] || !w.Owner.Plain()
 				}
 				return Waiting
 			}
@@ -205,12 +205,13 @@ func (t *Table[S]) removeWaiters(l *line[S], now time.Duration, judge func(*wait
 }
 
 // behindAnother reports whether an earlier request waits for one of the keys. A holder goes
-// ahead of those who wait for its own keys, or each would wait for the other.
+// ahead of those who wait for its own keys, or each would wait for the other. It goes ahead of
+// any plain write too, which may be waiting for it, and could not make it yield.
 func (t *Table[S]) behindAnother(group seating.GroupID, q *Request) bool {
 	own := t.holders.find(group, q.Owner.ID)
 	return slices.ContainsFunc(q.Keys, func(key Key) bool {
-		_, wanted := t.ahead[key]
-		return wanted && t.holders.holdOf(own, key) == nil
+		byTransaction, wanted := t.ahead[key]
+		return wanted && (own == nil || byTransaction) && t.holders.holdOf(own, key) == nil
 	})
 }
 

@@ -95,6 +95,12 @@ func TestAPlainWriteTakesNothingAndGivesUp(t *testing.T) {
 	}
 }
 
+func TestAHolderGoesAheadOfAPlainWriteThatWaitsForIt(t *testing.T) {
+	l := newLeader(t)
+	l.ask(transaction(2), Read, x).ask(plain(1), Pass, x, y).ask(transaction(3), Read, y).want("read2")
+	l.ask(transaction(2), Pass, x, y).want("pass2, pass1, read3")
+}
+
 func TestAWaiterIsToldSoAtOnceAndThenAgain(t *testing.T) {
 	l := newLeader(t)
 	l.ask(transaction(1), Read, x).want("read1")
