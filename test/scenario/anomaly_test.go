@@ -24,8 +24,7 @@ func TestSnapshotNeverShowsACommitWithoutAnEarlierOne(t *testing.T) {
 				}
 				return f.To == 2
 			})
-			clock := s.node(0).Clock
-			clock.Observe(clock.Now().Add(150 * time.Millisecond))
+			s.jumpAhead(0)
 
 			h := s.beginReadOnly(0, nil)
 			var sawEarlier int64

@@ -103,3 +103,36 @@ func TestLookupTakesACutOnlyIfItsOwnKeysKeepChanging(t *testing.T) {
 		stop()
 	})
 }
+
+// The reader's clock is below an acknowledged commit, of a key that comes after the reply is full.
+func TestKeysPastAFullReplyAreReadAsFreshAsTheRest(t *testing.T) {
+	play(t, locking, func(s *script) {
+		large, last := s.groupAt(2), s.groupAt(0)
+		var keys []*pb.Key
+		for n := range 5 {
+			keys = append(keys, large.child(n))
+			s.must(s.write(2, heavy(large.child(n), 1_000_000)))
+		}
+		s.sleep(time.Second)
+		s.begin(2)
+		release := s.withhold(func(f sim.Frame) bool { return f.To == 2 })
+		s.sleep(time.Millisecond)
+		s.jumpAhead(0)
+		s.put(0, last.Key, 1)
+		var resp *pb.LookupResponse
+		lookUp := s.meanwhile(func() {
+			var err error
+			resp, err = call(s, s.Client(2).Lookup, &pb.LookupRequest{ProjectId: project, Keys: append(keys, last.Key), ReadOptions: &pb.ReadOptions{
+				ConsistencyType: &pb.ReadOptions_NewTransaction{NewTransaction: &pb.TransactionOptions{}},
+			}})
+			s.must(err)
+		})
+		s.sleep(time.Millisecond)
+		release()
+		lookUp()
+		if len(resp.GetMissing()) > 0 {
+			s.failf("the lookup missed an acknowledged write")
+		}
+		s.must(s.commit(2, resp.GetTransaction()))
+	})
+}

@@ -36,6 +36,12 @@ func (s *script) slowDown(to int, by time.Duration) {
 	})
 }
 
+// jumpAhead moves a node's clock, as word from a fast peer would.
+func (s *script) jumpAhead(i int) {
+	clock := s.node(i).Clock
+	clock.Observe(clock.Now().Add(150 * time.Millisecond))
+}
+
 // repeatedly does work in some tasks, again and again, until stop is called.
 func (s *script) repeatedly(tasks int, work func(i int)) (stop func()) {
 	stopped := false

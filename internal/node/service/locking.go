@@ -88,6 +88,18 @@ func (s *Service) lookUpAtCut(ctx context.Context, r *txn.LockingRead, keys []en
 	return all, claim, err
 }
 
+// cutIfUnread is for a lookup whose keys past a full reply will be read at the transaction's time. The time
+// of a checked read is good only for the keys that it has checked: it may be below another's acknowledged commit.
+func (s *Service) cutIfUnread(ctx context.Context, r *txn.LockingRead, keys []entity.Key, all answers) (answers, error) {
+	if r.Earlier.Cut || len(readsIn(unread, keys, all)) == 0 {
+		return all, nil
+	}
+	if err := s.advanceToCut(ctx, r); err != nil {
+		return nil, err
+	}
+	return s.readAgainAt(ctx, txn.Consistency{At: r.Earlier.At}, lookup{keys: keys}, all)
+}
+
 // claimLatest locks some keys and reads them, in a way that tells whether they have changed since the transaction's time.
 func (s *Service) claimLatest(ctx context.Context, r *txn.LockingRead, q lookup) (answers, txn.Claim, error) {
 	claim := q.claimFor(r)

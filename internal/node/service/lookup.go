@@ -54,6 +54,9 @@ func (s *Service) readKeys(ctx context.Context, r *reading, keys []entity.Key) (
 	switch {
 	case r.locking != nil:
 		all, err = s.lookUpLocking(ctx, r.locking, keys)
+		if err == nil && r.begun {
+			all, err = s.cutIfUnread(ctx, r.locking, keys, all)
+		}
 		r.how.At = r.locking.Earlier.At
 	case s.checked(r):
 		all, r.how, _, err = s.readChecked(ctx, lookup{keys: keys})
