@@ -116,7 +116,7 @@ func (c *Committer) commitReads(ctx context.Context, m *commit, at hlc.Timestamp
 
 // commitAtomically commits all the parts or none. The first is the anchor.
 func (c *Committer) commitAtomically(ctx context.Context, m *commit) (Outcome, error) {
-	if len(m.queries) > 0 {
+	if len(m.queries.rechecks) > 0 {
 		m.part(m.decisionGroup(c.proposer.host.Layout()))
 	}
 	if len(m.parts) == 1 {

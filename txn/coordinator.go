@@ -109,6 +109,7 @@ func Start(s *Store, member *placement.Member) *Coordinator {
 		open: table{byName: map[name]*Transaction{}}, started: e.clock.Now(),
 	}
 	workingCall.Serve(e.endpoint, twoPhase.serveWorking)
+	postponeCall.Serve(e.endpoint, twoPhase.times.servePostpone)
 	cutCall.Serve(e.endpoint, c.Snapshots.serveCut)
 	abortedCall.Serve(e.endpoint, c.Transactions.serveAborted)
 	noteAbortsCall.Serve(e.endpoint, c.Transactions.serveNoteAborts)

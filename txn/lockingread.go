@@ -60,7 +60,7 @@ func (r *LockingRead) tryBegin() bool {
 		return false
 	}
 	t.reading = true
-	r.Earlier = Earlier{t.reads.entities, t.reads.queries, t.reads.queriedGroups, t.at, t.atIsCut}
+	r.Earlier = Earlier{t.reads.entities, t.reads.queries.rechecks, t.reads.queries.groups, t.at, t.atIsCut}
 	return true
 }
 

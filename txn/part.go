@@ -13,7 +13,7 @@ type commit struct {
 	settings placement.Settings
 	rules    placement.Rules
 	// queries must give the same results at the commit time.
-	queries   []Recheck
+	queries   queryReads
 	owner     replica.Owner
 	mutations []entity.Mutation
 	parts     []*part

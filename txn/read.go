@@ -201,11 +201,14 @@ func (r *Reader) awaitLocks(ctx context.Context, how Consistency, scope replica.
 		if !how.waitsFor(l, scope) {
 			continue
 		}
-		// The older of two transactions that check queries must not just wait:
+		// The older of two transactions that check queries must not just wait. It postpones the other or, failing that, decides it:
 		//  1. Each prepares its writes, and so takes locks.
 		//  2. Each runs its queries again, and finds the other's lock.
 		//  3. Both coordinators are at work, so upkeep recovers neither.
 		if how.Committer.Age != 0 && how.Committer.OlderThan(l.Owner) {
+			if r.postpone(ctx, l, how.At) {
+				continue
+			}
 			if errors.Is(r.replica.AwaitRelease(ctx, l, 10*time.Millisecond+4*r.endpoint.RoundTrip()), sched.ErrTimeout) {
 				if err := r.resolver.finishFor(ctx, l.Owner, []entity.Key{l.Group}); err != nil {
 					return err

@@ -36,11 +36,9 @@ type readSet struct {
 	groups   []entity.Key
 	entities []replica.Read
 	seen     map[entity.Key]struct{}
-	queries  []Recheck
-	// queriedGroups are those of the queries that have an ancestor.
-	queriedGroups []entity.Key
-	deferred      deferredReads
-	bytes         int64
+	queries  queryReads
+	deferred deferredReads
+	bytes    int64
 }
 
 // Rules are those of the mode in which the transaction began. It keeps them to
@@ -76,7 +74,7 @@ func (t *Transaction) remember(bytes int, add func(*readSet)) error {
 	switch {
 	case t.phase != phaseOpen:
 		return t.errNotOpenLocked() // A commit has gone ahead without this read.
-	case len(t.reads.entities) >= maxReads || len(t.reads.queries) >= maxReads:
+	case len(t.reads.entities) >= maxReads || len(t.reads.queries.rechecks) >= maxReads:
 		return errTooManyReads
 	case t.nodeReadBytes.Load()+int64(bytes) > maxReadBytes:
 		return errReadsFull
@@ -120,11 +118,11 @@ func (t *Transaction) SawEntities(reads []replica.Read) error {
 
 // SawQuery records a result that a query is about to return. The recheck keeps a request of that size.
 // group is the one that the query is confined to, if any.
-func (t *Transaction) SawQuery(requestBytes int, group entity.Key, recheck Recheck) error {
+func (t *Transaction) SawQuery(requestBytes int, group entity.Key, recheck Recheck, instant Instant) error {
 	return t.note(4*requestBytes+queryOverhead, func(r *readSet) {
-		r.queries = append(r.queries, recheck)
+		r.queries.rechecks, r.queries.instant = append(r.queries.rechecks, recheck), instant
 		if group != "" {
-			r.queriedGroups = append(r.queriedGroups, group)
+			r.queries.groups = append(r.queries.groups, group)
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
@@ -28,6 +29,11 @@ func TestAChangeToWhatWasReadAbortsATransaction(t *testing.T) {
 	}
 }
 
+// cut is a txn.Instant.
+func (r *rig) cut(ctx context.Context, _ []entity.Key, _ replica.Owner) (txn.Consistency, error) {
+	return r.at(0).Snapshots.Take(ctx, nil)
+}
+
 func TestQueriesAreCheckedAtTheCommitTime(t *testing.T) {
 	simulate(t, firestore, func(r *rig) {
 		for _, same := range []bool{false, true} {
@@ -36,7 +42,7 @@ func TestQueriesAreCheckedAtTheCommitTime(t *testing.T) {
 			r.ok(tx.SawQuery(1, "", func(_ context.Context, how txn.Consistency) (bool, error) {
 				checkedAt = how.At
 				return same, nil
-			}))
+			}, r.cut))
 			_, err := r.commit(0, tx, upsert(1))
 			if same {
 				r.ok(err)
@@ -45,6 +51,28 @@ func TestQueriesAreCheckedAtTheCommitTime(t *testing.T) {
 				r.fails(err, dberr.Aborted)
 				r.expect(1, 0, 1)
 			}
+		}
+	})
+}
+
+// The older reads past the younger's lock, so the younger may not commit at the time that it had picked.
+func TestAnOlderRivalPostponesOneThatIsCheckingItsQueries(t *testing.T) {
+	simulate(t, firestore, func(r *rig) {
+		older, younger := r.begin(), r.begin()
+		r.ok(older.SawQuery(1, "", func(ctx context.Context, how txn.Consistency) (bool, error) {
+			return true, r.at(0).Reader.Read(ctx, how, []entity.Key{key(2)}, func(*replica.View) error { return nil })
+		}, r.cut))
+		var first txn.Outcome
+		r.ok(younger.SawQuery(1, "", func(context.Context, txn.Consistency) (_ bool, err error) {
+			if first.At == 0 {
+				first, err = r.commit(0, older, upsert(1))
+			}
+			return true, err
+		}, r.cut))
+		second, err := r.commit(0, younger, upsert(2))
+		r.ok(err)
+		if second.At <= first.At {
+			t.Errorf("the younger committed at %d, and the older did not see it at %d", second.At, first.At)
 		}
 	})
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // A transaction over several groups is committed exactly when every group has
-// applied its prepare, at the highest of their stamps. So one round answers the
+// applied its prepare, at the highest of their times. So one round answers the
 // client, and the resolves that follow only spread what is already so.
 
 // twoPhase commits such transactions.
@@ -27,6 +27,7 @@ type twoPhase struct {
 	tasks    *sched.Tasks
 	// working has the IDs of the commits whose locks this node will resolve itself.
 	working sync.Map
+	times   openTimes
 }
 
 // commit commits all the parts or none. The first is the anchor.
@@ -80,11 +81,13 @@ func (tp *twoPhase) commit(ctx context.Context, m *commit) (Outcome, error) {
 // prepare returns the commit time once every part is prepared. Any error but an
 // undecided one means that the transaction can never commit.
 func (tp *twoPhase) prepare(ctx context.Context, m *commit) (hlc.Timestamp, error) {
-	if len(m.queries) == 0 {
+	if len(m.queries.rechecks) == 0 {
 		return tp.prepareParts(ctx, m, m.parts)
 	}
+	tp.times.open(m.owner.ID)
+	defer tp.times.close(m.owner.ID)
 	last := len(m.parts) - 1
-	at, err := tp.prepareParts(ctx, m, m.parts[:last])
+	_, err := tp.prepareParts(ctx, m, m.parts[:last])
 	if doubt, inDoubt := errors.AsType[undecided](err); inDoubt {
 		// The decision has not been proposed, so there is no doubt.
 		return 0, dberr.New(doubt.cause.Kind, "the commit failed with nothing written: its entity groups did not answer")
@@ -92,14 +95,14 @@ func (tp *twoPhase) prepare(ctx context.Context, m *commit) (hlc.Timestamp, erro
 	if err != nil {
 		return 0, err
 	}
-	for _, recheck := range m.queries {
-		if same, err := recheck(ctx, Consistency{At: at, Committer: m.owner}); err != nil {
-			return 0, dberr.New(dberr.Aborted, "%s (the transaction's queries could not be checked: %v)", contention, err)
-		} else if !same {
-			return 0, ErrResultChanged
+	for decision := &m.parts[last].command; ; {
+		if decision.At, err = m.queries.check(ctx, m.owner); err != nil {
+			return 0, err
+		}
+		if tp.times.fix(m.owner.ID, decision.At) {
+			break
 		}
 	}
-	m.parts[last].command.At = at
 	return tp.prepareParts(ctx, m, m.parts[last:])
 }
 

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/internal/testkit/trial"
 )
@@ -75,5 +77,43 @@ func TestLookupNeverMissesACommitThatAnEarlierSnapshotShows(t *testing.T) {
 				s.failf("the lookup missed a commit that the snapshot places before an acknowledged one")
 			}
 		})
+	}
+}
+
+// If queries were checked only at the highest stamp of a commit's prepares:
+//  1. A transaction queries a group. A phantom is then written there, by a leader whose clock is ahead, and is acknowledged.
+//  2. Only then is another key written, by a leader that has heard of none of this.
+//  3. The transaction overwrites that key, below the phantom's stamp. So it follows the later write, and has missed the earlier.
+func TestCommitDoesNotFollowAWriteAndMissAnEarlierPhantom(t *testing.T) {
+	for _, shape := range []trial.Shape{firestore, locking} {
+		for _, global := range []bool{false, true} {
+			play(t, shape, func(s *script) {
+				queried, written := s.groupAt(0), s.groupAt(2)
+				ancestor, other := queried.Key, keyOf(written.Path[0], &pb.Key_PathElement{Kind: "Other", IdType: &pb.Key_PathElement_Id{Id: 1}})
+				if global {
+					ancestor = nil
+				}
+				s.put(2, other, 1)
+				s.sleep(time.Second)
+				h := s.begin(2)
+				s.expectSum(2, h.reading(), ancestor, 0)
+
+				release := s.withhold(func(f sim.Frame) bool { return f.To == 2 })
+				s.sleep(time.Millisecond)
+				s.jumpAhead(0)
+				s.put(0, queried.child(1), 1)
+				laterWrite := s.meanwhile(func() { s.put(2, other, 2) })
+				s.sleep(3 * time.Millisecond)
+				var err error
+				commit := s.meanwhile(func() { err = s.commit(2, h, set(other, 3)) })
+				s.sleep(3 * time.Millisecond)
+				release()
+				laterWrite()
+				commit()
+				if err == nil && s.read(0, strong, other)[0] == 3 {
+					s.failf("the transaction overwrote a write, and missed one that was acknowledged before that began")
+				}
+			})
+		}
 	}
 }

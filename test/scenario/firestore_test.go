@@ -77,6 +77,23 @@ func TestRivalsThatQueryAndInsertNeverBothCommit(t *testing.T) {
 	}
 }
 
+// Each has a lock in the other's way, on a key that turns out to change no result.
+func TestRivalsThatLeaveEachOthersQueriesAloneAllCommit(t *testing.T) {
+	for _, shape := range []trial.Shape{firestore, locking} {
+		play(t, shape, func(s *script) {
+			for _, g := range []group{s.newGroup(), s.newGroup()} {
+				for _, ancestor := range []*pb.Key{g.Key, nil} {
+					s.together(6, func(i int) {
+						h := s.begin(i % 3)
+						s.expectSum(i%3, h.reading(), ancestor, 0)
+						s.must(s.commit(i%3, h, remove(g.child(i))))
+					})
+				}
+			}
+		})
+	}
+}
+
 func TestConflictsArePerEntity(t *testing.T) {
 	play(t, firestore, func(s *script) {
 		g := s.newGroup()

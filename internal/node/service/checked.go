@@ -6,6 +6,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
 
@@ -21,6 +22,7 @@ const checkedTries = 3
 
 // readChecked reads keys as they all were at one instant within the call. It returns how to read
 // their groups as of that, and whether the time is a cut's, as it is if they kept changing.
+// Of the lookup's how, it uses only the Committer.
 func (s *Service) readChecked(ctx context.Context, q lookup) (all answers, how txn.Consistency, cut bool, err error) {
 	roots := rootsOf(q.keys)
 	var before answers
@@ -33,7 +35,7 @@ func (s *Service) readChecked(ctx context.Context, q lookup) (all answers, how t
 		if how, err = s.txn.Reader.Present(ctx); err != nil {
 			return nil, how, false, err
 		}
-		q.since = before.versions()
+		how.Committer, q.since = q.how.Committer, before.versions()
 		if all, err = s.gather(ctx, how, q); err != nil {
 			return nil, how, false, err
 		}
@@ -50,6 +52,7 @@ func (s *Service) readChecked(ctx context.Context, q lookup) (all answers, how t
 	if how, err = s.txn.Snapshots.Take(ctx, roots); err != nil {
 		return nil, how, false, err
 	}
+	how.Committer = q.how.Committer
 	all, err = s.readAgainAt(ctx, how, q, before)
 	return all, how, true, err
 }
@@ -91,8 +94,19 @@ func versionKey(root entity.Key) entity.Key {
 	return entity.Key(entity.AppendElement([]byte(root), groupKind, 1, ""))
 }
 
-// settleGroup returns how to read one group as it was at one instant within the call.
-func (s *Service) settleGroup(ctx context.Context, root entity.Key) (txn.Consistency, error) {
-	_, how, _, err := s.readChecked(ctx, lookup{keys: []entity.Key{versionKey(root)}, bare: 1})
+// instantFor is a txn.Instant. A read that commits nothing has no committer.
+func (s *Service) instantFor(ctx context.Context, groups []entity.Key, committer replica.Owner) (txn.Consistency, error) {
+	roots := rootsOf(groups)
+	switch {
+	case len(roots) == 0:
+		return s.txn.GlobalReader.Snapshot(ctx)
+	case len(roots) > localGroups:
+		return s.txn.Snapshots.Take(ctx, nil)
+	}
+	q := lookup{bare: len(roots), how: txn.Consistency{Committer: committer}}
+	for _, root := range roots {
+		q.keys = append(q.keys, versionKey(root))
+	}
+	_, how, _, err := s.readChecked(ctx, q)
 	return how, err
 }

@@ -109,7 +109,7 @@ func (s *Service) noteLookup(t *txn.Transaction, keys []entity.Key, answers []an
 		case seen.state == unread:
 		case key.Kind() == groupKind:
 			// It is not stored, so no lock can guard it. It is checked as a query is.
-			if err := t.SawQuery(len(key), key.Root(), s.recheckKey(key, seen.storedVersion())); err != nil {
+			if err := t.SawQuery(len(key), key.Root(), s.recheckKey(key, seen.storedVersion()), s.instantFor); err != nil {
 				return err
 			}
 		default:

@@ -14,6 +14,7 @@ import (
 	"github.com/kindred-db/kindred/internal/node/indexer"
 	"github.com/kindred-db/kindred/query"
 	"github.com/kindred-db/kindred/query/gql"
+	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
 
@@ -238,7 +239,7 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 	case root == "":
 		err = s.reachAll(ctx, &r)
 	case s.checked(&r):
-		r.how, err = s.settleGroup(ctx, root)
+		r.how, err = s.instantFor(ctx, []entity.Key{root}, replica.Owner{})
 	default:
 		err = s.reach(ctx, &r, []entity.Key{root})
 	}
@@ -268,7 +269,7 @@ func run[Batch any](ctx context.Context, s *Service, j job[Batch]) (result ran[B
 		err = r.in.SawQuery(proto.Size(j.request), root, func(ctx context.Context, how txn.Consistency) (bool, error) {
 			batch, _, err := j.run(ctx, s, &how)
 			return err == nil && j.digest(batch) == seen, err
-		})
+		}, s.instantFor)
 	}
 	if trace := calltrace.Of(ctx); trace != nil {
 		trace.SetPlan(stats.Plan)
