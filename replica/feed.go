@@ -35,7 +35,7 @@ func (f *FeedRead) wants(key entity.Key) bool { return f.Filter.Passes(key) && f
 // checkLogged refuses a read of which some change, or some version, may be missing here.
 func (v *View) checkLogged(read FeedRead) error {
 	r := v.replica
-	if read.After.Settled() < max(r.collected.Load().Of(read.Filter.Prefix()), hlc.Timestamp(r.imported.Load()), hlc.Timestamp(r.changes.from.Load())) {
+	if read.After.Settled() < max(r.collected.Load().Of(read.Filter.Prefix()), r.imported.of(read.Filter.Project), hlc.Timestamp(r.changes.from.Load())) {
 		return ErrNoHistory
 	}
 	return nil

@@ -107,6 +107,7 @@ func TestFeedRefusesToCrossAGap(t *testing.T) {
 	source.stamp = seconds(3600)
 	check(source.Collect(Horizon{All: seconds(1800)}))
 	copied.install(source, rootOf("g"), 100)
+	copied.restart()
 	for name, s := range map[string]*store{"store": source, "copy": copied} {
 		view := s.View(s.stamp)
 		for after, want := range map[hlc.Timestamp]error{seconds(1800) - 1: ErrNoHistory, seconds(1800): nil} {

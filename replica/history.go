@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
-	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
-	"github.com/kindred-db/kindred/raftgroup"
 )
 
 // The current version of an entity stays in place, so fresh reads pay nothing
@@ -21,10 +19,7 @@ import (
 
 const period = 10 * time.Minute
 
-var (
-	collectedKey = kv.Meta.Key("history-collected")
-	importedKey  = kv.Meta.Key("history-imported")
-)
+var collectedKey = kv.Meta.Key("history-collected")
 
 func periodOf(t hlc.Timestamp) uint32 { return uint32(t / hlc.Timestamp(0).Add(period)) }
 
@@ -70,23 +65,13 @@ func (r *Replica) loadCollected() error {
 	if err != nil {
 		return err
 	}
-	imported, _, err := r.engine.Get(importedKey)
 	r.collected.Store(decodeHorizon(collected))
-	r.imported.Store(wire.NewReader(imported).Int())
-	return err
+	return r.imported.load(r.engine)
 }
 
 // HistoryFrom returns the time from which the replica can tell the past of every group.
 func (r *Replica) HistoryFrom() hlc.Timestamp {
-	return max(r.collected.Load().All, hlc.Timestamp(r.imported.Load()))
-}
-
-// LacksHistory implements raftgroup.StateMachine.
-func (r *Replica) LacksHistory(w kv.Writer, group raftgroup.ID, before hlc.Timestamp) {
-	if isClients(group) && int64(before) > r.imported.Load() {
-		r.imported.Store(int64(before))
-		w.Set(importedKey, wire.AppendUint(nil, before))
-	}
+	return max(r.collected.Load().All, r.imported.ofAll())
 }
 
 // past reads the entity rows as they were at a time. It offers no other rows, and only forwards.

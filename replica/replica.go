@@ -43,8 +43,7 @@ type Replica struct {
 	usage    usageLog
 	// collected says which replaced versions may be gone.
 	collected atomic.Pointer[Horizon]
-	// imported is the time before which some group that came from another node may lack its history.
-	imported atomic.Int64
+	imported  imports
 
 	// stager is used only while applying.
 	stager

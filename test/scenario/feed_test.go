@@ -275,6 +275,70 @@ func TestSlowInitialReadPinsItsTime(t *testing.T) {
 	})
 }
 
+// A pin keeps one project's history. The groups of another come to each new node with less, which is no gap in this one.
+func TestPinnedFeedOutlivesCopiesOfAnotherProject(t *testing.T) {
+	playOnce(t, 1, tinyLines(three), func(s *script) {
+		g := s.newGroup()
+		s.enlarge(g, 4)
+		c := &consumer{script: s, request: feed.Request{Filter: wholeProject, Initial: true}}
+		for n := range int64(4) {
+			s.must(c.follow(0, func(line feed.Line) bool { return len(line.Changes) > 0 }))
+			s.put(0, g.child(3), n+2)
+			_, err := call(s, s.Client(0).Commit, &pb.CommitRequest{ProjectId: "other", Mode: pb.CommitRequest_NON_TRANSACTIONAL, Mutations: []*pb.Mutation{set(g.Key, n)}})
+			s.must(err)
+			s.leap(25 * time.Minute)
+			s.sleep(65 * time.Second)
+		}
+		for i := range s.Machines {
+			s.refill(i)
+			s.settle()
+		}
+		c.expectLines(0, "0>1", "0>1", "0>1", "0>1", "1>2", "2>3", "3>4", "4>5")
+	})
+}
+
+func TestInitialReadLosesItsPinAfterADay(t *testing.T) {
+	playOnce(t, 1, tinyLines(three), func(s *script) {
+		g := s.newGroup()
+		s.enlarge(g, 2)
+		c := &consumer{script: s, request: feed.Request{Filter: wholeProject, Initial: true}}
+		s.must(c.follow(0, func(feed.Line) bool { return true }))
+		s.put(0, g.child(1), 2)
+		dawdle := func(halfHours int) {
+			for range halfHours {
+				s.leap(30 * time.Minute)
+				s.must(c.twin().follow(0, func(line feed.Line) bool { return len(line.Changes) > 0 }))
+			}
+			s.sleep(125 * time.Second)
+		}
+		dawdle(47)
+		c.twin().expectLines(0, "0>1", "0>1", "1>2")
+		dawdle(1)
+		s.leap(31 * time.Minute)
+		s.sleep(125 * time.Second)
+		c.expectLost(0, feed.ErrTooOld)
+	})
+}
+
+// A position at a commit's time must not come before another leader's commit of that same time has been given.
+func TestCommitsOfOneMicrosecondShareALine(t *testing.T) {
+	playOnce(t, 1, three, func(s *script) {
+		for range 2000 {
+			a, b, c := s.groupAt(0), s.groupAt(1), s.consumerAt(2)
+			var first time.Time
+			wait := s.meanwhile(func() { first = s.put(0, a.Key, 1) })
+			second := s.put(1, b.Key, 2)
+			wait()
+			if first.Equal(second) {
+				s.must(c.follow(2, func(line feed.Line) bool { return len(line.Changes) > 0 }))
+				c.expectLines(0, "0>1 0>2")
+				return
+			}
+		}
+		s.failf("no two commits shared a time")
+	})
+}
+
 func TestCommitInPartsResumesAfterAnyPartOnAnyNode(t *testing.T) {
 	play(t, tinyLines(firestoreFive), func(s *script) {
 		c := s.consumerAt(0)
@@ -358,7 +422,14 @@ func TestRestoreAndRecoveryEndEveryPosition(t *testing.T) {
 
 		c = s.consumerAt(0)
 		s.settle()
+		beforeRecovery := s.process.Wall()
+		s.Isolate(1)
+		s.put(0, s.groupAt(0).Key, 1)
 		s.recoverFrom(1)
 		c.expectLost(0, feed.ErrOtherCluster)
+
+		// A time names no cluster, and nothing of the project has survived to say that it had changes.
+		c.request.Since = beforeRecovery.Format(time.RFC3339Nano)
+		c.expectLost(0, feed.ErrTooOld)
 	})
 }
