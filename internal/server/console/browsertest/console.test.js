@@ -6,3 +6,4 @@ import './data.js';
 import './editor.js';
 import './lab.js';
 import './values.js';
+import './versions.js';

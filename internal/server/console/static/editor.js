@@ -7,6 +7,7 @@ import { keyText, parseKey, partitionText } from './keys.js';
 import { differences } from './merge.js';
 import { PropertyList } from './property.js';
 import { groupTree } from './tree.js';
+import { earlierVersions } from './versions.js';
 import { WorkDialog } from './workdialog.js';
 
 class Editor {
@@ -18,6 +19,7 @@ class Editor {
   clashes = h('div.stack');
   actions = h('div.row');
   group = h('div.stack');
+  versions = h('div');
   newSignal = latestOnly();
 
   /** page.writing is called before each write, and page.written after one that applied, with a few words and the key if it exists. */
@@ -29,7 +31,8 @@ class Editor {
     this.inputs = h('fieldset.stack', { oninput: edited }, this.keyArea, this.properties.element, this.notice, this.clashes);
     this.dialog.show(h('div.editor', {},
       form('.stack', () => this.save(), h('div', {}, this.title, this.about), this.inputs, this.error, this.dialog.prompts, this.actions),
-      h('aside.stack', { 'aria-label': 'Entity group' }, h('h2', {}, 'Entity group'), this.group)));
+      h('aside.stack', { 'aria-label': 'Entity group' }, h('h2', {}, 'Entity group'), this.group),
+      this.versions));
   }
 
   name(key) { return keyText(key, this.partition); }
@@ -97,11 +100,21 @@ class Editor {
     fill(this.title, key ?? 'New entity');
     fill(this.about, `In ${partitionText(this.partition)}.`, found && `\nVersion ${found.version}, written ${found.updateTime}.`);
     fill(this.keyArea, !found && field('Key (end it with a kind to be given an ID)', this.keyBox));
+    fill(this.versions, found && earlierVersions(this.partition, found, (properties) => this.dialog.leave(() => this.goBackTo(properties))));
     fill(this.actions,
       button('Add property', () => this.dialog.busy || this.properties.add().focus()),
       found && button('New child', () => this.dialog.leave(() => this.create(`${key}, `))),
       found && button('Delete', () => this.dialog.ask('Delete this entity? Its descendants stay.', 'Keep it', 'Yes, delete', () => this.delete()), '.danger'),
       h('div.row.end', {}, button('Cancel', () => this.dialog.dismiss()), h('button.primary', {}, 'Save')));
+  }
+
+  /** Makes an edit of an earlier version's properties, to be saved as any other is. */
+  goBackTo(properties) {
+    this.properties.show(properties);
+    this.dialog.edited = true;
+    for (const element of [this.clashes, this.error]) fill(element);
+    fill(this.notice, 'These are the values of an earlier version. Save to bring them back.');
+    this.actions.querySelector('.primary').focus();
   }
 
   async key() {
