@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"cloud.google.com/go/datastore"
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
@@ -23,16 +25,41 @@ func putBulky(t *testing.T, client *datastore.Client, key *datastore.Key, n int)
 }
 
 func withBulkyEntities(t *testing.T, test func(*testing.T, *kindredtest.Cluster, []*datastore.Key)) {
-	for mode, options := range map[string][]kindredtest.Option{"classic": nil, "firestore": {kindredtest.FirestoreMode()}} {
+	for mode, options := range map[string][]kindredtest.Option{"classic": nil, "firestore": {kindredtest.FirestoreMode(), kindredtest.Optimistic()}} {
 		t.Run(mode, func(t *testing.T) {
-			c, keys := kindredtest.New(t, options...), make([]*datastore.Key, 8)
-			for i := range keys {
-				keys[i] = datastore.IDKey("K", int64(i+1), nil)
-				putBulky(t, c.Client, keys[i], 0)
-			}
-			test(t, c, keys)
+			c := kindredtest.New(t, options...)
+			test(t, c, storeBulky(t, c))
 		})
 	}
+}
+
+func storeBulky(t *testing.T, c *kindredtest.Cluster) []*datastore.Key {
+	keys := make([]*datastore.Key, 8)
+	for i := range keys {
+		keys[i] = datastore.IDKey("K", int64(i+1), nil)
+		putBulky(t, c.Client, keys[i], 0)
+	}
+	return keys
+}
+
+// The handle that the client drops must neither wait for the first one's locks, nor keep any of its own.
+func TestDeferredKeysAreLockedForTheirTransactionAlone(t *testing.T) {
+	c := kindredtest.New(t, kindredtest.FirestoreMode())
+	keys := storeBulky(t, c)
+	last := keys[len(keys)-1]
+	tx, err := c.Client.NewTransaction(t.Context(), datastore.BeginLater)
+	check(t, err)
+	check(t, tx.GetMulti(keys, make([]bulky, len(keys))))
+	hasty, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+	defer cancel()
+	if _, err := c.ClientOf(1).Put(hasty, last, &bulky{N: 1}); err == nil {
+		t.Fatal("a deferred key was written under its transaction")
+	}
+	_, err = tx.Put(last, &bulky{N: 2})
+	check(t, err)
+	_, err = tx.Commit()
+	check(t, err)
+	putBulky(t, c.ClientOf(1), last, 3)
 }
 
 // The client asks for deferred keys with new_transaction again, and drops the second handle.

@@ -1,12 +1,9 @@
 package scenario
 
 import (
-	"context"
 	"maps"
 	"testing"
 	"time"
-
-	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/model/entity"
@@ -138,21 +135,11 @@ func TestCommitThatHasWrittenOneGroupWaitsForTheOther(t *testing.T) {
 	})
 }
 
-// withDeadline names a deadline in simulated time, which the simulator's own contexts do not.
-type withDeadline struct {
-	context.Context
-	at time.Time
-}
-
-func (c withDeadline) Deadline() (time.Time, bool) { return c.at, true }
-
 func TestCommitWaitsForItsTurnAsLongAsItsClientAllows(t *testing.T) {
 	playOnce(t, 1, trial.Shape{Nodes: 3, Settings: placement.Settings{CommitRate: 1.0 / 150, CommitBurst: 1}}, func(s *script) {
 		free, spent := s.newGroup(), s.newGroup()
 		s.put(0, spent.Key, 0)
-		ctx := withDeadline{context.Background(), s.process.Wall().Add(5 * time.Minute)}
-		_, err := s.Client(0).Commit(ctx, &pb.CommitRequest{ProjectId: project, Mode: pb.CommitRequest_NON_TRANSACTIONAL, Mutations: []*pb.Mutation{set(free.Key, 1), set(spent.Key, 1)}})
-		s.must(err)
+		s.must(s.within(5*time.Minute).write(0, set(free.Key, 1), set(spent.Key, 1)))
 		s.expect(0, strong, 1, free.Key, spent.Key)
 	})
 }

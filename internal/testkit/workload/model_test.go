@@ -21,6 +21,8 @@ type flaw string
 const (
 	staleReads     flaw = "reads are stale"
 	noSnapshots    flaw = "transactions read the latest state"
+	reversed       flaw = "a snapshot has a later commit and lacks an earlier one"
+	backdated      flaw = "a stalled write appears in the snapshots that began meanwhile"
 	writeSkew      flaw = "what is only read is not checked"
 	lostCommits    flaw = "acknowledged commits are lost"
 	reusedIDs      flaw = "IDs are reused"
@@ -83,6 +85,14 @@ func (m *model) view(options *pb.ReadOptions) (*modelTxn, state) {
 		return t, m.past
 	case m.flaw == noSnapshots:
 		return t, m.now
+	case m.flaw == reversed:
+		mixed := state{}
+		for name, e := range m.now {
+			if t.snapshot[name] != nil || rand.N(2) == 0 {
+				mixed[name] = e
+			}
+		}
+		return t, mixed
 	}
 	return t, t.snapshot
 }
@@ -153,6 +163,9 @@ func (m *model) AllocateIds(_ context.Context, r *pb.AllocateIdsRequest) (*pb.Al
 }
 
 func (m *model) Commit(_ context.Context, r *pb.CommitRequest) (*pb.CommitResponse, error) {
+	if m.flaw == backdated && r.GetTransaction() == nil && rand.N(4) == 0 {
+		defer m.stall(r.GetMutations()[0].GetUpsert())()
+	}
 	defer m.enter()()
 	t := m.txn(r.GetTransaction())
 	if !t.ended || m.flaw == noDeduplicate && t.reply != nil {
@@ -168,6 +181,24 @@ func (m *model) Commit(_ context.Context, r *pb.CommitRequest) (*pb.CommitRespon
 		return nil, dberr.New(dberr.Aborted, "contention")
 	}
 	return t.reply, nil
+}
+
+// stall delays a write. Once that is over, backdate shows it to the transactions that began meanwhile.
+func (m *model) stall(e *pb.Entity) (backdate func()) {
+	m.mu.Lock()
+	earlier := len(m.txns)
+	m.mu.Unlock()
+	time.Sleep(80 * time.Millisecond)
+	return func() {
+		defer m.enter()()
+		if key := name(e.GetKey()); m.now[key] != nil {
+			for _, t := range m.txns[earlier:] {
+				shown := state{key: e}
+				maps.Copy(shown, t.snapshot)
+				t.snapshot = shown
+			}
+		}
+	}
 }
 
 func (m *model) apply(t *modelTxn, mutations []*pb.Mutation) {

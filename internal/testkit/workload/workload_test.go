@@ -44,7 +44,9 @@ func TestASoundDatabasePasses(t *testing.T) {
 func TestEachFlawIsCaught(t *testing.T) {
 	for f, catchers := range map[flaw][]history.Workload{
 		staleReads:     {history.Register, history.ListAppend, history.StrongGlobal},
-		noSnapshots:    {history.Bank, history.Reversal, history.SilentLeader},
+		noSnapshots:    {history.Bank},
+		backdated:      {history.SilentLeader},
+		reversed:       {history.Reversal},
 		writeSkew:      {history.ListAppend},
 		lostCommits:    {history.Set, history.Bank, history.UniqueIDs},
 		reusedIDs:      {history.UniqueIDs},
