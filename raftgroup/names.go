@@ -101,6 +101,9 @@ const (
 // RefuseAfter is how long work waits for a majority before it is refused.
 const RefuseAfter = proposal.RefuseAfter
 
+// SilenceError is an ErrNodeMissing that names the nodes, since they seem to be up.
+type SilenceError = cut.SilenceError
+
 // The errors that callers tell apart.
 var (
 	ErrUnreachable   = seating.ErrUnreachable

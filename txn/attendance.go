@@ -55,6 +55,17 @@ func (a *attendance) persist(ctx context.Context, try func(_ context.Context, _ 
 	}
 }
 
+// shutOutSilent begins to go on without nodes that seem to be up, unless they are needed for a majority.
+func (a *attendance) shutOutSilent(ctx context.Context, silent []peer.NodeID) {
+	catalog := a.member.Catalog()
+	if len(silent) == 0 || !catalog.Slots.HasMajorities(func(id peer.NodeID) bool { return a.endpoint.Up(id) && !slices.Contains(silent, id) }) {
+		return
+	}
+	if err := a.step(func() error { return a.shutOuts.Begin(ctx, silent) }); err != nil {
+		a.log.Debug("could not go on without the nodes that do not answer", "error", err)
+	}
+}
+
 func (a *attendance) down(catalog *placement.Catalog) []peer.NodeID {
 	if nodes := catalog.NodeIDs(); len(a.endpoint.Live(nodes)) == len(nodes) {
 		return nil

@@ -53,6 +53,9 @@ func needsEveryNode(err error) bool {
 func (s *Snapshots) cutHere(ctx context.Context, groups []entity.Key) (Consistency, error) {
 	held := s.host.Holdings()
 	at, err := s.host.Cut(ctx, groupIDs(groups, s.reader.Holds)...)
+	if silence, ok := errors.AsType[raftgroup.SilenceError](err); ok {
+		s.attendance.shutOutSilent(ctx, silence.Nodes)
+	}
 	if len(groups) > 0 && (errors.Is(err, raftgroup.ErrNotHeld) || errors.Is(err, raftgroup.ErrUnreachable)) {
 		return s.cutHere(ctx, nil) // The read itself will find another replica, or say that there is none.
 	}

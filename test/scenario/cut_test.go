@@ -174,3 +174,23 @@ func TestSnapshotNeedsNoShutOutForOneBrokenLink(t *testing.T) {
 		}
 	})
 }
+
+// Its heartbeats go on, so it is never found down.
+func TestSnapshotsGoOnWithoutANodeWhoseDiskIsStuck(t *testing.T) {
+	for stuck := range 3 {
+		play(t, three, func(s *script) {
+			via := (stuck + 1) % 3
+			g := s.groupAt(via)
+			s.must(s.commit(via, s.begin(via), set(g.Key, 1)))
+			s.Machines[stuck].Disk.SyncTime = 10 * time.Minute
+			s.sleep(time.Second)
+			s.expect(via, s.beginReadOnly(via, nil).reading(), 1, g.Key)
+			for range 10 {
+				s.sleep(time.Second)
+				s.must(s.commit(via, s.within(500*time.Millisecond).lock(via, g.Key), increment(g.Key)))
+			}
+			s.Machines[stuck].Disk.SyncTime = time.Millisecond
+			s.CutPower(stuck)
+		})
+	}
+}

@@ -14,6 +14,12 @@ import (
 // ErrNodeMissing means that a node which may be stamping entries does not answer. It must be shut out, and its absence closed.
 var ErrNodeMissing = dberr.Sentinel(dberr.Unavailable, "raftgroup.node_missing", "a snapshot is waiting for a node that does not answer")
 
+// SilenceError is ErrNodeMissing for nodes that are up, and have answered no try. A disk that hangs stops no heartbeat.
+type SilenceError struct{ Nodes []peer.NodeID }
+
+func (e SilenceError) Error() string { return ErrNodeMissing.Error() }
+func (e SilenceError) Unwrap() error { return ErrNodeMissing }
+
 // A hold lasts for a few times as long as recent cuts have taken, between these bounds.
 const shortestHold, longestHold = 5 * time.Millisecond, time.Second
 
@@ -54,7 +60,19 @@ type attempt[Reader any] struct {
 }
 
 // tries counts what has befallen the earlier attempts for some readers.
-type tries struct{ spoiled, unanswered int }
+type tries struct {
+	spoiled, unanswered int
+	// silent are the nodes that each unanswered one was left waiting for.
+	silent []peer.NodeID
+}
+
+func (t *tries) noteUnanswered(awaited []peer.NodeID) {
+	if t.unanswered == 0 {
+		t.silent = slices.Clone(awaited)
+	}
+	t.silent = slices.DeleteFunc(t.silent, func(node peer.NodeID) bool { return !slices.Contains(awaited, node) })
+	t.unanswered++
+}
 
 // NewTaker returns a taker whose rounds follow one. That must differ between runs, or a late reply could pass for a new one.
 func NewTaker[Reader any](host Host[Reader], seats *seating.Table, lastRound uint64) *Taker[Reader] {
@@ -75,7 +93,11 @@ func (t *Taker[Reader]) Join(r Reader, now progress.Timing) {
 
 func (t *Taker[Reader]) begin(a *attempt[Reader], now progress.Timing) {
 	a.nodes, a.version, a.at, a.began = t.seats.Stampers, t.seats.Version, t.host.Clock(), now.Now
-	if a.unanswered >= patientTries || t.seats.AnyAbsenceOpen() || slices.ContainsFunc(a.nodes, t.down) {
+	if a.unanswered >= patientTries {
+		t.answer(a, 0, SilenceError{a.silent})
+		return
+	}
+	if t.seats.AnyAbsenceOpen() || slices.ContainsFunc(a.nodes, t.down) {
 		t.answer(a, 0, ErrNodeMissing)
 		return
 	}
@@ -192,8 +214,8 @@ func (t *Taker[Reader]) Tick(now progress.Timing, gone func(Reader) bool) {
 		if len(a.readers) == 0 {
 			t.abandon(a, now)
 		} else if now.Now >= a.retryAt || slices.ContainsFunc(a.awaited, t.down) {
+			a.noteUnanswered(a.awaited)
 			t.abandon(a, now)
-			a.unanswered++
 			t.retry(a, now)
 		}
 	}

@@ -220,8 +220,9 @@ func TestACutGivesUpOnANodeThatIsUpAndSilent(t *testing.T) {
 		m.round()
 		m.now += time.Second
 	}
-	if err := m.answers[1].err; !errors.Is(err, ErrNodeMissing) {
-		t.Errorf("the reader got %v", err)
+	err := m.answers[1].err
+	if silence, _ := errors.AsType[SilenceError](err); !errors.Is(err, ErrNodeMissing) || !slices.Equal(silence.Nodes, []peer.NodeID{3}) {
+		t.Errorf("the reader got %#v", err)
 	}
 }
 
