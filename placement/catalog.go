@@ -50,6 +50,9 @@ type Catalog struct {
 	BackedUp hlc.Timestamp `json:"BackedUp,omitempty"`
 	// Breaks are in order of version.
 	Breaks []Break `json:"Breaks,omitzero"`
+	// TTL is in order of kind, and Deletions in order of ID.
+	TTL       []TTLPolicy `json:"TTL,omitempty"`
+	Deletions []Deletion  `json:"Deletions,omitempty"`
 
 	// foreign is the text of a catalog that has fields which this version does not know.
 	// Such a one is stored and passed on as it came, and is never changed here.

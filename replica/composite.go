@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -81,7 +80,7 @@ func (s *builds) definitions(keep func(*Build) bool) (kept []index.Definition) {
 }
 
 func (s *builds) publish() {
-	usable := s.definitions(func(b *Build) bool { return b.Done && b.Exploded == "" })
+	usable := s.definitions(func(b *Build) bool { return b.Done && b.Exploded == "" && !b.IsExpiry() })
 	s.usable.Store(&usable)
 	s.changed = false
 }
@@ -194,45 +193,21 @@ func (r *Replica) BuildSome(w kv.Writer, budget int) (more bool, err error) {
 	return false, nil
 }
 
-// walkKind indexes entities of the build's kind, leaping over other kinds, and returns what is left of the budget.
+// walkKind indexes entities of the build's kind, and returns what is left of the budget.
 func (r *Replica) walkKind(w kv.Writer, b *Build, budget int) (left int, err error) {
 	const bytesPerRow = 512
-	all := kv.KindIndex.Key("")
-	it := r.engine.Iter(all, kv.PrefixEnd(all))
-	defer func() { err = errors.Join(err, it.Close()) }()
-
-	var wanted []byte
-	more := it.SeekGE(b.Next)
-	for ; more && budget > 0; budget-- {
-		row := it.Key()
-		partition := row[:1+entity.PrefixLen(row[1:], 0)]
-		wanted = entity.AppendText(append(wanted[:0], partition...), b.Kind)
-		switch {
-		case bytes.HasPrefix(row, wanted):
-			key := entity.Key(string(partition[1:]) + string(row[len(wanted):len(row)-1]))
-			stored, err := readEntity(r.engine, key)
-			if err != nil {
-				return 0, err
-			}
-			rows, err := r.indexer.Build(w, key, stored, b.Definition)
-			if err != nil {
-				return 0, err
-			}
-			r.noteExplosions(w, key)
-			growth := r.indexer.Growth()[0]
-			r.usage.add(key, b.ID, countsOf(growth))
-			b.Walked++
-			budget -= rows + (sizeOf(stored)+int(growth.Bytes))/bytesPerRow
-			more = it.Next()
-		case bytes.Compare(row, wanted) < 0:
-			more = it.SeekGE(wanted)
-		default:
-			more = it.SeekGE(kv.PrefixEnd(partition))
+	b.Next, err = eachOfKind(r.engine, b.Kind, b.Next, &budget, func(key entity.Key, stored *entity.Stored) error {
+		rows, err := r.indexer.Build(w, key, stored, b.Definition)
+		if err != nil {
+			return err
 		}
-	}
-	b.Next, b.Done = nil, !more
-	if more {
-		b.Next = bytes.Clone(it.Key())
-	}
-	return budget, nil
+		r.noteExplosions(w, key)
+		growth := r.indexer.Growth()[0]
+		r.usage.add(key, b.ID, countsOf(growth))
+		b.Walked++
+		budget -= rows + (sizeOf(stored)+int(growth.Bytes))/bytesPerRow
+		return nil
+	})
+	b.Done = err == nil && b.Next == nil
+	return budget, err
 }

@@ -18,7 +18,11 @@ func (r *Replica) Erase(w kv.Writer, projects raftgroup.Span) error {
 	}
 	w.DeleteRange(projects.Bounds(appendCounterPrefix(nil, builtIn, "")))
 	for _, d := range r.composites {
-		w.DeleteRange(projects.Bounds(d.Prefix()))
+		if !d.IsExpiry() {
+			w.DeleteRange(projects.Bounds(d.Prefix()))
+		} else if err := r.eraseExpiries(w, d, projects); err != nil {
+			return err
+		}
 		w.DeleteRange(projects.Bounds(appendCounterPrefix(nil, d.ID, "")))
 	}
 	r.retryExploded(w)

@@ -1,7 +1,9 @@
 package replica
 
 import (
+	"bytes"
 	"errors"
+	"math"
 
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
@@ -48,4 +50,46 @@ func (v *View) Reservations(from, end string, visit Visitor) error {
 		ok = it.Next()
 	}
 	return it.Close()
+}
+
+// LatestOfKind visits a kind's entities in every partition, as this replica has them, whatever the view's time.
+func (v *View) LatestOfKind(kind string, visit func(entity.Key, *entity.Stored) error) error {
+	_, err := eachOfKind(v.rows, kind, kv.KindIndex.Key(""), new(math.MaxInt), visit)
+	return err
+}
+
+// eachOfKind visits a kind's entities from a row of the kind index, leaping over other kinds. Each step
+// takes one from a budget. It returns the row at which that ran out, or nil at the end.
+func eachOfKind(from kv.Reader, kind string, start []byte, budget *int, visit func(entity.Key, *entity.Stored) error) (next []byte, err error) {
+	all := kv.KindIndex.Key("")
+	it := from.Iter(all, kv.PrefixEnd(all))
+	defer func() { err = errors.Join(err, it.Close()) }()
+
+	var wanted []byte
+	more := it.SeekGE(start)
+	for ; more && *budget > 0; *budget-- {
+		row := it.Key()
+		partition := row[:1+entity.PrefixLen(row[1:], 0)]
+		wanted = entity.AppendText(append(wanted[:0], partition...), kind)
+		switch {
+		case bytes.HasPrefix(row, wanted):
+			key := entity.Key(string(partition[1:]) + string(row[len(wanted):len(row)-1]))
+			stored, err := readEntity(from, key)
+			if err == nil {
+				err = visit(key, stored)
+			}
+			if err != nil {
+				return start, err
+			}
+			more = it.Next()
+		case bytes.Compare(row, wanted) < 0:
+			more = it.SeekGE(wanted)
+		default:
+			more = it.SeekGE(kv.PrefixEnd(partition))
+		}
+	}
+	if !more {
+		return nil, nil
+	}
+	return bytes.Clone(it.Key()), nil
 }

@@ -33,6 +33,7 @@ func commands() []*cobra.Command {
 		completionCommand(),
 		configCommand(),
 		deleteCommand(),
+		deletionsCommand(),
 		demoCommand(),
 		devCommand(),
 		emulatorCommand(),
@@ -54,6 +55,7 @@ func commands() []*cobra.Command {
 		statusCommand(),
 		tokenCommand(),
 		topCommand(),
+		ttlCommand(),
 		upgradeCommand(),
 		versionCommand(),
 	}

@@ -195,7 +195,7 @@ func (c *Cluster) launch(i int) error {
 	config.Node.Log = config.Node.Log.With("at", config.Node.Self.PeerAddr)
 	// Each node appends to these.
 	config.API.HTTP, config.API.Interceptors = slices.Clip(config.API.HTTP), slices.Clip(config.API.Interceptors)
-	config.Node.Hooks.Withheld = c.hazards.withheld
+	config.Node.Hooks.Withheld, config.Node.TTLAhead = c.hazards.withheld, c.hazards.ttlAhead
 	config.Controls = func(s *server.Server, port *transport.Config) {
 		port.Datastore = &front{DatastoreServer: port.Datastore, cluster: c, node: s.Node}
 		port.Interceptors, port.HTTP = append(port.Interceptors, c.calls.admit, c.freshenImports), append(port.HTTP, c.routes(i)...)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/hlc"
@@ -26,6 +27,8 @@ type hazards struct {
 	resending map[string]bool
 	// indexTimes say when the indexes that eventual queries use were held.
 	indexTimes map[string]hlc.Timestamp
+	// ttlLeads say how far TTL's time has been moved forward in a project or, for "", in all.
+	ttlLeads map[string]time.Duration
 }
 
 // hold is the groups that are kept from one node. It is not changed once shared.
@@ -75,6 +78,7 @@ func (h *hazards) clear(project string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.failures = slices.DeleteFunc(h.failures, func(f Failure) bool { return covers(project, f.Project) })
+	maps.DeleteFunc(h.ttlLeads, func(scope string, _ time.Duration) bool { return covers(project, scope) })
 	maps.DeleteFunc(h.resending, func(scope string, _ bool) bool { return covers(project, scope) })
 }
 

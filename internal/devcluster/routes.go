@@ -43,6 +43,10 @@ type (
 		Rate  *float64 `json:"rate"`
 		Burst *int     `json:"burst"`
 	}
+	advanceBody struct {
+		Project string  `json:"project"`
+		Seconds float64 `json:"seconds"`
+	}
 	nodeBody struct {
 		Node *int `json:"node"`
 	}
@@ -127,6 +131,9 @@ func (c *Cluster) routes(self int) []transport.HTTPRoute {
 		control("ceiling", func(ctx context.Context, b ceilingBody) error {
 			google := placement.DefaultSettings()
 			return c.SetCeiling(ctx, valueOr(b.Rate, google.CommitRate), valueOr(b.Burst, google.CommitBurst))
+		}),
+		control("advance-ttl", func(ctx context.Context, b advanceBody) error {
+			return c.AdvanceTTL(ctx, b.Project, time.Duration(max(min(b.Seconds, 2*maxTTLLead.Seconds()), -1)*float64(time.Second)))
 		}),
 		control("stop", onOther(c.Stop)),
 		control("restart", onOther(c.Restart)),

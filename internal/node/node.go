@@ -19,6 +19,7 @@ import (
 	"github.com/kindred-db/kindred/internal/node/monitor"
 	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/node/space"
+	"github.com/kindred-db/kindred/internal/node/sweep"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
@@ -61,6 +62,8 @@ type Config struct {
 	Hooks raftgroup.TestHooks
 	// FeedLimits is as in service.Config.
 	FeedLimits service.FeedLimits
+	// TTLAhead is as in sweep.Config.
+	TTLAhead sweep.Ahead
 	// WrapMachine, if set, lets a test play a release with other commands.
 	WrapMachine func(raftgroup.StateMachine) raftgroup.StateMachine
 }
@@ -80,6 +83,7 @@ type Node struct {
 	Store       *txn.Store
 	Host        *raftgroup.Host
 	Coordinator *txn.Coordinator
+	Sweeps      *sweep.Sweeps
 
 	config Config
 	tasks  *sched.Tasks
@@ -202,7 +206,11 @@ func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) 
 	n.Cluster.StartMoves(n.Member, n.Host)
 	n.Service.Open(n.Member, n.Coordinator, n.Host)
 	n.Indexes.Start(n.Host)
-	n.Monitor.Open(n.Host)
+	n.Sweeps = sweep.Start(sweep.Config{
+		Member: n.Member, Coordinator: n.Coordinator, Service: n.Service, Replica: n.Replica,
+		Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log, Ahead: c.TTLAhead,
+	})
+	n.Monitor.Open(n.Host, n.Sweeps.TTL)
 
 	c.announce(first)
 	return n.Member, nil
@@ -215,6 +223,7 @@ func (n *Node) Stop() (err error) {
 		n.Cluster.Stop()
 		n.Indexes.Stop()
 		if n.Host != nil {
+			n.Sweeps.Stop()
 			n.Coordinator.Stop()
 			n.Host.Stop()
 		}

@@ -24,10 +24,11 @@ type Selection struct {
 // Snapshot is a time at which the whole cluster can be read, and what the cluster was then.
 // One of a project has only Cluster, At, Entities and the nodes' IDs and client addresses.
 type Snapshot struct {
-	Cluster  peer.ClusterID     `json:"Cluster"`
-	At       hlc.Timestamp      `json:"At"`
-	Settings placement.Settings `json:"Settings,omitzero"`
-	Indexes  []index.Definition `json:"Indexes"`
+	Cluster  peer.ClusterID        `json:"Cluster"`
+	At       hlc.Timestamp         `json:"At"`
+	Settings placement.Settings    `json:"Settings,omitzero"`
+	Indexes  []index.Definition    `json:"Indexes"`
+	TTL      []placement.TTLPolicy `json:"TTL,omitempty"`
 	// UnusedIDs is a counter above that of every ID allocated or imported.
 	UnusedIDs uint64 `json:"UnusedIDs"`
 	// Entities is about how many were selected.

@@ -18,6 +18,7 @@ func (s *Server) routes() []transport.HTTPRoute {
 		s.leaveRoutes(),
 		profileRoutes(),
 		s.settingsRoutes(),
+		s.sweepRoutes(),
 		s.tokenRoutes(),
 		s.upgradeRoutes(),
 	)

@@ -60,6 +60,11 @@ func NewUpsert(key Key, properties []byte, baseVersion *int64) Mutation {
 	return m
 }
 
+// NewDelete returns a delete that is not validated, and whose Effect is a conflict unless the entity is at a version.
+func NewDelete(key Key, baseVersion int64) Mutation {
+	return Mutation{Key: key, op: opDelete, flags: byTime, base: baseVersion}
+}
+
 // Incomplete reports whether the key still needs an ID.
 func (m Mutation) Incomplete() bool { return m.flags&incomplete != 0 }
 

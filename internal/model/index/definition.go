@@ -30,6 +30,8 @@ type Definition struct {
 	Properties []Property `json:"Properties"`
 	// Vector is set in a vector index, which WithVector makes.
 	Vector Vector `json:"Vector,omitzero"`
+	// Expiry names the property of an expiry index, which only a TTL policy makes.
+	Expiry string `json:"Expiry,omitempty"`
 }
 
 // Property is one column of an index, or of a query's order.
@@ -53,6 +55,9 @@ func (p Property) Flip() byte {
 func (d Definition) Validate() error {
 	if err := entity.CheckName("kind", d.Kind, false); err != nil {
 		return err
+	}
+	if d.IsExpiry() {
+		return dberr.Invalidf("An expiry index cannot be declared; set a TTL policy.")
 	}
 	if len(d.Properties) > maxProperties {
 		return dberr.Invalidf("An index may have at most %d properties.", maxProperties)

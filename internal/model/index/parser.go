@@ -149,7 +149,7 @@ func (p *parser) appendScalar(b []byte, v wireValue) []byte {
 	case valueInteger:
 		return entity.AppendInt(b, int64(v.number))
 	case valueTimestamp:
-		return entity.AppendInt(b, int64(p.find(v.bytes, timestampSeconds).number*1e6+p.find(v.bytes, timestampNanos).number/1e3))
+		return entity.AppendInt(b, p.microseconds(v.bytes))
 	case valueBoolean:
 		return append(b, tagFalse+byte(min(v.number, 1)))
 	case valueString, valueBlob:
@@ -165,6 +165,10 @@ func (p *parser) appendScalar(b []byte, v wireValue) []byte {
 		return p.appendKey(append(b, tagKey), v.bytes)
 	}
 	return append(b, tagNull)
+}
+
+func (p *parser) microseconds(timestamp []byte) int64 {
+	return int64(p.find(timestamp, timestampSeconds).number*1e6 + p.find(timestamp, timestampNanos).number/1e3)
 }
 
 func (p *parser) appendUser(b, user []byte) []byte {

@@ -100,6 +100,9 @@ func (x *Writer) load(key entity.Key, before, after *entity.Stored) error {
 }
 
 func (x *Writer) updateComposite(w kv.Writer, key entity.Key, d Definition) (rowsChanged int) {
+	if d.IsExpiry() {
+		return x.updateExpiry(w, key, d)
+	}
 	partition, path := key.Split()
 	// The limit is judged for each index alone, so the old version has rows now exactly if it was given them then.
 	x.before.rows.generate(&x.before, path, d)

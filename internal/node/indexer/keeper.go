@@ -113,10 +113,11 @@ func (k *Keeper) follow(ctx context.Context, host *raftgroup.Host) error {
 			return err
 		}
 		catalog, more := k.Cluster.Catalog(), false
+		kept := catalog.KeptIndexes()
 		var took time.Duration
 		if err := host.Exclusively(ctx, func(w kv.Writer) (err error) {
 			began := k.Sched.Now()
-			k.Replica.Declare(w, catalog.Indexes.Declared)
+			k.Replica.Declare(w, kept)
 			more, err = k.Replica.BuildSome(w, k.StepRows)
 			took = k.Sched.Now() - began
 			return err

@@ -53,6 +53,20 @@ func (k *Keeper) List(ctx context.Context) ([]opsapi.IndexStatus, error) {
 	return all, nil
 }
 
+// ListTTL describes every TTL policy, in order of kind.
+func (k *Keeper) ListTTL(ctx context.Context) ([]opsapi.TTLStatus, error) {
+	nodes, err := askAll(ctx, k, buildsCall)
+	if err != nil {
+		return nil, err
+	}
+	policies := k.Cluster.Catalog().TTL
+	all := make([]opsapi.TTLStatus, len(policies))
+	for i, p := range policies {
+		all[i] = opsapi.TTLStatus{TTLPolicy: p, State: statusOf(p.Index(), nodes).State}
+	}
+	return all, nil
+}
+
 func statusOf(d index.Definition, nodes [][]*replica.Build) opsapi.IndexStatus {
 	s := opsapi.IndexStatus{Definition: d, State: opsapi.IndexReady}
 	for n, builds := range nodes {

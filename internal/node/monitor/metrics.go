@@ -60,6 +60,11 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	counter("lock_yields", "Times that a transaction gave up its locks to an older one.", locks.Yields.Load(), nil)
 	waited := describe("lock_wait_seconds", "Waits for a lock that have ended.", nil)
 	out <- prometheus.MustNewConstSummary(waited, uint64(locks.Waits.Load()), time.Duration(locks.Waited.Load()).Seconds(), nil)
+	expired := m.expirer.Deleted.Load()
+	counter("ttl_deletions", "Expired entities that this node has deleted.", expired, nil)
+	delay := describe("ttl_deletion_delay_seconds", "Time from an entity's expiry to its deletion.", nil)
+	out <- prometheus.MustNewConstSummary(delay, uint64(expired), float64(m.expirer.Delay.Load())/1000, nil)
+	gauge("ttl_paused", "1 while TTL deletes nothing, because the nodes' clocks disagree.", oneIf(len(catalog.TTL) > 0 && m.expirer.Paused.Load()), nil)
 	if r.Disk != nil {
 		gauge("storage_bytes", "Size of the store on disk.", float64(r.Disk.UsedBytes), nil)
 		gauge("disk_free_bytes", "Space left on the store's file system.", float64(r.Disk.FreeBytes), nil)

@@ -13,6 +13,7 @@ import (
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/node/sweep"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
@@ -36,6 +37,7 @@ type Monitor struct {
 	cluster      *placement.Cluster
 	replica      *replica.Replica
 	host         *raftgroup.Host
+	expirer      *sweep.Expirer
 	started      time.Duration
 	shortOfSpace func() peer.NodeID
 	certificates func() opsapi.Certificates
@@ -63,9 +65,9 @@ func New(c Config) *Monitor {
 	}
 }
 
-// Open gives the monitor its host. It must be called before the cluster has a catalog.
-func (m *Monitor) Open(host *raftgroup.Host) {
-	m.host = host
+// Open gives the monitor what is built from the first catalog. It must be called before the cluster has a catalog.
+func (m *Monitor) Open(host *raftgroup.Host, expirer *sweep.Expirer) {
+	m.host, m.expirer = host, expirer
 	reportCall.Serve(m.endpoint, m.serveReport)
 	backlogCall.Serve(m.endpoint, m.serveBacklog)
 	inspectCall.Serve(m.endpoint, m.serveInspect)

@@ -44,8 +44,7 @@ func (s *Service) checkRestore(ctx context.Context) error {
 // BeginRestore readies the cluster for a backup's entities. It refuses one that
 // has any, unless they come from an unfinished restore of the same backup.
 func (s *Service) BeginRestore(ctx context.Context, of opsapi.Snapshot) error {
-	var indexes placement.Indexes
-	if err := indexes.Declare(of.Indexes...); err != nil {
+	if err := declareAll(new(placement.Catalog), of); err != nil {
 		return err
 	}
 	if err := of.Settings.Validate(); err != nil || of.UnusedIDs >= entity.MaxCounter {
@@ -99,8 +98,18 @@ func (s *Service) FinishRestore(ctx context.Context, of opsapi.Snapshot) error {
 		}
 		c.Restoring = ""
 		c.ChangeSettings(of.Settings, s.Clock.Now())
-		return c.Indexes.Declare(of.Indexes...)
+		return declareAll(c, of)
 	})
+}
+
+// declareAll gives a catalog a backup's indexes and TTL policies.
+func declareAll(c *placement.Catalog, of opsapi.Snapshot) error {
+	for _, policy := range of.TTL {
+		if err := c.SetTTL(policy); err != nil {
+			return err
+		}
+	}
+	return c.Indexes.Declare(of.Indexes...)
 }
 
 // AbandonRestore opens the cluster as an unfinished restore has left it. It deletes nothing: a cluster

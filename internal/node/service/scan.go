@@ -58,7 +58,7 @@ func (s *Service) Snapshot(ctx context.Context, sel opsapi.Selection) (opsapi.Sn
 	if err != nil {
 		return opsapi.Snapshot{}, err
 	}
-	snapshot := opsapi.Snapshot{Cluster: catalog.Cluster, At: how.At, Settings: catalog.Settings, Indexes: catalog.Indexes.Declared, Nodes: catalog.Nodes}
+	snapshot := opsapi.Snapshot{Cluster: catalog.Cluster, At: how.At, Settings: catalog.Settings, Indexes: catalog.Indexes.Declared, TTL: catalog.TTL, Nodes: catalog.Nodes}
 	for _, prefix := range prefixes {
 		kinds, err := s.usage(ctx, prefix, byKind)
 		if err != nil {

@@ -73,6 +73,7 @@ func (s *Service) Open(member *placement.Member, c *txn.Coordinator, host *raftg
 	lastWriteCall.Serve(s.Endpoint, s.serveLastWrite)
 	lookupCall.Serve(s.Endpoint, s.serveLookup)
 	usageCall.Serve(s.Endpoint, s.serveUsage)
+	datedCall.Serve(s.Endpoint, s.serveDated)
 	scanCall.Serve(s.Endpoint, s.serveScan)
 	queryPartCall.Serve(s.Endpoint, s.serveQueryPart)
 	feedPartCall.Serve(s.Endpoint, s.serveFeedPart)

@@ -136,7 +136,7 @@ func (c *Cluster) trueIndexes() error {
 			}
 			stored, err := entity.DecodeStored(value)
 			if err == nil {
-				_, err = indexer.Update(batch, entity.Key(key[1:]), nil, &stored, m.Node.Cluster.Catalog().Indexes.Declared)
+				_, err = indexer.Update(batch, entity.Key(key[1:]), nil, &stored, m.Node.Cluster.Catalog().KeptIndexes())
 			}
 			return err
 		}), batch.Commit()); err != nil {
