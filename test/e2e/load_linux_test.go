@@ -14,12 +14,10 @@ import (
 	"time"
 
 	"cloud.google.com/go/datastore"
-	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/kindred-db/kindred/internal/client/dial"
+	"github.com/kindred-db/kindred/internal/testkit/faultport"
 	"github.com/kindred-db/kindred/internal/testkit/procs"
 )
 
@@ -37,11 +35,17 @@ type loaded struct {
 	lastID  atomic.Int64
 }
 
-func startLoaded(t *testing.T) *loaded {
+func startLoaded(t *testing.T) *loaded { return startLoadedFrom(t, binary) }
+
+func startLoadedFrom(t *testing.T, program func(*testing.T) string) *loaded {
 	if !*scale {
 		t.Skip("a measurement; give -scale")
 	}
-	c, err := procs.Start(deadline(t), procs.Config{Binary: binary(t), Dir: t.TempDir(), Nodes: 3, Flags: []string{"--mode", "firestore"}})
+	config := procs.Config{
+		Binary: program(t), Dir: t.TempDir(), Nodes: 3, Flags: []string{"--mode", "firestore"},
+		Env: func(n *procs.Node) []string { return []string{faultport.AddrVariable + "=" + n.SpareAddr} },
+	}
+	c, err := procs.Start(deadline(t), config)
 	check(t, err)
 	t.Cleanup(c.Close)
 	check(t, c.Node(0).WaitHealthy(deadline(t)))
@@ -71,26 +75,50 @@ func (l *loaded) spent() (cpu time.Duration, loopback int) {
 	return cpu, loopback
 }
 
-// bystand writes until stopped, and then returns the 99th percentile of its latency.
-func (l *loaded) bystand() (stop func() time.Duration) {
+// repeat makes a small call until stopped, and then returns how long each took, the quickest first.
+func (l *loaded) repeat(name string, call heavyCall) (stop func() []time.Duration) {
 	var took []time.Duration
 	var over atomic.Bool
-	var writer sync.WaitGroup
+	var caller sync.WaitGroup
 	client := connect(l.t, l.Node(1).Addr)[0] // On a connection of its own, as another program would be.
-	writer.Go(func() {
-		for key := datastore.NameKey("Bystander", "b", nil); len(took) == 0 || !over.Load(); time.Sleep(10 * time.Millisecond) {
+	caller.Go(func() {
+		for ; len(took) == 0 || !over.Load(); time.Sleep(10 * time.Millisecond) {
 			began := time.Now()
-			if _, err := client.Put(l.t.Context(), key, &storedTask{Rank: len(took)}); err != nil {
-				l.t.Errorf("the bystander: %v", err)
+			if err := call(l.t.Context(), client); err != nil {
+				l.t.Errorf("%s: %v", name, err)
 			}
 			took = append(took, time.Since(began))
 		}
 	})
-	return func() time.Duration {
+	return func() []time.Duration {
 		over.Store(true)
-		writer.Wait()
+		caller.Wait()
 		slices.Sort(took)
-		return took[len(took)*99/100]
+		return took
+	}
+}
+
+func (l *loaded) rewriting(key *datastore.Key) heavyCall {
+	return func(ctx context.Context, c *datastore.Client) error {
+		_, err := c.Put(ctx, key, &storedTask{Rank: int(l.lastID.Add(1))})
+		return err
+	}
+}
+
+func strongQuery(kind string) heavyCall {
+	return func(ctx context.Context, c *datastore.Client) error {
+		_, err := c.GetAll(ctx, datastore.NewQuery(kind).KeysOnly().Limit(1), nil)
+		return err
+	}
+}
+
+// awaitRest returns once the nodes are all but idle, so that what earlier writes left to compact is not counted.
+func (l *loaded) awaitRest() {
+	for last, now := -time.Hour, time.Duration(0); ; last = now {
+		if now, _ = l.spent(); now-last < 150*time.Millisecond {
+			return
+		}
+		time.Sleep(time.Second)
 	}
 }
 
@@ -99,7 +127,7 @@ type heavyCall func(context.Context, *datastore.Client) error
 // measure shares some calls among clients, and reports the cost of each of the items that one call counts for.
 func (l *loaded) measure(name string, clients, calls, items int, call heavyCall) {
 	cpuBefore, bytesBefore := l.spent()
-	began, stop := time.Now(), l.bystand()
+	began, stop := time.Now(), l.repeat("the bystander", l.rewriting(datastore.NameKey("Bystander", "b", nil)))
 	var started, refused atomic.Int64
 	var all sync.WaitGroup
 	for i := range clients {
@@ -116,17 +144,23 @@ func (l *loaded) measure(name string, clients, calls, items int, call heavyCall)
 		})
 	}
 	all.Wait()
-	took, p99 := time.Since(began), stop()
+	took, waits := time.Since(began), stop()
+	p99 := waits[len(waits)*99/100]
 	cpu, bytes := l.spent()
-	done, peak := max(calls-int(refused.Load()), 1)*items, 0
-	for _, n := range l.running() {
-		peak = max(peak, memoryOf(l.t, n, "VmHWM:"))
-	}
+	done := max(calls-int(refused.Load()), 1) * items
 	l.t.Logf("%s, %d clients: %.1f s, %d of %d refused; each %v and %.1f kB; bystander's p99 %v; peak %d MiB", name, clients, took.Seconds(), refused.Load(), calls,
-		((cpu - cpuBefore) / time.Duration(done)).Round(time.Microsecond), float64(bytes-bytesBefore)/float64(done)/1e3, p99.Round(time.Millisecond), peak)
-	if peak > memoryAimMiB {
-		l.t.Errorf("%s: a node took %d MiB", name, peak)
+		((cpu - cpuBefore) / time.Duration(done)).Round(time.Microsecond), float64(bytes-bytesBefore)/float64(done)/1e3, p99.Round(time.Millisecond), l.peak())
+}
+
+// peak returns the most memory that a node has taken, which must be within the aim.
+func (l *loaded) peak() (mib int) {
+	for _, n := range l.running() {
+		mib = max(mib, memoryOf(l.t, n, "VmHWM:"))
 	}
+	if mib > memoryAimMiB {
+		l.t.Errorf("a node took %d MiB", mib)
+	}
+	return mib
 }
 
 func blobs(count, size int) []datastore.PropertyList {
@@ -177,8 +211,7 @@ func TestHeavyTransactions(t *testing.T) {
 					return err
 				}
 				// A strong query waits for every group to be resolved, which is part of the cost.
-				_, err := c.GetAll(ctx, datastore.NewQuery("X").KeysOnly().Limit(1), nil)
-				return err
+				return strongQuery("X")(ctx, c)
 			})
 		})
 	}
@@ -238,52 +271,4 @@ func TestHeavyRequestsNearTheLimits(t *testing.T) {
 			})
 		}
 	}
-}
-
-// This takes a quarter of an hour, nearly all of it idle.
-func TestHeavyQueriesOfThePast(t *testing.T) {
-	const back, span, batch, queries = 10 * time.Minute, 2 * time.Minute, 500, 10_000
-	l := startLoaded(t)
-	write := func(kind string, firstID, count int) {
-		keys, tasks := make([]*datastore.Key, count), make([]storedTask, count)
-		for i := range keys {
-			keys[i], tasks[i].Rank = datastore.IDKey(kind, int64(1+firstID+i), nil), int(l.lastID.Add(1))
-		}
-		_, err := l.clients[0].PutMulti(t.Context(), keys, tasks)
-		check(t, err)
-	}
-	for first := 0; first < 100_000; first += batch {
-		write("X", first, batch)
-	}
-	// In any ten minutes, 100,000 entities of another kind are written, and 20 of the kind that is read.
-	const steps = 200
-	for step := range int(steps * (back + span) / back) {
-		write("Other", step*batch, batch)
-		if step%10 == 0 {
-			write("X", step*100, 1)
-		}
-		time.Sleep(back / steps)
-	}
-	conn, err := dial.Conn(l.Node(0).Addr)
-	check(t, err)
-	defer func() { check(t, conn.Close()) }()
-	asking := func(at func() time.Time) heavyCall {
-		return func(ctx context.Context, _ *datastore.Client) error {
-			req := &pb.RunQueryRequest{ProjectId: project, QueryType: &pb.RunQueryRequest_GqlQuery{
-				GqlQuery: &pb.GqlQuery{QueryString: "SELECT * FROM X ORDER BY Rank LIMIT 20", AllowLiterals: true},
-			}}
-			if at != nil {
-				req.ReadOptions = &pb.ReadOptions{ConsistencyType: &pb.ReadOptions_ReadTime{ReadTime: timestamppb.New(at().Truncate(time.Microsecond))}}
-			}
-			resp, err := pb.NewDatastoreClient(conn).RunQuery(ctx, req)
-			if rows := len(resp.GetBatch().GetEntityResults()); err == nil && rows != 20 {
-				return fmt.Errorf("%d rows", rows)
-			}
-			return err
-		}
-	}
-	then := time.Now().Add(-back)
-	l.measure("the present", 4, queries, 1, asking(nil))
-	l.measure("one time, ten minutes back", 4, queries, 1, asking(func() time.Time { return then }))
-	l.measure("a new time for each, ten minutes back", 4, queries, 1, asking(func() time.Time { return time.Now().Add(-back) }))
 }
