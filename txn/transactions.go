@@ -198,6 +198,21 @@ func (ts *Transactions) Abandon(project string) {
 	}
 }
 
+// AnyUnfinished reports whether a transaction that this node began is open or committing.
+func (ts *Transactions) AnyUnfinished() bool {
+	ts.open.mu.Lock()
+	defer ts.open.mu.Unlock()
+	for _, t := range ts.open.byName {
+		t.mu.Lock()
+		phase := t.phase
+		t.mu.Unlock()
+		if phase == phaseOpen || phase == phaseCommitting {
+			return true
+		}
+	}
+	return false
+}
+
 // Count returns how many transactions this node keeps in memory.
 func (ts *Transactions) Count() int {
 	ts.open.mu.Lock()

@@ -22,6 +22,9 @@ import (
 	"github.com/kindred-db/kindred/placement"
 )
 
+// windDownTime is half of what Docker allows between SIGTERM and SIGKILL.
+const windDownTime = 5 * time.Second
+
 type serveFlags struct {
 	nodeFlags
 	security         securityFlags
@@ -160,6 +163,9 @@ func (f *serveFlags) run(ctx context.Context, founders int) (err error) {
 	select {
 	case <-ctx.Done():
 		log.Info("stopping")
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), windDownTime)
+		defer cancel()
+		s.WindDown(grace)
 	case err = <-s.Failed():
 	}
 	return errors.Join(err, s.Close())
