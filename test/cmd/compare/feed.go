@@ -42,6 +42,8 @@ type feedFigures struct {
 	p50, p99 time.Duration
 	// perSecond is the median rate of catching up.
 	perSecond float64
+	// serverMicros is the servers' processor time for a change, while catching up.
+	serverMicros float64
 }
 
 // compareFeeds is the subcommand that times change feeds.
@@ -73,12 +75,12 @@ func compareFeeds(ctx context.Context, args []string) error {
 		versions = append(versions, s.name+": "+s.version)
 	}
 	fmt.Printf("Three servers and the client on %s. %s.\n\n", machine(ctx), strings.Join(versions, "; "))
-	fmt.Printf("| Load | Changes | Store | Delay p50 ms | Delay p99 ms | Catching up, changes/s | %s's rate over this |\n| --- | ---: | --- | ---: | ---: | ---: | ---: |\n", systems[0].name)
+	fmt.Printf("| Load | Changes | Store | Delay p50 ms | Delay p99 ms | Catching up, changes/s | %s's rate over this | Servers' µs/change |\n| --- | ---: | --- | ---: | ---: | ---: | ---: | ---: |\n", systems[0].name)
 	for l, load := range loads {
 		for i, s := range systems {
 			f := figures[i][l]
-			fmt.Printf("| %s | %d | %s | %.1f | %.1f | %.0f | %.2f |\n", load.name, load.calls*load.size, s.name,
-				f.p50.Seconds()*1e3, f.p99.Seconds()*1e3, f.perSecond, figures[0][l].perSecond/f.perSecond)
+			fmt.Printf("| %s | %d | %s | %.1f | %.1f | %.0f | %.2f | %.1f |\n", load.name, load.calls*load.size, s.name,
+				f.p50.Seconds()*1e3, f.p99.Seconds()*1e3, f.perSecond, figures[0][l].perSecond/f.perSecond, f.serverMicros)
 		}
 	}
 	return nil
@@ -90,7 +92,7 @@ func measureFeed(ctx context.Context, s system, loads []feedLoad, runs int, dir 
 		if err != nil {
 			return err
 		}
-		run := feedRun{stores: stores, watcher: w}
+		run := feedRun{cluster: cluster, stores: stores, watcher: w}
 		for _, load := range loads {
 			f, err := run.measure(ctx, load, runs)
 			if err != nil {
@@ -106,7 +108,8 @@ func measureFeed(ctx context.Context, s system, loads []feedLoad, runs int, dir 
 
 // feedRun is one store's part of the benchmark.
 type feedRun struct {
-	stores []bench.Store
+	cluster *procs.Cluster
+	stores  []bench.Store
 	watcher
 	inserted int
 }
@@ -148,18 +151,26 @@ func (r *feedRun) measure(ctx context.Context, load feedLoad, runs int) (f feedF
 	}
 	slices.Sort(delays)
 	f.p50, f.p99 = delays[len(delays)/2], delays[len(delays)*99/100]
+	f.perSecond, f.serverMicros, err = r.catchUp(ctx, watch, places, runs)
+	return f, err
+}
 
+func (r *feedRun) catchUp(ctx context.Context, w watch, places map[string]int, runs int) (perSecond, serverMicros float64, err error) {
+	before, err := usage(r.cluster)
+	if err != nil {
+		return 0, 0, err
+	}
 	rates := make([]float64, runs)
 	for i := range rates {
 		began := time.Now()
-		if _, err := arrivals(ctx, watch, places); err != nil {
-			return f, err
+		if _, err := arrivals(ctx, w, places); err != nil {
+			return 0, 0, err
 		}
-		rates[i] = float64(len(records)) / time.Since(began).Seconds()
+		rates[i] = float64(len(places)) / time.Since(began).Seconds()
 	}
 	slices.Sort(rates)
-	f.perSecond = rates[runs/2]
-	return f, nil
+	after, err := usage(r.cluster)
+	return rates[runs/2], in(after.serverCPU-before.serverCPU, time.Microsecond) / float64(runs*len(places)), err
 }
 
 // write returns when each call was answered.
