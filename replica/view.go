@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"context"
 	"strings"
 
@@ -91,6 +92,18 @@ func (g *Group) SettledAt(confirmed hlc.Timestamp) (hlc.Timestamp, error) {
 		return 0, locks.Close()
 	}
 	return g.Written, locks.Close()
+}
+
+// Overtaken reports whether a prepared transaction, other than one that is named, may yet
+// commit at or below the group's last write. That would change the group, and not its version.
+func (g *Group) Overtaken(except CommitID) (overtaken bool, err error) {
+	own := commitKey(kv.Locks, g.Root, except)
+	err = kv.Scan(g.view.rows, kv.Locks.Key(string(g.Root)), func(key, value []byte) error {
+		row, err := decodeLockRow(value)
+		overtaken = overtaken || (row.stamp <= g.Written && !bytes.Equal(key, own))
+		return err
+	})
+	return overtaken, err
 }
 
 // MayHaveDeleted reports whether a key that is absent from a view of the latest state may have existed after a time.

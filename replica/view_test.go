@@ -32,6 +32,21 @@ func TestALockLeavesAGroupUnsettledPastTheConfirmedTime(t *testing.T) {
 	want(confirmed, 0)
 }
 
+func TestALockIsOvertakenByALaterWrite(t *testing.T) {
+	s := newStore()
+	s.put(keyIn("g", 1), nil)
+	l := s.lock(keyIn("g", 2))
+	if must(s.latestGroup(t).Overtaken(CommitID{})) {
+		t.Error("a lock above the last write is overtaken")
+	}
+	group, c := s.command(deleteOf(keyIn("g", 1)))
+	c.PerEntity = true
+	s.apply(group, c)
+	if g := s.latestGroup(t); !must(g.Overtaken(CommitID{})) || must(g.Overtaken(l.ID)) {
+		t.Error("a lock below the last write must count, except for its owner")
+	}
+}
+
 func TestAnAbsentKeyMayHaveBeenDeletedOnlyIfItWas(t *testing.T) {
 	s := newStore()
 	s.put(keyIn("g", 1), nil)

@@ -26,7 +26,7 @@ func TestSnapshotNeverShowsACommitWithoutAnEarlierOne(t *testing.T) {
 				}
 				return f.To == 2
 			})
-			s.jumpAhead(0)
+			s.jumpAhead()
 
 			h := s.beginReadOnly(0, nil)
 			var sawEarlier int64
@@ -100,7 +100,7 @@ func TestCommitDoesNotFollowAWriteAndMissAnEarlierPhantom(t *testing.T) {
 
 				release := s.withhold(func(f sim.Frame) bool { return f.To == 2 })
 				s.sleep(time.Millisecond)
-				s.jumpAhead(0)
+				s.jumpAhead()
 				s.put(0, queried.child(1), 1)
 				laterWrite := s.meanwhile(func() { s.put(2, other, 2) })
 				s.sleep(3 * time.Millisecond)

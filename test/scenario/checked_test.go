@@ -9,6 +9,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
+	"github.com/kindred-db/kindred/internal/testkit/trial"
 )
 
 // readAmid reads some keys in one call while a story goes on, and requires a state that there has been.
@@ -117,7 +118,7 @@ func TestKeysPastAFullReplyAreReadAsFreshAsTheRest(t *testing.T) {
 		s.begin(2)
 		release := s.withhold(func(f sim.Frame) bool { return f.To == 2 })
 		s.sleep(time.Millisecond)
-		s.jumpAhead(0)
+		s.jumpAhead()
 		s.put(0, last.Key, 1)
 		var resp *pb.LookupResponse
 		lookUp := s.meanwhile(func() {
@@ -134,5 +135,54 @@ func TestKeysPastAFullReplyAreReadAsFreshAsTheRest(t *testing.T) {
 			s.failf("the lookup missed an acknowledged write")
 		}
 		s.must(s.commit(2, resp.GetTransaction()))
+	})
+}
+
+// groupOn returns an unborn group with a home, and another seat.
+func (s *script) groupOn(home, other int) group {
+	for {
+		if g := s.groupAt(home); slices.Contains(g.seats, other) {
+			return g
+		}
+	}
+}
+
+// A lock that commits below its group's last write leaves the group's version as it was. Machines 2 and 3 hear nothing meanwhile.
+func TestQueryDoesNotShowACommitThatSlipsInBelowItsGroupsVersion(t *testing.T) {
+	play(t, trial.Shape{Nodes: 5, Slots: 20, Settings: lockingRules}, func(s *script) {
+		first, second, deaf := s.groupOn(4, 0), s.groupOn(0, 1), s.groupOn(2, 3)
+		for slices.Contains(second.seats, 4) {
+			second = s.groupOn(0, 1)
+		}
+		s.must(s.write(0, set(first.Key, 0), set(second.Key, 0), set(deaf.Key, 0)))
+		s.settle()
+		reader, writer := s.begin(4), s.lock(0, second.child(1), deaf.Key)
+		s.expectSum(4, reader.reading(), first.child(1), 0)
+
+		var prepare sim.Frame
+		release := s.withhold(func(f sim.Frame) bool {
+			if f.From == 0 && f.To == 2 && f.Lane == peer.Calls && deaf.in(f) && prepare.Data == nil {
+				prepare = f
+			}
+			return (f.To == 2 || f.To == 3) && f.From != 2 && f.From != 3
+		})
+		commit := s.meanwhile(func() { s.must(s.commit(0, writer, set(second.child(1), 1), set(deaf.Key, 1))) })
+		s.until(time.Second, "one group is prepared", func() bool { return s.locked(0, second) })
+		s.jumpAhead()
+		s.put(0, second.child(2), 10)
+		var sum int64
+		var err error
+		query := s.meanwhile(func() { sum, err = s.trySum(4, reader.reading(), second.Key) })
+		s.sleep(5 * time.Millisecond)
+		s.put(4, first.child(1), 1)
+		s.expect(2, strong, 0, deaf.Key) // So the commit follows that write.
+		prepare.Deliver()
+		s.sleep(time.Millisecond)
+		release()
+		commit()
+		query()
+		if err == nil && sum != 10 {
+			s.failf("the transaction saw a commit, and not the write before it")
+		}
 	})
 }

@@ -36,9 +36,9 @@ func (s *script) slowDown(to int, by time.Duration) {
 	})
 }
 
-// jumpAhead moves a node's clock, as word from a fast peer would.
-func (s *script) jumpAhead(i int) {
-	clock := s.node(i).Clock
+// jumpAhead moves node 0's clock, as word from a fast peer would.
+func (s *script) jumpAhead() {
+	clock := s.node(0).Clock
 	clock.Observe(clock.Now().Add(150 * time.Millisecond))
 }
 

@@ -27,7 +27,7 @@ func (s *Service) readChecked(ctx context.Context, q lookup) (all answers, how t
 	roots := rootsOf(q.keys)
 	var before answers
 	if len(roots) > 1 {
-		if before, err = s.gather(ctx, txn.Consistency{Eventual: true}, lookup{keys: q.keys, bare: len(q.keys)}); err != nil {
+		if before, err = s.gather(ctx, txn.Consistency{Eventual: true, Committer: q.how.Committer}, lookup{keys: q.keys, bare: len(q.keys)}); err != nil {
 			return nil, how, false, err
 		}
 	}
@@ -77,7 +77,7 @@ func (all answers) versions() (versions []int64) {
 func (all answers) follow(before answers) bool {
 	for i := range all {
 		now, then := &all[i], &before[i]
-		if now.state != unread && (then.state == unread || now.storedVersion() != then.storedVersion() || now.deleted) {
+		if now.state != unread && (then.state == unread || then.overtaken || now.storedVersion() != then.storedVersion() || now.deleted) {
 			return false
 		}
 	}

@@ -47,6 +47,8 @@ type answer struct {
 	entity.Stored
 	// deleted says that an absent key may have existed after the lookup's since.
 	deleted bool
+	// overtaken says that a group's version may stay the same through a commit that is under way.
+	overtaken bool
 	// sole says that the key was claimed, and is shared with no other reader.
 	sole bool
 	// groupAt is for a read of the latest state of one group. Unless zero, it is a time at which the group is, and will stay, just as it was read.
@@ -107,6 +109,7 @@ func (all *answers) AppendWire(b []byte) []byte {
 		b = wire.AppendUint(b, a.Created)
 		b = wire.AppendBytes(b, a.Properties)
 		b = wire.AppendBool(b, a.deleted)
+		b = wire.AppendBool(b, a.overtaken)
 		b = wire.AppendBool(b, a.sole)
 		b = wire.AppendUint(b, a.groupAt)
 	}
@@ -122,6 +125,7 @@ func (all *answers) ReadWire(r *wire.Reader) {
 		a.Created = r.Int()
 		a.Properties = r.Bytes()
 		a.deleted = r.Bool()
+		a.overtaken = r.Bool()
 		a.sole = r.Bool()
 		a.groupAt = hlc.Timestamp(r.Int())
 		*all = append(*all, a)

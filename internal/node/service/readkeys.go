@@ -87,6 +87,9 @@ func (q *lookup) answer(groups *groupCursor, i int) (a answer, err error) {
 	if err == nil {
 		a, err = readKey(group, key, q.vacancy)
 	}
+	if err == nil && key.Kind() == groupKind {
+		a.overtaken, err = group.Overtaken(q.how.Committer.ID)
+	}
 	if err == nil && a.state == missing {
 		a.Version = max(group.Version(), 1)
 		if i < len(q.since) {
