@@ -18,6 +18,18 @@ var (
 	locking      = trial.Shape{Nodes: 3, Settings: lockingRules}
 )
 
+// playSteadily is play with no slow sync, which these stories could not tell from a wait for a lock.
+func playSteadily(t *testing.T, shape trial.Shape, story func(*script)) {
+	t.Helper()
+	play(t, shape, func(s *script) {
+		for _, m := range s.Machines {
+			m.Disk.Steady = true
+		}
+		s.sleep(100 * time.Millisecond) // One may be under way.
+		story(s)
+	})
+}
+
 // lock begins a transaction that has read some keys.
 func (s *script) lock(via int, keys ...*pb.Key) handle {
 	h := s.begin(via)
@@ -49,7 +61,7 @@ func (s *script) waiting(g group, work func()) (wait func()) {
 }
 
 func TestPlainWriteGivesUpAndLeavesTheTransactionUnharmed(t *testing.T) {
-	play(t, locking, func(s *script) {
+	playSteadily(t, locking, func(s *script) {
 		g := s.groupAt(0)
 		s.put(0, g.Key, 1)
 		h := s.lock(1, g.Key)
@@ -67,7 +79,7 @@ func TestPlainWriteGivesUpAndLeavesTheTransactionUnharmed(t *testing.T) {
 }
 
 func TestLockAndItsWaitersHoldUpNothingElse(t *testing.T) {
-	play(t, locking, func(s *script) {
+	playSteadily(t, locking, func(s *script) {
 		g, other := s.groupAt(0), s.groupAt(1)
 		h := s.lock(1, g.Key)
 		wait := s.waiting(g, func() { s.put(2, g.Key, 1) })
@@ -97,7 +109,7 @@ func TestLocksGoWithTheirTransaction(t *testing.T) {
 		"its expiry":         {func(s *script, _ handle) { s.sleep(3 * time.Second) }, 1500 * time.Millisecond},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, locking, func(s *script) {
+			playSteadily(t, locking, func(s *script) {
 				g := s.groupAt(0)
 				h := s.lock(1, g.Key)
 				s.sleep(57 * time.Second)
@@ -112,7 +124,7 @@ func TestLocksGoWithTheirTransaction(t *testing.T) {
 }
 
 func TestWaitersGoInOrderAndARetryKeepsItsPlace(t *testing.T) {
-	play(t, locking, func(s *script) {
+	playSteadily(t, locking, func(s *script) {
 		g := s.groupAt(0)
 		holder, failed := s.lock(0, g.Key), s.begin(2)
 		s.sleep(time.Millisecond)
@@ -135,7 +147,7 @@ func TestWaitersGoInOrderAndARetryKeepsItsPlace(t *testing.T) {
 }
 
 func TestNoRivalOnAHotCounterAborts(t *testing.T) {
-	play(t, locking, func(s *script) {
+	playSteadily(t, locking, func(s *script) {
 		const workers, rounds = 30, 4
 		g := s.newGroup()
 		s.together(workers, func(i int) {
@@ -149,7 +161,7 @@ func TestNoRivalOnAHotCounterAborts(t *testing.T) {
 }
 
 func TestNoTransferAmongHotAccountsAborts(t *testing.T) {
-	play(t, locking, func(s *script) {
+	playSteadily(t, locking, func(s *script) {
 		accounts := []*pb.Key{s.newGroup().Key, s.newGroup().Key, s.newGroup().Key, s.newGroup().Key}
 		s.together(12, func(i int) {
 			for range 4 {
@@ -164,7 +176,7 @@ func TestNoTransferAmongHotAccountsAborts(t *testing.T) {
 }
 
 func TestLocksTakenInOppositeOrdersAbortOnlyTheYounger(t *testing.T) {
-	play(t, locking, func(s *script) {
+	playSteadily(t, locking, func(s *script) {
 		keys := []*pb.Key{s.groupAt(0).Key, s.groupAt(1).Key}
 		rivals, results := []handle{s.lock(0, keys[0]), s.lock(1, keys[1])}, make([]error, 2)
 		s.promptly(func() {
@@ -182,7 +194,7 @@ func TestLocksTakenInOppositeOrdersAbortOnlyTheYounger(t *testing.T) {
 
 // One thread may have two transactions open.
 func TestReadersShareAKeyThatNoneOfThemWrites(t *testing.T) {
-	play(t, locking, func(s *script) {
+	playSteadily(t, locking, func(s *script) {
 		setting := s.newGroup().Key
 		for _, h := range []handle{s.lock(0, setting), s.lock(1, setting)} {
 			s.must(s.commit(2, h, set(s.newGroup().Key, 1)))
@@ -197,7 +209,7 @@ func TestReadersShareAKeyThatNoneOfThemWrites(t *testing.T) {
 
 // A prepared transaction would hold up strong reads of the free group.
 func TestCommitPreparesNothingWhileItWaits(t *testing.T) {
-	play(t, locking, func(s *script) {
+	playSteadily(t, locking, func(s *script) {
 		free, taken := s.groupAt(0), s.groupAt(1)
 		holder := s.lock(0, taken.Key)
 		wait := s.waiting(taken, func() { s.must(s.commit(2, s.begin(2), set(free.Key, 1), set(taken.Key, 1))) })
@@ -209,7 +221,7 @@ func TestCommitPreparesNothingWhileItWaits(t *testing.T) {
 }
 
 func TestPlainCommitThatHasWrittenOneGroupWaitsOn(t *testing.T) {
-	play(t, locking, func(s *script) {
+	playSteadily(t, locking, func(s *script) {
 		free, taken := s.groupAt(0), s.groupAt(1)
 		holder := s.lock(0, taken.Key)
 		wait := s.meanwhile(func() { s.must(s.within(time.Minute).write(2, set(free.Key, 1), set(taken.Key, 1))) })
@@ -241,7 +253,7 @@ func TestOnlySoManyCallsWait(t *testing.T) {
 }
 
 func TestLockedGroupSleepsAndWritesNothing(t *testing.T) {
-	play(t, locking, func(s *script) {
+	playSteadily(t, locking, func(s *script) {
 		g := s.groupAt(0)
 		s.put(0, g.Key, 1)
 		s.settle()
@@ -256,7 +268,7 @@ func TestLockedGroupSleepsAndWritesNothing(t *testing.T) {
 }
 
 func TestLockThatANewLeaderForgetsTurnsAWaitIntoAnAbort(t *testing.T) {
-	play(t, locking, func(s *script) {
+	playSteadily(t, locking, func(s *script) {
 		g, other := s.groupAt(0), s.groupAt(1)
 		writer, reader := s.lock(1, g.child(1)), s.lock(1, g.child(2))
 		s.CutPower(0)
@@ -269,7 +281,7 @@ func TestLockThatANewLeaderForgetsTurnsAWaitIntoAnAbort(t *testing.T) {
 
 func TestQueryLocksWhatItReturnsAndAPhantomAborts(t *testing.T) {
 	for _, global := range []bool{false, true} {
-		play(t, locking, func(s *script) {
+		playSteadily(t, locking, func(s *script) {
 			g, ancestor := s.newGroup(), (*pb.Key)(nil)
 			if !global {
 				ancestor = g.Key
@@ -286,7 +298,7 @@ func TestQueryLocksWhatItReturnsAndAPhantomAborts(t *testing.T) {
 
 func TestLockingTransactionSeesCommitsMadeSinceItsFirstRead(t *testing.T) {
 	for _, width := range []int{1, 40} {
-		play(t, locking, func(s *script) {
+		playSteadily(t, locking, func(s *script) {
 			var first []*pb.Key
 			for range width {
 				first = append(first, s.newGroup().Key)
@@ -304,7 +316,7 @@ func TestLockingTransactionSeesCommitsMadeSinceItsFirstRead(t *testing.T) {
 }
 
 func TestLockingTransactionDoesNotPauseForAnUnrelatedNode(t *testing.T) {
-	play(t, trial.Shape{Nodes: 5, Slots: 20, Settings: lockingRules}, func(s *script) {
+	playSteadily(t, trial.Shape{Nodes: 5, Slots: 20, Settings: lockingRules}, func(s *script) {
 		const unrelated = 4
 		var keys []*pb.Key
 		for len(keys) < 2 {
