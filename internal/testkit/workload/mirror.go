@@ -23,7 +23,7 @@ func mirror(r *run) func(*client) {
 			if rest > 0 && r.intN(8) == 0 {
 				c.since = ""
 			}
-			c.visit(history.Follow, r.Timeout/2, afterLines(1+r.intN(40)))
+			c.add(c.visit(history.Follow, r.Timeout/2, afterLines(1+r.intN(40))))
 			r.sleep(time.Duration(r.sched.Random() % uint64(rest+r.Pause)))
 		})
 		r.afterwards = append(r.afterwards, c.catchUp)
@@ -61,11 +61,11 @@ func (c *consumer) request(since string) feed.Request {
 	return feed.Request{Filter: feed.Filter{Project: db.Project, Kinds: []string{c.kind}}, Since: since, Initial: since == ""}
 }
 
-// visit records one connection to some node. It succeeds if it lasts until a line
+// visit makes one connection to some node. It succeeds if it lasts until a line
 // is enough or, before healing, if it has given changes by the time that it is hung up.
-func (c *consumer) visit(kind history.Kind, timeout time.Duration, enough func(feed.Line) bool) bool {
+func (c *consumer) visit(kind history.Kind, timeout time.Duration, enough func(feed.Line) bool) history.Op {
 	c.node = c.intN(c.Nodes)
-	op, err := c.perform(kind, timeout, func(ctx context.Context, op *history.Op) error {
+	op, _ := c.perform(kind, timeout, func(ctx context.Context, op *history.Op) error {
 		op.Afresh = c.since == ""
 		err := c.Feeds(ctx, c.node, c.request(c.since), func(line feed.Line) error {
 			recorded, err := db.LineOf(line)
@@ -81,13 +81,14 @@ func (c *consumer) visit(kind history.Kind, timeout time.Duration, enough func(f
 		}
 		return err
 	})
-	c.add(op)
-	return err == nil
+	return op
 }
 
 // catchUp reads on until the consumer has passed the time at which a new feed starts.
+// Seats may still be changing hands, so like a scan it gets until Settle, and only its last try is final.
 func (c *consumer) catchUp() {
 	var now hlc.Timestamp
+	var tries []history.Op
 	c.retry(func() bool {
 		if now == 0 {
 			_ = c.within(c.Timeout, func(ctx context.Context) error {
@@ -97,6 +98,17 @@ func (c *consumer) catchUp() {
 				})
 			})
 		}
-		return now != 0 && c.visit(history.FinalFollow, c.Settle/2, func(line feed.Line) bool { return !line.More() && line.At >= now })
+		if now == 0 {
+			return false
+		}
+		op := c.visit(history.FinalFollow, c.Settle/2, func(line feed.Line) bool { return !line.More() && line.At >= now })
+		tries = append(tries, op)
+		return op.Outcome == history.OK
 	})
+	for i, op := range tries {
+		if i < len(tries)-1 {
+			op.Kind = history.Follow
+		}
+		c.add(op)
+	}
 }
