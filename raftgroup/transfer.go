@@ -85,7 +85,7 @@ func (h *Host) receiveTransfer(ctx context.Context, from peer.NodeID, m transfer
 		if m.Last() {
 			// Raft must take the state or leave it now, with nothing else in its Ready.
 			h.serve(g)
-			if g.blocked() {
+			if g.blocked() || m.Term < g.Term { // Refused here, a deposed leader's chunks are kept for the next.
 				return transfer.ErrRefused
 			}
 		}
