@@ -29,10 +29,10 @@ func (c *Catalog) BreakFeeds(project string, now hlc.Timestamp) {
 	}
 }
 
-// LastBreak returns the latest break in a project's changes, which is zero if there is none.
+// LastBreak returns the latest break in a project's changes or, for "", in any's, which is zero if there is none.
 func (c *Catalog) LastBreak(project string) Break {
 	for _, b := range slices.Backward(c.Breaks) {
-		if b.Project == "" || b.Project == project {
+		if project == "" || b.Project == "" || b.Project == project {
 			return b
 		}
 	}

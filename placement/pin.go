@@ -44,6 +44,11 @@ func (c *Catalog) NeedsPin(pin Pin) bool {
 	return pin.At <= now.Add(-min(renewAfter, c.Settings.History.Duration()/3)) && !slices.ContainsFunc(c.Pins, fresh)
 }
 
+// Pinned reports whether a pin keeps just that time of a project or, for "", of all.
+func (c *Catalog) Pinned(project string, at, now hlc.Timestamp) bool {
+	return slices.ContainsFunc(c.Pins, func(p Pin) bool { return p.sameAs(Pin{At: at, Project: project}) && !p.Lapsed(now) })
+}
+
 // AddPin makes or renews a pin, and forgets those that have lapsed.
 func (c *Catalog) AddPin(pin Pin) error {
 	c.Pins = slices.DeleteFunc(c.Pins, func(p Pin) bool { return p.sameAs(pin) || p.Lapsed(pin.Renewed) })

@@ -76,12 +76,16 @@ func (v *View) ListChanges(read FeedRead) (page feed.Page, err error) {
 }
 
 // FetchChanges returns the first of some listed changes with their versions, less those that left an entity as it was.
-func (v *View) FetchChanges(read FeedRead, listed feed.Page) (page feed.Page, err error) {
+func (v *View) FetchChanges(read FeedRead, listed feed.Page) (feed.Page, error) {
+	return v.fetch(read, listed, (*versions).around)
+}
+
+// fetch gives each change the versions that find does, and leaves it out if they are alike.
+func (v *View) fetch(read FeedRead, listed feed.Page, find func(*versions, entity.Key, hlc.Timestamp) (before, after *entity.Stored, err error)) (page feed.Page, err error) {
 	if err := v.checkLogged(read); err != nil {
 		return page, err
 	}
-	all := kv.Entities.Key(read.Filter.Prefix())
-	versions := past{v.rows, read.After.Settled()}.iter(all, kv.PrefixEnd(all))
+	versions := openVersions(v.rows, read.After.Settled())
 	defer func() { err = errors.Join(err, versions.Close()) }()
 	page.Through = listed.Through
 	for i, c := range listed.Changes {
@@ -89,49 +93,16 @@ func (v *View) FetchChanges(read FeedRead, listed feed.Page) (page feed.Page, er
 			page.Through = listed.Changes[i-1].Point
 			break
 		}
-		if c.Old, c.New, err = versions.around(c.Key, c.At); err != nil {
+		if c.Old, c.New, err = find(versions, c.Key, c.At); err != nil {
 			return page, err
 		}
 		read.Limit -= c.Size()
 		// One commit may make an entity and delete it, or change it and change it back.
-		if (c.Old == nil) != (c.New == nil) || (c.Old != nil && !bytes.Equal(c.Old.Properties, c.New.Properties)) {
+		if !feed.Alike(c.Old, c.New) {
 			page.Changes = append(page.Changes, c)
 		}
 	}
 	return page, nil
-}
-
-// around returns copies of the version of an entity that was replaced at a time, and of the one that was written then.
-func (it *pastIterator) around(key entity.Key, at hlc.Timestamp) (replaced, written *entity.Stored, err error) {
-	it.at, it.key = at-1, append(append(it.key[:0], byte(kv.Entities)), key...)
-	var later []byte
-	for i := 0; i < len(it.periods) && later == nil; i++ {
-		c := &it.periods[i]
-		if c.period < periodOf(at) {
-			continue
-		}
-		found := it.seekReplaced(c, it.key[1:])
-		if found && timeEnding(c.Key()) == at {
-			if replaced, err = decodeEntity(key, bytes.Clone(c.Value())); err != nil {
-				return nil, nil, err
-			}
-			found = c.Next() && bytes.Equal(c.replacedKey(), it.key[1:])
-		}
-		if found {
-			later = c.Value()
-		}
-	}
-	if later == nil {
-		if !it.current.SeekGE(it.key) || !bytes.Equal(it.current.Key(), it.key) {
-			return replaced, nil, nil
-		}
-		later = it.current.Value()
-	}
-	if written, err = decodeEntity(key, later); err != nil || written.Version != int64(at) {
-		return replaced, nil, err
-	}
-	written.Properties = bytes.Clone(written.Properties)
-	return replaced, written, nil
 }
 
 // Existing returns the first entities that there were at the view's time, as if each had been made then.

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"bytes"
-	"encoding/binary"
 	"slices"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
@@ -27,36 +26,23 @@ func scanGroup(from kv.Reader, spaces []kv.Space, group raftgroup.ID, start []by
 		return nil
 	}
 	for _, space := range spaces {
-		prefix, inGroup := space.Key(string(group)), func(kv.Iterator) bool { return true }
+		prefix, stopped := space.Key(string(group)), false
 		if space == kv.History {
-			prefix, inGroup = space.Key(""), func(it kv.Iterator) bool { return seekHistoryOf(it, group) }
+			prefix = space.Key("")
 		}
 		it := from.Iter(prefix, kv.PrefixEnd(prefix))
-		stopped := false
-		for ok := it.SeekGE(start); ok && !stopped && inGroup(it); ok = it.Next() {
-			stopped = !visit(it.Key(), it.Value())
+		if space == kv.History {
+			stopped = scanHistory(it, kv.SectionsOf(from, space), string(group), start, visit)
+		} else {
+			for ok := it.SeekGE(start); ok && !stopped; ok = it.Next() {
+				stopped = !visit(it.Key(), it.Value())
+			}
 		}
 		if err := it.Close(); err != nil || stopped {
 			return err
 		}
 	}
 	return nil
-}
-
-// seekHistoryOf moves on, through the periods, until it is at one of a group's rows, and reports whether there is one.
-func seekHistoryOf(it kv.Iterator, group raftgroup.ID) bool {
-	for {
-		p, key := binary.BigEndian.Uint32(it.Key()[1:]), it.Key()[periodPrefixSize:]
-		switch root := string(key[:min(len(key), len(group))]); {
-		case root == string(group):
-			return true
-		case root > string(group):
-			p++
-		}
-		if !it.SeekGE(append(periodPrefix(p), group...)) {
-			return false
-		}
-	}
 }
 
 // Export implements raftgroup.StateMachine.

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/model/feed"
 	"github.com/kindred-db/kindred/internal/model/index"
 )
 
@@ -125,42 +127,44 @@ func (u *undoing) undoAll(ctx context.Context, v *View, find func(changeVisitor)
 	if u.overlay == nil {
 		return nil
 	}
-	var keys []entity.Key
+	var changes []feed.Point
 	err := find(func(key []byte, at hlc.Timestamp) (err error) {
 		// A change at or before the time has nothing to undo, but may contradict an earlier view.
 		if at <= u.at && u.through == 0 {
 			return nil
 		}
-		if key := entity.Key(key); u.scope.has(key) {
-			keys = append(keys, key)
+		if at <= u.at {
+			at = anyTime // It does not say when the entity changed after the time.
 		}
-		if len(keys) == undoneAtOnce {
-			keys, err = keys[:0], u.undoEntities(ctx, v, keys)
+		if key := entity.Key(key); u.scope.has(key) {
+			changes = append(changes, feed.Point{At: at, Key: key})
+		}
+		if len(changes) == undoneAtOnce {
+			changes, err = changes[:0], u.undoEntities(ctx, v, changes)
 		}
 		return err
 	})
-	if err != nil || len(keys) == 0 {
+	if err != nil || len(changes) == 0 {
 		return err
 	}
-	return u.undoEntities(ctx, v, keys)
+	return u.undoEntities(ctx, v, changes)
 }
 
-func (u *undoing) undoEntities(ctx context.Context, v *View, keys []entity.Key) (err error) {
-	slices.Sort(keys)
-	all := kv.Entities.Key(u.scope.Prefix)
-	versions := past{v.rows, u.at}.iter(all, kv.PrefixEnd(all))
+func (u *undoing) undoEntities(ctx context.Context, v *View, changes []feed.Point) (err error) {
+	slices.SortFunc(changes, func(a, b feed.Point) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.At, b.At)) })
+	versions := openVersions(v.rows, u.at)
 	defer func() { err = errors.Join(err, versions.Close()) }()
 	rows := stager{composites: u.composites}
-	for _, key := range slices.Compact(keys) {
+	for _, c := range slices.CompactFunc(changes, func(a, b feed.Point) bool { return a.Key == b.Key }) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		now, then, err := versions.nowAndThen(key)
+		now, then, err := versions.nowAndThen(c.Key, u.at, c.At)
 		if err != nil {
 			return err
 		}
 		size := u.overlay.Size()
-		if err := u.undoEntity(&rows, key, now, then); err != nil {
+		if err := u.undoEntity(&rows, c.Key, now, then); err != nil {
 			return err
 		}
 		u.work += workOfEntity + (u.overlay.Size()-size)/workBytes

@@ -3,6 +3,7 @@ package replica
 import (
 	"bytes"
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
@@ -142,7 +143,9 @@ func (g *Group) Get(key entity.Key) (*entity.Stored, error) {
 	if err != nil || !g.rewritten() || (stored != nil && stored.Version <= int64(g.view.At)) {
 		return stored, err
 	}
-	return readEntity(past{g.view.rows, g.view.At}, key)
+	versions := openVersions(g.view.rows, g.view.At)
+	_, then, err := versions.nowAndThen(key, g.view.At, g.Written)
+	return then, errors.Join(err, versions.Close())
 }
 
 // Latest returns an entity as this replica has it, whatever the view's time, or nil.

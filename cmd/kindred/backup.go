@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,6 +19,7 @@ import (
 func backupCommand() *cobra.Command {
 	var client clientFlags
 	var keep int
+	var readTime pastTime
 	cmd := &cobra.Command{
 		Use:   "backup FILE|DIRECTORY",
 		Short: "Save one consistent snapshot of the whole cluster",
@@ -37,10 +39,13 @@ func backupCommand() *cobra.Command {
 			if keep < 0 || keep > 0 && !dated {
 				return usagef("--keep takes a number of backups, and needs a DIRECTORY that exists")
 			}
-			if dated {
-				path = backup.DatedPath(path, time.Now())
+			if keep > 0 && !readTime.IsZero() {
+				return usagef("--keep cannot go with --read-time, since a backup of the past would take the place of a newer one")
 			}
-			summary, err := takeBackup(cmd, bulk.NewRemote(target), path)
+			if dated {
+				path = backup.DatedPath(path, cmp.Or(readTime.Time, time.Now()))
+			}
+			summary, err := takeBackup(cmd, bulk.NewRemote(target), path, readTime.Time)
 			if err == nil {
 				err = printBackup(reportStream(cmd, path), client.json, summary, "Saved", "")
 			}
@@ -52,6 +57,7 @@ func backupCommand() *cobra.Command {
 	}
 	client.add(cmd.Flags())
 	cmd.Flags().IntVar(&keep, "keep", 0, "once the backup is whole, delete all but this `number` of the newest in DIRECTORY (default: keep all)")
+	addReadTime(cmd, &readTime)
 	cmd.AddCommand(verifyCommand())
 	return cmd
 }
@@ -61,10 +67,10 @@ func isDirectory(path string) bool {
 	return path != standardStream && err == nil && info.IsDir()
 }
 
-func takeBackup(cmd *cobra.Command, cluster *bulk.Remote, path string) (backup.Summary, error) {
+func takeBackup(cmd *cobra.Command, cluster *bulk.Remote, path string, readTime time.Time) (backup.Summary, error) {
 	summary, err := tracked("Backing up", func(progress *backup.Progress) (summary backup.Summary, err error) {
 		err = writeWhole(path, cmd.OutOrStdout(), func(out io.Writer) error {
-			summary, err = backup.Write(cmd.Context(), cluster, out, progress)
+			summary, err = backup.Write(cmd.Context(), cluster, readTime, out, progress)
 			return err
 		})
 		return summary, err

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/query/gql"
@@ -24,6 +25,7 @@ type dataFlags struct {
 	clientFlags
 	partitionFlags
 	eventual bool
+	readTime pastTime
 
 	store pb.DatastoreClient
 	out   io.Writer
@@ -43,17 +45,22 @@ func (d *dataFlags) command(cmd *cobra.Command, run func(context.Context, []stri
 			return err
 		}
 		defer conn.Close()
-		d.store, d.out = pb.NewDatastoreClient(plainErrors{conn, target}), cmd.OutOrStdout()
+		d.store, d.out = pb.NewDatastoreClient(plainErrors{conn, target, d.readTime}), cmd.OutOrStdout()
 		return run(cmd.Context(), args)
 	}
 	return cmd
 }
 
-func (d *dataFlags) addEventual(cmd *cobra.Command) {
+func (d *dataFlags) addConsistency(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&d.eventual, "eventual", false, "read a replica as it is, which may be stale")
+	addReadTime(cmd, &d.readTime)
+	cmd.MarkFlagsMutuallyExclusive("eventual", "read-time")
 }
 
 func (d *dataFlags) readOptions() *pb.ReadOptions {
+	if !d.readTime.IsZero() {
+		return &pb.ReadOptions{ConsistencyType: &pb.ReadOptions_ReadTime{ReadTime: timestamppb.New(d.readTime.Time)}}
+	}
 	if !d.eventual {
 		return nil
 	}
@@ -100,6 +107,8 @@ func (d *dataFlags) commit(ctx context.Context, key *pb.Key, m *pb.Mutation, don
 type plainErrors struct {
 	*grpc.ClientConn
 	target dial.Target
+	// readTime is named in an error that is about it.
+	readTime pastTime
 }
 
 // Invoke implements grpc.ClientConnInterface.
@@ -122,6 +131,9 @@ func (c plainErrors) Invoke(ctx context.Context, method string, req, reply any, 
 	// The connection's state would not tell: it changes only after the call has failed.
 	if reached.Addr == nil && status.Code(err) == codes.Unavailable {
 		return cmp.Or(c.target.Reachable(ctx), fmt.Errorf("no node answers at %s: %s", c.target, message))
+	}
+	if !c.readTime.IsZero() && strings.Contains(message, "'read_time'") {
+		return fmt.Errorf("--read-time is %s: %s `kindred status` shows the earliest time that can be read", &c.readTime, message)
 	}
 	return errors.New(message)
 }

@@ -23,6 +23,7 @@ type exportRun struct {
 	clientFlags
 	job        bulk.Export
 	format     string
+	readTime   pastTime
 	allowEmpty bool
 	node       dial.Target
 }
@@ -45,11 +46,12 @@ func exportCommand() *cobra.Command {
 	cmd.Flags().StringVar(&r.format, "format", "", "the `format`: managed or jsonl (default: jsonl for - and for a PATH that ends in .jsonl)")
 	addFilterFlags(cmd.Flags(), &r.job.Kinds, &r.job.Namespaces)
 	addAllowEmptyFlag(cmd.Flags(), &r.allowEmpty)
+	addReadTime(cmd, &r.readTime)
 	return cmd
 }
 
 func (r *exportRun) run(cmd *cobra.Command, args []string) error {
-	r.job.Project = orUsualProject(r.job.Project)
+	r.job.Project, r.job.ReadTime = orUsualProject(r.job.Project), r.readTime.Time
 	path, write := args[0], r.writeManaged
 	switch streams := path == standardStream; {
 	case r.job.Project == "":

@@ -24,7 +24,7 @@ func getCommand() *cobra.Command {
 		Example: `  kindred get --project demo "Book, 'default', Greeting, 7"`,
 		Args:    cobra.MinimumNArgs(1),
 	}, d.get)
-	d.addEventual(cmd)
+	d.addConsistency(cmd)
 	return cmd
 }
 

@@ -51,6 +51,7 @@ func commands() []*cobra.Command {
 		readyCommand(),
 		recoverCommand(),
 		restoreCommand(),
+		revertCommand(),
 		serveCommand(),
 		statusCommand(),
 		tokenCommand(),

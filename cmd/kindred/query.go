@@ -34,7 +34,7 @@ func queryCommand() *cobra.Command {
 			`  kindred query --project demo "SELECT COUNT(*) FROM Greeting" --json` + "\n  kindred query --project demo",
 		Args: cobra.MaximumNArgs(1),
 	}
-	f.addEventual(cmd)
+	f.addConsistency(cmd)
 	cmd.Flags().BoolVar(&f.explain, "explain", false, "print the indexes that the query would use, and do not run it")
 	return f.command(cmd, func(ctx context.Context, args []string) error {
 		f.notes = cmd.ErrOrStderr()

@@ -19,6 +19,8 @@ import (
 type Import struct {
 	// Project and Database are where keys move to. With neither, each stays where it says.
 	Project, Database string
+	// Namespace, if set, is where keys move to from their own. The entities should all come from one.
+	Namespace *string
 	// Written counts the entities that are committed. Any goroutine may read it.
 	Written atomic.Int64
 }
@@ -83,5 +85,8 @@ func (m *Import) move(e *pb.Entity) error {
 		database = own.GetDatabaseId()
 	}
 	exportfile.Move(e, project, database)
+	if m.Namespace != nil {
+		exportfile.MoveToNamespace(e, *m.Namespace)
+	}
 	return nil
 }

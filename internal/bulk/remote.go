@@ -157,14 +157,19 @@ func (r *Remote) RecordBackup(ctx context.Context, whole opsapi.WholeBackup) err
 
 // Scan implements Cluster.
 func (r *Remote) Scan(ctx context.Context, scan opsapi.Scan) (page opsapi.Page, err error) {
-	reply, err := postJSON(ctx, r, within(scan.Project, opsapi.ScanPath), scan)
+	err = postForPage(ctx, r, within(scan.Project, opsapi.ScanPath), scan, page.ReadWire)
+	return page, err
+}
+
+func postForPage[Request any](ctx context.Context, r *Remote, path string, req Request, read func(*wire.Reader)) error {
+	reply, err := postJSON(ctx, r, path, req)
 	if err != nil {
-		return page, err
+		return err
 	}
 	in := wire.NewReader(reply)
-	page.ReadWire(in)
+	read(in)
 	if in.Done() != nil {
-		return page, fmt.Errorf("a page of the snapshot: %w", in.Done())
+		return fmt.Errorf("a page from the node: %w", in.Done())
 	}
-	return page, nil
+	return nil
 }

@@ -16,14 +16,19 @@ type Seeker struct {
 // Iter implements Reader. Any error is kept for the Seeker's own Close, so
 // nothing that was read may be trusted before that.
 func (s *Seeker) Iter(lower, upper []byte) Iterator {
+	w := s.walkOf(lower[0])
+	w.lower, w.upper = lower, upper
+	return w
+}
+
+func (s *Seeker) walkOf(space byte) *walk {
 	for _, w := range s.walks {
-		if w.space == lower[0] {
-			w.lower, w.upper = lower, upper
+		if w.space == space {
 			return w
 		}
 	}
-	space := []byte{lower[0]}
-	w := &walk{Iterator: s.Reader.Iter(space, PrefixEnd(space)), space: lower[0], lower: lower, upper: upper}
+	all := []byte{space}
+	w := &walk{Iterator: s.Reader.Iter(all, PrefixEnd(all)), space: space}
 	s.walks = append(s.walks, w)
 	return w
 }
@@ -43,6 +48,8 @@ type walk struct {
 	// The iterator is at the first row from floor on, or has run out.
 	floor []byte
 	valid bool
+
+	sections Sections
 }
 
 func (w *walk) inBounds() bool { return w.valid && bytes.Compare(w.Key(), w.upper) < 0 }

@@ -19,6 +19,8 @@ type Selection struct {
 	Database   string   `json:"Database"`
 	Namespaces []string `json:"Namespaces"`
 	Kinds      []string `json:"Kinds"`
+	// ReadTime, if set, is the time for a snapshot to have, in place of the present.
+	ReadTime time.Time `json:"ReadTime,omitzero"`
 }
 
 // Snapshot is a time at which the whole cluster can be read, and what the cluster was then.

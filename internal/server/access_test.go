@@ -49,14 +49,15 @@ var rules = map[rule]string{
 	{transport.Read, oneProject}: `Datastore.Lookup Datastore.RunQuery Datastore.RunAggregationQuery Datastore.BeginTransaction
 		Datastore.Rollback Operations.ListOperations Operations.GetOperation Operations.WaitOperation DatabasesOfProject Changes`,
 	{transport.Write, oneProject}: `Datastore.Commit Datastore.AllocateIds Datastore.ReserveIds`,
-	{transport.Admin, oneProject}: `Operations.CancelOperation Operations.DeleteOperation Load SnapshotProject HoldProject ScanProject`,
+	{transport.Admin, oneProject}: `Operations.CancelOperation Operations.DeleteOperation Load SnapshotProject HoldProject ScanProject
+		CheckRevertProject PlanRevertProject RevertProject`,
 
 	{transport.Read, wholeCluster}: `DatastoreAdmin.GetIndex DatastoreAdmin.ListIndexes GetIndexes SuggestIndexes GetTTL
 		GetSettings Group Top Waits Databases GetLeaveProgress Test.nodes Test.lab Emulator.getDatabase`,
 	{transport.Admin, wholeCluster}: `DatastoreAdmin.CreateIndex DatastoreAdmin.DeleteIndex DatastoreAdmin.ExportEntities
 		DatastoreAdmin.ImportEntities DeclareIndexes DropIndex ChangeSettings Check Profile Leave FinishUpgrade
 		CountExpired SetTTL RemoveTTL GetDeletions CountDeletion BeginDeletion CancelDeletion
-		BeginRestore RestoreLoad RestoreReserve FinishRestore AbandonRestore
+		BeginRestore RestoreLoad RestoreReserve FinishRestore AbandonRestore CheckRevertCluster PlanRevertCluster RevertCluster
 		RefuseControl Emulator/reset Emulator/shutdown Emulator/_ah/admin/quit Emulator/persist Emulator.files Emulator.updateDatabase
 		Test.reset Test.hold Test.release Test.catch-up Test.hold-indexes Test.release-indexes Test.fail-commits
 		Test.lose-replies Test.apply-in-part Test.ceiling Test.advance-ttl Test.stop Test.restart Test.partition Test.cut Test.heal Test.delay Test.query`,

@@ -37,7 +37,10 @@ func (s *Server) bulkRoutes() []transport.HTTPRoute {
 		routes = append(routes,
 			transport.JSONRoute(admin("Snapshot"+scope.name), base+opsapi.SnapshotPath, s.snapshot),
 			transport.JSONRoute(admin("Hold"+scope.name), base+opsapi.PinPath, s.pin),
-			transport.HTTPRoute{Route: admin("Scan" + scope.name), Pattern: base + opsapi.ScanPath, Handle: s.scan})
+			transport.HTTPRoute{Route: admin("Scan" + scope.name), Pattern: base + opsapi.ScanPath, Handle: s.scan},
+			transport.JSONRoute(admin("CheckRevert"+scope.name), base+opsapi.CheckRevertPath, s.checkRevert),
+			transport.HTTPRoute{Route: admin("PlanRevert" + scope.name), Pattern: base + opsapi.PlanRevertPath, Handle: revertPages(data.PlanRevert)},
+			transport.HTTPRoute{Route: admin("Revert" + scope.name), Pattern: base + opsapi.RevertPath, Handle: revertPages(data.Revert)})
 	}
 	for i, route := range routes {
 		routes[i] = withinCallTime(route)
@@ -131,7 +134,31 @@ func (s *Server) scan(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	return writeBytes(w, page.AppendWire(nil))
+}
+
+func writeBytes(w http.ResponseWriter, body []byte) error {
 	w.Header().Set("Content-Type", "application/octet-stream")
-	_, err = w.Write(page.AppendWire(nil))
+	_, err := w.Write(body)
 	return err
+}
+
+func (s *Server) checkRevert(r *http.Request, revert opsapi.Revert) (struct{}, error) {
+	revert.Project = cmp.Or(r.PathValue("project"), revert.Project)
+	return struct{}{}, s.Node.Service.CheckRevert(r.Context(), revert)
+}
+
+func revertPages(next func(context.Context, opsapi.Revert) (opsapi.RevertPage, error)) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		revert, err := transport.ReadJSON[opsapi.Revert](w, r)
+		if err != nil {
+			return err
+		}
+		revert.Project = cmp.Or(r.PathValue("project"), revert.Project)
+		page, err := next(r.Context(), revert)
+		if err != nil {
+			return err
+		}
+		return writeBytes(w, page.AppendWire(nil))
+	}
 }

@@ -79,7 +79,7 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 		orders = append(orders, datastore.IDKey("Order", id+1, nil))
 	}
 	must(client.PutMulti(ctx, orders, slices.Repeat([]note{{"private"}}, len(orders))))
-	must(backup.Write(ctx, bulk.NewRemote(s.as(nightly, 0)), new(bytes.Buffer), new(backup.Progress)))
+	must(backup.Write(ctx, bulk.NewRemote(s.as(nightly, 0)), time.Time{}, new(bytes.Buffer), new(backup.Progress)))
 	for batch := range slices.Chunk(orders, 200) {
 		must(0, client.DeleteMulti(ctx, batch))
 	}

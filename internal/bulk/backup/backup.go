@@ -47,9 +47,9 @@ func (s *Summary) add(t frameType, rows []opsapi.Row) {
 // Progress counts entities. Any goroutine may read it.
 type Progress struct{ Done, Expected atomic.Int64 }
 
-// Write takes a snapshot of the cluster, and streams it to out.
-func Write(ctx context.Context, from bulk.Cluster, out io.Writer, progress *Progress) (Summary, error) {
-	snapshot, err := from.Snapshot(ctx, opsapi.Selection{})
+// Write takes a snapshot of the cluster, as it was at readTime unless that is zero, and streams it to out.
+func Write(ctx context.Context, from bulk.Cluster, readTime time.Time, out io.Writer, progress *Progress) (Summary, error) {
+	snapshot, err := from.Snapshot(ctx, opsapi.Selection{ReadTime: readTime})
 	if err != nil {
 		return Summary{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"cloud.google.com/go/datastore"
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
@@ -35,7 +36,7 @@ func remote(c *ct.Cluster) *bulk.Remote { return bulk.NewRemote(dial.Target{Addr
 func save(t *testing.T, c *ct.Cluster) []byte {
 	t.Helper()
 	var file bytes.Buffer
-	_, err := backup.Write(t.Context(), remote(c), &file, new(backup.Progress))
+	_, err := backup.Write(t.Context(), remote(c), time.Time{}, &file, new(backup.Progress))
 	ct.Check(t, err)
 	return file.Bytes()
 }
@@ -105,7 +106,7 @@ func TestBankKeepsItsTotalThroughADeath(t *testing.T) {
 
 	awaitTransfers()
 	var file bytes.Buffer
-	_, err = backup.Write(ctx, remote(c), writerFunc(func(b []byte) (int, error) {
+	_, err = backup.Write(ctx, remote(c), time.Time{}, writerFunc(func(b []byte) (int, error) {
 		awaitTransfers()
 		if file.Len() > 0 && c.Node(0) != nil {
 			ct.Check(t, c.Stop(ctx, 0)) // The node that the backup was asked of.

@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	magic = "Kindred backup, format 1\n"
+	magicOfAny = "Kindred backup, format "
+	magic      = magicOfAny + "1\n"
 	// maxFrame is far above the largest page.
 	maxFrame = 64 << 20
 )

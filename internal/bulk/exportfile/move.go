@@ -1,6 +1,9 @@
 package exportfile
 
-import pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+import (
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"google.golang.org/protobuf/proto"
+)
 
 // Move rewrites entity, in place, for import into a project and database.
 //
@@ -9,30 +12,41 @@ import pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 // Of those, one that names another database keeps that database.
 func Move(entity *pb.Entity, project, database string) {
 	from := entity.GetKey().GetPartitionId()
-	move{from.GetProjectId(), from.GetDatabaseId(), project, database}.entity(entity)
+	eachKey(entity, move{from.GetProjectId(), from.GetDatabaseId(), project, database}.key)
 }
 
-type move struct{ fromProject, fromDatabase, toProject, toDatabase string }
+// MoveToNamespace moves, in place, the key of an entity that has been through Move,
+// and each key in its values that is in the same project, database and namespace.
+func MoveToNamespace(entity *pb.Entity, namespace string) {
+	from := proto.CloneOf(entity.GetKey().GetPartitionId())
+	eachKey(entity, func(key *pb.Key) {
+		if p := key.GetPartitionId(); p != nil && proto.Equal(p, from) {
+			p.NamespaceId = namespace
+		}
+	})
+}
 
-func (m move) entity(e *pb.Entity) {
-	m.key(e.GetKey())
+func eachKey(e *pb.Entity, visit func(*pb.Key)) {
+	visit(e.GetKey())
 	for _, v := range e.GetProperties() {
-		m.value(v)
+		eachKeyIn(v, visit)
 	}
 }
 
-func (m move) value(v *pb.Value) {
+func eachKeyIn(v *pb.Value, visit func(*pb.Key)) {
 	switch t := v.GetValueType().(type) {
 	case *pb.Value_KeyValue:
-		m.key(t.KeyValue)
+		visit(t.KeyValue)
 	case *pb.Value_EntityValue:
-		m.entity(t.EntityValue)
+		eachKey(t.EntityValue, visit)
 	case *pb.Value_ArrayValue:
 		for _, element := range t.ArrayValue.GetValues() {
-			m.value(element)
+			eachKeyIn(element, visit)
 		}
 	}
 }
+
+type move struct{ fromProject, fromDatabase, toProject, toDatabase string }
 
 func (m move) key(key *pb.Key) {
 	project, database := key.GetPartitionId().GetProjectId(), key.GetPartitionId().GetDatabaseId()

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 
@@ -15,6 +16,14 @@ import (
 type Change struct {
 	Point
 	Old, New *entity.Stored
+}
+
+// Alike reports whether two versions of an entity are both absent, or have the same properties.
+func Alike(a, b *entity.Stored) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return bytes.Equal(a.Properties, b.Properties)
 }
 
 // Size is about the bytes that the change takes in memory.

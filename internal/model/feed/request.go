@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"net/url"
@@ -17,7 +18,7 @@ import (
 	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
-// Filter picks some of a project's entities. An empty list leaves none out.
+// Filter picks some of a project's entities. An empty list leaves none out. Only a revert's may have no project, for all.
 type Filter struct {
 	Project                      string
 	Databases, Namespaces, Kinds []string
@@ -26,17 +27,27 @@ type Filter struct {
 // maxNames bounds each list.
 const maxNames = 100
 
-// Validate refuses a name that no entity can have.
+// Validate is CheckNames for a feed, which must have a project.
 func (f Filter) Validate() error {
-	if max(len(f.Databases), len(f.Namespaces), len(f.Kinds)) > maxNames {
-		return dberr.Invalidf("a change feed may name at most %d databases, and as many namespaces and kinds", maxNames)
-	}
 	_, err := entity.NewPartition(f.Project, "", nil)
+	return cmp.Or(err, f.CheckNames())
+}
+
+// CheckNames refuses a name that no entity can have.
+func (f Filter) CheckNames() error {
+	if max(len(f.Databases), len(f.Namespaces), len(f.Kinds)) > maxNames {
+		return dberr.Invalidf("a filter may name at most %d databases, and as many namespaces and kinds", maxNames)
+	}
+	if f.Project == "" && len(f.Databases) > 0 {
+		return dberr.Invalidf("the database %q needs a project", f.Databases[0])
+	}
+	project := cmp.Or(f.Project, "any")
+	_, err := entity.NewPartition(project, "", nil)
 	for i := 0; err == nil && i < len(f.Databases); i++ {
-		_, err = entity.NewPartition(f.Project, f.Databases[i], nil)
+		_, err = entity.NewPartition(project, f.Databases[i], nil)
 	}
 	for i := 0; err == nil && i < len(f.Namespaces); i++ {
-		_, err = entity.NewPartition(f.Project, "", &pb.PartitionId{NamespaceId: f.Namespaces[i]})
+		_, err = entity.NewPartition(project, "", &pb.PartitionId{NamespaceId: f.Namespaces[i]})
 	}
 	for i := 0; err == nil && i < len(f.Kinds); i++ {
 		err = entity.CheckName("kind", f.Kinds[i], true)
@@ -47,6 +58,8 @@ func (f Filter) Validate() error {
 // Prefix starts the key of every entity that passes.
 func (f Filter) Prefix() string {
 	switch {
+	case f.Project == "":
+		return ""
 	case len(f.Databases) != 1:
 		return entity.ProjectPrefix(f.Project)
 	case len(f.Namespaces) != 1:
@@ -65,8 +78,11 @@ func (f Filter) OnlyKind() string {
 
 // Passes reports whether an entity is picked.
 func (f Filter) Passes(key entity.Key) bool {
+	if key[0] == 0 { // It is one of the cluster's own.
+		return false
+	}
 	p := key.Partition()
-	return p.Project == f.Project && among(f.Databases, p.Database) && among(f.Namespaces, p.Namespace) && (len(f.Kinds) == 0 || slices.Contains(f.Kinds, key.Kind()))
+	return (f.Project == "" || p.Project == f.Project) && among(f.Databases, p.Database) && among(f.Namespaces, p.Namespace) && (len(f.Kinds) == 0 || slices.Contains(f.Kinds, key.Kind()))
 }
 
 func among(names []string, name string) bool { return len(names) == 0 || slices.Contains(names, name) }

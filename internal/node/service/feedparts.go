@@ -20,6 +20,8 @@ const (
 	stepList feedStep = iota
 	stepFetch
 	stepExisting
+	// stepDifferences is a revert's fetch.
+	stepDifferences
 )
 
 // feedPart asks a node for a page of some slots' changes.
@@ -29,8 +31,10 @@ type feedPart struct {
 	after  feed.Position
 	// wanted says how far to go and, to a fetch, which changes there are.
 	wanted feed.Page
-	limit  int
-	slots  slotSet
+	// asOf is a revert's later time.
+	asOf  hlc.Timestamp
+	limit int
+	slots slotSet
 }
 
 // AppendWire implements peer.Binary.
@@ -39,6 +43,7 @@ func (p *feedPart) AppendWire(b []byte) []byte {
 	b = p.filter.AppendWire(b)
 	b = p.after.AppendWire(b)
 	b = p.wanted.AppendWire(b)
+	b = wire.AppendUint(b, p.asOf)
 	b = wire.AppendUint(b, p.limit)
 	return wire.AppendBytes(b, p.slots)
 }
@@ -49,6 +54,7 @@ func (p *feedPart) ReadWire(r *wire.Reader) {
 	p.filter.ReadWire(r)
 	p.after.ReadWire(r)
 	p.wanted.ReadWire(r)
+	p.asOf = hlc.Timestamp(r.Int())
 	p.limit = int(r.Int())
 	p.slots = r.Bytes()
 }
@@ -94,7 +100,7 @@ func (s *Service) serveFeedPart(ctx context.Context, _ peer.NodeID, part feedPar
 	if err := s.checkPosition(ctx, part.filter.Project, part.after, 0); err != nil {
 		return page, err
 	}
-	how := txn.Consistency{At: part.wanted.Through.At}
+	how := txn.Consistency{At: max(part.wanted.Through.At, part.asOf)}
 	err = s.txn.GlobalReader.Read(ctx, how, replica.FeedScope(part.filter), func(view *replica.View) error {
 		// Nor the other way round. A node erases its rows a little before it acts on the catalog that says so.
 		erased, err := view.Erased()
@@ -125,6 +131,8 @@ func (s *Service) readFeedPart(ctx context.Context, view *replica.View, part fee
 		return view.ListChanges(read)
 	case stepFetch:
 		return view.FetchChanges(read, part.wanted)
+	case stepDifferences:
+		return view.FetchDifferences(read, part.wanted)
 	default:
 		return view.Existing(read)
 	}

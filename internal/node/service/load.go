@@ -20,14 +20,8 @@ func (s *Service) Load(ctx context.Context, batch *pb.CommitRequest) error {
 		return err
 	}
 	defer s.endWrite()
-	mutations, commits, err := s.divideLoad(partition, batch.GetMutations())
+	mutations, commits, err := s.checkLoad(partition, batch.GetMutations())
 	if err != nil {
-		// Among millions, the reader needs to be told which.
-		for _, m := range batch.GetMutations() {
-			if _, _, err := s.divideLoad(partition, []*pb.Mutation{m}); err != nil {
-				return fmt.Errorf("%.300s: %w", entity.EncodeKey(m.GetUpsert().GetKey()), err)
-			}
-		}
 		return err
 	}
 	keys := make([]entity.Key, len(mutations))
@@ -43,6 +37,17 @@ func (s *Service) Load(ctx context.Context, batch *pb.CommitRequest) error {
 		}
 	}
 	return nil
+}
+
+// checkLoad is divideLoad, with an error that names its entity. Among millions, the reader needs to be told which.
+func (s *Service) checkLoad(p entity.Partition, sent []*pb.Mutation) (all []entity.Mutation, commits [][]entity.Mutation, err error) {
+	all, commits, err = s.divideLoad(p, sent)
+	for i := 0; err != nil && i < len(sent); i++ {
+		if _, _, err := s.divideLoad(p, sent[i:i+1]); err != nil {
+			return nil, nil, fmt.Errorf("%.300s: %w", entity.EncodeKey(sent[i].GetUpsert().GetKey()), err)
+		}
+	}
+	return all, commits, err
 }
 
 // divideLoad checks some mutations, and divides them into commits that are within the bound on index entries.

@@ -44,13 +44,18 @@ func selectsKind(sel opsapi.Selection, kind string) bool {
 	return len(sel.Kinds) == 0 || slices.Contains(sel.Kinds, kind)
 }
 
-// Snapshot picks a time that follows every commit acknowledged so far.
+// Snapshot picks a time that follows every commit acknowledged so far, unless the selection has its own.
 func (s *Service) Snapshot(ctx context.Context, sel opsapi.Selection) (opsapi.Snapshot, error) {
 	prefixes, err := prefixesOf(sel)
 	if err = cmp.Or(err, s.opened(ctx)); err != nil {
 		return opsapi.Snapshot{}, err
 	}
-	how, err := s.txn.GlobalReader.Snapshot(ctx)
+	how := txn.Consistency{At: hlc.FromTime(sel.ReadTime)}
+	if sel.ReadTime.IsZero() {
+		how, err = s.txn.GlobalReader.Snapshot(ctx)
+	} else {
+		err = s.checkPast(ctx, sel.Project, how.At)
+	}
 	if err != nil {
 		return opsapi.Snapshot{}, err
 	}

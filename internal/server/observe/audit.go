@@ -26,7 +26,10 @@ const (
 )
 
 // bulkRoutes are called once for each page or batch. Their bodies are users' data.
-var bulkRoutes = []string{"ScanCluster", "ScanProject", "HoldCluster", "HoldProject", "Load", "RestoreLoad", "RestoreReserve"}
+var bulkRoutes = []string{
+	"ScanCluster", "ScanProject", "HoldCluster", "HoldProject", "Load", "RestoreLoad", "RestoreReserve",
+	"PlanRevertCluster", "PlanRevertProject", "RevertCluster", "RevertProject",
+}
 
 // Audit records who did what, and who was refused.
 type Audit struct{ acts, bulk, deletes, refusals *lograte.Limiter }
