@@ -1,12 +1,10 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
@@ -50,7 +48,7 @@ func revertCommand() *cobra.Command {
 			"An entity that is written after the command begins is left alone and named, and the exit status is then 1.\n" +
 			"The entities go back as new writes, and not all at one instant. So a revert that was interrupted\n" +
 			"can be run again, and any revert can itself be reverted.",
-		Example: "  kindred revert --project shop --kind Order --to 10m --dry-run --keys\n" +
+		Example: "  kindred revert --project shop --kind Invoice --to 10m --dry-run --keys\n" +
 			"  kindred revert --project shop --namespace acme --to 2030-01-31T09:00:00Z --yes",
 		Args:        cobra.NoArgs,
 		Annotations: map[string]string{flagsOnly: filterFlags + " to yes"},
@@ -142,7 +140,7 @@ func (r *revertRun) plan(cmd *cobra.Command) (tallies bulk.Tallies, err error) {
 
 func (r *revertRun) apply(cmd *cobra.Command, planned int64) (bulk.Tallies, error) {
 	if !r.yes {
-		if err := confirm(cmd, "Revert "+countEntities(planned)+"?"); err != nil {
+		if err := confirm(cmd, "This reverts "+countEntities(planned)+".", fmt.Sprint(planned)); err != nil {
 			return nil, err
 		}
 	}
@@ -162,18 +160,4 @@ func (r *revertRun) apply(cmd *cobra.Command, planned int64) (bulk.Tallies, erro
 	done := tallies.Total()
 	_, err = fmt.Fprintf(r.notes, "Created %s, changed %d and deleted %d.\n", countEntities(done.Create), done.Change, done.Delete)
 	return tallies, err
-}
-
-// confirm returns nil if the person at the terminal says yes.
-func confirm(cmd *cobra.Command, question string) error {
-	if !atTerminal(cmd.InOrStdin()) {
-		return usagef("nothing was changed, since there is no terminal to ask at; give --yes, or --dry-run")
-	}
-	fmt.Fprint(cmd.ErrOrStderr(), question, " Type yes to go on: ")
-	return readStream(cmd, standardStream, func(_ string, in io.Reader) error {
-		if answer, _ := bufio.NewReader(in).ReadString('\n'); !strings.EqualFold(strings.TrimSpace(answer), "yes") {
-			return errors.New("nothing was changed")
-		}
-		return nil
-	})
 }

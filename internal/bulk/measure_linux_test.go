@@ -19,7 +19,7 @@ import (
 	"github.com/kindred-db/kindred/internal/testkit/procs"
 )
 
-var entities = flag.Int("entities", 20_000, "how many entities BenchmarkTransfer moves")
+var entities = flag.Int("entities", 20_000, "how many entities BenchmarkTransfer moves, and BenchmarkRevert stores")
 
 // BenchmarkTransfer fills three processes by the batch workload's calls, and moves what
 // they hold through the real commands into three more. It reports entities a second, the nodes'

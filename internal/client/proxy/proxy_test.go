@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -248,6 +249,18 @@ func TestEveryRPCGoesOnAsItself(t *testing.T) {
 			if err := f.invoke(t.Context(), route.Method, new(emptypb.Empty)); status.Convert(err).Message() != route.Name {
 				t.Errorf("%s gave %v", route.Name, err)
 			}
+		}
+	}
+}
+
+func TestAnImportOrExportKeepsItsDatabase(t *testing.T) {
+	f := start(t, func(ctx context.Context, _ *mockNode, _ transport.Call, _ int32) error {
+		return dberr.New(dberr.NotFound, "%s", must(transport.RoutedDatabase(ctx)))
+	})
+	ctx := metadata.AppendToOutgoingContext(t.Context(), "x-goog-request-params", "project_id=p&database_id=named")
+	for _, method := range []string{"ImportEntities", "ExportEntities"} {
+		if err := f.invoke(ctx, admin+method, new(emptypb.Empty)); status.Convert(err).Message() != "named" {
+			t.Errorf("%s gave %v", method, err)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/kindred-db/kindred/internal/base/escort"
+	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
 const (
@@ -84,11 +85,11 @@ func (s services) ReserveIds(ctx context.Context, r *pb.ReserveIdsRequest) (*pb.
 }
 
 func (s services) ExportEntities(ctx context.Context, r *adminpb.ExportEntitiesRequest) (*lro.Operation, error) {
-	return forward[lro.Operation](ctx, s.p, admin+"ExportEntities", r, never)
+	return forward[lro.Operation](transport.ForwardRouting(ctx), s.p, admin+"ExportEntities", r, never)
 }
 
 func (s services) ImportEntities(ctx context.Context, r *adminpb.ImportEntitiesRequest) (*lro.Operation, error) {
-	return forward[lro.Operation](ctx, s.p, admin+"ImportEntities", r, never)
+	return forward[lro.Operation](transport.ForwardRouting(ctx), s.p, admin+"ImportEntities", r, never)
 }
 
 func (s services) CreateIndex(ctx context.Context, r *adminpb.CreateIndexRequest) (*lro.Operation, error) {

@@ -14,7 +14,9 @@ import (
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/bulk"
 	"github.com/kindred-db/kindred/internal/bulk/exportfile"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/opsapi"
+	"github.com/kindred-db/kindred/internal/server/transport"
 )
 
 // transferRequest is what the requests to import and to export have in common.
@@ -25,7 +27,7 @@ type transferRequest interface {
 	GetEntityFilter() *adminpb.EntityFilter
 }
 
-func (s *Server) newTransfer(req transferRequest, t adminpb.OperationType, url string) (*operation, error) {
+func (s *Server) newTransfer(ctx context.Context, req transferRequest, t adminpb.OperationType, url string) (*operation, error) {
 	// The whole request is kept in the list of operations. Each set of an export is an open file.
 	const maxRequest, maxSets = 16 << 10, 100
 	filter := exportfile.Filter{Kinds: req.GetEntityFilter().GetKinds(), Namespaces: req.GetEntityFilter().GetNamespaceIds()}
@@ -35,12 +37,19 @@ func (s *Server) newTransfer(req transferRequest, t adminpb.OperationType, url s
 	if max(len(filter.Kinds), 1)*max(len(filter.Namespaces), 1) > maxSets {
 		return nil, dberr.Invalidf("the entity filter may name at most %d combinations of kind and namespace", maxSets)
 	}
-	return &operation{Project: req.GetProjectId(), Type: t, Labels: req.GetLabels(), URL: url, Filter: filter}, s.accept(req.GetProjectId())
+	database, err := transport.RoutedDatabase(ctx)
+	if err == nil {
+		_, err = entity.NewPartition(req.GetProjectId(), database, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &operation{Project: req.GetProjectId(), Database: database, Type: t, Labels: req.GetLabels(), URL: url, Filter: filter}, s.accept(req.GetProjectId())
 }
 
 // ImportEntities implements the RPC.
 func (s *Server) ImportEntities(ctx context.Context, req *adminpb.ImportEntitiesRequest) (*longrunningpb.Operation, error) {
-	op, err := s.newTransfer(req, adminpb.OperationType_IMPORT_ENTITIES, req.GetInputUrl())
+	op, err := s.newTransfer(ctx, req, adminpb.OperationType_IMPORT_ENTITIES, req.GetInputUrl())
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +62,7 @@ func (s *Server) ImportEntities(ctx context.Context, req *adminpb.ImportEntities
 			return work{}, errors.Join(err, release())
 		}
 		source.Select(op.Filter)
-		m := &bulk.Import{Project: op.Project}
+		m := &bulk.Import{Project: op.Project, Database: op.Database}
 		return work{
 			run: func(ctx context.Context) (string, error) {
 				_, err := m.Run(ctx, s.node.Service, source.Entities())
@@ -69,7 +78,7 @@ func (s *Server) ImportEntities(ctx context.Context, req *adminpb.ImportEntities
 
 // ExportEntities implements the RPC.
 func (s *Server) ExportEntities(ctx context.Context, req *adminpb.ExportEntitiesRequest) (*longrunningpb.Operation, error) {
-	op, err := s.newTransfer(req, adminpb.OperationType_EXPORT_ENTITIES, req.GetOutputUrlPrefix())
+	op, err := s.newTransfer(ctx, req, adminpb.OperationType_EXPORT_ENTITIES, req.GetOutputUrlPrefix())
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +88,7 @@ func (s *Server) ExportEntities(ctx context.Context, req *adminpb.ExportEntities
 		if err != nil {
 			return work{}, err
 		}
-		x := &bulk.Export{Selection: opsapi.Selection{Project: op.Project, Namespaces: op.Filter.Namespaces, Kinds: op.Filter.Kinds}}
+		x := &bulk.Export{Selection: opsapi.Selection{Project: op.Project, Database: op.Database, Namespaces: op.Filter.Namespaces, Kinds: op.Filter.Kinds}}
 		return work{
 			run: func(ctx context.Context) (string, error) {
 				if _, err := x.Run(ctx, s.node.Service, w.Write); err != nil {

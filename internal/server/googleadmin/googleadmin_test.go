@@ -3,6 +3,8 @@ package googleadmin_test
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,12 +12,16 @@ import (
 
 	"cloud.google.com/go/datastore"
 	"cloud.google.com/go/datastore/admin/apiv1/adminpb"
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"google.golang.org/api/iterator"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/kindred-db/kindred/internal/bulk"
 	"github.com/kindred-db/kindred/internal/devcluster"
+	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/internal/server/googleadmin"
 	ct "github.com/kindred-db/kindred/internal/testkit/clustertest"
@@ -142,6 +148,41 @@ func TestExportAndImport(t *testing.T) {
 			}
 			return nil
 		})
+	}
+}
+
+// One goes by the official client, and the other over HTTP.
+func TestExportAndImportOfNamedDatabases(t *testing.T) {
+	const header = "x-goog-request-params"
+	c, ctx := start(t, 3, googleadmin.Files{Dir: t.TempDir(), Wait: true}), t.Context()
+	key := qt.Key(ct.Project, "Named", 1)
+	c.Put(qt.Entity(qt.Key(ct.Project, "Default", 1), nil))
+	put := ct.Upserts(qt.Entity(key, nil))
+	put.DatabaseId, key.PartitionId.DatabaseId = "from", "from"
+	_, err := c.API(0).Commit(ctx, put)
+	ct.Check(t, err)
+
+	request := &adminpb.ExportEntitiesRequest{ProjectId: ct.Project, OutputUrlPrefix: "out"}
+	for params, want := range map[string]string{"database_id=(default)": "(default)", "database_id=a&database_id=b": "two databases", "database_id=%": header} {
+		_, err := c.Admin(0).ExportEntities(metadata.AppendToOutgoingContext(ctx, header, params), request)
+		wantError(t, err, codes.InvalidArgument, want)
+	}
+	exporting, err := c.Admin(0).ExportEntities(metadata.AppendToOutgoingContext(ctx, header, "database_id=from"), request)
+	ct.Check(t, err)
+	exported, err := exporting.Wait(ctx)
+	ct.Check(t, err)
+
+	body := fmt.Sprintf(`{"inputUrl": %q}`, exported.GetOutputUrl())
+	importing, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+c.Addr(1)+"/v1/projects/"+ct.Project+":import", strings.NewReader(body))
+	ct.Check(t, err)
+	importing.Header = http.Header{"Content-Type": {"application/json"}, "Connection": {"close"}, header: {"project_id=" + ct.Project + "&database_id=to"}}
+	answer, err := http.DefaultClient.Do(importing)
+	ct.Check(t, err)
+	ct.Check(t, answer.Body.Close())
+
+	imported, err := (&bulk.Export{Selection: opsapi.Selection{Project: ct.Project, Database: "to"}}).Run(ctx, c.Node(2).Service, func(*pb.Entity) error { return nil })
+	if err != nil || !maps.Equal(imported.Kinds, bulk.Counts{"Named": 1}) {
+		t.Errorf("the import was answered with %s, and its database has %v, %v", answer.Status, imported.Kinds, err)
 	}
 }
 

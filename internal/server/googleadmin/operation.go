@@ -32,10 +32,11 @@ type operation struct {
 	Catalog uint64           `json:"Catalog,omitempty"`
 
 	// Node runs an import from URL, or an export to it, as its job of this number.
-	Node   peer.NodeID       `json:"Node,omitempty"`
-	Job    uint64            `json:"Job,omitempty"`
-	URL    string            `json:"URL,omitempty"`
-	Filter exportfile.Filter `json:"Filter,omitzero"`
+	Node     peer.NodeID       `json:"Node,omitempty"`
+	Job      uint64            `json:"Job,omitempty"`
+	URL      string            `json:"URL,omitempty"`
+	Filter   exportfile.Filter `json:"Filter,omitzero"`
+	Database string            `json:"Database,omitzero"`
 }
 
 // outcome is the part of an operation that changes.

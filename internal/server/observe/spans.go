@@ -69,5 +69,8 @@ func Onward(ctx context.Context) context.Context {
 	}
 	headers := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, headers)
-	return metadata.NewOutgoingContext(ctx, metadata.New(headers))
+	for name, value := range headers {
+		ctx = metadata.AppendToOutgoingContext(ctx, name, value)
+	}
+	return ctx
 }

@@ -26,6 +26,8 @@ type rpc struct {
 	method  string
 	// pattern is the HTTP route under /v1/projects/, or empty if there is none.
 	pattern string
+	// routed says that it reads the routing header.
+	routed bool
 
 	newRequest func() proto.Message
 	// fromHTTP fills a request from the body and the URL.
@@ -86,8 +88,8 @@ func (s *Server) rpcs() []*rpc {
 		newRPC(data, "AllocateIds", Write, d.AllocateIds, "POST {project}:allocateIds", wholeBody),
 		newRPC(data, "ReserveIds", Write, d.ReserveIds, "POST {project}:reserveIds", wholeBody),
 
-		newRPC(admin, "ExportEntities", Admin, a.ExportEntities, "POST {project}:export", wholeBody),
-		newRPC(admin, "ImportEntities", Admin, a.ImportEntities, "POST {project}:import", wholeBody),
+		routed(newRPC(admin, "ExportEntities", Admin, a.ExportEntities, "POST {project}:export", wholeBody)),
+		routed(newRPC(admin, "ImportEntities", Admin, a.ImportEntities, "POST {project}:import", wholeBody)),
 		newRPC(admin, "CreateIndex", Admin, a.CreateIndex, "POST {project}/indexes",
 			func(r *adminpb.CreateIndexRequest, in httpInput) error {
 				r.ProjectId, r.Index = in.project, &adminpb.Index{}
@@ -182,6 +184,9 @@ func projectOf(request proto.Message) string {
 func (s *Server) serveRPC(ctx context.Context, r *rpc, call Call, p *pass, request proto.Message) (response proto.Message, err error) {
 	if p.refusal == nil {
 		call.Request, call.Project = request, projectOf(request)
+	}
+	if r.routed && call.HTTP != nil {
+		ctx = withRouting(ctx, call.HTTP)
 	}
 	err = s.run(ctx, call, p, func(ctx context.Context) (err error) {
 		response, err = r.invoke(ctx, request)
