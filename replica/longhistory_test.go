@@ -7,6 +7,10 @@ import (
 	"testing"
 	"time"
 
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+
+	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/base/timespan"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/model/feed"
@@ -115,4 +119,53 @@ func TestWhatReadsCostWithTheLongestHistory(t *testing.T) {
 			t.Errorf("the copies have %d replaced versions, want %d", versions, periods+entities/2)
 		}
 	})
+}
+
+// BenchmarkLongHistory reads and writes a store on disk in which every period has rewritten 20 of 10,000 entities.
+func BenchmarkLongHistory(b *testing.B) {
+	const entities, perPeriod = 10_000, 20
+	for _, kept := range []time.Duration{time.Hour, 35 * timespan.Day} {
+		s, engine, random := new(store), must(kv.OpenPebble(b.TempDir(), kv.PebbleOptions{})), rand.New(rand.NewPCG(1, 0))
+		s.open(engine)
+		anyKey := func() *pb.Key { return qt.Key("p", "K", 1+random.IntN(entities)) }
+		write := func() { s.put(anyKey(), qt.Props{"n": random.Int()}) }
+		for id := range entities {
+			s.put(qt.Key("p", "K", id+1), nil)
+		}
+		first := s.stamp
+		for range kept / period {
+			s.stamp = s.stamp.Add(period)
+			for range perPeriod {
+				write()
+			}
+			check(s.FileChanges())
+		}
+		lookUp := func(view *View) {
+			key := entity.EncodeKey(anyKey())
+			group := must(view.Group(key))
+			must(group.Get(key))
+		}
+		scope := Scope{Prefix: entity.Partition{Project: "p"}.Prefix(), Kind: "K"}
+		run := func(name string, at hlc.Timestamp, do func(*View)) {
+			b.Run(timespan.Format(kept)+"/"+name, func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					view := s.View(at)
+					do(view)
+					view.Close()
+				}
+			})
+		}
+		run("oldest-lookup", first, lookUp)
+		run("oldest-scan", first, func(view *View) {
+			check(view.Entities("\x01", "\xff", nil, func(entity.Key, entity.Stored) bool { return true }))
+		})
+		run("oldest-query", first, func(view *View) {
+			s.undoings.drop(func(*undoing) bool { return true })
+			must(view.Rows(b.Context(), scope))
+		})
+		run("fresh-lookup", 0, lookUp)
+		run("fresh-write", 0, func(*View) { write() })
+		check(engine.Close())
+	}
 }

@@ -159,6 +159,11 @@ func (u *undoing) undoEntities(ctx context.Context, v *View, changes []feed.Poin
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		if done, err := u.undoneInFirstView(c.Key); err != nil {
+			return err
+		} else if done {
+			continue
+		}
 		now, then, err := versions.nowAndThen(c.Key, u.at, c.At)
 		if err != nil {
 			return err
@@ -173,6 +178,15 @@ func (u *undoing) undoEntities(ctx context.Context, v *View, changes []feed.Poin
 		}
 	}
 	return u.overlay.Commit()
+}
+
+// undoneInFirstView reports whether this is the overlay's first view, and an earlier change has had it undo an entity.
+func (u *undoing) undoneInFirstView(key entity.Key) (bool, error) {
+	if u.through != 0 {
+		return false, nil
+	}
+	_, _, known, err := u.overlay.Lookup(kv.Entities.Key(string(key)))
+	return known, err
 }
 
 func (u *undoing) undoEntity(rows *stager, key entity.Key, now, then *entity.Stored) error {

@@ -48,7 +48,10 @@ func BenchmarkRevert(b *testing.B) {
 		return qt.Entity(qt.Key(ct.Project, "Order", id), qt.Props{"state": state, "total": id % 997, "customer": fmt.Sprint("customer-", id%9973)})
 	}
 	_, err = new(bulk.Import).Run(b.Context(), cluster, func(yield func(*pb.Entity, error) bool) {
-		for id := 1; id <= *entities && yield(order(id, "paid"), nil); id++ {
+		for id := 1; id <= *entities; id++ {
+			if !yield(order(id, "paid"), nil) {
+				return
+			}
 		}
 	})
 	ct.Check(b, err)
