@@ -11,7 +11,7 @@ path, categories, neighbours = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 searches = json.load(sys.stdin)
 dimension = len(searches[0]["Target"])
 vectors = numpy.fromfile(path, dtype="float32").reshape(-1, dimension)
-print("  FAISS", faiss.__version__, file=sys.stderr)
+print("  FAISS", faiss.__version__, faiss.get_compile_options(), file=sys.stderr)
 
 indexes = {}
 for category in range(-1, categories):
