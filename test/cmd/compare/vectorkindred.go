@@ -2,13 +2,16 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"log"
 	"os"
 	"path/filepath"
+	"time"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/model/index"
 	"github.com/kindred-db/kindred/internal/model/indexconfig"
@@ -49,6 +52,9 @@ func kindredSearcher(p places, dir string) searcher {
 		if err := putVectors(ctx, api, data); err != nil {
 			return nil, err
 		}
+		if err := untilIdle(ctx, cluster); err != nil {
+			return nil, err
+		}
 		results, err := timeSearches(searches, func(s search) (ids []int64, _ error) {
 			q := qt.Nearest(qt.Project(qt.Select("Item", nil), "__key__"), "v", pb.FindNearest_EUCLIDEAN, neighbours, widen(s.Target)...)
 			q.FindNearest.DistanceResultProperty = "distance"
@@ -65,6 +71,22 @@ func kindredSearcher(p places, dir string) searcher {
 			log.Printf("  the node has %d MiB in memory", used.memory>>20)
 		}
 		return results, err
+	}
+}
+
+// untilIdle waits for the compactions that a load leaves behind.
+func untilIdle(ctx context.Context, cluster *procs.Cluster) error {
+	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
+	defer cancel()
+	for spent := time.Duration(0); ; {
+		if err := sched.Sleep(ctx, sched.Real{}, time.Second); err != nil {
+			return fmt.Errorf("wait for the node to fall idle: %w", err)
+		}
+		now, err := usage(cluster)
+		if err != nil || now.serverCPU-spent < 50*time.Millisecond {
+			return err
+		}
+		spent = now.serverCPU
 	}
 }
 

@@ -58,7 +58,8 @@ func compareVectors(ctx context.Context, args []string) error {
 	if err := flags.Parse(args); err != nil || flags.NArg() > 0 || min(*count, *dimension, *repeats, len(*stores)) < 1 {
 		return errors.Join(err, errors.New("vectors takes no arguments but flags, and needs positive numbers and a store"))
 	}
-	const warmUp = 3
+	// A store may keep each category apart, so each is searched once before any is timed.
+	const warmUp = categories
 	each := warmUp + *repeats
 	var data vectorData
 	var err error
