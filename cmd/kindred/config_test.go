@@ -1,6 +1,12 @@
 package main
 
-import "testing"
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/kindred-db/kindred/internal/opsapi"
+)
 
 func TestConfigChoosesTheConcurrency(t *testing.T) {
 	p := newTypist(t)
@@ -25,4 +31,13 @@ func TestConfigSetsHowLongHistoryIsKept(t *testing.T) {
 	p.prints("kindred config --history 168h", "7d")
 	p.prints("kindred config --mode firestore", "7d")
 	p.prints("kindred status", "History: kept for 7d")
+	p.prints("kindred backup kept", "Saved")
+	p.prints("kindred config --history 1h", "1h")
+	restored := time.Now().Truncate(time.Second)
+	p.prints("kindred restore kept", "Restored")
+	var status opsapi.Status
+	if err := json.Unmarshal([]byte(p.prints("kindred status --json", "")), &status); err != nil || status.EarliestRead.Before(restored) {
+		t.Errorf("after a restore at %v, the earliest read is at %v, %v", restored, status.EarliestRead, err)
+	}
+	p.prints("kindred config", "7d")
 }

@@ -53,9 +53,14 @@ func (m *Monitor) Status(ctx context.Context) (opsapi.Status, error) {
 	return s, nil
 }
 
-// earliestRead is later than the catalog allows if no live seat of some slot has the history, as after a recovery.
+// earliestRead is later than the catalog allows after a restore, or if no live seat of some slot has the history, as after a recovery.
 func earliestRead(c *placement.Catalog, reports map[peer.NodeID]Report, now hlc.Timestamp) hlc.Timestamp {
 	earliest := c.EarliestRead(now)
+	for _, b := range c.Breaks {
+		if b.Project == "" {
+			earliest = max(earliest, b.At)
+		}
+	}
 	for _, slot := range c.Slots {
 		var froms []hlc.Timestamp
 		for _, id := range slot.Seats {
