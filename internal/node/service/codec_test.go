@@ -60,9 +60,9 @@ func FuzzQueryPart(f *testing.F) {
 
 func FuzzFeedPart(f *testing.F) {
 	bodyCodec[feedPart]().Fuzz(f, map[string]feedPart{
-		"01  0170 00 00 00  05 016b 00 07 08  09 01ff 00  ac02 020001": {
+		"01  0170 00 00 00  05 016b 00 07 08  09 01ff 00  0a ac02 020001": {
 			step: stepFetch, filter: feed.Filter{Project: "p"}, after: feed.Position{Point: feed.Point{At: 5, Key: "k"}, Cluster: 7, Catalog: 8},
-			wanted: feed.Page{Through: feed.EndOf(9)}, limit: 300, slots: slotSet{0, 1},
+			wanted: feed.Page{Through: feed.EndOf(9)}, asOf: 10, limit: 300, slots: slotSet{0, 1},
 		},
 	})
 }
