@@ -22,7 +22,7 @@ const smallCommit = 16 << 10
 
 // byteLimit keeps what a node has asked of the cluster to a fraction of a second's work. More
 // would only wait in the links and the loops, where it holds up small commits and looks lost.
-var byteLimit = budget.Limit{Size: 4 << 20, Queue: 2048, Patience: 20 * time.Second}
+var byteLimit = budget.Limit{Size: 2 << 20, Queue: 2048, Patience: 20 * time.Second}
 
 // admission keeps writes within a node's disk and memory, and within what replication can carry.
 type admission struct {
