@@ -8,11 +8,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/datastore"
-	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/api/iterator"
-	"google.golang.org/protobuf/types/known/timestamppb"
-
-	"github.com/kindred-db/kindred/internal/client/dial"
 )
 
 // rank writes entities with consecutive IDs, each with a rank that is higher than any before.
@@ -66,23 +62,8 @@ func TestHeavyQueriesOfThePast(t *testing.T) {
 		}
 		time.Sleep(back / steps)
 	}
-	conn, err := dial.Conn(l.Node(0).Addr)
-	check(t, err)
-	defer func() { check(t, conn.Close()) }()
 	asking := func(at func() time.Time) heavyCall {
-		return func(ctx context.Context, _ *datastore.Client) error {
-			req := &pb.RunQueryRequest{ProjectId: project, QueryType: &pb.RunQueryRequest_GqlQuery{
-				GqlQuery: &pb.GqlQuery{QueryString: "SELECT * FROM X ORDER BY Rank LIMIT 20", AllowLiterals: true},
-			}}
-			if at != nil {
-				req.ReadOptions = &pb.ReadOptions{ConsistencyType: &pb.ReadOptions_ReadTime{ReadTime: timestamppb.New(at().Truncate(time.Microsecond))}}
-			}
-			resp, err := pb.NewDatastoreClient(conn).RunQuery(ctx, req)
-			if rows := len(resp.GetBatch().GetEntityResults()); err == nil && rows != 20 {
-				return fmt.Errorf("%d rows", rows)
-			}
-			return err
-		}
+		return l.querying("SELECT * FROM X ORDER BY Rank LIMIT 20", 20, at)
 	}
 	l.awaitRest()
 	then := time.Now().Add(-back)
