@@ -24,6 +24,8 @@ type carefulFS struct {
 	log *slog.Logger
 	// waiting counts the writes that wait for space.
 	waiting atomic.Int32
+	// reuseNothing gives a log a new file in place of an old one, whose bytes would stay until written over.
+	reuseNothing atomic.Bool
 }
 
 func (fs *carefulFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
@@ -44,6 +46,12 @@ func (fs *carefulFS) Create(name string, category vfs.DiskWriteCategory) (vfs.Fi
 }
 
 func (fs *carefulFS) ReuseForWrite(oldName, newName string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if fs.reuseNothing.Load() {
+		if err := fs.Remove(oldName); err != nil {
+			return nil, err
+		}
+		return fs.Create(newName, category)
+	}
 	file, err := fs.FS.ReuseForWrite(oldName, newName, category)
 	if err != nil {
 		return nil, err

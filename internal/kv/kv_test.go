@@ -203,7 +203,7 @@ func TestRecordFilterHidesNoRecord(t *testing.T) {
 		if err := batch.Commit(); err != nil {
 			t.Fatal(err)
 		}
-		if p.records.complete.Load() {
+		if p.records.serving.Load() != nil {
 			after++
 		}
 	}
@@ -227,13 +227,66 @@ func TestRecordFilterWaitsUntilItIsWorthItsScan(t *testing.T) {
 		t.Fatal(err)
 	}
 	misses := 0
-	for ; !p.records.begun.Load() && misses <= worth; misses++ {
+	for ; !p.records.scanning.Load() && p.records.serving.Load() == nil && misses <= worth; misses++ {
 		if _, found, err := p.Get(Records.Key("absent")); found || err != nil {
 			t.Fatal(found, err)
 		}
 	}
 	if misses != worth {
 		t.Errorf("the scan waited for %d misses, want %d", misses, worth)
+	}
+}
+
+func TestRecordFilterForgetsDeletedRecords(t *testing.T) {
+	const records = 1000
+	key := func(i int) []byte { return Records.Key(fmt.Sprintf("%04d", i)) }
+	deleteEach := func(b Batch) {
+		for i := range records / 2 {
+			b.Delete(key(i))
+		}
+	}
+	for name, c := range map[string]struct {
+		remove   func(Batch)
+		memory   int
+		rebuilds bool
+	}{
+		"one":     {remove: func(b Batch) { b.Delete(key(0)) }},
+		"half":    {remove: deleteEach, rebuilds: true},
+		"spilled": {remove: deleteEach, memory: 1000, rebuilds: true},
+		"a range": {remove: func(b Batch) { b.DeleteRange(key(0), key(records/2)) }, rebuilds: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := openWithBatchMemory(t, "d", vfs.NewMem(), c.memory)
+			miss := func(key []byte) {
+				for range missesPerLook {
+					if _, found, err := p.Get(key); found || err != nil {
+						t.Fatal(found, err)
+					}
+				}
+			}
+			commit(t, p, func(b Batch) {
+				for i := range records {
+					b.Set(key(i), nil)
+				}
+			})
+			miss(key(records))
+			p.records.building.Wait()
+			commit(t, p, c.remove)
+			miss(key(0))
+			// Some of these are written during the scan.
+			for i := records; i < 2*records; i++ {
+				commit(t, p, func(b Batch) { b.Set(key(i), nil) })
+			}
+			p.records.building.Wait()
+			if forgot := p.records.lacks(key(0)); forgot != c.rebuilds {
+				t.Errorf("the filter forgot a deleted record: %v, want %v", forgot, c.rebuilds)
+			}
+			for i := records / 2; i < 2*records; i++ {
+				if p.records.lacks(key(i)) {
+					t.Fatalf("record %d is hidden", i)
+				}
+			}
+		})
 	}
 }
 

@@ -2,9 +2,9 @@ package kv
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"log/slog"
 	"os"
 	"runtime"
@@ -36,6 +36,8 @@ type PebbleOptions struct {
 	Logger    *slog.Logger
 	// BatchMemory is the size past which a batch moves to disk. Tests shrink it.
 	BatchMemory int
+	// tune lets a test get many levels from little data.
+	tune func(*pebble.Options)
 }
 
 // Pebble is an Engine on disk.
@@ -53,6 +55,12 @@ type Pebble struct {
 
 	records recordFilter
 	latest  latestSnapshot
+
+	// open ends when Close begins. scrubbing is held by the Scrub that is running.
+	open       context.Context
+	beginClose context.CancelFunc
+	scrubbing  chan struct{}
+	scrubSlice uint64
 }
 
 // HasPebble reports whether dir holds a store.
@@ -96,6 +104,8 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 		L0StopWritesThreshold:       48,
 		LBaseMaxBytes:               256 << 20,
 		CompactionConcurrencyRange:  func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)/2) },
+		// The number of changes alone then decides when a new manifest starts, which Scrub relies on.
+		MaxManifestFileSize: 1,
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	// A table in the first level is soon rewritten, so compressing it is wasted work.
@@ -105,6 +115,9 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 	options.EventListener = &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
 		options.Logger.Fatalf("%v", errDamaged(dir, info.Details))
 	}}
+	if o.tune != nil {
+		o.tune(options)
+	}
 	options.EnsureDefaults()
 	if err := fs.RemoveAll(fs.PathJoin(dir, spillDir)); err != nil {
 		return nil, errors.Join(err, lock.Close())
@@ -116,10 +129,11 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
+	open, beginClose := context.WithCancel(context.Background())
 	return &Pebble{
 		pebbleReader: pebbleReader{db}, rows: newRowCache(rowCacheSize), db: db, lock: lock, fs: fs, dir: dir,
 		options: options, batchMemory: cmp.Or(o.BatchMemory, defaultBatchMemory),
-		records: recordFilter{seed: maphash.MakeSeed()},
+		open: open, beginClose: beginClose, scrubbing: make(chan struct{}, 1), scrubSlice: scrubSlice,
 	}, nil
 }
 
@@ -158,7 +172,11 @@ func makeDurableDir(fs vfs.FS, dir string) error {
 	if err := fs.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	d, err := fs.OpenDir(parent)
+	return syncDir(fs, parent)
+}
+
+func syncDir(fs vfs.FS, dir string) error {
+	d, err := fs.OpenDir(dir)
 	if err != nil {
 		return err
 	}
@@ -192,7 +210,9 @@ func (p *Pebble) Sync() error { return p.db.LogData(nil, pebble.Sync) }
 
 // Close implements Engine.
 func (p *Pebble) Close() error {
-	p.records.closing.Store(true)
+	p.beginClose()
+	p.scrubbing <- struct{}{}
+	defer func() { <-p.scrubbing }()
 	p.records.building.Wait()
 	p.latest.drop()
 	return errors.Join(p.spills.close(), p.db.Close(), p.lock.Close())

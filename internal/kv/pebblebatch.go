@@ -127,10 +127,11 @@ func (b *pebbleBatch) Commit() error {
 			return err
 		case kind == pebble.InternalKeyKindRangeDelete:
 			if overlapsCached(key, value) {
+				b.store.records.deleteRange(key, value)
 				rows.clear(commit)
 			}
 		case cached(key):
-			b.store.records.add(key)
+			b.store.records.write(key, kind != pebble.InternalKeyKindSet)
 			rows.write(commit, key, value, kind != pebble.InternalKeyKindSet)
 		}
 	}
@@ -170,11 +171,14 @@ func (p *Pebble) ingest(s *spill) error {
 	if err := p.Sync(); err != nil {
 		return err
 	}
-	if err := Scan(pebbleReader{s.scratch}, Records.Key(""), func(key, _ []byte) error {
-		p.records.add(key)
+	if err := Scan(pebbleReader{s.scratch}, Records.Key(""), func(key, marked []byte) error {
+		p.records.write(key, marked[0] == markDeleted)
 		return nil
 	}); err != nil {
 		return err
+	}
+	for _, r := range s.ranges {
+		p.records.deleteRange(r.lower, r.upper)
 	}
 	commit := p.rows.committed.Load() + 1
 	p.rows.clear(commit)

@@ -1,7 +1,6 @@
 package kv
 
 import (
-	"bytes"
 	"hash/maphash"
 	"sync"
 	"sync/atomic"
@@ -45,10 +44,7 @@ func cached(key []byte) bool {
 }
 
 func overlapsCached(lower, upper []byte) bool {
-	overlaps := func(s Space) bool {
-		return bytes.Compare(lower, (s+1).Key("")) < 0 && bytes.Compare(upper, s.Key("")) > 0
-	}
-	return overlaps(Records) || overlaps(Entities)
+	return Records.overlaps(lower, upper) || Entities.overlaps(lower, upper)
 }
 
 func (c *rowCache) locate(key []byte) (s *cacheShard, hash uint64) {

@@ -1,10 +1,13 @@
 package kv
 
+import "bytes"
+
 // Space is the first byte of a key. It says which package owns the row.
 type Space byte
 
 // The spaces. Their values are part of the stored format.
 const (
+	Blanks         Space = 0x00 // kv: no rows, only the tombstones that Scrub makes tables of
 	Meta           Space = 0x01 // facts about this node, by name
 	Journal        Space = 0x02 // raftgroup: recent log entries of all groups, by round
 	KeptEntries    Space = 0x03 // raftgroup: applied entries kept for an absent seat
@@ -25,6 +28,10 @@ const (
 	PropertyIndex  Space = 0x22 // index: by kind, property, value and key
 	CompositeIndex Space = 0x23 // index: declared indexes
 )
+
+func (s Space) overlaps(lower, upper []byte) bool {
+	return bytes.Compare(lower, (s+1).Key("")) < 0 && bytes.Compare(upper, s.Key("")) > 0
+}
 
 // Key returns the key of the row called name in this space.
 func (s Space) Key(name string) []byte {
