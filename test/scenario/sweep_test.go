@@ -9,6 +9,7 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
@@ -121,6 +122,23 @@ func TestOneWrongClockExpiresNothingEarly(t *testing.T) {
 }
 
 func TestNothingExpiresOnceItsPolicyIsReportedRemoved(t *testing.T) {
+	withdrawDuringADelete(t, func(s *script) {
+		_, err := s.node(1).Sweeps.TTL.Remove(context.Background(), kind)
+		s.must(err)
+	})
+}
+
+// A command that was interrupted has changed the catalog, and has not waited.
+func TestNothingExpiresOnceARepeatedRemovalFindsNoPolicy(t *testing.T) {
+	withdrawDuringADelete(t, func(s *script) {
+		s.changeCatalog(1, func(c *placement.Catalog) { c.RemoveTTL(kind) })
+		if _, err := s.node(1).Sweeps.TTL.Remove(context.Background(), kind); !dberr.Is(err, dberr.NotFound) {
+			s.failf("removing it again gives %v", err)
+		}
+	})
+}
+
+func withdrawDuringADelete(t *testing.T, withdraw func(*script)) {
 	play(t, three, func(s *script) {
 		g := s.groupAt(0)
 		s.must(s.write(0, s.expiring(g.Key, -time.Hour)))
@@ -137,8 +155,7 @@ func TestNothingExpiresOnceItsPolicyIsReportedRemoved(t *testing.T) {
 		})
 		s.setTTL(1)
 		s.until(2*time.Second, "the delete is on its way", func() bool { return sent })
-		_, err := s.node(1).Sweeps.TTL.Remove(context.Background(), kind)
-		s.must(err)
+		withdraw(s)
 		want := s.read(1, strong, g.Key)[0]
 		release()
 		s.sleep(2 * time.Second)

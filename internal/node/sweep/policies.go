@@ -41,16 +41,20 @@ func (e *Expirer) Set(ctx context.Context, policy placement.TTLPolicy) error {
 
 // Remove returns a kind's policy once that can delete nothing more.
 func (e *Expirer) Remove(ctx context.Context, kind string) (removed placement.TTLPolicy, err error) {
+	found := false
 	catalog, err := e.config.Member.Update(ctx, func(c *placement.Catalog) error {
-		var found bool
 		if removed, found = c.TTLOf(kind); !found {
-			return dberr.New(dberr.NotFound, "the kind %.100q has no TTL policy; `kindred ttl list` shows those that do", kind)
+			return placement.ErrUnchanged
 		}
 		c.RemoveTTL(kind)
 		return nil
 	})
-	if err != nil {
-		return removed, err
+	// It waits even if there is none, since a removal that was interrupted has not.
+	if err == nil {
+		err = e.permits.outlast(ctx, catalog)
 	}
-	return removed, e.permits.outlast(ctx, catalog)
+	if err == nil && !found {
+		err = dberr.New(dberr.NotFound, "the kind %.100q has no TTL policy; `kindred ttl list` shows those that do", kind)
+	}
+	return removed, err
 }
