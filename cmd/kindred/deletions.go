@@ -36,18 +36,24 @@ func (b *bulkDeleteFlags) add(flags *pflag.FlagSet) {
 
 func (b *bulkDeleteFlags) check(cmd *cobra.Command, keys []string) error {
 	given := cmd.Flags().Changed
-	for _, flag := range []string{"kind", "query", "dry-run", "no-wait"} {
+	for _, flag := range []string{"kind", "query", "dry-run", "yes", "no-wait"} {
 		if given(flag) && len(keys) > 0 {
 			return usagef("--%s is for a bulk deletion, which takes no key", flag)
 		}
 	}
+	if len(keys) > 0 {
+		return nil
+	}
+	// An unset variable in a script must not widen the deletion, or turn it on a default.
+	for _, flag := range []string{"kind", "query", "namespace", "database", "project"} {
+		if given(flag) && cmd.Flag(flag).Value.String() == "" {
+			return usagef("--%s is empty; give it a value, or leave it out", flag)
+		}
+	}
 	switch {
-	case len(keys) > 0:
 	case given("if-version"):
 		return usagef("--if-version needs a key")
-	case given("kind") && b.kind == "", given("query") && b.query == "":
-		return usagef("--kind or --query is empty") // An unset variable in a script must not widen the deletion.
-	case !given("kind") && !given("query") && cmd.Flag("namespace").Value.String() == "":
+	case !given("kind") && !given("query") && !given("namespace"):
 		return usagef("give a key, --kind, --query, or the --namespace to empty")
 	}
 	return nil
@@ -76,7 +82,7 @@ func (b *bulkDeleteFlags) run(cmd *cobra.Command, d *dataFlags) error {
 		_, err = fmt.Fprintf(d.out, "Found %s to delete. Nothing was changed.\n", countEntities(count))
 		return err
 	case !b.yes:
-		if err := confirm(cmd, fmt.Sprintf("This deletes %s.", countEntities(count)), fmt.Sprint(count)); err != nil {
+		if err := confirm(cmd, fmt.Sprintf("This deletes %s in %s.", countEntities(count), placeOf(order)), fmt.Sprint(count)); err != nil {
 			return err
 		}
 	}
@@ -96,6 +102,18 @@ func (b *bulkDeleteFlags) run(cmd *cobra.Command, d *dataFlags) error {
 		err = errors.New("the deletion did not finish")
 	}
 	return err
+}
+
+// placeOf names where an order deletes, which the environment may have chosen.
+func placeOf(order opsapi.DeletionOrder) string {
+	place := "the default namespace"
+	if order.Namespace != "" {
+		place = fmt.Sprintf("the namespace %q", order.Namespace)
+	}
+	if order.Database != "" {
+		place += fmt.Sprintf(" of the database %q", order.Database)
+	}
+	return fmt.Sprintf("%s of the project %q", place, order.Project)
 }
 
 // watchDeletion returns a deletion once it has ended.
