@@ -94,6 +94,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The token {{ $labels.token }} ends within 30 days. Rotate it, or revoke it."
+      - alert: KindredTTLPaused
+        expr: kindred_ttl_paused == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "TTL deletes nothing at {{ $labels.instance }}, since the nodes' clocks disagree."
       - alert: KindredBackupOld
         expr: min by (job) (kindred_backup_age_seconds) > 26 * 3600
         for: 1h

@@ -23,3 +23,10 @@ func TestACatalogOfFormat1KeepsItsMeaning(t *testing.T) {
 		"IDFloor": 1024, "Pins": [{"At": 100, "Renewed": 200}], "Restoring": "backup"
 	}`)
 }
+
+func TestACatalogsSweepsKeepTheirMeaning(t *testing.T) {
+	golden.JSON[Catalog](t, `{
+		"TTL": [{"ID": 6, "Kind": "Session", "Property": "ends", "OffsetSeconds": 60}],
+		"Deletions": [{"ID": 8, "State": "RUNNING", "At": 300, "Expected": 20, "Deleted": 10, "Problem": "why", "Query": "AQID", "Cursor": "BAU="}]
+	}`)
+}

@@ -13,7 +13,8 @@ import (
 const (
 	projectFile = "gcloud-project"
 	gcloudTakes = "It takes only `version`, `config set`, `emulators datastore start`, `emulators datastore env-init`, " +
-		"`emulators firestore start --database-mode=datastore-mode`, `firestore databases describe` and `firestore databases update`"
+		"`emulators firestore start --database-mode=datastore-mode`, `firestore databases describe`, `firestore databases update`, " +
+		"`firestore fields ttls list` and `firestore fields ttls update`"
 	// Java's LocalDatastoreHelper downloads Google's emulator unless it finds the second line, with this version or a later one.
 	gcloudVersion = "Kindred's stand-in for the Google Cloud SDK\ncloud-datastore-emulator 2.3.1\n"
 )
@@ -49,7 +50,7 @@ func gcloudCommand() *cobra.Command {
 				return err
 			}
 			root, started := newRoot()
-			root.AddCommand(gcloudDatabasesCommand())
+			root.AddCommand(gcloudDatabasesCommand(), gcloudTTLsCommand())
 			root.SetArgs(own)
 			if err = root.ExecuteContext(cmd.Context()); err != nil && !*started {
 				return usageError{err}
@@ -128,6 +129,8 @@ func (l gcloudLine) translate(project string) ([]string, error) {
 		own = []string{"emulator", "--use-firestore-in-datastore-mode", "--no-store-on-disk", "--host-port=localhost:8080"}
 	case "firestore databases describe", "firestore databases update":
 		own = slices.Clone(l.words[1:])
+	case "firestore fields ttls":
+		own = []string{"ttls"}
 	default:
 		return nil, usagef("this gcloud is Kindred's stand-in. %s", gcloudTakes)
 	}

@@ -19,10 +19,10 @@ import (
 // databaseFlags are those of gcloud's commands about a database.
 type databaseFlags struct{ project, database, format string }
 
-func (f *databaseFlags) add(flags *pflag.FlagSet) {
+func (f *databaseFlags) add(flags *pflag.FlagSet, formats string) {
 	flags.StringVar(&f.project, "project", "", "the database's `project` (default the emulator's)")
 	flags.StringVar(&f.database, "database", "(default)", "the database's `ID`; all of an emulator's share their settings")
-	flags.StringVar(&f.format, "format", "yaml", "print in this `form`: yaml, json, none or value(concurrencyMode)")
+	flags.StringVar(&f.format, "format", "yaml", "print in this `form`: "+formats)
 }
 
 // gcloudDatabasesCommand is `gcloud firestore databases`, for a running emulator.
@@ -45,7 +45,7 @@ func gcloudDatabasesCommand() *cobra.Command {
 			}
 			return f.run(cmd.OutOrStdout(), func(emulator dial.Target, path string) (devcluster.Database, error) {
 				change := devcluster.Database{ConcurrencyMode: strings.ToUpper(concurrency)}
-				op, err := dial.Call[devcluster.DatabaseOperation](cmd.Context(), emulator, http.MethodPatch, path+"?updateMask=concurrencyMode", change)
+				op, err := dial.Call[devcluster.Operation[devcluster.Database]](cmd.Context(), emulator, http.MethodPatch, path+"?updateMask=concurrencyMode", change)
 				return op.Response, err
 			})
 		},
@@ -53,30 +53,38 @@ func gcloudDatabasesCommand() *cobra.Command {
 	update.Flags().StringVar(&concurrency, "concurrency-mode", "", "optimistic or pessimistic; either `mode` brings Firestore mode with it")
 	update.Flags().Bool("async", false, "has no effect; gcloud accepts it")
 	databases := &cobra.Command{Use: "databases", Short: "Show or set the emulator's concurrency mode", Hidden: true}
-	f.add(databases.PersistentFlags())
+	f.add(databases.PersistentFlags(), "yaml, json, none or value(concurrencyMode)")
 	databases.AddCommand(describe, update)
 	return databases
 }
 
-// run makes a call of the emulator that clients would use or, failing that, of the one that last started.
+// reach returns the emulator that clients would use or, failing that, the one that last started, and the database's path there.
+func (f *databaseFlags) reach() (emulator dial.Target, path string, _ error) {
+	saved, err := loadEnv("")
+	if err != nil {
+		return emulator, "", err
+	}
+	emulator, err = credentialFlags{}.reach(cmp.Or(os.Getenv("DATASTORE_EMULATOR_HOST"), saved.HostPort, defaultHostPort))
+	if err != nil {
+		return emulator, "", err
+	}
+	project := cmp.Or(f.project, saved.Project)
+	if project == "" {
+		return emulator, "", usagef("give --project, or run gcloud config set project ID")
+	}
+	return emulator, "/v1/projects/" + url.PathEscape(project) + "/databases/" + url.PathEscape(f.database), nil
+}
+
 func (f *databaseFlags) run(out io.Writer, call func(emulator dial.Target, path string) (devcluster.Database, error)) error {
 	show := databaseFormats[f.format]
 	if show == nil {
 		return usagef("--format is %q; give yaml, json, none or value(concurrencyMode)", f.format)
 	}
-	saved, err := loadEnv("")
+	emulator, path, err := f.reach()
 	if err != nil {
 		return err
 	}
-	emulator, err := credentialFlags{}.reach(cmp.Or(os.Getenv("DATASTORE_EMULATOR_HOST"), saved.HostPort, defaultHostPort))
-	if err != nil {
-		return err
-	}
-	project := cmp.Or(f.project, saved.Project)
-	if project == "" {
-		return usagef("give --project, or run gcloud config set project ID")
-	}
-	database, err := call(emulator, "/v1/projects/"+url.PathEscape(project)+"/databases/"+url.PathEscape(f.database))
+	database, err := call(emulator, path)
 	if err != nil {
 		return err
 	}

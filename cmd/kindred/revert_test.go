@@ -51,6 +51,7 @@ func TestDeletedDataAsDocumented(t *testing.T) {
 	}
 	for i, line := range lines {
 		p.prints(line, want[i])
+		ct.Check(t, p.CatchUp(t.Context(), "")) // The page's queries are eventual.
 	}
 }
 

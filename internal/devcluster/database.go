@@ -42,11 +42,15 @@ type Database struct {
 	ConcurrencyMode string `json:"concurrencyMode"`
 }
 
-// DatabaseOperation is an update of a Database, which is done by the time that it is answered.
-type DatabaseOperation struct {
+// Operation is an update of a resource, which is done by the time that it is answered.
+type Operation[Resource any] struct {
 	Name     string   `json:"name"`
 	Done     bool     `json:"done"`
-	Response Database `json:"response"`
+	Response Resource `json:"response"`
+}
+
+func updateMask(r *http.Request) string {
+	return cmp.Or(r.URL.Query().Get("updateMask"), r.URL.Query().Get("update_mask"))
 }
 
 func requestedDatabase(r *http.Request) (Database, error) {
@@ -75,17 +79,17 @@ func (c *Cluster) getDatabaseRoute(self int) transport.HTTPRoute {
 
 func (c *Cluster) updateDatabaseRoute() transport.HTTPRoute {
 	return transport.JSONRoute(transport.Route{Name: "Emulator.updateDatabase", Access: transport.Admin}, "PATCH "+databasePattern,
-		func(r *http.Request, fields map[string]json.RawMessage) (op DatabaseOperation, _ error) {
+		func(r *http.Request, fields map[string]json.RawMessage) (op Operation[Database], _ error) {
 			database, err := requestedDatabase(r)
 			if err != nil {
 				return op, err
 			}
-			chosen, err := chosenConcurrency(cmp.Or(r.URL.Query().Get("updateMask"), r.URL.Query().Get("update_mask")), fields)
+			chosen, err := chosenConcurrency(updateMask(r), fields)
 			if err != nil {
 				return op, err
 			}
 			database.TypeURL, database.ConcurrencyMode = "type.googleapis.com/google.firestore.admin.v1.Database", chosen.name
-			return DatabaseOperation{database.Name + "/operations/update", true, database},
+			return Operation[Database]{database.Name + "/operations/update", true, database},
 				c.Configure(r.Context(), func(s *placement.Settings) { *s = s.InMode(chosen.mode, &chosen.concurrency) })
 		})
 }

@@ -112,6 +112,9 @@ func (c *Cluster) routes(self int) []transport.HTTPRoute {
 		c.filesRoute(self),
 		c.getDatabaseRoute(self),
 		c.updateDatabaseRoute(),
+		c.listFieldsRoute(),
+		c.getFieldRoute(),
+		c.updateFieldRoute(),
 
 		control("reset", func(ctx context.Context, b projectBody) error { return c.Reset(ctx, b.Project) }),
 		control("hold", withKeys(func(ctx context.Context, project string, keys ...entity.Key) error {

@@ -73,11 +73,27 @@ func (c *Cluster) AdvanceTTL(ctx context.Context, project string, by time.Durati
 	if err := checkProject(project); err != nil {
 		return err
 	}
-	n, err := c.connected()
-	if err != nil {
+	if err := c.awaitPolicies(ctx); err != nil {
 		return err
 	}
 	if err := c.hazards.advanceTTL(project, by); err != nil {
+		return err
+	}
+	if err := c.CatchUp(ctx, project); err != nil {
+		return err
+	}
+	for _, n := range c.majority() {
+		if err := n.Sweeps.TTL.SweepNow(ctx); err != nil {
+			return err
+		}
+	}
+	return c.CatchUp(ctx, project)
+}
+
+// awaitPolicies returns once every node has built the policies' indexes.
+func (c *Cluster) awaitPolicies(ctx context.Context) error {
+	n, err := c.connected()
+	if err != nil {
 		return err
 	}
 	for building := true; building; {
@@ -90,13 +106,5 @@ func (c *Cluster) AdvanceTTL(ctx context.Context, project string, by time.Durati
 			return err
 		}
 	}
-	if err := c.CatchUp(ctx, project); err != nil {
-		return err
-	}
-	for _, n := range c.majority() {
-		if err := n.Sweeps.TTL.SweepNow(ctx); err != nil {
-			return err
-		}
-	}
-	return c.CatchUp(ctx, project)
+	return nil
 }

@@ -53,12 +53,12 @@ var rules = map[rule]string{
 		CheckRevertProject PlanRevertProject RevertProject`,
 
 	{transport.Read, wholeCluster}: `DatastoreAdmin.GetIndex DatastoreAdmin.ListIndexes GetIndexes SuggestIndexes GetTTL
-		GetSettings Group Top Waits Databases GetLeaveProgress Test.nodes Test.lab Emulator.getDatabase`,
+		GetSettings Group Top Waits Databases GetLeaveProgress Test.nodes Test.lab Emulator.getDatabase Emulator.getField Emulator.listFields`,
 	{transport.Admin, wholeCluster}: `DatastoreAdmin.CreateIndex DatastoreAdmin.DeleteIndex DatastoreAdmin.ExportEntities
 		DatastoreAdmin.ImportEntities DeclareIndexes DropIndex ChangeSettings Check Profile Leave FinishUpgrade
 		CountExpired SetTTL RemoveTTL GetDeletions CountDeletion BeginDeletion CancelDeletion
 		BeginRestore RestoreLoad RestoreReserve FinishRestore AbandonRestore CheckRevertCluster PlanRevertCluster RevertCluster
-		RefuseControl Emulator/reset Emulator/shutdown Emulator/_ah/admin/quit Emulator/persist Emulator.files Emulator.updateDatabase
+		RefuseControl Emulator/reset Emulator/shutdown Emulator/_ah/admin/quit Emulator/persist Emulator.files Emulator.updateDatabase Emulator.updateField
 		Test.reset Test.hold Test.release Test.catch-up Test.hold-indexes Test.release-indexes Test.fail-commits
 		Test.lose-replies Test.apply-in-part Test.ceiling Test.advance-ttl Test.stop Test.restart Test.partition Test.cut Test.heal Test.delay Test.query`,
 	{transport.Admin, theTokens}: `CreateToken ListTokens RotateToken RevokeToken`,

@@ -141,3 +141,46 @@ func TestASetUpScriptChoosesTheConcurrency(t *testing.T) {
 	p.want("PATCH /v1/"+name+"?updateMask=concurrency_mode", `{"concurrency_mode": 3}`, 200, `"done":true`)
 	wantMode("OPTIMISTIC_WITH_ENTITY_GROUPS", "classic", "optimistic")
 }
+
+func TestASetUpScriptSetsTTLPolicies(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	p := u.emulator("--no-store-on-disk", "--project=p")
+	admin, err := firestore.NewService(t.Context(), option.WithEndpoint("http://"+p.addr), option.WithHTTPClient(http.DefaultClient))
+	must(t, err)
+	const kinds = "projects/p/databases/(default)/collectionGroups/"
+	fields := admin.Projects.Databases.CollectionGroups.Fields
+	gcloud := func(line string, succeeds bool, want string) {
+		t.Helper()
+		if out, status := u.run(strings.Fields("gcloud firestore fields ttls " + line)...); (status == 0) != succeeds || !strings.Contains(out, want) {
+			t.Errorf("%s exits with %d and prints %q, want %q", line, status, out, want)
+		}
+	}
+
+	enabled := &firestore.GoogleFirestoreAdminV1Field{TtlConfig: &firestore.GoogleFirestoreAdminV1TtlConfig{}}
+	if op, err := fields.Patch(kinds+"Session/fields/ends", enabled).UpdateMask("ttlConfig").Do(); err != nil || !op.Done {
+		t.Fatalf("an update gives %+v, %v", op, err)
+	}
+	gcloud("update made --collection-group Event --enable-ttl --expiration-offset=24h --quiet", true, "expirationOffset: 86400s")
+	gcloud("list", true, "name: "+kinds+"Session/fields/ends")
+	gcloud("list --collection-group=Other --format=json", true, "[]")
+
+	// None of these changes anything.
+	gcloud("update other --collection-group=Session --disable-ttl", true, "fields/other")
+	gcloud("update other --collection-group=Session --enable-ttl", false, "only one")
+	gcloud("update ends --collection-group=Session", false, "--enable-ttl")
+	gcloud("update ends --disable-ttl", false, "--collection-group")
+	gcloud("update ends --collection-group=Session --enable-ttl --expiration-offset=soon", false, "soon")
+	gcloud("update ends --collection-group=Session --disable-ttl --format=xml", false, "xml")
+	p.want("PATCH /v1/"+kinds+"Session/fields/ends?updateMask=indexConfig", `{}`, 400, "only ttlConfig")
+	p.want("GET /kindred/v1/ttl", "", 200, `"Kind":"Session","Property":"ends","OffsetSeconds":0`)
+
+	gcloud("update made --collection-group=Event --disable-ttl", true, "fields/made")
+	if got, err := fields.Get(kinds + "Event/fields/made").Do(); err != nil || got.TtlConfig != nil {
+		t.Errorf("the field is %+v, %v; want no policy", got, err)
+	}
+	listed, err := fields.List(kinds + "-").Filter("ttlConfig:*").Do()
+	if err != nil || len(listed.Fields) != 1 || listed.Fields[0].Name != kinds+"Session/fields/ends" || listed.Fields[0].TtlConfig.State != "ACTIVE" {
+		t.Errorf("the fields are %+v, %v", listed, err)
+	}
+}

@@ -214,3 +214,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: kindred-proxy, instance: a}
             exp_annotations: {summary: "The proxy at a has no node to use. Its log says why."}
+  - interval: 1m
+    input_series:
+      - {series: 'kindred_ttl_paused{job="kindred", instance="a"}', values: 0 1x10}
+      - {series: 'kindred_ttl_paused{job="kindred", instance="b"}', values: 0x11}
+    alert_rule_test:
+      - {alertname: KindredTTLPaused, eval_time: 5m}
+      - alertname: KindredTTLPaused
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: kindred, instance: a}
+            exp_annotations: {summary: "TTL deletes nothing at a, since the nodes' clocks disagree."}

@@ -113,3 +113,11 @@ test('every page says so when its node hangs or dies, and an edit outlasts the h
   await see(lab, 'The outcome of "Hello 1" is unknown');
   assert.equal(await valueOf(data, 'text').inputValue(), 'newer');
 });
+
+test('the cluster page lists TTL policies, as text', async (t) => {
+  const node = await startDev(t);
+  const policies = region(await open(t, `${node.home}#cluster`), 'TTL policies');
+  await see(policies, 'No kind has a TTL policy');
+  await node.call('/kindred/v1/ttl', { Kind: '<b>Session</b>', Property: 'ends', OffsetSeconds: 90000 });
+  for (const text of ['<b>Session</b>', 'ends', '90,000 s', 'ready']) await see(policies, text);
+});

@@ -87,8 +87,15 @@ function indexes(declared, suggested) {
   ];
 }
 
+function ttlPolicies(policies) {
+  if (!policies.length) return empty('No kind has a TTL policy.');
+  return table(['Kind', 'Property', 'Offset', 'State'], policies.map(({ Kind, Property, OffsetSeconds, State }) => [
+    whole(Kind), whole(Property), OffsetSeconds ? `${count(OffsetSeconds)} s` : 'none', badge(State.toLowerCase(), indexTones[State] ?? 'warn'),
+  ]), policies.map((policy) => policy.Kind));
+}
+
 export function showCluster(main, _parameters, signal) {
-  const [verdict, head, nodeList, hotList, waitList, indexList] = Array.from({ length: 6 }, () => h('div.stack'));
+  const [verdict, head, nodeList, hotList, waitList, indexList, policyList] = Array.from({ length: 7 }, () => h('div.stack'));
   const charts = { rates: new Chart('Requests a second', count, 10), latency: new Chart('Latency', duration, 0.002), lag: new Chart('Replica lag', duration, 0.1) };
   // Each is undefined until it is known, and status is again once it is stale.
   let status;
@@ -108,10 +115,11 @@ export function showCluster(main, _parameters, signal) {
     for (const chart of Object.values(charts)) chart.interrupt();
     showCounted();
   });
-  const [hot, waiting, indexed] = [new Live(hotList), new Live(waitList), new Live(indexList)];
+  const [hot, waiting, indexed, expiring] = [hotList, waitList, indexList, policyList].map((list) => new Live(list));
   // Only pessimistic concurrency has locks.
   const waitCard = Object.assign(card('Waits for locks', waiting.element), { hidden: true });
-  fill(main, h('div.row', {}, h('h1', {}, 'Cluster'), verdict), overview.element, card('Hottest groups', hot.element), waitCard, card('Composite indexes', indexed.element));
+  fill(main, h('div.row', {}, h('h1', {}, 'Cluster'), verdict), overview.element, card('Hottest groups', hot.element), waitCard,
+    card('Composite indexes', indexed.element), card('TTL policies', expiring.element));
 
   overview.follow(1000, signal, async () => {
     const now = await operator('status', undefined, signal);
@@ -134,6 +142,7 @@ export function showCluster(main, _parameters, signal) {
   waiting.follow(1000, signal, async () => {
     if (!waitCard.hidden) update(waitList, lockWaits(await operator('waits', undefined, signal)));
   });
+  expiring.follow(2000, signal, async () => update(policyList, ttlPolicies(await operator('ttl', undefined, signal))));
   indexed.follow(2000, signal, async () => {
     [declared, suggested] = await Promise.all(['indexes', 'indexes/suggestions'].map(async (name) => await operator(name, undefined, signal) ?? []));
     showCounted();
