@@ -61,6 +61,7 @@ type Pebble struct {
 	beginClose context.CancelFunc
 	scrubbing  chan struct{}
 	scrubSlice uint64
+	deadBounds deadBounds
 }
 
 // HasPebble reports whether dir holds a store.

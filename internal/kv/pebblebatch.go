@@ -126,6 +126,7 @@ func (b *pebbleBatch) Commit() error {
 		case err != nil:
 			return err
 		case kind == pebble.InternalKeyKindRangeDelete:
+			b.store.deadBounds.excuse(key, value)
 			if overlapsCached(key, value) {
 				b.store.records.deleteRange(key, value)
 				rows.clear(commit)
@@ -179,6 +180,7 @@ func (p *Pebble) ingest(s *spill) error {
 	}
 	for _, r := range s.ranges {
 		p.records.deleteRange(r.lower, r.upper)
+		p.deadBounds.excuse(r.lower, r.upper)
 	}
 	commit := p.rows.committed.Load() + 1
 	p.rows.clear(commit)

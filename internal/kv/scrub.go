@@ -108,6 +108,12 @@ func (p *Pebble) rewriteTables(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	dead, err := p.rowlessBounds(ctx, func(pebble.SSTableInfo) bool { return true })
+	if err != nil {
+		return err
+	}
+	p.deadBounds.set(dead)
+	defer p.deadBounds.set(nil)
 	return await(ctx, "old tables are still being rewritten", func() (bool, error) {
 		if err := p.compactAll(ctx); err != nil {
 			return false, err
@@ -115,16 +121,29 @@ func (p *Pebble) rewriteTables(ctx context.Context) error {
 		live, blanketed, err := p.liveTables()
 		maps.DeleteFunc(suspects, func(name string, _ bool) bool { return !live[name] })
 		// A blanket is cut where tables end, so a piece of one may be bounded by a dead key.
-		return len(suspects) == 0 && !blanketed, err
+		if err != nil || len(suspects) > 0 || blanketed {
+			return false, err
+		}
+		if held, err := p.holdsDeadBound(ctx); held || err != nil {
+			return false, err
+		}
+		// A flush or a compaction that is under way may still cut where the old tables ended.
+		if err := errors.Join(p.flush(ctx), p.awaitOldTables(ctx)); err != nil {
+			return false, err
+		}
+		held, err := p.holdsDeadBound(ctx)
+		return !held, err
 	})
 }
+
+func fileOf(table pebble.SSTableInfo) string { return table.BackingSSTNum.String() + ".sst" }
 
 // liveTables names the files of the tables in use, and says whether any holds a piece of a blanket.
 func (p *Pebble) liveTables() (names map[string]bool, blanketed bool, err error) {
 	levels, err := p.db.SSTables(pebble.WithProperties())
 	names = map[string]bool{}
 	for _, table := range slices.Concat(levels...) {
-		names[table.BackingSSTNum.String()+".sst"] = true
+		names[fileOf(table)] = true
 		blanketed = blanketed || table.Properties.NumRangeKeyDels > 0
 	}
 	return names, blanketed, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -234,5 +235,64 @@ func smallLevels(o *pebble.Options) {
 	o.LBaseMaxBytes, o.L0CompactionThreshold = 32<<10, 1
 	for i := range o.TargetFileSizes {
 		o.TargetFileSizes[i] = 16 << 10
+	}
+}
+
+// Pebble cuts a range where tables end, so one that is deleted during a scrub can come to be bounded by a dead key.
+func TestScrubWhileRangesAreDeletedOverDeadKeys(t *testing.T) {
+	p, err := OpenPebble(t.TempDir(), PebbleOptions{tune: smallLevels})
+	must(t, err)
+	defer p.Close()
+	p.scrubSlice = 50 << 10
+	dead := func(i int) []byte { return History.Key(fmt.Sprintf("%04d/%s", i, marker)) }
+	random := rand.NewChaCha8([32]byte{})
+	for part := range slices.Chunk(rand.New(random).Perm(3000), 500) {
+		commit(t, p, func(b Batch) {
+			for _, i := range part {
+				noise := make([]byte, 200)
+				_, _ = random.Read(noise)
+				b.Set(dead(i), noise)
+			}
+		})
+		must(t, p.db.Flush())
+	}
+	commit(t, p, func(b Batch) {
+		for i := range 3000 {
+			b.Delete(dead(i))
+		}
+	})
+	ctx, stop := context.WithCancel(t.Context())
+	var other sync.WaitGroup
+	other.Go(func() {
+		for ctx.Err() == nil {
+			before := p.Snapshot()
+			for range 10 {
+				commit(t, p, func(b Batch) { b.DeleteRange(History.Key(""), History.Key("9")) })
+				must(t, p.db.Flush())
+			}
+			before.Close()
+		}
+	})
+	defer other.Wait()
+	defer stop()
+	scrubClean(t, p, func() {})
+}
+
+// Most scrubs change enough tables to get new manifests anyway, so this step is tried alone.
+func TestManifestsAreReplacedInAQuietStoreOfManyTables(t *testing.T) {
+	p, err := OpenPebble(t.TempDir(), PebbleOptions{tune: smallLevels})
+	must(t, err)
+	defer p.Close()
+	commit(t, p, func(b Batch) {
+		for i := range 500 {
+			b.Set(numbered(i), make([]byte, 1000))
+		}
+	})
+	must(t, p.db.Flush())
+	old, err := filepath.Glob(filepath.Join(p.dir, "MANIFEST-*"))
+	must(t, errors.Join(err, p.replaceManifests(t.Context())))
+	now, err := filepath.Glob(filepath.Join(p.dir, "MANIFEST-*"))
+	if err != nil || len(old) == 0 || slices.ContainsFunc(old, func(name string) bool { return slices.Contains(now, name) }) {
+		t.Errorf("there were %v, and are %v, %v", old, now, err)
 	}
 }
