@@ -50,6 +50,9 @@ type Catalog struct {
 	BackedUp hlc.Timestamp `json:"BackedUp,omitempty"`
 	// Breaks are in order of version.
 	Breaks []Break `json:"Breaks,omitzero"`
+	// Floor is a time before which nothing can be read, and no commit may have begun. Records and outcomes from before it may be gone.
+	Floor hlc.Timestamp `json:"Floor,omitempty"`
+	Purge Purge         `json:"Purge,omitzero"`
 	// TTL is in order of kind, and Deletions in order of ID.
 	TTL       []TTLPolicy `json:"TTL,omitempty"`
 	Deletions []Deletion  `json:"Deletions,omitempty"`

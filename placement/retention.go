@@ -50,7 +50,7 @@ func errRetention(given string) error {
 
 // EarliestRead returns how far back a read that begins now may go. Only a pin keeps anything older.
 func (c *Catalog) EarliestRead(now hlc.Timestamp) hlc.Timestamp {
-	return max(now.Add(-c.Settings.History.Duration()), c.HistoryFrom)
+	return max(now.Add(-c.Settings.History.Duration()), c.HistoryFrom, c.Floor)
 }
 
 // ChangeSettings puts other settings in force. A longer history grows from now on, since what was older may be gone.

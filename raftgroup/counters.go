@@ -26,7 +26,9 @@ type Counters struct {
 	Installs atomic.Int64
 	// Copied counts the groups received for seats that this node was to fill.
 	Copied atomic.Int64
-	Claims ClaimCounters
+	// Reclaimed counts the records of empty groups that were dropped.
+	Reclaimed atomic.Int64
+	Claims    ClaimCounters
 }
 
 // ClaimCounters are of the waits for claims in the groups that a host has led.

@@ -38,12 +38,25 @@ func (h *Host) erase(e *Erasure) {
 			survivors = append(survivors, &g.Group)
 			continue
 		}
-		// It is emptied in place, since a sync or a transfer may be about to report on it.
-		*g = group{
-			Group: h.store.NewGroup(g.ID, g.slot.Index, logstore.Unborn()), slot: g.slot,
-			scheduled: g.scheduled, syncing: g.syncing, held: g.held, catchingUp: g.catchingUp,
-		}
+		h.makeUnborn(g)
 	}
 	loop.Must(h.config.Machine.Erase(h.store.Batch(), e.Span))
 	loop.Must(h.store.Erase(e.Epoch, e.Span, survivors))
+}
+
+// makeUnborn empties a group in place, since a sync or a transfer may be about to report on it.
+func (h *Host) makeUnborn(g *group) {
+	*g = group{
+		Group: h.store.NewGroup(g.ID, g.slot.Index, logstore.Unborn()), slot: g.slot,
+		scheduled: g.scheduled, syncing: g.syncing, held: g.held, catchingUp: g.catchingUp,
+	}
+}
+
+// restartJournal follows a flush, and leaves the journal with nothing but the awake groups' tails.
+func (h *Host) restartJournal() {
+	awake := make([]*logstore.Group, len(h.groups.awake))
+	for i, g := range h.groups.awake {
+		awake[i] = &g.Group
+	}
+	h.store.RestartJournal(awake)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
@@ -19,6 +20,7 @@ import (
 	"github.com/kindred-db/kindred/raftgroup/internal/proposal"
 	"github.com/kindred-db/kindred/raftgroup/internal/rawnode"
 	"github.com/kindred-db/kindred/raftgroup/internal/read"
+	"github.com/kindred-db/kindred/raftgroup/internal/retire"
 	"github.com/kindred-db/kindred/raftgroup/internal/seatcopy"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
@@ -33,6 +35,7 @@ type Host struct {
 	limits Limits
 	tasks  *sched.Tasks
 	loop   *loop.Loop
+	floor  atomic.Int64
 
 	// The parts below belong to the loop.
 	seats     *seating.Table
@@ -44,6 +47,7 @@ type Host struct {
 	claims    *claim.Table[proposal.Claimant]
 	cuts      *cut.Taker[*read.Read]
 	holds     cut.Holds
+	retired   retire.Table
 	sender    transfer.Sender
 	receiver  transfer.Receiver
 	source    *seatcopy.Source
@@ -65,6 +69,7 @@ func Start(c Config, layout Layout) (*Host, error) {
 	h := &Host{config: c, limits: cmp.Or(c.Hooks.Limits, DefaultLimits()), tasks: sched.NewTasks(c.Sched)}
 	h.loop = loop.New(c.Sched, h.round)
 	h.nodes = rawnode.Pool{MaxIdle: h.limits.SpareNodes, MessageBytes: h.limits.MessageBytes}
+	h.RaiseFloor(c.Floor)
 	h.syncer.due = c.Sched.NewSignal()
 	lastID := c.Sched.Random() >> 16
 	if err := loop.Catch(func() { h.open(layout, lastID) }); err != nil {
@@ -116,6 +121,10 @@ func (h *Host) open(layout Layout, lastID uint64) {
 	h.receiver = transfer.Receiver{Store: h.store, Engine: c.Engine, Rows: c.Machine, ChunkBytes: h.limits.MessageBytes, LastTicket: lastID}
 	h.groups.replayJournal()
 	h.groups.findDebts()
+	h.retired, err = retire.Load(c.Engine)
+	loop.Must(err)
+	h.endRetirements(layout)
+	h.seats.Refresh()
 	h.erase(c.Erasure)
 	h.resumeTransfers()
 }

@@ -17,6 +17,7 @@ func (h *Host) SetLayout(ctx context.Context, layout Layout, absent []peer.NodeI
 		if layout.Version() != h.seats.Version {
 			h.vouchForThePast()
 		}
+		h.endRetirements(layout)
 		h.erase(e)
 		for _, g := range h.groups.awake {
 			if g.slot.Epoch == layout[g.slot.Index].Epoch {

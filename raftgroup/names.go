@@ -8,6 +8,7 @@ import (
 	"github.com/kindred-db/kindred/raftgroup/internal/loop"
 	"github.com/kindred-db/kindred/raftgroup/internal/proposal"
 	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
+	"github.com/kindred-db/kindred/raftgroup/internal/retire"
 	"github.com/kindred-db/kindred/raftgroup/internal/seatcopy"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
@@ -65,6 +66,8 @@ type (
 	Chunk = transfer.Chunk
 	// Row is one row of a Chunk.
 	Row = transfer.Row
+	// Retirement is some groups of a slot whose records are to be reclaimed.
+	Retirement = retire.List
 	// Copier brings slots to a node, and drops them from it.
 	Copier = seatcopy.Copier
 )
@@ -113,6 +116,7 @@ var (
 	ErrStopped       = loop.ErrStopped
 	ErrOutOfTurns    = proposal.ErrOutOfTurns
 	ErrClaimRefused  = proposal.ErrClaimRefused
+	ErrTooOld        = proposal.ErrTooOld
 	ErrErased        = logstore.ErrErased
 	ErrStopScan      = logstore.ErrStopScan
 )

@@ -166,6 +166,13 @@ func (l leader) NewGate() Gate {
 
 func (l leader) Stamp() hlc.Timestamp { return l.host.config.Clock.Now() }
 
+func (l leader) Floor() hlc.Timestamp {
+	if l.group.slot.Index == SystemSlot {
+		return 0 // Its outcomes go only as they expire.
+	}
+	return hlc.Timestamp(l.host.floor.Load())
+}
+
 func (l leader) Log() (last Position, applied bool) { return l.group.Log.Last(), l.group.AllApplied() }
 
 func (l leader) Append(data [][]byte) uint64 {

@@ -24,6 +24,7 @@
 //	cut       picks a snapshot's time
 //	progress  what other seats have, and when to resend or stand for election
 //	transfer  moves one group's rows, sending only those that differ
+//	retire    has the groups whose records are about to go
 //	seatcopy  copies and drops whole slots
 package raftgroup
 
@@ -51,6 +52,8 @@ type Config struct {
 	Fail func(error)
 	// Erasure, if set, is the latest one. Start carries it out, unless that has been done.
 	Erasure *Erasure
+	// Floor is as for RaiseFloor.
+	Floor hlc.Timestamp
 	// Absent is as for SetLayout.
 	Absent []peer.NodeID
 	Hooks  TestHooks

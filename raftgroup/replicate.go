@@ -13,7 +13,7 @@ import (
 
 // serve runs raft for a group until there is nothing left to do or the group must wait for the disk.
 func (h *Host) serve(g *group) {
-	for !g.blocked() {
+	for !g.blocked() && !h.retired.Has(g.ID) {
 		if g.node != nil && g.node.HasReady() {
 			if h.holdBack(g) {
 				break
@@ -168,7 +168,7 @@ func (h *Host) onRaft(from peer.NodeID, to frame.Address, m *rawnode.Message) {
 
 // step gives raft a message from another seat.
 func (h *Host) step(g *group, m *rawnode.Message) {
-	if g.Installing != 0 {
+	if g.Installing != 0 || h.retired.Has(g.ID) {
 		return
 	}
 	h.observe(g, m)

@@ -2,11 +2,13 @@ package raftgroup
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
 	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
+	"github.com/kindred-db/kindred/raftgroup/internal/retire"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
 )
@@ -58,8 +60,12 @@ func (s *Salvage) Run(all []Remains) (groups int, err error) {
 		s.Clock.Observe(bound)
 	}
 	best := raftlog.MostAdvanced{}
-	for _, from := range all {
-		if err := s.take(from, best); err != nil {
+	usable, err := s.usableGroups(all)
+	if err != nil {
+		return 0, err
+	}
+	for i, from := range all {
+		if err := s.take(from, usable[i], best); err != nil {
 			return 0, err
 		}
 	}
@@ -72,11 +78,40 @@ func (s *Salvage) Run(all []Remains) (groups int, err error) {
 	return s.groups, s.store.Flush()
 }
 
+// usableGroups says which groups to take from each of some remains. A group that was reclaimed
+// may have been born again since, and its earlier life would pass for the more advanced.
+func (s *Salvage) usableGroups(all []Remains) (usable []func(ID) bool, err error) {
+	anyCurrent := make([]bool, len(s.Layout))
+	for _, from := range all {
+		held, err := logstore.ReadHoldings(from)
+		if err != nil {
+			return nil, err
+		}
+		retired, err := retire.Load(from)
+		if err != nil {
+			return nil, err
+		}
+		current, due := make([]bool, len(s.Layout)), make([]bool, len(s.Layout))
+		for _, list := range slices.DeleteFunc(retired.Lists(), func(l Retirement) bool { return !l.Reclaimed(s.Layout) }) {
+			due[list.Slot] = true
+		}
+		for i, slot := range s.Layout {
+			current[i] = slot.Reclaimed == 0 || due[i] || (i < len(held) && held[i].Reclaimed == slot.Reclaimed)
+			anyCurrent[i] = anyCurrent[i] || current[i]
+		}
+		usable = append(usable, func(id ID) bool {
+			i := s.Layout.Index(id)
+			return id != s.Omit && (current[i] || !anyCurrent[i]) && (!due[i] || !retired.Has(id))
+		})
+	}
+	return usable, nil
+}
+
 // take copies the groups in which some remains are ahead, and offers their logs.
-func (s *Salvage) take(from Remains, best raftlog.MostAdvanced) error {
+func (s *Salvage) take(from Remains, usable func(ID) bool, best raftlog.MostAdvanced) error {
 	if err := ScanGroups(from, "", "", func(g StoredGroup) error {
 		theirs, err := g.Record()
-		if err != nil || theirs.Installing != 0 || g.ID == s.Omit {
+		if err != nil || theirs.Installing != 0 || !usable(g.ID) {
 			return err
 		}
 		return s.copyGroup(from, g.ID, theirs)
@@ -88,7 +123,7 @@ func (s *Salvage) take(from Remains, best raftlog.MostAdvanced) error {
 		return err
 	}
 	for id, t := range tails {
-		if id != s.Omit && !from.Void(s.Layout.Index(id)) {
+		if usable(id) && !from.Void(s.Layout.Index(id)) {
 			best.Offer(id, t)
 		}
 	}

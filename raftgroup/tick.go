@@ -71,7 +71,7 @@ func (h *Host) tickGroup(g *group, t progress.Timing) (asleep bool) {
 		g.retry.CancelCatchUp()
 	}
 	// Raft may be dropped or prodded only when it has no Ready, taken or not.
-	busy, needsRaft := g.syncing || g.scheduled || g.held, g.needsRaft()
+	busy, needsRaft := g.syncing || g.scheduled || g.held || h.retired.Has(g.ID), g.needsRaft()
 	if needsRaft && !busy {
 		h.retryStalled(g, t)
 	}

@@ -79,7 +79,7 @@ func (h *Host) receiveTransfer(ctx context.Context, from peer.NodeID, m transfer
 			return transfer.ErrRefused
 		}
 		g := h.groups.load(m.To.Group, s)
-		if g.Installing != 0 {
+		if g.Installing != 0 || h.retired.Has(g.ID) {
 			return transfer.ErrRefused
 		}
 		if m.Last() {

@@ -17,8 +17,8 @@ type application struct {
 	state State
 	stamp hlc.Timestamp
 
-	charged      bool
-	indexUpdates int
+	charged, deleted bool
+	indexUpdates     int
 }
 
 // Apply implements raftgroup.StateMachine.
@@ -35,6 +35,7 @@ func (r *Replica) Apply(w kv.Writer, group raftgroup.ID, state []byte, stamp hlc
 	if err != nil {
 		return raftgroup.Applied{}, err
 	}
+	a.noteEmptying()
 	result = wire.AppendUint(result[:len(result):len(result)], a.indexUpdates)
 	return raftgroup.Applied{State: a.state.encode(), Result: result, Charged: a.charged}, nil
 }
@@ -49,6 +50,8 @@ func (a *application) run(command []byte) (result []byte, err error) {
 	}
 	lock := a.locks.find(a.group, a.ID)
 	switch {
+	case a.Op == OpTidy && a.At != 0:
+		return (&Result{Status: Committed, At: a.stamp}).encode(), a.purgeOutcomes()
 	case a.Op == OpTidy || a.Op == OpReserve:
 		for _, key := range a.Keys {
 			a.w.Set(kv.Reservations.Key(string(key)), nil)

@@ -116,12 +116,20 @@ func (r *Replica) Collect(horizon Horizon) error {
 	//  1. The rows are deleted.
 	//  2. A view is opened without them, and passes the check of the old horizon.
 	//  3. It finds no version of an entity, and says that there was none.
-	collected := r.collected.Load().advance(horizon)
-	r.collected.Store(collected)
+	collected := r.moveHorizon(func(h *Horizon) *Horizon { return h.advance(horizon) })
 	batch := r.engine.NewBatch()
 	batch.Set(collectedKey, collected.encode())
 	for _, rows := range stale {
 		batch.DeleteRange(rows.from, rows.end)
 	}
 	return batch.Commit()
+}
+
+func (r *Replica) moveHorizon(move func(*Horizon) *Horizon) *Horizon {
+	for {
+		from := r.collected.Load()
+		if to := move(from); r.collected.CompareAndSwap(from, to) {
+			return to
+		}
+	}
 }

@@ -45,7 +45,7 @@ const (
 	OpResolve
 	// OpFence asks what came of a commit and, if nothing has, sees that nothing will.
 	OpFence
-	// OpTidy only drops expired outcomes, as every command does.
+	// OpTidy drops expired outcomes, as every command does, and those from before At.
 	OpTidy
 	// OpReserve keeps the IDs of Keys from being allocated.
 	OpReserve

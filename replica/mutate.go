@@ -204,6 +204,7 @@ func (a *application) write(w *write, at hlc.Timestamp) error {
 		a.keepReplaced(a.w, w.key, w.before, at)
 	}
 	if w.after == nil {
+		a.deleted = true
 		a.noteChange(a.w, w.key, at)
 	}
 	a.state.Written = max(a.state.Written, at)

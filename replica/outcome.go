@@ -23,7 +23,7 @@ const (
 // outcome is the final result of a commit in one group.
 type outcome struct {
 	id CommitID
-	// resolved is set for a transaction's commit: the stamp of the resolve.
+	// resolved is set for a transaction's commit, to the stamp of the resolve, and for a refusal of version 2, to its own.
 	resolved hlc.Timestamp
 	result   []byte
 }
@@ -90,6 +90,9 @@ func (a *application) findOutcome() ([]byte, error) {
 
 // recordOutcome makes a result final, and returns it encoded.
 func (a *application) recordOutcome(res *Result, resolved hlc.Timestamp) []byte {
+	if res.Status.Refused() && !a.version1 {
+		resolved = a.stamp
+	}
 	encoded, s := res.encode(), &a.state
 	s.recent = append(s.recent, outcome{a.ID, resolved, encoded})
 	size := 0

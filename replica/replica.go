@@ -32,6 +32,8 @@ import (
 
 // Replica implements raftgroup.StateMachine, and serves reads to any task.
 type Replica struct {
+	Emptyings Emptyings
+
 	engine kv.Engine
 	sched  sched.Scheduler
 	clock  *hlc.Clock

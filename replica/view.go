@@ -70,7 +70,8 @@ func (v *View) Group(root entity.Key) (Group, error) {
 	}
 	state, err := DecodeState(record.State)
 	g := Group{state, root, v, record.HistoryFrom}
-	if err == nil && g.rewritten() && !g.hasHistory(v.At) {
+	// A group that seems never to have been written may have been reclaimed.
+	if err == nil && (g.rewritten() || (g.Written == 0 && v.At != 0)) && !g.hasHistory(v.At) {
 		err = ErrNoHistory
 	}
 	return g, err

@@ -25,7 +25,7 @@ func (c *Committer) CommitNonTransactional(ctx context.Context, mutations []enti
 	if err := c.awaitClock(ctx); err != nil {
 		return Outcome{}, err
 	}
-	return c.commitPerGroup(ctx, c.proposer.newCommit(c.proposer.newOwner(ctx), mutations))
+	return c.commitPerGroup(ctx, c.proposer.newPlainCommit(ctx, mutations))
 }
 
 // CommitImport is CommitNonTransactional for imports, which pace themselves. It has no ceiling, and outwaits any lock.
@@ -33,7 +33,7 @@ func (c *Committer) CommitImport(ctx context.Context, mutations []entity.Mutatio
 	if err := c.awaitClock(ctx); err != nil {
 		return Outcome{}, err
 	}
-	m := c.proposer.newCommit(c.proposer.newOwner(ctx), mutations)
+	m := c.proposer.newPlainCommit(ctx, mutations)
 	m.settings.CommitRate, m.patient = 0, true
 	return c.commitPerGroup(ctx, m)
 }
@@ -65,7 +65,7 @@ func (c *Committer) renew(ctx context.Context, m *commit, p *part) error {
 		}
 		mutations[i] = m.mutations[at]
 	}
-	*p = part{group: mutations[0].Key.Root(), indexes: p.indexes, command: replica.Command{
+	*p = part{group: mutations[0].Key.Root(), indexes: p.indexes, begun: c.clock.Now(), command: replica.Command{
 		Op: replica.OpCommit, Owner: replica.Owner{ID: c.proposer.newOwner(ctx).ID}, Mutations: mutations, RequestTime: m.owner.Age, Rate: rateOf(m.settings),
 		PerEntity: m.rules.PerEntity,
 	}}
@@ -80,7 +80,7 @@ func (c *Committer) CommitSingleUse(ctx context.Context, mutations []entity.Muta
 	if len(mutations) == 0 {
 		return Outcome{At: c.clock.Now()}, nil
 	}
-	return c.commitReads(ctx, c.proposer.newCommit(c.proposer.newOwner(ctx), mutations), 0, readSet{})
+	return c.commitReads(ctx, c.proposer.newPlainCommit(ctx, mutations), 0, readSet{})
 }
 
 // commitReads commits if what was read at a time has not changed since.

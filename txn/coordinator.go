@@ -68,7 +68,7 @@ func NewStore(c Config) *Store {
 		return err
 	}
 	s := &Store{env: e, config: c}
-	s.proposer = &proposer{env: e, host: c.Host, settings: c.Catalog.Settings}
+	s.proposer = &proposer{env: e, host: c.Host, settings: c.Catalog.Settings, floor: func() hlc.Timestamp { return c.Catalog.Get().Floor }}
 	s.resolver = &resolver{env: e, proposer: s.proposer, replica: c.Replica}
 	s.onePhase = &onePhase{proposer: s.proposer, resolver: s.resolver}
 	s.reader = &Reader{env: e, host: c.Host, replica: c.Replica, resolver: s.resolver, catalog: c.Catalog}
@@ -92,7 +92,7 @@ type Coordinator struct {
 // Start builds the parts on a store and a member, and starts their upkeep.
 func Start(s *Store, member *placement.Member) *Coordinator {
 	e, host := s.env, s.config.Host
-	c := &Coordinator{Reader: s.reader, History: &History{clock: e.clock, member: member}, tasks: sched.NewTasks(e.sched)}
+	c := &Coordinator{Reader: s.reader, History: &History{clock: e.clock, member: member, proposer: s.proposer}, tasks: sched.NewTasks(e.sched)}
 	admission := newAdmission(e.sched, s.config.Room)
 	twoPhase := &twoPhase{proposer: s.proposer, resolver: s.resolver, host: host, tasks: c.tasks}
 	claims := newClaims(e, host, c.tasks)

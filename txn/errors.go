@@ -22,7 +22,7 @@ var (
 	errBadHandle     = dberr.New(dberr.Invalid, "Invalid transaction.")
 	errTooManyGroups = placement.ClassicRefusal("operating on too many entity groups in a single transaction.")
 	errReadOnly      = dberr.New(dberr.Invalid, "Cannot modify entities in a read-only transaction.")
-	errSnapshotLost  = dberr.New(dberr.Aborted, "the transaction's snapshot was lost as its data moved between nodes; try the transaction again")
+	errSnapshotLost  = dberr.New(dberr.Aborted, "the transaction's snapshot was lost to a purge, or as its data moved between nodes; try the transaction again")
 	errForgotten     = dberr.New(dberr.Unknown, "the commit is too old for its outcome to be known")
 	errNoRollback    = dberr.New(dberr.Unknown, "the transaction cannot be rolled back: it has committed, or may have; if a Commit was sent, resend it to learn the outcome")
 

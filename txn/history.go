@@ -11,8 +11,9 @@ import (
 
 // History keeps old versions for long reads.
 type History struct {
-	clock  *hlc.Clock
-	member *placement.Member
+	clock    *hlc.Clock
+	member   *placement.Member
+	proposer *proposer
 }
 
 // Pin keeps every node from collecting the versions that a read time needs, in one project

@@ -13,8 +13,10 @@ type commit struct {
 	settings placement.Settings
 	rules    placement.Rules
 	// queries must give the same results at the commit time.
-	queries   queryReads
-	owner     replica.Owner
+	queries queryReads
+	owner   replica.Owner
+	// begun is when the commit's ID was made. It is zero in one that only clears locks away, which no floor may stop.
+	begun     hlc.Timestamp
 	mutations []entity.Mutation
 	parts     []*part
 	byGroup   map[entity.Key]*part
@@ -38,6 +40,7 @@ type part struct {
 	// indexes are the positions of the part's mutations in the commit.
 	indexes []int
 	command replica.Command
+	begun   hlc.Timestamp
 	// claim, if set, goes with the command. watcher is told if it waits.
 	claim   *raftgroup.Claim
 	watcher raftgroup.Watcher
@@ -54,7 +57,7 @@ type part struct {
 func (m *commit) part(group entity.Key) *part {
 	p := m.byGroup[group]
 	if p == nil {
-		p = &part{group: group, command: replica.Command{PerEntity: m.rules.PerEntity}}
+		p = &part{group: group, begun: m.begun, command: replica.Command{PerEntity: m.rules.PerEntity}}
 		m.byGroup[group], m.parts = p, append(m.parts, p)
 	}
 	return p

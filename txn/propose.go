@@ -2,6 +2,7 @@ package txn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,7 @@ type proposer struct {
 	env
 	host     *raftgroup.Host
 	settings func() placement.Settings
+	floor    func() hlc.Timestamp
 	// settled is the cluster's latest known replica.Command.ResolvedBelow.
 	settled atomic.Int64
 }
@@ -35,6 +37,20 @@ func (pr *proposer) newCommit(owner replica.Owner, mutations []entity.Mutation) 
 		settings: settings, rules: settings.Rules(), owner: owner, mutations: mutations, byGroup: make(map[entity.Key]*part, min(len(mutations), 128)),
 		waiting: waitingCall{count: pr.waitingCalls},
 	}
+}
+
+// newPlainCommit is newCommit for one that has no handle.
+func (pr *proposer) newPlainCommit(ctx context.Context, mutations []entity.Mutation) *commit {
+	m := pr.newCommit(pr.newOwner(ctx), mutations)
+	m.begun = m.owner.Age
+	return m
+}
+
+// newCommitOf is newCommit for a transaction's.
+func (pr *proposer) newCommitOf(h Handle, mutations []entity.Mutation) *commit {
+	m := pr.newCommit(h.owner(), mutations)
+	m.begun = max(h.begunAt(), 1)
+	return m
 }
 
 // newOwner names a commit that has no handle.
@@ -54,8 +70,11 @@ func (pr *proposer) propose(ctx context.Context, parts []*part) {
 	all := make([]*raftgroup.Proposal, len(parts))
 	for i, p := range parts {
 		p.command.ResolvedBelow = hlc.Timestamp(pr.settled.Load())
-		proposals[i] = raftgroup.Proposal{Group: raftgroup.ID(p.group), Command: p.command.Encode(), Unborn: p.unborn(), Claim: p.claim, Watcher: p.watcher}
+		proposals[i] = raftgroup.Proposal{Group: raftgroup.ID(p.group), Command: p.command.Encode(), Unborn: p.unborn(), Begun: p.begun, Claim: p.claim, Watcher: p.watcher}
 		all[i] = &proposals[i]
+		if p.command.ReadAt != 0 {
+			all[i].Begun = min(p.begun, p.command.ReadAt) // A reclaimed group no longer knows when it was last written.
+		}
 		if p.command.Op == replica.OpCommit && p.command.Rate.Interval > 0 {
 			all[i].Turn = raftgroup.WaitTurn
 		}
@@ -69,7 +88,9 @@ func (pr *proposer) propose(ctx context.Context, parts []*part) {
 	pr.host.Propose(ctx, all...)
 	for i, p := range parts {
 		p.result, p.err, p.sent = replica.Result{}, all[i].Err, p.sent || all[i].Sent
-		if p.err == nil {
+		if errors.Is(p.err, raftgroup.ErrTooOld) {
+			p.result.Status, p.err = replica.Forgotten, nil
+		} else if p.err == nil {
 			if p.result, p.err = replica.DecodeResult(all[i].Result); p.err != nil {
 				p.err = fmt.Errorf("the answer of group %s: %w", p.group, p.err)
 			}

@@ -88,7 +88,7 @@ func (r Register) Swap(ctx context.Context, version int64, value []byte) (swappe
 	if err := r.awaitClock(ctx); err != nil {
 		return false, err
 	}
-	m := r.proposer.newCommit(r.proposer.newOwner(ctx), []entity.Mutation{entity.NewUpsert(r.key, properties, &version)})
+	m := r.proposer.newPlainCommit(ctx, []entity.Mutation{entity.NewUpsert(r.key, properties, &version)})
 	m.settings.CommitRate, m.rules.Locks = 0, false
 	m.divide(m.owner.Age)
 	if err := r.onePhase.commit(ctx, m, nil); err != nil {

@@ -25,7 +25,7 @@ func (ts *Transactions) Replay(ctx context.Context, h Handle, mutations []entity
 		return Outcome{}, errReadOnly
 	}
 	h.nameAnchor(mutations)
-	m := ts.proposer.newCommit(h.owner(), mutations)
+	m := ts.proposer.newCommitOf(h, mutations)
 	for _, mutation := range mutations {
 		if !mutation.IncompleteRoot() {
 			m.part(mutation.Key.Root())

@@ -39,7 +39,7 @@ func (ts *Transactions) refuseConsent(ctx context.Context, h Handle) bool {
 	if h.begunAt() > ts.clock.Now().Add(time.Minute) {
 		return false
 	}
-	m := ts.proposer.newCommit(h.owner(), nil)
+	m := ts.proposer.newCommitOf(h, nil)
 	ts.resolver.fence(ctx, m, h.consentGroup())
 	return m.parts[0].result.Status.Refused()
 }

@@ -29,7 +29,7 @@ func (c *Committer) Sweep(ctx context.Context, versions []replica.Read, deadline
 	}
 	now := c.clock.Now()
 	m := c.proposer.newCommit(replica.Owner{ID: replica.CommitID{Expires: deadline, Nonce: c.sched.Random()}, Age: now}, mutations)
-	m.settings.CommitRate = 0
+	m.settings.CommitRate, m.begun = 0, now
 	if m.admitted, err = c.admission.admit(ctx, mutations); err != nil {
 		return nil, err
 	}

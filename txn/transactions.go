@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -140,9 +141,11 @@ func (ts *Transactions) Commit(ctx context.Context, h Handle, mutations []entity
 		err = read.deferred.check(ctx)
 	case t.ReadOnly:
 		err = errReadOnly
+	case min(t.begunAt(), cmp.Or(at, t.begunAt())) < ts.proposer.floor():
+		err = errSnapshotLost
 	default:
 		t.nameAnchor(mutations)
-		m := ts.proposer.newCommit(t.owner(), mutations)
+		m := ts.proposer.newCommitOf(t.Handle, mutations)
 		m.recognisable, m.rules, m.claimant = true, t.rules, t.claimant
 		if m.claimant != nil {
 			m.claimant.beginCall(ts.sched.Now())

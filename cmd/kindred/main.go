@@ -46,6 +46,7 @@ func commands() []*cobra.Command {
 		indexesCommand(),
 		nodeCommand(),
 		proxyCommand(),
+		purgeCommand(),
 		putCommand(),
 		queryCommand(),
 		readyCommand(),

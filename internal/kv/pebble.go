@@ -143,6 +143,9 @@ func errDamaged(dir string, cause error) error {
 		"to be refilled from the other replicas, or restore a backup if there are none", dir, cause)
 }
 
+// Files returns where the store is.
+func (p *Pebble) Files() (_ vfs.FS, dir string) { return p.fs.FS, p.dir }
+
 // Usage returns the bytes that the store takes on disk, and those still free there.
 func (p *Pebble) Usage() (used, free uint64, err error) {
 	disk, err := p.fs.GetDiskUsage(p.dir)

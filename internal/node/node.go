@@ -52,6 +52,8 @@ type Config struct {
 	Space func() (free, total uint64, err error)
 	// Certificates, if set, describes those that secure the node.
 	Certificates func() opsapi.Certificates
+	// Scrub is as in sweep.Config.
+	Scrub func(context.Context) error
 	// Remember, if set, tells the network where the catalog says that a node was.
 	Remember func(id peer.NodeID, addr string)
 	// Fail is told of an error after which the node cannot go on. It must not call Stop.
@@ -169,6 +171,8 @@ func (n *Node) adopt(ctx context.Context, catalog *placement.Catalog) error {
 	if catalog.Level != n.Member.Catalog().Level {
 		n.config.Log.Info("the cluster's level has risen, so this node cannot go back to an older version", "cluster_level", catalog.Level)
 	}
+	n.Replica.RaiseFloor(catalog.Floor)
+	n.Host.RaiseFloor(catalog.Floor)
 	return n.Host.SetLayout(ctx, catalog.Slots, catalog.Absent(), erasure(catalog))
 }
 
@@ -180,6 +184,7 @@ func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) 
 		n.Clock.IgnoreWall() // With one copy, a node must be able to work alone.
 	}
 	n.Replica.DivideBy(first.Slots)
+	n.Replica.RaiseFloor(first.Floor)
 	var machine raftgroup.StateMachine = n.Replica
 	if c.WrapMachine != nil {
 		machine = c.WrapMachine(machine)
@@ -187,7 +192,7 @@ func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) 
 	host, err := raftgroup.Start(raftgroup.Config{
 		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
 		Machine: machine, NewGate: txn.Gates(catalog.Settings, c.Sched, n.Clock), Fail: c.Fail,
-		Erasure: erasure(first), Absent: first.Absent(), Hooks: c.Hooks,
+		Erasure: erasure(first), Floor: first.Floor, Absent: first.Absent(), Hooks: c.Hooks,
 	}, first.Slots)
 	if err != nil {
 		return nil, err
@@ -207,7 +212,7 @@ func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) 
 	n.Service.Open(n.Member, n.Coordinator, n.Host)
 	n.Indexes.Start(n.Host)
 	n.Sweeps = sweep.Start(sweep.Config{
-		Member: n.Member, Coordinator: n.Coordinator, Service: n.Service, Replica: n.Replica,
+		Member: n.Member, Coordinator: n.Coordinator, Service: n.Service, Replica: n.Replica, Host: n.Host, Scrub: c.Scrub,
 		Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log, Ahead: c.TTLAhead,
 	})
 	n.Monitor.Open(n.Host, n.Sweeps.TTL)

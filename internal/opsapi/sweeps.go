@@ -14,6 +14,8 @@ const (
 	DeletionsPath = "/kindred/v1/deletions"
 	// DeletionCountPath counts, with POST, what a bulk deletion would delete.
 	DeletionCountPath = DeletionsPath + "/count"
+	// PurgePath is where a purge is begun with POST, and the latest one followed with GET.
+	PurgePath = "/kindred/v1/purge"
 )
 
 // TTLStatus describes a policy. It is IndexCreating while some node has yet to list the entities from before it.
@@ -43,4 +45,11 @@ type DeletionOrder struct {
 type DeletionCount struct {
 	At       hlc.Timestamp `json:"At"`
 	Entities int64         `json:"Entities"`
+}
+
+// PurgeStatus is how far the latest purge is. Its At is zero if there has been none.
+type PurgeStatus struct {
+	placement.Purge
+	// Absent has the peer addresses of the members that it must wait for.
+	Absent []string `json:"Absent,omitempty"`
 }

@@ -56,7 +56,7 @@ var rules = map[rule]string{
 		GetSettings Group Top Waits Databases GetLeaveProgress Test.nodes Test.lab Emulator.getDatabase Emulator.getField Emulator.listFields`,
 	{transport.Admin, wholeCluster}: `DatastoreAdmin.CreateIndex DatastoreAdmin.DeleteIndex DatastoreAdmin.ExportEntities
 		DatastoreAdmin.ImportEntities DeclareIndexes DropIndex ChangeSettings Check Profile Leave FinishUpgrade
-		CountExpired SetTTL RemoveTTL GetDeletions CountDeletion BeginDeletion CancelDeletion
+		Purge GetPurge CountExpired SetTTL RemoveTTL GetDeletions CountDeletion BeginDeletion CancelDeletion
 		BeginRestore RestoreLoad RestoreReserve FinishRestore AbandonRestore CheckRevertCluster PlanRevertCluster RevertCluster
 		RefuseControl Emulator/reset Emulator/shutdown Emulator/_ah/admin/quit Emulator/persist Emulator.files Emulator.updateDatabase Emulator.updateField
 		Test.reset Test.hold Test.release Test.catch-up Test.hold-indexes Test.release-indexes Test.fail-commits

@@ -80,6 +80,7 @@ func Start(listener net.Listener, c Config) (*Server, error) {
 	}
 	if disk, ok := c.Node.Engine.(*kv.Pebble); ok {
 		c.Node.Space = disk.Space
+		c.Node.Scrub = func(ctx context.Context) error { return errors.Join(removeOldCopies(disk.Files()), disk.Scrub(ctx)) }
 	}
 	if c.Certs != nil {
 		c.Node.Certificates = c.Certs.Describe

@@ -43,6 +43,15 @@ func OldCopies(disk vfs.FS, dir string) (copies []string, err error) {
 	return copies, err
 }
 
+// removeOldCopies deletes for good the stores that have been set aside in a data directory.
+func removeOldCopies(disk vfs.FS, dir string) error {
+	copies, err := OldCopies(disk, dir)
+	for _, path := range copies {
+		err = errors.Join(err, disk.RemoveAll(path))
+	}
+	return errors.Join(err, syncDir(disk, dir))
+}
+
 // namesIn lists in order the names with a prefix in a directory, which need not exist.
 func namesIn(disk vfs.FS, dir, prefix string) ([]string, error) {
 	names, err := disk.List(dir)

@@ -34,6 +34,13 @@ func (s *Server) sweepRoutes() []transport.HTTPRoute {
 		sweepRoute(s, "RemoveTTL", transport.Admin, "DELETE "+opsapi.TTLPath, func(in *sweep.Sweeps, r *http.Request, _ struct{}) (placement.TTLPolicy, error) {
 			return in.TTL.Remove(r.Context(), r.URL.Query().Get("kind"))
 		}),
+		sweepRoute(s, "Purge", transport.Admin, "POST "+opsapi.PurgePath, func(in *sweep.Sweeps, r *http.Request, _ struct{}) (opsapi.PurgeStatus, error) {
+			err := in.Purges.Begin(r.Context())
+			return in.Purges.Status(), err
+		}),
+		sweepRoute(s, "GetPurge", transport.Admin, "GET "+opsapi.PurgePath, func(in *sweep.Sweeps, _ *http.Request, _ struct{}) (opsapi.PurgeStatus, error) {
+			return in.Purges.Status(), nil
+		}),
 		sweepRoute(s, "GetDeletions", transport.Admin, "GET "+opsapi.DeletionsPath, func(*sweep.Sweeps, *http.Request, struct{}) ([]placement.Deletion, error) {
 			all := []placement.Deletion{}
 			for _, d := range s.Node.Member.Catalog().Deletions {

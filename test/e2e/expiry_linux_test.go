@@ -110,20 +110,22 @@ func (l *loaded) saturate() (calls *atomic.Int64, stop func()) {
 	}
 }
 
-var expiredMetric = regexp.MustCompile(`(?m)^kindred_ttl_deletions_total (\S+)`)
-
 // expired sums the nodes' counts of what TTL has deleted. A query would wade through the deleted rows, and slow the others.
 func (l *loaded) expired() (total int) {
-	for _, addr := range l.Addrs() {
-		req, err := http.NewRequestWithContext(l.t.Context(), http.MethodGet, "http://"+addr+"/metrics", nil)
-		check(l.t, err)
-		resp, err := http.DefaultClient.Do(req)
-		check(l.t, err)
-		text, err := io.ReadAll(resp.Body)
-		check(l.t, errors.Join(err, resp.Body.Close()))
-		count, err := strconv.ParseFloat(string(expiredMetric.FindSubmatch(text)[1]), 64)
-		check(l.t, err)
-		total += int(count)
+	for node := range l.Addrs() {
+		total += l.metric(node, "kindred_ttl_deletions_total")
 	}
 	return total
+}
+
+func (l *loaded) metric(node int, name string) int {
+	req, err := http.NewRequestWithContext(l.t.Context(), http.MethodGet, "http://"+l.Addrs()[node]+"/metrics", nil)
+	check(l.t, err)
+	resp, err := http.DefaultClient.Do(req)
+	check(l.t, err)
+	text, err := io.ReadAll(resp.Body)
+	check(l.t, errors.Join(err, resp.Body.Close()))
+	value, err := strconv.ParseFloat(string(regexp.MustCompile(`(?m)^`+name+` (\S+)`).FindSubmatch(text)[1]), 64)
+	check(l.t, err)
+	return int(value)
 }

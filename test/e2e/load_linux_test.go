@@ -37,12 +37,12 @@ type loaded struct {
 
 func startLoaded(t *testing.T) *loaded { return startLoadedFrom(t, binary) }
 
-func startLoadedFrom(t *testing.T, program func(*testing.T) string) *loaded {
+func startLoadedFrom(t *testing.T, program func(*testing.T) string, flags ...string) *loaded {
 	if !*scale {
 		t.Skip("a measurement; give -scale")
 	}
 	config := procs.Config{
-		Binary: program(t), Dir: t.TempDir(), Nodes: 3, Flags: []string{"--mode", "firestore"},
+		Binary: program(t), Dir: t.TempDir(), Nodes: 3, Flags: append([]string{"--mode", "firestore"}, flags...),
 		Env: func(n *procs.Node) []string { return []string{faultport.AddrVariable + "=" + n.SpareAddr} },
 	}
 	c, err := procs.Start(deadline(t), config)

@@ -48,6 +48,7 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	gauge("locks", "Parts of transactions that are prepared and not yet resolved.", float64(r.Locks), nil)
 	counter("wakes", "Times that a group was woken.", r.Wakes, nil)
 	counter("elections", "Times that this node stood for election in a group.", r.Elections, nil)
+	counter("groups_reclaimed", "Empty entity groups whose records were dropped.", m.host.Counters.Reclaimed.Load(), nil)
 	counter("syncs", "Syncs of the store.", r.Syncs, nil)
 	counter("snapshots_installed", "State transfers: entity groups received whole from another replica.", r.SnapshotsInstalled, nil)
 	counter("commits_delayed", "Commits that waited for a turn under a group's ceiling.", r.CommitsDelayed, nil)

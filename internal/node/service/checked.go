@@ -24,7 +24,7 @@ const checkedTries = 3
 // their groups as of that, and whether the time is a cut's, as it is if they kept changing.
 // Of the lookup's how, it uses only the Committer.
 func (s *Service) readChecked(ctx context.Context, q lookup) (all answers, how txn.Consistency, cut bool, err error) {
-	roots := rootsOf(q.keys)
+	roots, began := rootsOf(q.keys), s.Clock.Now()
 	var before answers
 	if len(roots) > 1 {
 		if before, err = s.gather(ctx, txn.Consistency{Eventual: true, Committer: q.how.Committer}, lookup{keys: q.keys, bare: len(q.keys)}); err != nil {
@@ -40,6 +40,7 @@ func (s *Service) readChecked(ctx context.Context, q lookup) (all answers, how t
 			return nil, how, false, err
 		}
 		switch {
+		case s.member.Catalog().Floor > began: // A group may have been written, emptied and reclaimed between the two reads.
 		case len(all) == 0 || (before != nil && all.follow(before)):
 			return all, txn.Consistency{At: how.At}, false, nil
 		case len(roots) == 1 && all[0].groupAt != 0:

@@ -26,6 +26,8 @@ func (s *Service) checkPast(ctx context.Context, project string, at hlc.Timestam
 		if err != nil {
 			return err
 		}
+	case at < catalog.Purge.At:
+		return dberr.New(dberr.Precondition, "%s is too old: a purge gave up all history before %s", formatTime(at), formatTime(catalog.Purge.At))
 	case !catalog.Pinned(project, at, s.Clock.Now()): // Work that was interrupted has a pin, and may be run again.
 		return dberr.New(dberr.Precondition, "%s is too old: with --history %v, the earliest time that can be read is %s",
 			formatTime(at), catalog.Settings.History, formatTime(catalog.EarliestRead(s.Clock.Now())))

@@ -90,6 +90,9 @@ func (s *Service) PinHistory(ctx context.Context, project string, at hlc.Timesta
 	if at <= 0 {
 		return errNoSnapshot
 	}
+	if project == "" {
+		s.backups.note(at, s.Sched.Now(), false)
+	}
 	if err = s.txn.History.Pin(ctx, project, at); errors.Is(err, replica.ErrNoHistory) {
 		return opsapi.ErrSnapshotLost
 	}
@@ -133,6 +136,9 @@ func (s *Service) Scan(ctx context.Context, scan opsapi.Scan) (page opsapi.Page,
 	}
 	if errors.Is(err, replica.ErrNoHistory) {
 		err = opsapi.ErrSnapshotLost
+	}
+	if scan.Project == "" {
+		s.backups.note(scan.At, s.Sched.Now(), len(page.Next) == 0)
 	}
 	return page, err
 }

@@ -49,7 +49,8 @@ type Service struct {
 	Config
 	queries *budget.Budget
 	// writes counts the calls that may be writing.
-	writes atomic.Int64
+	writes  atomic.Int64
+	backups openBackups
 
 	// These are set by Open.
 	member *placement.Member
@@ -73,6 +74,7 @@ func (s *Service) Open(member *placement.Member, c *txn.Coordinator, host *raftg
 	lastWriteCall.Serve(s.Endpoint, s.serveLastWrite)
 	lookupCall.Serve(s.Endpoint, s.serveLookup)
 	usageCall.Serve(s.Endpoint, s.serveUsage)
+	backingUpCall.Serve(s.Endpoint, s.serveBackingUp)
 	datedCall.Serve(s.Endpoint, s.serveDated)
 	scanCall.Serve(s.Endpoint, s.serveScan)
 	queryPartCall.Serve(s.Endpoint, s.serveQueryPart)

@@ -1,7 +1,8 @@
 // Package sweep deletes entities in the background: those that a TTL policy has
-// expired, and those of a bulk deletion. docs/design/sweeps.md has the reasoning.
+// expired, and those of a bulk deletion. It also reclaims the records of the groups that are
+// left empty, and sees purges through. docs/design/sweeps.md and reclaiming.md have the reasoning.
 //
-// Each is an ordinary delete with the version that was seen as its base. So
+// Each deletion is an ordinary delete with the version that was seen as its base. So
 // applying it consults no clock and no policy, a later write is spared, and two
 // nodes that do the same work do no harm.
 package sweep
@@ -16,6 +17,7 @@ import (
 	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
@@ -26,18 +28,23 @@ type Config struct {
 	Coordinator *txn.Coordinator
 	Service     *service.Service
 	Replica     *replica.Replica
+	Host        *raftgroup.Host
 	Endpoint    *peer.Endpoint
 	Sched       sched.Scheduler
 	Clock       *hlc.Clock
 	Log         *slog.Logger
 	// Ahead may be nil.
 	Ahead Ahead
+	// Scrub removes from the node's files all that has been deleted from its store. It is nil for a store in memory.
+	Scrub func(context.Context) error
 }
 
 // Sweeps are a node's share of the work. They are safe for concurrent use.
 type Sweeps struct {
 	TTL       *Expirer
 	Deletions *Deleter
+	Records   *Reclaimer
+	Purges    *Purger
 
 	tasks *sched.Tasks
 }
@@ -46,8 +53,12 @@ type Sweeps struct {
 func Start(c Config) *Sweeps {
 	permits := newPermits(c)
 	s := &Sweeps{TTL: newExpirer(c, permits), Deletions: &Deleter{config: c, permits: permits}, tasks: sched.NewTasks(c.Sched)}
-	s.tasks.Go(func(ctx context.Context) { c.whileNeeded(ctx, hasPolicies, s.TTL.work) })
-	s.tasks.Go(func(ctx context.Context) { c.whileNeeded(ctx, hasDeletions, s.Deletions.work) })
+	s.Records, s.Purges = &Reclaimer{config: c, retirer: startRetirer(c, s.tasks), checkedAt: c.Sched.Now()}, &Purger{c}
+	purgeCall.Serve(c.Endpoint, purgee{c, s.Records}.serve)
+	s.tasks.Go(func(ctx context.Context) { c.whileNeeded(ctx, whileWritable(hasPolicies), s.TTL.work) })
+	s.tasks.Go(func(ctx context.Context) { c.whileNeeded(ctx, whileWritable(hasDeletions), s.Deletions.work) })
+	s.tasks.Go(func(ctx context.Context) { c.whileNeeded(ctx, (*placement.Catalog).Purging, s.Purges.work) })
+	s.tasks.Every(reclaimInterval, s.Records.work)
 	return s
 }
 
@@ -57,11 +68,15 @@ func (s *Sweeps) Stop() { s.tasks.Stop() }
 // interval is the pause after a sweep that has nothing more to do, or has failed.
 const interval = time.Second
 
+func whileWritable(needed func(*placement.Catalog) bool) func(*placement.Catalog) bool {
+	return func(c *placement.Catalog) bool { return needed(c) && !c.ReadOnly && c.Restoring == "" }
+}
+
 // whileNeeded repeats work while the catalog calls for it, and otherwise waits for the catalog to change.
 func (c Config) whileNeeded(ctx context.Context, needed func(*placement.Catalog) bool, work func(context.Context) error) {
 	for ctx.Err() == nil {
 		catalog := c.Member.Catalog()
-		if !needed(catalog) || catalog.ReadOnly || catalog.Restoring != "" {
+		if !needed(catalog) {
 			_ = c.Member.Await(ctx, catalog.Version+1) // It fails only as the node stops.
 			continue
 		}

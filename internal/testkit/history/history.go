@@ -24,6 +24,7 @@ const (
 	Mirror       Workload = "mirror"
 	Reversal     Workload = "reversal"
 	SilentLeader Workload = "silent-leader"
+	Rebirth      Workload = "rebirth"
 	StrongGlobal Workload = "strong-global"
 	Predicate    Workload = "predicate"
 )

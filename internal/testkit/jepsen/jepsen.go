@@ -195,6 +195,9 @@ func (o Options) round(ctx context.Context, t target, plan *nemesis.Plan, config
 	config.Nodes, config.Clients, config.LagEvery = o.Nodes, o.Clients, 100*time.Millisecond
 	config.Firestore = o.Mode == "firestore"
 	plan.Favour(provocations[config.Workload])
+	if config.Workload == history.Rebirth {
+		defer keepPurging(c.addrs)()
+	}
 	h, err := attack(ctx, c, plan, config)
 	if h == nil {
 		return false, err

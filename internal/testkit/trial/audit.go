@@ -49,6 +49,9 @@ func (c *Cluster) atRest() error {
 		if !slices.EqualFunc(m.Node.Replica.Composites(), m.Node.Cluster.Catalog().Indexes.Declared, func(a, b index.Definition) bool { return a.ID == b.ID }) {
 			return fmt.Errorf("node %d has not built the declared indexes", i)
 		}
+		if catalog := m.Node.Cluster.Catalog(); catalog.Purging() {
+			return fmt.Errorf("node %d has a purge that is not done: %s", i, catalog.Purge.Remains)
+		}
 		if awake := m.Node.Host.Counters.Awake.Load(); awake > 0 {
 			return fmt.Errorf("node %d still has %d groups awake", i, awake)
 		}

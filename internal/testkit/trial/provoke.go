@@ -13,6 +13,7 @@ import (
 var provocations = map[history.Workload]func(*Cluster, context.Context, sched.Scheduler){
 	history.Reversal:     (*Cluster).leapfrog,
 	history.SilentLeader: (*Cluster).mute,
+	history.Rebirth:      (*Cluster).purge,
 }
 
 // leapfrog has one clock after another jump ahead of the rest, while one node is slow to hear of it.
@@ -45,6 +46,23 @@ func (c *Cluster) mute(ctx context.Context, s sched.Scheduler) {
 		}
 		if sched.Sleep(ctx, s, w.Between(200*time.Millisecond, time.Second)) == nil {
 			c.Network.Heal()
+		}
+	}
+}
+
+// purge has one node after another begin a purge, or reclaim what the last one has made due. Under faults many fail.
+func (c *Cluster) purge(ctx context.Context, s sched.Scheduler) {
+	w := c.World
+	for sched.Sleep(ctx, s, w.Between(20*time.Millisecond, 300*time.Millisecond)) == nil {
+		m, begins := pick(w, c.Machines...), w.Chance(0.4)
+		if n := m.Node; n != nil && n.Cluster.Catalog() != nil {
+			m.Process.Go(func() {
+				if begins {
+					_ = n.Sweeps.Purges.Begin(ctx)
+				} else {
+					_ = n.Sweeps.Records.ReclaimNow(ctx)
+				}
+			})
 		}
 	}
 }

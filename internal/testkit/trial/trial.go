@@ -31,6 +31,8 @@ type Result struct {
 	Installs int64
 	// Copied counts the groups that they received for new seats.
 	Copied int64
+	// Reclaimed counts the records of empty groups that they dropped.
+	Reclaimed int64
 	// LockWaits counts the waits for locks that ended at them, and LockRefusals those that ran out.
 	LockWaits, LockRefusals int64
 	// NextCommands counts the commands of the next release that were applied under faults.
@@ -113,6 +115,7 @@ func run(seed uint64, upgrade Upgrade, only history.Workload, log *slog.Logger) 
 			if m.Node != nil && m.Node.Host != nil {
 				res.Installs += m.Node.Host.Counters.Installs.Load()
 				res.Copied += m.Node.Host.Counters.Copied.Load()
+				res.Reclaimed += m.Node.Host.Counters.Reclaimed.Load()
 				res.LockWaits += m.Node.Host.Counters.Claims.Waits.Load()
 				res.LockRefusals += m.Node.Host.Counters.Claims.Refusals.Load()
 			}
@@ -171,7 +174,7 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 				}
 				if provoke := provocations[name]; provoke != nil {
 					nemesis.Go(func(ctx context.Context) { provoke(c, ctx, p) })
-					if c.World.Chance(0.6) {
+					if name != history.Rebirth && c.World.Chance(0.6) {
 						return // Other faults may leave it no room.
 					}
 				}

@@ -223,8 +223,8 @@ func (m *model) apply(t *modelTxn, mutations []*pb.Mutation) {
 		}
 		next[name(e.GetKey())] = e
 	}
-	for key, e := range m.now {
-		if e != t.snapshot[key] && (next[key] != e || slices.ContainsFunc(t.reads, func(read func(string, *pb.Entity) bool) bool { return read(key, e) })) {
+	for _, key := range slices.Concat(slices.Collect(maps.Keys(m.now)), slices.Collect(maps.Keys(t.snapshot))) {
+		if e := m.now[key]; e != t.snapshot[key] && (next[key] != e || slices.ContainsFunc(t.reads, func(read func(string, *pb.Entity) bool) bool { return read(key, e) })) {
 			return
 		}
 	}

@@ -43,7 +43,7 @@ func TestASoundDatabasePasses(t *testing.T) {
 
 func TestEachFlawIsCaught(t *testing.T) {
 	for f, catchers := range map[flaw][]history.Workload{
-		staleReads:     {history.Register, history.ListAppend, history.StrongGlobal},
+		staleReads:     {history.Register, history.Rebirth, history.ListAppend, history.StrongGlobal},
 		noSnapshots:    {history.Bank},
 		backdated:      {history.SilentLeader},
 		reversed:       {history.Reversal},

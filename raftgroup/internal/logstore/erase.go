@@ -34,14 +34,7 @@ func (s *Store) Erase(epoch uint64, span seating.Span, survivors []*Group) error
 	if err := s.eraseScattered(span); err != nil {
 		return err
 	}
-	// The journal mixes all groups, so it starts again from the tails that are left.
-	start := s.journal.next
-	for _, g := range survivors {
-		if len(g.Log.Entries) > 0 {
-			g.Rewrite()
-		}
-	}
-	s.TrimJournal(start)
+	s.RestartJournal(survivors)
 	s.batch.DeleteRange(span.Bounds(recordKey("")))
 	s.batch.Set(erasedKey, wire.AppendUint(nil, epoch))
 	if err := s.Flush(); err != nil {

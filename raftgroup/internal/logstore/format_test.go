@@ -63,7 +63,7 @@ func TestEveryKindOfRow(t *testing.T) {
 
 	want := map[string]string{}
 	for key, value := range map[string]string{
-		"clock-bound": "ac02", "erased": "07", "holdings": "0201000000 0201000000", "kept-bytes": "0c", "syncs": "01",
+		"clock-bound": "ac02", "erased": "07", "holdings": "0201000000 0201000000", "holdings-reclaimed": "00 00", "kept-bytes": "0c", "syncs": "01",
 	} {
 		want["\x01"+key] = string(codectest.Hex(t, value))
 	}

@@ -62,6 +62,17 @@ func (s *Store) TrimJournal(needed uint64) {
 	}
 }
 
+// RestartJournal follows a flush. It leaves the journal, which mixes all groups, with only the tails of those given.
+func (s *Store) RestartJournal(groups []*Group) {
+	start := s.journal.next
+	for _, g := range groups {
+		if len(g.Log.Entries) > 0 {
+			g.Rewrite()
+		}
+	}
+	s.TrimJournal(start)
+}
+
 // scanJournal visits, in order, the items that a node wrote since it took their groups' seats.
 // It returns the rows, and where the next one goes.
 func scanJournal(from kv.Reader, layout seating.Layout, held []seating.Holding, visit func(raftlog.GroupTail)) (rows []uint64, next uint64, err error) {

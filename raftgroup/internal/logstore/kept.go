@@ -34,6 +34,11 @@ func readKept(value []byte) raftlog.Entry {
 
 func keptSize(key []byte, e raftlog.Entry) uint64 { return uint64(len(key) + len(e.Data)) }
 
+// ScanKept visits every kept entry, which is valid during the visit, until visit fails.
+func ScanKept(from kv.Walker, visit func(raftlog.Entry) error) error {
+	return kv.Scan(from, kv.KeptEntries.Key(""), func(_, value []byte) error { return visit(readKept(value)) })
+}
+
 // FirstIndex is the index of the oldest entry that can be sent to another seat.
 func (g *Group) FirstIndex() uint64 {
 	if g.kept.count > 0 {

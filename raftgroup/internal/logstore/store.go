@@ -19,6 +19,7 @@ import (
 var (
 	keptBytesKey = kv.Meta.Key("kept-bytes")
 	holdingsKey  = kv.Meta.Key("holdings")
+	reclaimedKey = kv.Meta.Key("holdings-reclaimed")
 )
 
 // Flusher is a state machine that stages rows in the same batch.
@@ -123,13 +124,19 @@ func (s *Store) FlushIfLarge() error {
 	return s.Flush()
 }
 
+// StageHoldings stages a table's holdings.
+func (s *Store) StageHoldings(t *seating.Table) {
+	var held, reclaimed []byte
+	for _, slot := range t.Slots {
+		held, reclaimed = slot.Held.AppendWire(held), wire.AppendUint(reclaimed, slot.Held.Reclaimed)
+	}
+	s.batch.Set(holdingsKey, held)
+	s.batch.Set(reclaimedKey, reclaimed)
+}
+
 // SaveHoldings stores a table's holdings in one batch with all that is staged, and then publishes them.
 func (s *Store) SaveHoldings(t *seating.Table) error {
-	var b []byte
-	for _, slot := range t.Slots {
-		b = slot.Held.AppendWire(b)
-	}
-	s.batch.Set(holdingsKey, b)
+	s.StageHoldings(t)
 	if err := s.Flush(); err != nil {
 		return err
 	}
@@ -143,10 +150,17 @@ func ReadHoldings(from kv.Reader) (all []seating.Holding, err error) {
 	if err != nil {
 		return nil, err
 	}
-	r := wire.NewReader(value)
+	epochs, _, err := from.Get(reclaimedKey)
+	if err != nil {
+		return nil, err
+	}
+	r, reclaimed := wire.NewReader(value), wire.NewReader(epochs)
 	for r.More() {
 		var h seating.Holding
 		h.ReadWire(r)
+		if reclaimed.More() { // Format 1 has none.
+			h.Reclaimed = reclaimed.Uint()
+		}
 		all = append(all, h)
 	}
 	if err := r.Err(); err != nil {

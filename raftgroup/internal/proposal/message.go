@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/raftgroup/internal/claim"
 	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
@@ -49,6 +50,8 @@ type Submission struct {
 	// Insist asks the seat to stand for election unless it leads.
 	Insist bool
 	Resent bool
+	// Begun is as in Proposal.
+	Begun hlc.Timestamp
 	// Claim, if set, must be granted first.
 	Claim   *claim.Request
 	Command []byte
@@ -60,6 +63,7 @@ func (s *Submission) AppendWire(b []byte) []byte {
 	b = wire.AppendUint(b, s.Turn)
 	b = wire.AppendBool(b, s.Insist)
 	b = wire.AppendBool(b, s.Resent)
+	b = wire.AppendUint(b, s.Begun)
 	b = claim.AppendRequest(b, s.Claim)
 	return wire.AppendBytes(b, s.Command)
 }
@@ -70,6 +74,7 @@ func (s *Submission) ReadWire(r *wire.Reader) {
 	s.Turn = Turn(r.Uint())
 	s.Insist = r.Bool()
 	s.Resent = r.Bool()
+	s.Begun = hlc.Timestamp(r.Int())
 	s.Claim = claim.ReadRequest(r)
 	s.Command = r.Bytes()
 }
@@ -94,6 +99,8 @@ const (
 	// ClaimWaiting says that the submission waits for another's claim, and ClaimRefused that it has ceased to, and was not appended.
 	ClaimWaiting
 	ClaimRefused
+	// TooOld says that it began before the leader's floor, and was not appended.
+	TooOld
 )
 
 // Answer goes back to the node that a submission came from.

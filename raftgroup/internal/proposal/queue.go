@@ -120,6 +120,8 @@ type Leader interface {
 	NewGate() Gate
 	// Stamp returns a time above every one that the node has stamped or confirmed.
 	Stamp() hlc.Timestamp
+	// Floor returns the time before which a submission must not have begun.
+	Floor() hlc.Timestamp
 	// Log returns the last entry, and whether it has been applied.
 	Log() (last raftlog.Position, applied bool)
 	// Append adds entries to the log, and returns the index of the first.
@@ -135,6 +137,10 @@ func (q *Queue) Admit(now time.Duration, leader Leader, out *Replies) (appended 
 	var claims []*queued
 	shut := false // Once one must wait, those behind it do too.
 	q.waiting = slices.DeleteFunc(q.waiting, func(sub *queued) bool {
+		if sub.Begun != 0 && sub.Begun < leader.Floor() {
+			out.add(sub, Answer{Verdict: TooOld})
+			return true
+		}
 		if sub.Turn == WaitTurn || sub.Turn == TurnOnly {
 			if !shut {
 				shut, turnIn = q.takeTurn(now, leader)

@@ -39,6 +39,8 @@ func (l *leader) Take(time.Duration) time.Duration {
 
 func (l *leader) Refund() { l.turns++ }
 
+func (l *leader) Floor() hlc.Timestamp { return 0 }
+
 func (l *leader) Stamp() hlc.Timestamp {
 	l.clock++
 	return l.clock

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup/internal/claim"
 	"github.com/kindred-db/kindred/raftgroup/internal/flow"
@@ -19,6 +20,9 @@ var ErrOutOfTurns = dberr.Sentinel(dberr.Aborted, "raftgroup.no_turn", "the grou
 
 // ErrClaimRefused means that a proposal waited for another's claim, and was not let by.
 var ErrClaimRefused = dberr.Sentinel(dberr.Aborted, "raftgroup.claim_refused", "another transaction holds a lock on the entity")
+
+// ErrTooOld means that a proposal began before the floor. An earlier copy of it may have been applied.
+var ErrTooOld = dberr.Sentinel(dberr.Unknown, "raftgroup.too_old", "the command is older than what its group remembers")
 
 // Watcher is told, on the loop, each time that a proposal is found waiting for a claim.
 type Watcher interface {
@@ -41,6 +45,8 @@ type Proposal struct {
 	Turn    Turn
 	// Unborn hints that the group is new, which saves looking up its leader.
 	Unborn bool
+	// Begun, if set, is no later than the first copy of the command, or than what it relies on having read.
+	Begun hlc.Timestamp
 	// Claim, if set, must be granted first. Unless it is a release, Watcher must be set too.
 	Claim   *claim.Request
 	Watcher Watcher
@@ -135,6 +141,18 @@ func (r *Router) EndSpan(span seating.Span, err error) {
 	}
 }
 
+// Renumber makes the proposals to some groups deaf to the answers to all that has been sent so far.
+func (r *Router) Renumber(meant func(seating.GroupID) bool) {
+	for _, p := range r.order {
+		if !p.ended && meant(p.Group) {
+			delete(r.byID, p.id)
+			r.lastID++
+			p.id, p.target = r.lastID, 0
+			r.byID[p.id] = p
+		}
+	}
+}
+
 // Route returns what to send for a proposal, and to which node: that of a seat or, if it is down, of the
 // next that is up. Every node picks the same one, so that they do not start rival elections.
 // With no majority it reports false, and Tick will offer the proposal again.
@@ -150,7 +168,7 @@ func (r *Router) Route(p *Proposal, seat seating.Seat, t progress.Timing) (to pe
 		}
 		seat = s.Next(seat)
 	}
-	sub = Submission{ID: p.id, Turn: p.Turn, Insist: p.insist, Resent: p.Sent, Claim: p.Claim, Command: p.Command}
+	sub = Submission{ID: p.id, Turn: p.Turn, Insist: p.insist, Resent: p.Sent, Begun: p.Begun, Claim: p.Claim, Command: p.Command}
 	p.target, p.incarnation, p.Sent = seat, s.Incarnation(seat), true
 	p.sentUpTo = flow.Mark{}
 	r.postpone(p, t)
@@ -181,6 +199,8 @@ func (r *Router) OnAnswer(from peer.NodeID, a *Answer, t progress.Timing) (*Prop
 		p.retryAt, p.Delayed = t.Now+Patience+t.RetryTime(1), true
 	case a.Verdict == Replicating:
 		r.postpone(p, t)
+	case a.Verdict == TooOld:
+		r.End(p, ErrTooOld)
 	case a.Verdict == OutOfTurns:
 		r.End(p, ErrOutOfTurns)
 	case a.Verdict == ClaimWaiting && p.Watcher.MayWait():

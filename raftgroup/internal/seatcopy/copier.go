@@ -138,13 +138,16 @@ func (c *Copier) endFeeds() {
 func (c *Copier) markCopying(ctx context.Context, places []seating.Place) error {
 	return c.node.Loop.Do(ctx, func() error {
 		slots := c.node.Seats.Slots
+		copying := func(p seating.Place) seating.Holding {
+			return seating.Holding{Stage: seating.Copying, Seat: p.Seat, Reclaimed: slots[p.Slot].Reclaimed}
+		}
 		for _, p := range places {
-			if held := slots[p.Slot].Held; held.Stage != seating.Empty && held != (seating.Holding{Stage: seating.Copying, Seat: p.Seat}) {
+			if held := slots[p.Slot].Held; held.Stage != seating.Empty && held != copying(p) {
 				return fmt.Errorf("slot %d has yet to be dropped", p.Slot)
 			}
 		}
 		for _, p := range places {
-			slots[p.Slot].Held = seating.Holding{Stage: seating.Copying, Seat: p.Seat}
+			slots[p.Slot].Held = copying(p)
 		}
 		c.node.saveHoldings()
 		return nil

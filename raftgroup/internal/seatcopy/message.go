@@ -28,6 +28,8 @@ type openRequest struct {
 	Slots   []int  `json:"slots"`
 	// Epochs, if given, are those that the source must be under. It then gives its logs too.
 	Epochs []uint64 `json:"epochs"`
+	// Reclaimed has, for each slot, what the copier's rows belong to. The source's must too.
+	Reclaimed []uint64 `json:"reclaimed"`
 	// Since is the Token of the last session, if the copier has taken in all of it.
 	Since uint64 `json:"since"`
 	// Erased is the copier's last erasure, which must be the source's too.

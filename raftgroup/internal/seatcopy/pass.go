@@ -46,7 +46,7 @@ func (p *pass) open(ctx context.Context, since uint64) (tailBytes int, err error
 	p.session, p.erased = p.Sched.Random(), p.Store.Erased()
 	req := openRequest{Session: p.session, Since: since, Erased: p.erased, Large: p.large.names()}
 	for _, place := range p.places {
-		req.Slots = append(req.Slots, place.Slot)
+		req.Slots, req.Reclaimed = append(req.Slots, place.Slot), append(req.Reclaimed, p.Seats.Holdings().Reclaimed(place.Slot))
 		if p.final != nil {
 			req.Epochs = append(req.Epochs, p.final.under[place.Slot].Epoch)
 		}

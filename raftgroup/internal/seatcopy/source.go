@@ -66,6 +66,11 @@ func (s *Source) Applied(group seating.GroupID, slot int, before raftlog.Positio
 	}
 }
 
+// EndFeeds must follow, on the loop, the reclaiming of groups in a slot, which gives their positions a second meaning.
+func (s *Source) EndFeeds(slot int) {
+	s.feeds.all = slices.DeleteFunc(s.feeds.all, func(f *feed) bool { return f.slots[slot] })
+}
+
 func (s *Source) find(id uint64) *session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -108,7 +113,7 @@ func (s *Source) mayGive(req openRequest) bool {
 	for i, index := range req.Slots {
 		slot := seats.Slots[index]
 		handsOver := slot.Own != 0 && seats.Placed[index].Filling.From == seats.Self()
-		if (!slot.Serving && !handsOver) || !slot.DiskVerified() || (req.Epochs != nil && req.Epochs[i] != slot.Epoch) {
+		if (!slot.Serving && !handsOver) || !slot.DiskVerified() || req.Reclaimed[i] != slot.Held.Reclaimed || (req.Epochs != nil && req.Epochs[i] != slot.Epoch) {
 			return false
 		}
 	}

@@ -65,6 +65,7 @@ func (c *Copier) takeSeats(ctx context.Context, final *finalLogs, places []seati
 		for _, p := range places {
 			slots[p.Slot].Held = seating.Holding{
 				Stage: seating.Seated, Seat: p.Seat, JournalFrom: n.Store.JournalEnd(), Elects: p.Seat == seating.Home && elects(p),
+				Reclaimed: slots[p.Slot].Held.Reclaimed,
 			}
 			slots[p.Slot].Own, taking[p.Slot] = p.Seat, true
 		}

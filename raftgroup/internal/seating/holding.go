@@ -36,6 +36,8 @@ type Holding struct {
 	Elects bool
 	// TakenAt is zero, but for a seat that was taken in format 1, when rows came without their history.
 	TakenAt hlc.Timestamp
+	// Reclaimed is the Slot.Reclaimed that the rows belong to. It is stored apart.
+	Reclaimed uint64
 }
 
 // AppendWire appends the stored form.
@@ -81,6 +83,9 @@ func (h *Holdings) TakenAt(slot int) hlc.Timestamp { return h.slots[slot].TakenA
 // Elects returns what Slot.Elects must become for a slot in which this node has taken the home's seat.
 func (h *Holdings) Elects(slot int) bool { return h.slots[slot].Elects }
 
+// Reclaimed returns the Slot.Reclaimed that the node's rows of a slot belong to.
+func (h *Holdings) Reclaimed(slot int) uint64 { return h.slots[slot].Reclaimed }
+
 // Copying reports whether the node has begun to copy a slot, and has not taken its seat.
 func (h *Holdings) Copying(slot int) bool { return h.slots[slot].Stage == Copying }
 
@@ -89,6 +94,8 @@ func (h *Holdings) Surplus(self peer.NodeID, placed Layout, coming []Place) (slo
 	for i, held := range h.slots {
 		switch {
 		case held.Stage == Empty:
+		case held.Stage == Copying && held.Reclaimed != placed[i].Reclaimed:
+			slots = append(slots, i)
 		case held.Stage != Dropping && placed[i].Node(held.Seat) == self:
 		case held.Stage == Seated && placed[i].Filling.From == self:
 		case held.Stage == Copying && slices.Contains(coming, Place{i, held.Seat}):

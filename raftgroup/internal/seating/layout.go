@@ -53,6 +53,8 @@ type Slot struct {
 	// Elects says that the home was rebuilt without hearing from every other seat. One of
 	// them may know a group for which it used term 1, so it holds elections for births.
 	Elects bool `json:"Elects,omitempty"`
+	// Reclaimed is the last epoch whose retired groups lost their records as it ended. Rows from before that must never mix with rows from after.
+	Reclaimed uint64 `json:"Reclaimed,omitempty"`
 }
 
 // Filling is a seat on its way from one node to another.

@@ -57,7 +57,7 @@ func (t *Table) Adopt(placed Layout) {
 			s.Own = s.Held.Seat
 		}
 		s.ElectsBirths = s.Own == Home && (s.Elects || s.Filling.Seat == Home)
-		has := s.Own != 0 && s.Node(s.Own) == s.self
+		has := s.Own != 0 && s.Node(s.Own) == s.self && s.Held.Reclaimed == s.Reclaimed
 		if s.Filling.Since == s.takenSince || (has && s.Filling.Seat == s.Own) {
 			s.Filling = Filling{}
 		}

@@ -155,6 +155,9 @@ func (r *Receiver) Forget(span seating.Span) {
 	r.incoming = slices.DeleteFunc(r.incoming, func(in *incoming) bool { return span.Has(in.group) })
 }
 
+// Holds reports whether any chunks of a group may be stored.
+func (r *Receiver) Holds(group seating.GroupID) bool { return r.find(group) != nil }
+
 // Receiving reports whether a transfer of a group has begun to arrive.
 func (r *Receiver) Receiving(group seating.GroupID) bool {
 	in := r.find(group)
