@@ -15,7 +15,8 @@ const liveReserve = 256 << 20
 func (g *group) place(seat Seat) Place { return Place{Slot: g.slot.Index, Seat: seat} }
 
 // trim forgets the log that every seat has applied, and moves to disk what a slow seat holds up.
-func (t *groupTable) trim(g *group) {
+// unapplied is what unappliedBytes returned.
+func (t *groupTable) trim(g *group, unapplied uint64) {
 	floor := g.Applied.Index
 	for seat := range g.slot.Others {
 		floor = min(floor, g.peers.Applied(seat))
@@ -32,18 +33,32 @@ func (t *groupTable) trim(g *group) {
 	if len(g.Log.Entries) == 0 {
 		return
 	}
-	const entryOverhead = 64
 	inMemory := 0
 	for _, e := range g.Log.UpTo(g.Applied.Index) {
 		inMemory += len(e.Data) + entryOverhead
 	}
-	pinsJournal := t.store.JournalEnd()-g.Log.Entries[0].Row > t.limits.JournalBytes
-	if pinsJournal || inMemory > t.limits.TailBytes {
+	pinned := t.store.JournalEnd() - g.Log.Entries[0].Row
+	if pinned > t.limits.JournalBytes || inMemory > t.limits.TailBytes {
 		t.recordDebts(g)
 	}
-	if pinsJournal && !g.AllApplied() {
+	// Rewriting grows the journal too. Without room for that, tails would push each other
+	// past the limit at every tick, and starve the syncs that they are waiting for.
+	if pinned > t.limits.JournalBytes+2*unapplied && !g.AllApplied() {
 		g.Rewrite()
 	}
+}
+
+// entryOverhead is more than an entry takes beside its data.
+const entryOverhead = 64
+
+// unappliedBytes is at least what it would add to the journal to rewrite every unapplied entry.
+func (t *groupTable) unappliedBytes() (size uint64) {
+	for _, g := range t.awake {
+		for _, e := range g.Log.After(g.Applied.Index) {
+			size += uint64(len(g.ID) + len(e.Data) + entryOverhead)
+		}
+	}
+	return size
 }
 
 // recordDebts makes the group's debt rows true, which frees the journal of its applied entries.

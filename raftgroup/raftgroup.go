@@ -73,6 +73,7 @@ type Limits struct {
 	// applied its log, before it records a debt and sleeps.
 	Linger time.Duration
 	// JournalBytes is how far the journal may grow past an entry that is still needed.
+	// Past one that is not yet applied, it may grow further by twice the size of all such.
 	JournalBytes uint64
 	// TailBytes is how much applied log a group keeps in memory for a slow seat.
 	TailBytes int

@@ -52,15 +52,15 @@ func (h *Host) tick() {
 		h.groups.sweeper.Sweep(t, h.seats.Slots, h.askAboutDebts)
 	}
 
-	journalEnd := h.store.JournalEnd()
-	h.groups.remove(func(g *group) bool { return g.Installing == 0 && h.tickGroup(g, t) })
+	journalEnd, unapplied := h.store.JournalEnd(), h.groups.unappliedBytes()
+	h.groups.remove(func(g *group) bool { return g.Installing == 0 && h.tickGroup(g, t, unapplied) })
 	h.groups.trimJournal(journalEnd)
 	h.Counters.Awake.Store(int64(len(h.groups.awake)))
 	h.flush() // A group that has just gone to sleep may be loaded again at once.
 }
 
 // tickGroup retries a group's work if it has stalled, and reports whether the group is ready to sleep.
-func (h *Host) tickGroup(g *group, t progress.Timing) (asleep bool) {
+func (h *Host) tickGroup(g *group, t progress.Timing, unapplied uint64) (asleep bool) {
 	g.queue.Expire(t.Now, &h.scratch.replies)
 	h.sendReplies(g)
 	g.readers.Prune()
@@ -78,7 +78,7 @@ func (h *Host) tickGroup(g *group, t progress.Timing) (asleep bool) {
 	if g.queue.HasWaiting() {
 		h.groups.schedule(g)
 	}
-	h.groups.trim(g)
+	h.groups.trim(g, unapplied)
 	if busy || needsRaft || !g.queue.Idle(t.Now) || len(g.readers) > 0 || g.peers.Transferring() != 0 || h.lingers(g, t) {
 		return false
 	}
