@@ -51,36 +51,45 @@ func (q *queryReads) check(ctx context.Context, committer replica.Owner) (hlc.Ti
 	return how.At, nil
 }
 
-// openTimes has this node's commits that have yet to fix their times, and for each a time that it must come after.
+// openTimes has this node's commits that have yet to fix their times.
 // An older rival, whose queries their locks may hide something from, postpones them instead of waiting.
 type openTimes struct {
-	mu     sync.Mutex
-	floors map[replica.CommitID]hlc.Timestamp
+	mu      sync.Mutex
+	commits map[replica.CommitID]openTime
 }
 
+type openTime struct {
+	// floor is a time that the commit must come after.
+	floor hlc.Timestamp
+	// overtaken says that it was postponed during its latest check. The instant of that may be before
+	// the rival's even if its time is higher, since a checked read's time is only its own node's clock.
+	overtaken bool
+}
+
+// open lets a commit be postponed. It is called again before each check.
 func (o *openTimes) open(id replica.CommitID) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.floors == nil {
-		o.floors = map[replica.CommitID]hlc.Timestamp{}
+	if o.commits == nil {
+		o.commits = map[replica.CommitID]openTime{}
 	}
-	o.floors[id] = 0
+	o.commits[id] = openTime{floor: o.commits[id].floor}
 }
 
 func (o *openTimes) close(id replica.CommitID) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	delete(o.floors, id)
+	delete(o.commits, id)
 }
 
 // fix reports whether a commit may have a time. If so, it can be postponed no more.
 func (o *openTimes) fix(id replica.CommitID, at hlc.Timestamp) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if at <= o.floors[id] {
+	if c := o.commits[id]; c.overtaken || at <= c.floor {
 		return false
 	}
-	delete(o.floors, id)
+	delete(o.commits, id)
 	return true
 }
 
@@ -94,9 +103,9 @@ var postponeCall = peer.Method[postponement, bool]{Name: "txn.postpone", Lane: p
 func (o *openTimes) servePostpone(_ context.Context, _ peer.NodeID, p postponement) (bool, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	floor, open := o.floors[p.ID]
+	c, open := o.commits[p.ID]
 	if open {
-		o.floors[p.ID] = max(floor, p.Past)
+		o.commits[p.ID] = openTime{floor: max(c.floor, p.Past), overtaken: true}
 	}
 	return open, nil
 }

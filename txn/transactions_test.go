@@ -77,6 +77,32 @@ func TestAnOlderRivalPostponesOneThatIsCheckingItsQueries(t *testing.T) {
 	})
 }
 
+// The younger's time is the higher only by its clock. It was checked before the older's, so it must be checked again.
+func TestAPostponedCommitChecksAgainWhateverItsTime(t *testing.T) {
+	simulate(t, firestore, func(r *rig) {
+		older, younger := r.begin(), r.begin()
+		var lagging txn.Consistency
+		r.ok(older.SawQuery(1, "", func(ctx context.Context, how txn.Consistency) (bool, error) {
+			return true, r.at(0).Reader.Read(ctx, how, []entity.Key{key(2)}, func(*replica.View) error { return nil })
+		}, func(context.Context, []entity.Key, replica.Owner) (txn.Consistency, error) { return lagging, nil }))
+		checks := 0
+		r.ok(younger.SawQuery(1, "", func(_ context.Context, how txn.Consistency) (_ bool, err error) {
+			if checks++; checks == 1 {
+				lagging.At = how.At - 1
+				_, err = r.commit(0, older, upsert(1))
+			}
+			return true, err
+		}, func(ctx context.Context, groups []entity.Key, committer replica.Owner) (txn.Consistency, error) {
+			r.World.Sleep(time.Millisecond)
+			return r.cut(ctx, groups, committer)
+		}))
+		r.ok(errOf(r.commit(0, younger, upsert(2))))
+		if checks != 2 {
+			t.Errorf("the younger checked its queries %d times", checks)
+		}
+	})
+}
+
 func TestACommitWithNoMutationsChecksWhatWasDeferred(t *testing.T) {
 	simulate(t, classic, func(r *rig) {
 		changed := func(context.Context, []replica.Read) (bool, error) { return false, nil }

@@ -96,6 +96,7 @@ func (tp *twoPhase) prepare(ctx context.Context, m *commit) (hlc.Timestamp, erro
 		return 0, err
 	}
 	for decision := &m.parts[last].command; ; {
+		tp.times.open(m.owner.ID)
 		if decision.At, err = m.queries.check(ctx, m.owner); err != nil {
 			return 0, err
 		}
