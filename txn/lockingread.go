@@ -64,8 +64,9 @@ func (r *LockingRead) tryBegin() bool {
 	return true
 }
 
-// End lets the next read begin.
-func (r *LockingRead) End() {
+// End lets the next read begin. It fails if the transaction is older than the floor: a group
+// that has been emptied and reclaimed since an earlier read would have passed for unchanged.
+func (r *LockingRead) End() error {
 	t := r.in
 	t.claimant.endCall()
 	t.mu.Lock()
@@ -80,6 +81,10 @@ func (r *LockingRead) End() {
 	if ended {
 		t.releaseClaims() // The read may have made some since its end.
 	}
+	if t.begunAt() < r.transactions.proposer.floor() {
+		return errSnapshotLost
+	}
+	return nil
 }
 
 // Advance moves the transaction to a time at which the caller has found its earlier reads to hold.

@@ -334,3 +334,49 @@ func TestPurgeIsRefusedDuringABackup(t *testing.T) {
 		s.purge(0)
 	})
 }
+
+// A reclaimed group seems never to have been written, and so to be as the transaction's query found it.
+func TestLockingReadDoesNotMissAGroupThatWasEmptiedAndPurged(t *testing.T) {
+	playOnce(t, 1, locking, func(s *script) {
+		queried, other := s.groupAt(0), s.groupAt(1)
+		s.put(0, queried.child(1), 1)
+		h := s.begin(1)
+		s.expectSum(1, h.reading(), queried.Key, 1)
+		s.CutPower(0) // The leader forgets the query's locks.
+		s.heal()
+		s.must(s.write(0, remove(queried.child(1))))
+		s.put(0, other.Key, 1)
+		s.purge(0)
+		s.expectRecords(queried, false)
+		_, err := s.tryRead(1, h.reading(), other.Key)
+		s.refused(err, dberr.Aborted, "purge")
+	})
+}
+
+// What a node has deleted may be in no file yet, and is back after it loses power.
+func TestPurgeStartsAgainIfAMemberRestartsBetweenItsStages(t *testing.T) {
+	play(t, three, func(s *script) {
+		root := keyOf(named("erase-me"))
+		s.put(0, root, 1)
+		s.must(s.write(0, remove(root)))
+		s.settle()
+		scrubbing := -1
+		release := s.withhold(func(f sim.Frame) bool {
+			picked := scrubbing < 0 && bytes.Contains(f.Data, []byte(`"Stage":"files"`))
+			if picked {
+				scrubbing = f.To
+			}
+			return picked
+		})
+		s.must(s.node(0).Sweeps.Purges.Begin(context.Background()))
+		s.until(30*time.Second, "the second member is told to scrub", func() bool { return scrubbing >= 0 })
+		first, _ := s.deleter()
+		last := 3 - first - scrubbing
+		s.CutPower(last)
+		s.restart(last)
+		s.sleep(time.Second)
+		release()
+		s.untilPurged(first)
+		s.expectNoTrace("erase-me")
+	})
+}

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -101,7 +102,7 @@ func (r *reading) latest() bool { return r.in == nil && !r.how.Eventual && r.how
 // finishReading returns the client's error or, if the request began a transaction, the handle for the response.
 func (s *Service) finishReading(r reading, failure error) ([]byte, error) {
 	if r.locking != nil {
-		r.locking.End()
+		failure = cmp.Or(failure, r.locking.End())
 	}
 	if errors.Is(failure, raftgroup.ErrUnreachable) && s.stoodDown() {
 		failure = ErrStoodDown

@@ -102,11 +102,21 @@ func (p *Purger) runStages(ctx context.Context, catalog *placement.Catalog) erro
 	if err := checkUnmoved(catalog, catalog); err != nil {
 		return err
 	}
+	runs := make([]uint64, len(catalog.Nodes))
+	for i, node := range catalog.Nodes {
+		runs[i] = p.config.Endpoint.Incarnation(node.ID)
+	}
 	for _, stage := range purgeStages {
 		for _, node := range catalog.Nodes {
 			if _, err := purgeCall.Call(ctx, p.config.Endpoint, node.ID, purgeOrder{stage, catalog.Version, catalog.Purge.At}); err != nil {
 				return fmt.Errorf("the node at %s: %w", node.PeerAddr, err)
 			}
+		}
+	}
+	// What a stage deletes is not durable until the last, so a restart may have brought it back.
+	for i, node := range catalog.Nodes {
+		if p.config.Endpoint.Incarnation(node.ID) != runs[i] {
+			return fmt.Errorf("the node at %s has restarted", node.PeerAddr)
 		}
 	}
 	return nil
