@@ -16,6 +16,7 @@ import (
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/internal/testkit/trial"
 	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
 )
 
 // emptied returns a group that has had a long life, and is empty and asleep.
@@ -378,5 +379,22 @@ func TestPurgeStartsAgainIfAMemberRestartsBetweenItsStages(t *testing.T) {
 		release()
 		s.untilPurged(first)
 		s.expectNoTrace("erase-me")
+	})
+}
+
+// Nobody could end the attempt, so writes to its groups would wait for the catalog's node.
+func TestNoGroupIsRetiredWhileTheCatalogIsOutOfReach(t *testing.T) {
+	playOnce(t, 1, trial.Shape{Nodes: 2, Factor: 1}, func(s *script) {
+		keeper := 0
+		if s.node(0).Member.Catalog().Slots[raftgroup.SystemSlot].Seats[0] != s.node(0).Endpoint.ID() {
+			keeper = 1
+		}
+		other := 1 - keeper
+		g := s.emptied(other)
+		s.giveUpHistory()
+		s.CutPower(keeper)
+		s.sleep(time.Second)
+		_ = s.node(other).Sweeps.Records.ReclaimNow(context.Background())
+		s.put(other, g.Key, 7)
 	})
 }

@@ -110,7 +110,8 @@ func (r *Reclaimer) attempt(ctx context.Context, vacancy replica.Vacancy, bySlot
 			offered = append(offered, raftgroup.Retirement{Slot: i, Epoch: slot.Epoch, Ticket: ticket, Groups: bySlot[i]})
 		}
 	}
-	if len(offered) == 0 {
+	// Only the catalog can end an attempt, and writes to its groups wait for that.
+	if len(offered) == 0 || !catalog.Slots[raftgroup.SystemSlot].HasMajority(c.Endpoint.Up) {
 		return 0, nil
 	}
 	agreed := r.retirer.agree(ctx, catalog.Slots, vacancy, offered)
