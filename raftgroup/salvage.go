@@ -79,7 +79,7 @@ func (s *Salvage) Run(all []Remains) (groups int, err error) {
 }
 
 // usableGroups says which groups to take from each of some remains. A group that was reclaimed
-// may have been born again since, and its earlier life would pass for the more advanced.
+// may have been born again since, and its earlier life would pass for the more advanced. So older rows count only where no seat's are left.
 func (s *Salvage) usableGroups(all []Remains) (usable []func(ID) bool, err error) {
 	anyCurrent := make([]bool, len(s.Layout))
 	for _, from := range all {
@@ -97,7 +97,7 @@ func (s *Salvage) usableGroups(all []Remains) (usable []func(ID) bool, err error
 		}
 		for i, slot := range s.Layout {
 			current[i] = slot.Reclaimed == 0 || due[i] || (i < len(held) && held[i].Reclaimed == slot.Reclaimed)
-			anyCurrent[i] = anyCurrent[i] || current[i]
+			anyCurrent[i] = anyCurrent[i] || (current[i] && i < len(held) && held[i].Stage == seating.Seated)
 		}
 		usable = append(usable, func(id ID) bool {
 			i := s.Layout.Index(id)
