@@ -125,7 +125,7 @@ func (l *loaded) metric(node int, name string) int {
 	check(l.t, err)
 	text, err := io.ReadAll(resp.Body)
 	check(l.t, errors.Join(err, resp.Body.Close()))
-	value, err := strconv.ParseFloat(string(regexp.MustCompile(`(?m)^`+name+` (\S+)`).FindSubmatch(text)[1]), 64)
+	value, err := strconv.ParseFloat(string(regexp.MustCompile(`(?m)^` + name + ` (\S+)`).FindSubmatch(text)[1]), 64)
 	check(l.t, err)
 	return int(value)
 }
