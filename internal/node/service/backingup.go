@@ -29,16 +29,21 @@ func (b *openBackups) note(at hlc.Timestamp, now time.Duration, finished bool) {
 		b.usedAt = map[hlc.Timestamp]time.Duration{}
 	}
 	b.usedAt[at] = now
-	maps.DeleteFunc(b.usedAt, func(other hlc.Timestamp, used time.Duration) bool {
-		return (finished && other == at) || now-used > backupSilence
-	})
+	if finished {
+		delete(b.usedAt, at)
+	}
+	b.forgetSilent(now)
 }
 
 func (b *openBackups) any(now time.Duration) bool {
-	b.note(0, now, true)
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.forgetSilent(now)
 	return len(b.usedAt) > 0
+}
+
+func (b *openBackups) forgetSilent(now time.Duration) {
+	maps.DeleteFunc(b.usedAt, func(_ hlc.Timestamp, used time.Duration) bool { return now-used > backupSilence })
 }
 
 var backingUpCall = peer.Method[struct{}, bool]{Name: "service.backing-up", Lane: peer.Calls}

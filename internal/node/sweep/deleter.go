@@ -40,7 +40,7 @@ var errOvertaken = errors.New("the deletion is no longer as this node left it")
 func (d *Deleter) work(ctx context.Context) error {
 	c := d.config
 	for catalog := c.Member.Catalog(); hasDeletions(catalog); catalog = c.Member.Catalog() {
-		if live := c.Endpoint.Live(catalog.NodeIDs()); len(live) == 0 || live[0] != c.Endpoint.ID() {
+		if !c.firstLive(catalog) {
 			return nil
 		}
 		var errs []error

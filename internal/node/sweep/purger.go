@@ -64,7 +64,7 @@ func (p *Purger) absent(catalog *placement.Catalog) (addrs []string) {
 func (p *Purger) work(ctx context.Context) error {
 	c := p.config
 	began := c.Member.Catalog()
-	if live := c.Endpoint.Live(began.NodeIDs()); len(live) == 0 || live[0] != c.Endpoint.ID() {
+	if !c.firstLive(began) {
 		return nil
 	}
 	setback := p.runStages(ctx, began)

@@ -87,6 +87,12 @@ func (c Config) whileNeeded(ctx context.Context, needed func(*placement.Catalog)
 	}
 }
 
+// firstLive reports whether this node is the first member that it finds up. Two may both think so.
+func (c Config) firstLive(catalog *placement.Catalog) bool {
+	live := c.Endpoint.Live(catalog.NodeIDs())
+	return len(live) > 0 && live[0] == c.Endpoint.ID()
+}
+
 // batchSize is how many entities are deleted at once.
 const batchSize = 256
 
