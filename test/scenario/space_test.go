@@ -63,6 +63,18 @@ func TestShortNodeStandsDownUntilItHasRoomToCatchUp(t *testing.T) {
 	}
 }
 
+// Its data leaves it less than twice the reserve, and one compaction takes it under the reserve for a moment.
+func TestNodeThatWasShortForAMomentReturns(t *testing.T) {
+	play(t, three, func(s *script) {
+		g := s.groupAt(2)
+		s.leaveFree(lowOnSpace, 2)
+		s.put(0, g.Key, 1)
+		s.leaveFree(aboveReserve, 2)
+		s.until(10*time.Second, "it returns", func() bool { return !s.stoodDown(2) })
+		s.converge(2, g.Key, 1)
+	})
+}
+
 func TestNodeThatStoodDownReturnsWhileItIsNeeded(t *testing.T) {
 	play(t, trial.Shape{Nodes: 3, Settings: placement.Settings{Mode: placement.Firestore}}, func(s *script) {
 		g := s.groupAt(0)

@@ -13,30 +13,6 @@ import (
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-// maxReserve is the space kept for work under way: commits, flushes and compactions.
-const maxReserve = 512 << 20
-
-// grade judges a disk. Deletes may use half the reserve, since they are how to win it back.
-func grade(free, total uint64) peer.Space {
-	switch reserve := min(total/4, maxReserve); {
-	case free < reserve/2:
-		return peer.SpaceOut
-	case free < reserve:
-		return peer.SpaceLow
-	}
-	return peer.SpaceAmple
-}
-
-// regrade judges the disk of a node, given what it last said. One that has stood down needs twice
-// the space for a better grade, since catching up takes room, and compaction makes free space swing.
-func regrade(last peer.Vitals, free, total uint64) peer.Space {
-	now := grade(free, total)
-	if last.StoodDown && now < last.Space {
-		return min(last.Space, grade(free/2, total))
-	}
-	return now
-}
-
 // hearing reports whether one node hears another.
 type hearing func(listener, speaker peer.NodeID) bool
 

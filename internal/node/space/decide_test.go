@@ -8,33 +8,6 @@ import (
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-func TestRegrade(t *testing.T) {
-	ample, out := peer.Vitals{}, peer.Vitals{Space: peer.SpaceOut}
-	lowDown, outDown := peer.Vitals{Space: peer.SpaceLow, StoodDown: true}, peer.Vitals{Space: peer.SpaceOut, StoodDown: true}
-	for _, c := range []struct {
-		last              peer.Vitals
-		freeMiB, totalMiB uint64
-		want              peer.Space
-	}{
-		{ample, 512, 1 << 20, peer.SpaceAmple},
-		{ample, 511, 1 << 20, peer.SpaceLow},
-		{ample, 250, 1000, peer.SpaceAmple},
-		{ample, 124, 1000, peer.SpaceOut},
-		{out, 250, 1000, peer.SpaceAmple},
-		{lowDown, 124, 1000, peer.SpaceOut},
-		{lowDown, 200, 1000, peer.SpaceLow},
-		{lowDown, 499, 1000, peer.SpaceLow},
-		{lowDown, 500, 1000, peer.SpaceAmple},
-		{outDown, 249, 1000, peer.SpaceOut},
-		{outDown, 250, 1000, peer.SpaceLow},
-		{outDown, 500, 1000, peer.SpaceAmple},
-	} {
-		if got := regrade(c.last, c.freeMiB<<20, c.totalMiB<<20); got != c.want {
-			t.Errorf("%+v: got %d", c, got)
-		}
-	}
-}
-
 func TestStandDown(t *testing.T) {
 	type (
 		ids   = []peer.NodeID

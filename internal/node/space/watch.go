@@ -24,6 +24,8 @@ type Watch struct {
 	Catalog func() *placement.Catalog
 	Log     *slog.Logger
 
+	// grader belongs to Look.
+	grader grader
 	// worst is the shortest of the nodes that are up and have seats, or nil if none is short.
 	worst atomic.Pointer[shortage]
 }
@@ -61,7 +63,7 @@ func (w *Watch) Look(context.Context) {
 	// A file system that cannot say is left to fail its writes.
 	free, total, err := w.Measure()
 	if err == nil {
-		own.Space = regrade(last, free, total)
+		own.Space = w.grader.regrade(last, free, total)
 	}
 	own.StoodDown = own.Space != peer.SpaceAmple && slices.Contains(standDown(catalog.Slots, w.heard(catalog, own.Space), w.Endpoint.Hears), self)
 	if own != last {
