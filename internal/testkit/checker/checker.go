@@ -84,7 +84,7 @@ var standards = map[history.Workload]standard{
 	history.Mirror:       {kinds(history.Txn, history.Follow), rules(branchesBalance, mirrorsFollow)},
 	history.Reversal:     {kinds(history.Write, history.Snapshot), rules(strictlySerializable)},
 	history.SilentLeader: {kinds(history.Write, history.Snapshot, history.Read), rules(strictlySerializable)},
-	history.Rebirth:      {kinds(history.Read, history.Write), rules(readsWereWritten, linearizable)},
+	history.Rebirth:      {kinds(history.Read, history.Write), rules(readsWereWritten, linearizable, expiredAreDeleted)},
 	history.StrongGlobal: {kinds(history.Txn, history.Query), rules(strictlySerializable)},
 	history.Predicate:    {kinds(history.Txn), rules(readsWereWritten, insertsLast, namesAreClaimedOnce)},
 }

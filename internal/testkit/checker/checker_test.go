@@ -31,6 +31,14 @@ func TestRules(t *testing.T) {
 			{"a failed transaction's stale snapshot", "1 2 write ok >x=1; 3 4 txn failed <x >x=2", "x=1", "not linearizable", 2},
 			{"a refused write applies", "1 2 write failed >x=1", "x=1", "not linearizable, uncommitted read", 2},
 		},
+		history.Rebirth: {
+			{"an expiry", "1 2 write ok >x@expired=1; 3 4 read ok <x@expired=1; 5 6 read ok <x", "x", "", 0},
+			{"an unknown write expires unseen", "1 2 write ok >x@renewed=1; 3 4 write unknown >x@expired=2", "x", "", 0},
+			{"an unknown swap loses", "1 2 write ok >x@expired=1; 3 6 txn unknown <x@expired=1 >x@expired=2; 4 5 txn ok <x@expired=1 >x@expired=3", "x", "", 0},
+			{"a renewed entity is deleted", "1 2 write ok >x@expired=1; 3 4 write ok >x@renewed=2", "x", "not linearizable", 3},
+			{"an expired entity comes back", "1 2 write ok >x@expired=1; 3 4 read ok <x; 5 6 read ok <x@expired=1", "x", "not linearizable", 3},
+			{"nothing expires", "1 2 write ok >x@expired=1", "x@expired=1", "no expiry", 1},
+		},
 		history.Bank: {
 			{"an unknown transfer applies", "1 2 txn unknown <1.a <1.b >1.a=-5,1 >1.b=5,1; 3 4 snapshot ok <1.a <1.b", "1.a=-5,1 1.b=5,1", "", 0},
 			{"an audit sees half", "1 9 txn ok >1.a=-5,1 >1.b=5,1; 3 4 snapshot ok <1.a=-5,1 <1.b", "1.a=-5,1 1.b=5,1", "wrong total", 1},

@@ -17,19 +17,30 @@ type access struct {
 	op            *history.Op
 	reads, writes bool
 	saw, wrote    int64
+	// expired says that what it wrote may vanish at any time.
+	expired bool
+}
+
+type register struct {
+	value   int64
+	expired bool
 }
 
 var registerModel = porcupine.Model{
-	Init: func() any { return int64(0) },
+	Init: func() any { return register{} },
 	Step: func(state, input, _ any) (bool, any) {
 		a, _ := input.(access)
-		if a.reads && state != a.saw {
+		r, _ := state.(register)
+		if a.reads && a.saw == 0 && r.expired {
+			r = register{}
+		}
+		if a.reads && r.value != a.saw {
 			return false, state
 		}
 		if a.writes {
-			return true, a.wrote
+			return true, register{a.wrote, a.expired}
 		}
-		return true, state
+		return true, r
 	},
 }
 
@@ -57,6 +68,15 @@ func linearizable(c *checker) {
 	}
 }
 
+// expiredAreDeleted demands that a healed cluster carries out its TTL policy.
+func expiredAreDeleted(c *checker) {
+	for _, key := range slices.Sorted(maps.Keys(c.state)) {
+		if e := c.state[key]; e.HasExpired() {
+			c.report("no expiry", by(c.final).on(key), "%s was still there long after the cluster had been healed", e)
+		}
+	}
+}
+
 // accesses sorts operations by register. An uncertain write that nobody saw is left
 // out: it might as well not have happened, and each one kept doubles the search.
 func (c *checker) accesses() map[string][]access {
@@ -72,13 +92,18 @@ func (c *checker) accesses() map[string][]access {
 			continue
 		}
 		if len(op.Writes) > 0 {
-			if e := op.Writes[0]; op.Outcome == history.OK || op.Outcome == history.Unknown && seen[versionOf(e)] {
-				a := access{op: op, writes: true, wrote: e.Value(0)}
+			e := op.Writes[0]
+			a := access{op: op, writes: true, wrote: e.Value(0), expired: e.HasExpired()}
+			if op.Outcome == history.OK || op.Outcome == history.Unknown && seen[versionOf(e)] {
 				if len(op.Reads) > 0 {
 					a.reads, a.saw = true, op.Reads[0].Value(0)
 				}
 				registers[e.Key] = append(registers[e.Key], a)
 				continue
+			}
+			// It may have applied and expired unseen. Apart from its read, it can also come last, as if it never did.
+			if op.Outcome == history.Unknown && a.expired {
+				registers[e.Key] = append(registers[e.Key], a)
 			}
 		}
 		for _, e := range op.Reads {
@@ -110,7 +135,7 @@ func (c *checker) shrink(accesses []access) []access {
 		before = len(accesses)
 		for i := len(accesses) - 1; i >= 0; i-- {
 			dropped, rest := accesses[i], slices.Concat(accesses[:i], accesses[i+1:])
-			needed := dropped.writes && slices.ContainsFunc(rest, func(a access) bool { return a.reads && a.saw == dropped.wrote })
+			needed := dropped.writes && slices.ContainsFunc(rest, func(a access) bool { return a.reads && (a.saw == dropped.wrote || a.saw == 0 && dropped.expired) })
 			if !needed && c.search(rest) == porcupine.Illegal {
 				accesses = rest
 			}

@@ -87,6 +87,12 @@ type Entity struct {
 	Values []int64 `json:"values,omitempty"`
 }
 
+// A TTL policy may delete an entity with the tag Expired at any time, and never one with the tag Renewed.
+const Expired, Renewed = "expired", "renewed"
+
+// HasExpired reports whether the entity is due for deletion.
+func (e Entity) HasExpired() bool { return e.Tag == Expired }
+
 // Exists reports whether the entity is there.
 func (e Entity) Exists() bool { return len(e.Values) > 0 }
 

@@ -196,6 +196,10 @@ func (o Options) round(ctx context.Context, t target, plan *nemesis.Plan, config
 	config.Firestore = o.Mode == "firestore"
 	plan.Favour(provocations[config.Workload])
 	if config.Workload == history.Rebirth {
+		if err := setTTL(ctx, c.addrs[0]); err != nil {
+			return false, err
+		}
+		config.TTL = true
 		defer keepPurging(c.addrs)()
 	}
 	h, err := attack(ctx, c, plan, config)

@@ -5,7 +5,11 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/node/service"
 	"github.com/kindred-db/kindred/internal/testkit/history"
+	"github.com/kindred-db/kindred/internal/testkit/workload"
+	"github.com/kindred-db/kindred/internal/testkit/workload/db"
+	"github.com/kindred-db/kindred/placement"
 )
 
 // provocations are the faults that some workloads are written to meet, and that chance
@@ -50,12 +54,16 @@ func (c *Cluster) mute(ctx context.Context, s sched.Scheduler) {
 	}
 }
 
-// purge has one node after another begin a purge, or reclaim what the last one has made due. Under faults many fail.
+// purge has one node after another delete what has expired, and begin a purge or reclaim what the last one has made due.
+// Under faults many fail.
 func (c *Cluster) purge(ctx context.Context, s sched.Scheduler) {
 	w := c.World
 	for sched.Sleep(ctx, s, w.Between(20*time.Millisecond, 300*time.Millisecond)) == nil {
 		m, begins := pick(w, c.Machines...), w.Chance(0.4)
 		if n := m.Node; n != nil && n.Cluster.Catalog() != nil {
+			m.Process.Go(func() {
+				_ = n.Sweeps.TTL.SweepNow(ctx)
+			})
 			m.Process.Go(func() {
 				if begins {
 					_ = n.Sweeps.Purges.Begin(ctx)
@@ -65,6 +73,14 @@ func (c *Cluster) purge(ctx context.Context, s sched.Scheduler) {
 			})
 		}
 	}
+}
+
+// setTTL gives the workload rebirth its policy.
+func (c *Cluster) setTTL() error {
+	m := c.Machines[0]
+	return m.run(context.Background(), func(*service.Service) error {
+		return m.Node.Sweeps.TTL.Set(context.Background(), placement.TTLPolicy{Kind: workload.RebirthKind, Property: db.ExpiryProperty})
+	})
 }
 
 // setSkew makes the machine's wall clock wrong, now and after a restart.

@@ -33,6 +33,8 @@ type Result struct {
 	Copied int64
 	// Reclaimed counts the records of empty groups that they dropped.
 	Reclaimed int64
+	// Expired counts the entities that they deleted for a TTL policy.
+	Expired int64
 	// LockWaits counts the waits for locks that ended at them, and LockRefusals those that ran out.
 	LockWaits, LockRefusals int64
 	// NextCommands counts the commands of the next release that were applied under faults.
@@ -112,6 +114,9 @@ func run(seed uint64, upgrade Upgrade, only history.Workload, log *slog.Logger) 
 		}
 		err = c.Settle()
 		for _, m := range c.Machines {
+			if m.Node != nil && m.Node.Sweeps != nil {
+				res.Expired += m.Node.Sweeps.TTL.Deleted.Load()
+			}
 			if m.Node != nil && m.Node.Host != nil {
 				res.Installs += m.Node.Host.Counters.Installs.Load()
 				res.Copied += m.Node.Host.Counters.Copied.Load()
@@ -146,12 +151,18 @@ func (c *Cluster) stayCalm(d time.Duration) {
 
 func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.History, error) {
 	const calmTime, faultTime = 700 * time.Millisecond, 5 * time.Second
+	ttl := name == history.Rebirth
+	if ttl {
+		if err := c.Eventually(30*time.Second, c.setTTL); err != nil {
+			return nil, err
+		}
+	}
 	nemesis := sched.NewTasks(p)
 	var hot *hotGroup
 	report := func(fault string, victim int) { c.Shape.Log.Info(fault, "victim", victim, "at", c.World.Now()) }
 	return workload.Run(context.Background(), p, workload.Config{
 		Workload: name, DB: db.Direct(c.Client), Feeds: c.Feed, Nodes: len(c.Machines), Clients: 6, Firestore: c.Shape.Settings.Mode == placement.Firestore,
-		Duration: calmTime + faultTime, Pause: pick(c.World, 15*time.Millisecond, 40*time.Millisecond),
+		TTL: ttl, Duration: calmTime + faultTime, Pause: pick(c.World, 15*time.Millisecond, 40*time.Millisecond),
 		Started: func(time.Duration) {
 			// With one row or entry to a message, no catch-up could outrun the writer.
 			if c.Shape.Limits.MessageBytes > 1 && c.World.Chance(0.75) {
@@ -183,6 +194,11 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 		},
 		Heal: func() error {
 			nemesis.Stop()
+			if ttl {
+				for _, m := range c.Machines {
+					m.setSkew(0)
+				}
+			}
 			if err := c.endFaults(); err != nil {
 				return err
 			}

@@ -44,7 +44,7 @@ func TestSeeds(t *testing.T) {
 		return
 	}
 	const enoughFailures = 5
-	var next, failures, operations, installs, copied, reclaimed, lockWaits, lockRefusals atomic.Int64
+	var next, failures, operations, installs, copied, reclaimed, expired, lockWaits, lockRefusals atomic.Int64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
@@ -58,6 +58,7 @@ func TestSeeds(t *testing.T) {
 				installs.Add(res.Installs)
 				copied.Add(res.Copied)
 				reclaimed.Add(res.Reclaimed)
+				expired.Add(res.Expired)
 				lockWaits.Add(res.LockWaits)
 				lockRefusals.Add(res.LockRefusals)
 				if res.Err != nil {
@@ -68,8 +69,8 @@ func TestSeeds(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	t.Logf("%d seeds, %d operations, %d state transfers installed, %d groups copied for new seats, %d records reclaimed, %d waits for locks of which %d ran out",
-		*seeds, operations.Load(), installs.Load(), copied.Load(), reclaimed.Load(), lockWaits.Load(), lockRefusals.Load())
+	t.Logf("%d seeds, %d operations, %d state transfers installed, %d groups copied for new seats, %d records reclaimed, %d entities expired, %d waits for locks of which %d ran out",
+		*seeds, operations.Load(), installs.Load(), copied.Load(), reclaimed.Load(), expired.Load(), lockWaits.Load(), lockRefusals.Load())
 	if lockWaits.Load() == 0 {
 		t.Error("no seed waited for a lock")
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // finish records that every node can commit again, then what each replica holds and
-// what strong reads say. Replicas get until Settle to agree; the last try is recorded.
+// what strong reads say. Replicas get until Settle to agree, and to lose what has expired; the last try is recorded.
 func (r *run) finish() {
 	for node := range r.Nodes {
 		op, _ := r.clientAt(node).perform(history.Progress, r.Settle, func(context.Context, *history.Op) error { return r.awaitCommit(node) })
@@ -21,7 +21,7 @@ func (r *run) finish() {
 	// Scans wake no group, so replicas must converge unprompted before any strong read is made.
 	var ops []history.Op
 	r.retry(func() bool {
-		if ops = r.scanReplicas(); !agree(ops) {
+		if ops = r.scanReplicas(); !agree(ops) || slices.ContainsFunc(ops[0].Reads, history.Entity.HasExpired) {
 			return false
 		}
 		ops = append(ops, r.readEverything(ops))

@@ -7,8 +7,11 @@ import (
 	"github.com/kindred-db/kindred/internal/testkit/workload/db"
 )
 
-// rebirth creates, empties and recreates the same roots. Each has a turn, which mostly ends in
-// a deletion, and is then left for long enough to be reclaimed, but for a stray call to meet that.
+// RebirthKind is the kind that the workload rebirth writes.
+const RebirthKind = "Phoenix"
+
+// rebirth creates, empties and recreates the same roots. Each has a turn, which mostly ends in a
+// deletion or an expiry, and is then left for long enough to be reclaimed, but for a stray call to meet that.
 func rebirth(r *run) func(*client) {
 	const turn, turnsInCycle, rootsInTurn, cyclesInLife = 300 * time.Millisecond, 4, 3, 6
 	return func(c *client) {
@@ -19,6 +22,9 @@ func rebirth(r *run) func(*client) {
 		}
 		key := r.key((life*turnsInCycle+team)*rootsInTurn + r.intN(rootsInTurn))
 		value := history.Entity{Key: key, Values: []int64{r.token()}}
+		if r.TTL {
+			value.Tag = []string{history.Expired, history.Renewed}[r.intN(2)]
+		}
 		switch roll := r.intN(8); {
 		case roll < 3:
 			c.read(key)
@@ -27,7 +33,7 @@ func rebirth(r *run) func(*client) {
 				t.op.Writes = []history.Entity{value}
 				return mutations(db.Put, t.op.Writes), t.get(key)
 			})
-		case late:
+		case late && !value.HasExpired():
 			c.write(db.Put, history.Entity{Key: key})
 		default:
 			c.write(db.Put, value)

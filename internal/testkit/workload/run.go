@@ -26,6 +26,8 @@ type Config struct {
 
 	// Firestore says that the cluster is in that mode, whose promises a workload may then test too.
 	Firestore bool
+	// TTL says that the cluster has a TTL policy on db.ExpiryProperty of RebirthKind, and that Heal makes its clocks agree.
+	TTL bool
 	// Clients is how many work at once, spread over the nodes. The default is three a node.
 	Clients int
 	// Pause is a client's mean rest between operations. The default is 10 ms.

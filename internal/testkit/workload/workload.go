@@ -32,7 +32,7 @@ var definitions = []definition{
 	{history.Mirror, "Mirrored", false, mirror},
 	{history.Reversal, "Link", false, reversal},
 	{history.SilentLeader, "Birth", false, silentLeader},
-	{history.Rebirth, "Phoenix", false, rebirth},
+	{history.Rebirth, RebirthKind, false, rebirth},
 	{history.StrongGlobal, "Feed", true, strongGlobal},
 	{history.Predicate, "Claim", true, predicate},
 }

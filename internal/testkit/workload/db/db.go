@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"cloud.google.com/go/datastore"
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
@@ -27,6 +28,20 @@ const (
 	headProperty = "head"
 	tailProperty = "tail"
 )
+
+// ExpiryProperty is the one for a TTL policy to name.
+const ExpiryProperty = "expires"
+
+// expiry is zero unless an entity's tag calls for one. No fault moves a clock near either time.
+func expiry(e history.Entity) time.Time {
+	switch e.Tag {
+	case history.Expired:
+		return time.Unix(e.Value(0), 0)
+	case history.Renewed:
+		return time.Date(2200, time.January, 1, 0, 0, 0, 0, time.UTC)
+	}
+	return time.Time{}
+}
 
 // Reader reads through the given node.
 type Reader interface {

@@ -3,6 +3,7 @@ package db
 import (
 	"context"
 	"errors"
+	"time"
 
 	"cloud.google.com/go/datastore"
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
@@ -101,9 +102,10 @@ func (o *Official) intercept(ctx context.Context, method string, request, reply 
 
 // record is an entity as the client stores it.
 type record struct {
-	Tag  string  `datastore:"tag,omitempty"`
-	Head int64   `datastore:"head"`
-	Tail []int64 `datastore:"tail,noindex,omitempty"`
+	Tag     string    `datastore:"tag,omitempty"`
+	Head    int64     `datastore:"head"`
+	Tail    []int64   `datastore:"tail,noindex,omitempty"`
+	Expires time.Time `datastore:"expires,omitempty"`
 }
 
 func (r record) entity(key string) history.Entity {
@@ -115,7 +117,7 @@ func clientMutation(m Mutation) *datastore.Mutation {
 	if !m.Exists() {
 		return datastore.NewDelete(key)
 	}
-	stored := &record{m.Tag, m.Values[0], m.Values[1:]}
+	stored := &record{m.Tag, m.Values[0], m.Values[1:], expiry(m.Entity)}
 	switch m.Verb {
 	case Insert:
 		return datastore.NewInsert(key, stored)

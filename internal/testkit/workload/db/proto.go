@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/kindred-db/kindred/internal/testkit/history"
 )
@@ -30,6 +31,9 @@ func entityToProto(e history.Entity) *pb.Entity {
 	properties := map[string]*pb.Value{headProperty: integer(e.Values[0])}
 	if e.Tag != "" {
 		properties[tagProperty] = text(e.Tag)
+	}
+	if at := expiry(e); !at.IsZero() {
+		properties[ExpiryProperty] = &pb.Value{ValueType: &pb.Value_TimestampValue{TimestampValue: timestamppb.New(at)}}
 	}
 	if len(e.Values) > 1 {
 		tail := each(e.Values[1:], integer)
