@@ -88,7 +88,10 @@ type Entity struct {
 }
 
 // A TTL policy may delete an entity with the tag Expired at any time, and never one with the tag Renewed.
-const Expired, Renewed = "expired", "renewed"
+const (
+	Expired = "expired"
+	Renewed = "renewed"
+)
 
 // HasExpired reports whether the entity is due for deletion.
 func (e Entity) HasExpired() bool { return e.Tag == Expired }
