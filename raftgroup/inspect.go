@@ -4,15 +4,31 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/raftgroup/internal/loop"
+	"github.com/kindred-db/kindred/raftgroup/internal/raftlog"
 )
 
 // Inspection is one seat's state in one group.
 type Inspection struct {
 	Record
-	Last  Position `json:"Last"`
-	Awake bool     `json:"Awake"`
+	Last  Position
+	Awake bool
+}
+
+// AppendWire implements peer.Binary. Without it, Record's would be promoted, and send only the record.
+func (i *Inspection) AppendWire(b []byte) []byte {
+	b = raftlog.AppendPosition(b, i.Last)
+	b = wire.AppendBool(b, i.Awake)
+	return i.Record.AppendWire(b)
+}
+
+// ReadWire implements peer.Binary.
+func (i *Inspection) ReadWire(r *wire.Reader) {
+	i.Last = raftlog.ReadPosition(r)
+	i.Awake = r.Bool()
+	i.Record.ReadWire(r)
 }
 
 // Inspect describes a group without waking it.

@@ -190,6 +190,9 @@ func TestTopAndGroupShowTrouble(t *testing.T) {
 		if err != nil || g.Key != literal("calm") || int(g.Allowance.Commits) != 2 || *g.Leader != g.Replicas[0].NodeName || g.Replicas[0].Applied.Index == 0 {
 			w.Errorf("a group written once: %+v, %v", g, err)
 		}
+		if home := g.Replicas[0]; !home.Awake || home.Last != home.Applied {
+			w.Errorf("its home, just after the write: %+v", home)
+		}
 
 		for range 8 {
 			w.write("a", "paced")
