@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kindred-db/kindred/internal/base/plural"
+	"github.com/kindred-db/kindred/internal/base/timespan"
 	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/placement"
@@ -47,24 +48,25 @@ func ttlCommand() *cobra.Command {
 func printPolicies(out io.Writer, all []opsapi.TTLStatus) error {
 	rows := [][]string{{"KIND", "PROPERTY", "OFFSET", "STATE"}}
 	for _, p := range all {
-		rows = append(rows, []string{printable(p.Kind), printable(p.Property), p.Offset().String(), string(p.State)})
+		rows = append(rows, []string{printable(p.Kind), printable(p.Property), timespan.Format(p.Offset()), string(p.State)})
 	}
 	return printTable(out, rows)
 }
 
 func ttlSetCommand(client *clientFlags) *cobra.Command {
-	var offset time.Duration
+	var given span
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use: "set KIND PROPERTY", Short: "Delete a kind's entities once the time in a property has passed",
 		Long: "Delete a kind's entities once the time in a property, and then --offset, have passed. Entities that are\n" +
 			"due already go at once. One whose property is missing, or is not a timestamp, never expires. Descendants stay.",
-		Example:     "  kindred ttl set Session expires\n  kindred ttl set Event created --offset 720h --dry-run",
+		Example:     "  kindred ttl set Session expires\n  kindred ttl set Event created --offset 30d --dry-run",
 		Args:        cobra.ExactArgs(2),
 		Annotations: map[string]string{flagsOnly: "offset dry-run"},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if offset < 0 || offset%time.Second != 0 {
-				return usagef("--offset is %v; give whole seconds, and not less than 0", offset)
+			offset := time.Duration(given)
+			if offset%time.Second != 0 {
+				return usagef("--offset is %v; give whole seconds", offset)
 			}
 			node, err := client.target()
 			if err != nil {
@@ -88,7 +90,7 @@ func ttlSetCommand(client *clientFlags) *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().DurationVar(&offset, "offset", 0, "how `long` after the property's time an entity expires")
+	cmd.Flags().Var(&given, "offset", "how long after the property's time an entity expires, such as 12h or 30d")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say how many entities are due already")
 	return cmd
 }
@@ -96,7 +98,7 @@ func ttlSetCommand(client *clientFlags) *cobra.Command {
 func describePolicy(p placement.TTLPolicy, due int64, dryRun bool) string {
 	when, already := "at", plural.Count(due, "entity is", "entities are")
 	if p.OffsetSeconds > 0 {
-		when = p.Offset().String() + " after"
+		when = timespan.Format(p.Offset()) + " after"
 	}
 	if dryRun {
 		return fmt.Sprintf("%s due already under this policy. Nothing was changed.", already)

@@ -24,6 +24,7 @@ func TestTTLIsSetListedAndRemoved(t *testing.T) {
 	p.prints("kindred ttl set Session expires --dry-run", "1 entity is due already under this policy. Nothing was changed.")
 	p.prints("kindred ttl set Session expires --dry-run --offset 500000h --json", `"Due":0`)
 	p.prints("kindred ttl list --json", "[]")
+	p.prints("kindred ttl set Session expires --offset 20000d", "expire 20000d after the time in expires. 0 entities are due already.")
 
 	t.Setenv("KINDRED_OFFSET", "500000h") // Meant for some other command.
 	p.prints("kindred ttl set Session expires", "expire at the time in expires. 1 entity is due already.")
@@ -46,7 +47,7 @@ func TestAPolicyThatMakesNoSenseChangesNothing(t *testing.T) {
 		`set Session ""`:                        "property name",
 		"set __kind__ expires":                  "__kind__",
 		"set Session __key__":                   "__key__",
-		"set Session expires --offset -1s":      "--offset is -1s",
+		"set Session expires --offset -1s":      `"-1s" for "--offset"`,
 		"set Session expires --offset 1500ms":   "whole seconds",
 		"set Session expires --offset soon":     "soon",
 		`set Session expires --offset ""`:       "--offset",
