@@ -17,6 +17,7 @@ type leader struct {
 	log     []raftlog.Entry
 	applied uint64
 	clock   hlc.Timestamp
+	floor   hlc.Timestamp
 	turns   int
 	noGate  bool
 	replies Replies
@@ -39,7 +40,7 @@ func (l *leader) Take(time.Duration) time.Duration {
 
 func (l *leader) Refund() { l.turns++ }
 
-func (l *leader) Floor() hlc.Timestamp { return 0 }
+func (l *leader) Floor() hlc.Timestamp { return l.floor }
 
 func (l *leader) Stamp() hlc.Timestamp {
 	l.clock++
@@ -105,6 +106,12 @@ func TestASubmissionIsAnsweredWhenItsOwnEntryIsApplied(t *testing.T) {
 	if l.Idle(0) {
 		t.Error("the queue is idle with an entry pending")
 	}
+}
+
+func TestASubmissionThatBeganBelowTheFloorIsRefused(t *testing.T) {
+	l := &leader{t: t, floor: 10}
+	l.submit(Submission{ID: 1, Begun: 9}, Submission{ID: 2, Begun: 10}, Submission{ID: 3})
+	l.want("23", verdicts{1: TooOld})
 }
 
 func TestAResentSubmissionKeepsItsPlace(t *testing.T) {
