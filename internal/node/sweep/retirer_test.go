@@ -4,7 +4,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/kindred-db/kindred/internal/testkit/codectest"
 	"github.com/kindred-db/kindred/raftgroup"
+	"github.com/kindred-db/kindred/replica"
 )
 
 func TestSeatsAgreeOnlyOnTheVerySameGroups(t *testing.T) {
@@ -24,4 +26,13 @@ func TestSeatsAgreeOnlyOnTheVerySameGroups(t *testing.T) {
 			t.Errorf("%s: got %q and %t", name, common, same)
 		}
 	}
+}
+
+func FuzzOffer(f *testing.F) {
+	codectest.Wire[offer]().Fuzz(f, map[string]offer{
+		"09 08 01 02 07 01 0161 03 04 07 00": {
+			vacancy: replica.Vacancy{Floor: 9, ResolvedBelow: 8},
+			lists:   []raftgroup.Retirement{{Slot: 1, Epoch: 2, Ticket: 7, Groups: []raftgroup.ID{"a"}}, {Slot: 3, Epoch: 4, Ticket: 7}},
+		},
+	})
 }
