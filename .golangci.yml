@@ -27,11 +27,15 @@ linters:
             - { pkg: "github.com/kindred-db/kindred/query", desc: foundations know nothing of the cluster }
             - { pkg: "github.com/kindred-db/kindred/internal/node/service", desc: foundations know nothing of the cluster }
         raftgroup:
-          files: ["**/raftgroup/*.go", "!$test"]
+          files: ["**/raftgroup/**", "!$test"]
           deny:
             - { pkg: "github.com/kindred-db/kindred/internal/model/entity", desc: raftgroup knows only bytes }
             - { pkg: "github.com/kindred-db/kindred/internal/model/index", desc: raftgroup knows only bytes }
             - { pkg: "github.com/kindred-db/kindred/query", desc: raftgroup knows only bytes }
+        raft:
+          files: ["!**/raftgroup/internal/rawnode/*.go"]
+          deny:
+            - { pkg: "go.etcd.io/raft", desc: only rawnode touches etcd's raft }
         state:
           files: ["**/replica/*.go", "!$test"]
           deny:
@@ -65,7 +69,7 @@ linters:
             - { pkg: "github.com/kindred-db/kindred/internal/server$", desc: only the commands that run a node import one }
             - { pkg: "github.com/kindred-db/kindred/internal/node", desc: only the commands that run a node import one }
         core:
-          files: ["**/raftgroup/*.go", "**/replica/*.go", "**/placement/*.go", "**/txn/*.go", "**/internal/node/service/*.go", "**/internal/node/*.go", "!$test"]
+          files: ["**/raftgroup/**", "**/replica/*.go", "**/placement/*.go", "**/txn/*.go", "**/internal/node/service/*.go", "**/internal/node/*.go", "!$test"]
           deny:
             - { pkg: "github.com/kindred-db/kindred/internal/server/transport", desc: the core is given its edges }
             - { pkg: "github.com/kindred-db/kindred/internal/client/dial", desc: the core is given its edges }
