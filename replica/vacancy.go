@@ -74,7 +74,8 @@ func (r *Replica) EmptyGroups(from raftgroup.ID, limit int) (found []Empty, next
 	defer view.Close()
 	rows := &kv.Seeker{Reader: view}
 	err = raftgroup.ScanGroups(view, max(from, "\x01"), "", func(g raftgroup.StoredGroup) error {
-		if limit--; limit < 0 {
+		limit--
+		if limit < 0 {
 			next = g.ID
 			return raftgroup.ErrStopScan
 		}

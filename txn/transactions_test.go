@@ -87,7 +87,8 @@ func TestAPostponedCommitChecksAgainWhateverItsTime(t *testing.T) {
 		}, func(context.Context, []entity.Key, replica.Owner) (txn.Consistency, error) { return lagging, nil }))
 		checks := 0
 		r.ok(younger.SawQuery(1, "", func(_ context.Context, how txn.Consistency) (_ bool, err error) {
-			if checks++; checks == 1 {
+			checks++
+			if checks == 1 {
 				lagging.At = how.At - 1
 				_, err = r.commit(0, older, upsert(1))
 			}

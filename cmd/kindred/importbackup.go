@@ -82,9 +82,10 @@ func (r *importRun) importBackup(cmd *cobra.Command, target dial.Target, path st
 	sieve, count := exportfile.NewSieve(r.filter), int64(0)
 	if err := readStream(cmd, path, func(name string, in io.Reader) error {
 		for _, err := range r.readBackup(name, in, sieve) {
-			if count++; err != nil {
+			if err != nil {
 				return err
 			}
+			count++
 		}
 		return nil
 	}); err != nil {

@@ -28,7 +28,8 @@ func TestSessionsLevelOff(t *testing.T) {
 		client := l.clients[seconds%len(l.clients)]
 		_, err := client.PutMulti(t.Context(), l.newKeys(perSecond, nil), slices.Repeat([]indexed{{time.Now().Add(life)}}, perSecond))
 		check(t, err)
-		if written += perSecond; seconds%120 != 0 {
+		written += perSecond
+		if seconds%120 != 0 {
 			continue
 		}
 		asked := time.Now()

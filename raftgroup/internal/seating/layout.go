@@ -142,7 +142,7 @@ func (l Layout) stampersAndOut() (stampers, out []peer.NodeID) {
 			}
 		}
 		if len(s.Seats) == 1 && s.Filling.From != 0 {
-			stampers = append(stampers, s.Filling.From) // No other seat can vouch for what it applied.
+			stampers = append(stampers, s.Filling.From) // No other seat can answer for what it applied.
 		}
 	}
 	slices.Sort(stampers)
