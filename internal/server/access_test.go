@@ -49,7 +49,7 @@ var rules = map[rule]string{
 	{transport.Read, oneProject}: `Datastore.Lookup Datastore.RunQuery Datastore.RunAggregationQuery Datastore.BeginTransaction
 		Datastore.Rollback Operations.ListOperations Operations.GetOperation Operations.WaitOperation DatabasesOfProject Changes`,
 	{transport.Write, oneProject}: `Datastore.Commit Datastore.AllocateIds Datastore.ReserveIds`,
-	{transport.Admin, oneProject}: `Operations.CancelOperation Operations.DeleteOperation Load SnapshotProject HoldProject ScanProject
+	{transport.Admin, oneProject}: `Operations.CancelOperation Operations.DeleteOperation Load SnapshotProject PinProject ScanProject
 		CheckRevertProject PlanRevertProject RevertProject`,
 
 	{transport.Read, wholeCluster}: `DatastoreAdmin.GetIndex DatastoreAdmin.ListIndexes GetIndexes SuggestIndexes GetTTL
@@ -62,7 +62,7 @@ var rules = map[rule]string{
 		Test.reset Test.hold Test.release Test.catch-up Test.hold-indexes Test.release-indexes Test.fail-commits
 		Test.lose-replies Test.apply-in-part Test.ceiling Test.advance-ttl Test.stop Test.restart Test.partition Test.cut Test.heal Test.delay Test.query`,
 	{transport.Admin, theTokens}: `CreateToken ListTokens RotateToken RevokeToken`,
-	{transport.Admin, backups}:   `SnapshotCluster HoldCluster ScanCluster RecordBackup`,
+	{transport.Admin, backups}:   `SnapshotCluster PinCluster ScanCluster RecordBackup`,
 }
 
 // errReached stands in for every handler, since some would erase the data or stop the node.

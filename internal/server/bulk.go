@@ -36,7 +36,7 @@ func (s *Server) bulkRoutes() []transport.HTTPRoute {
 		base := "POST " + scope.base
 		routes = append(routes,
 			transport.JSONRoute(admin("Snapshot"+scope.name), base+opsapi.SnapshotPath, s.snapshot),
-			transport.JSONRoute(admin("Hold"+scope.name), base+opsapi.PinPath, s.pin),
+			transport.JSONRoute(admin("Pin"+scope.name), base+opsapi.PinPath, s.pin),
 			transport.HTTPRoute{Route: admin("Scan" + scope.name), Pattern: base + opsapi.ScanPath, Handle: s.scan},
 			transport.JSONRoute(admin("CheckRevert"+scope.name), base+opsapi.CheckRevertPath, s.checkRevert),
 			transport.HTTPRoute{Route: admin("PlanRevert" + scope.name), Pattern: base + opsapi.PlanRevertPath, Handle: revertPages(data.PlanRevert)},

@@ -23,7 +23,7 @@ var (
 )
 
 // backupRoutes are what the role backup opens, beyond what any token may call.
-var backupRoutes = []string{"SnapshotCluster", "HoldCluster", "ScanCluster", "RecordBackup"}
+var backupRoutes = []string{"SnapshotCluster", "PinCluster", "ScanCluster", "RecordBackup"}
 
 var (
 	errNoToken   = dberr.New(dberr.Unauthenticated, "this node needs a token: send \"Authorization: Bearer TOKEN\", give a command --token-file, or connect through kindred proxy")

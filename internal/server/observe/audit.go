@@ -27,7 +27,7 @@ const (
 
 // bulkRoutes are called once for each page or batch. Their bodies are users' data.
 var bulkRoutes = []string{
-	"ScanCluster", "ScanProject", "HoldCluster", "HoldProject", "Load", "RestoreLoad", "RestoreReserve",
+	"ScanCluster", "ScanProject", "PinCluster", "PinProject", "Load", "RestoreLoad", "RestoreReserve",
 	"PlanRevertCluster", "PlanRevertProject", "RevertCluster", "RevertProject",
 }
 
