@@ -18,7 +18,7 @@ const (
 // DeletionState says whether a bulk deletion has ended, and how.
 type DeletionState string
 
-// The states.
+// The states. A deletion fails only if its query is refused as invalid, as a later version might do.
 const (
 	DeletionRunning   DeletionState = "RUNNING"
 	DeletionDone      DeletionState = "DONE"
@@ -35,8 +35,7 @@ type Deletion struct {
 	// Expected is how many entities the query found at that time.
 	Expected int64 `json:"Expected"`
 	// Deleted may miss the last moments' work of a node that died.
-	Deleted int64  `json:"Deleted"`
-	Problem string `json:"Problem,omitempty"`
+	Deleted int64 `json:"Deleted"`
 	// Query is a RunQueryRequest in wire form, and Cursor is where it goes on.
 	// Both name data that is to go, so they are dropped at the end.
 	Query  []byte `json:"Query,omitempty"`

@@ -35,15 +35,12 @@ func (c *Catalog) EndRetirements(lists []raftgroup.Retirement, agreed func(slot 
 type Purge struct {
 	At   hlc.Timestamp `json:"At"`
 	Done bool          `json:"Done"`
-	// Remains says what the purge last waited for.
-	Remains string `json:"Remains,omitempty"`
 }
 
 // BeginPurge gives up all history before a time, in place of any purge that has not finished.
 func (c *Catalog) BeginPurge(at hlc.Timestamp) {
 	c.Floor, c.Pins = max(c.Floor, at), nil
 	c.Purge = Purge{At: c.Floor}
-	c.Deletions = slices.DeleteFunc(c.Deletions, func(d Deletion) bool { return d.State == DeletionFailed }) // Its problem may quote its query.
 }
 
 // Purging reports whether a purge has yet to finish.

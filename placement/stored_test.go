@@ -27,6 +27,7 @@ func TestACatalogOfFormat1KeepsItsMeaning(t *testing.T) {
 func TestACatalogsSweepsKeepTheirMeaning(t *testing.T) {
 	golden.JSON[Catalog](t, `{
 		"TTL": [{"ID": 6, "Kind": "Session", "Property": "ends", "OffsetSeconds": 60}],
-		"Deletions": [{"ID": 8, "State": "RUNNING", "At": 300, "Expected": 20, "Deleted": 10, "Problem": "why", "Query": "AQID", "Cursor": "BAU="}]
+		"Deletions": [{"ID": 8, "State": "RUNNING", "At": 300, "Expected": 20, "Deleted": 10, "Query": "AQID", "Cursor": "BAU="}],
+		"Purge": {"At": 400, "Done": true}
 	}`)
 }

@@ -150,7 +150,7 @@ func printDeletion(out io.Writer, d placement.Deletion) (err error) {
 	case placement.DeletionCancelled:
 		_, err = fmt.Fprintf(out, "Deletion %d was cancelled, after deleting %d of %s.\n", d.ID, d.Deleted, countEntities(d.Expected))
 	default:
-		_, err = fmt.Fprintf(out, "Deletion %d failed, after deleting %d of %s: %s\n", d.ID, d.Deleted, countEntities(d.Expected), printable(d.Problem))
+		_, err = fmt.Fprintf(out, "Deletion %d failed, after deleting %d of %s: its query was refused, and a node's log says why.\n", d.ID, d.Deleted, countEntities(d.Expected))
 	}
 	return err
 }

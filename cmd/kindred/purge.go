@@ -69,7 +69,7 @@ func awaitPurge(cmd *cobra.Command, node dial.Target, status opsapi.PurgeStatus)
 			return status, fmt.Errorf("history is given up, but deleted data remains on every node's disk, since %s cannot be reached.\n"+
 				"Start or remove each such node. %s", printable(strings.Join(status.Absent, " and ")), purgeGoesOn)
 		}
-		if status.Remains != said {
+		if status.Remains != "" && status.Remains != said {
 			said = status.Remains
 			_, _ = fmt.Fprintf(cmd.ErrOrStderr(), "Waiting: %s.\n", printable(said)) // The purge does not depend on it.
 		}

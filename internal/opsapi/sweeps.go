@@ -50,6 +50,8 @@ type DeletionCount struct {
 // PurgeStatus is how far the latest purge is. Its At is zero if there has been none.
 type PurgeStatus struct {
 	placement.Purge
+	// Remains says what the purge last waited for.
+	Remains string `json:"Remains,omitempty"`
 	// Absent has the peer addresses of the members that it must wait for.
 	Absent []string `json:"Absent,omitempty"`
 }

@@ -36,10 +36,10 @@ func (s *Server) sweepRoutes() []transport.HTTPRoute {
 		}),
 		sweepRoute(s, "Purge", transport.Admin, "POST "+opsapi.PurgePath, func(in *sweep.Sweeps, r *http.Request, _ struct{}) (opsapi.PurgeStatus, error) {
 			err := in.Purges.Begin(r.Context())
-			return in.Purges.Status(), err
+			return in.Purges.Status(r.Context()), err
 		}),
-		sweepRoute(s, "GetPurge", transport.Admin, "GET "+opsapi.PurgePath, func(in *sweep.Sweeps, _ *http.Request, _ struct{}) (opsapi.PurgeStatus, error) {
-			return in.Purges.Status(), nil
+		sweepRoute(s, "GetPurge", transport.Admin, "GET "+opsapi.PurgePath, func(in *sweep.Sweeps, r *http.Request, _ struct{}) (opsapi.PurgeStatus, error) {
+			return in.Purges.Status(r.Context()), nil
 		}),
 		sweepRoute(s, "GetDeletions", transport.Admin, "GET "+opsapi.DeletionsPath, func(*sweep.Sweeps, *http.Request, struct{}) ([]placement.Deletion, error) {
 			all := []placement.Deletion{}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -224,7 +225,7 @@ func (s *script) purge(via int) {
 func (s *script) untilPurged(via int) {
 	for end := s.World.Now() + 30*time.Second; s.node(via).Member.Catalog().Purging(); s.sleep(50 * time.Millisecond) {
 		if s.World.Now() > end {
-			s.failf("the purge stands at %+v", s.node(via).Sweeps.Purges.Status())
+			s.failf("the purge stands at %+v", s.node(via).Sweeps.Purges.Status(context.Background()))
 		}
 	}
 }
@@ -273,8 +274,11 @@ func TestPurgeWaitsForAnAbsentMemberAndThenFinishes(t *testing.T) {
 		s.sleep(time.Second)
 		s.must(s.node(other).Sweeps.Purges.Begin(context.Background()))
 		s.sleep(5 * time.Second)
-		if status := s.node(other).Sweeps.Purges.Status(); status.Done || len(status.Absent) != 1 || status.Remains == "" {
-			s.failf("the purge stands at %+v", status)
+		for _, via := range []int{other, 3 - first - other} { // One of the two works on it, and the other must ask.
+			status := s.node(via).Sweeps.Purges.Status(context.Background())
+			if status.Done || len(status.Absent) != 1 || !strings.Contains(status.Remains, status.Absent[0]+" is out of reach") {
+				s.failf("on node %d the purge stands at %+v", via, status)
+			}
 		}
 		s.heal()
 		s.untilPurged(other)

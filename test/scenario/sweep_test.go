@@ -245,6 +245,20 @@ func (s *script) untilSomeAreDeleted(on, of int) {
 
 var wholeKind = opsapi.DeletionOrder{Project: project, Kind: kind}
 
+func TestABulkDeletionWhoseQueryIsRefusedEnds(t *testing.T) {
+	playOnce(t, 1, three, func(s *script) {
+		var id uint64
+		s.changeCatalog(0, func(c *placement.Catalog) {
+			id = c.Version
+			s.must(c.BeginDeletion(placement.Deletion{Query: []byte("no query")}))
+		})
+		s.until(5*time.Second, "the deletion ends", func() bool { return !s.deletion(0, id).Running() })
+		if d := s.deletion(0, id); d.State != placement.DeletionFailed || d.Query != nil {
+			s.failf("the deletion ended as %+v", d)
+		}
+	})
+}
+
 func TestBulkDeletionOutlivesItsNodeAndSparesLaterWrites(t *testing.T) {
 	play(t, three, func(s *script) {
 		keys, newborn := s.populate(1000), s.newGroup()

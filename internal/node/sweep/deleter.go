@@ -88,7 +88,7 @@ func (d *Deleter) stint(ctx context.Context, from placement.Deletion) (err error
 func (d *Deleter) deletePage(ctx context.Context, deletion *placement.Deletion) error {
 	batch, err := d.readPage(ctx, deletion)
 	if dberr.Is(err, dberr.Invalid) {
-		deletion.Problem = err.Error()
+		d.config.Log.Error("a bulk deletion has failed, since its query is refused", "deletion", deletion.ID, "error", err)
 		deletion.End(placement.DeletionFailed)
 	}
 	if err != nil {

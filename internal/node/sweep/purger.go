@@ -6,16 +6,43 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/opsapi"
+	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-// Purger sees a purge through, while this node is the first live member. It keeps
+// Purger sees a purge through, while this node is the first live member. It stores
 // nothing: each stage can be repeated, and after any setback it starts from the first.
-type Purger struct{ config Config }
+type Purger struct {
+	config Config
+	last   atomic.Pointer[setback]
+}
+
+// setback is why an attempt at a purge did not finish.
+type setback struct {
+	purge  hlc.Timestamp
+	reason string
+}
+
+// setbackCall asks a node why its last attempt at the purge of a time did not finish.
+var setbackCall = peer.Method[hlc.Timestamp, string]{Name: "sweep.setback", Lane: peer.Calls}
+
+func newPurger(c Config) *Purger {
+	p := &Purger{config: c}
+	setbackCall.Serve(c.Endpoint, func(_ context.Context, _ peer.NodeID, purge hlc.Timestamp) (string, error) {
+		if last := p.last.Load(); last != nil && last.purge == purge {
+			return last.reason, nil
+		}
+		return "", nil
+	})
+	return p
+}
 
 // Begin gives up all history before now. The purge then goes on by itself.
 func (p *Purger) Begin(ctx context.Context) error {
@@ -43,11 +70,18 @@ func (p *Purger) Begin(ctx context.Context) error {
 }
 
 // Status says how far the latest purge is.
-func (p *Purger) Status() opsapi.PurgeStatus {
-	catalog := p.config.Member.Catalog()
+func (p *Purger) Status(ctx context.Context) opsapi.PurgeStatus {
+	c := p.config
+	catalog := c.Member.Catalog()
 	status := opsapi.PurgeStatus{Purge: catalog.Purge}
-	if catalog.Purging() {
-		status.Absent = p.absent(catalog)
+	if !catalog.Purging() {
+		return status
+	}
+	status.Absent = p.absent(catalog)
+	if live := c.Endpoint.Live(catalog.NodeIDs()); len(live) > 0 {
+		ctx, cancel := c.Sched.WithTimeout(ctx, time.Second)
+		defer cancel()
+		status.Remains, _ = setbackCall.Call(ctx, c.Endpoint, live[0], catalog.Purge.At) // The rest holds without it.
 	}
 	return status
 }
@@ -67,20 +101,26 @@ func (p *Purger) work(ctx context.Context) error {
 	if !c.firstLive(began) {
 		return nil
 	}
-	setback := p.runStages(ctx, began)
-	if ctx.Err() != nil {
-		return ctx.Err()
+	err := p.attempt(ctx, began)
+	if err != nil {
+		reason, _, _ := strings.Cut(err.Error(), "\n")
+		p.last.Store(&setback{began.Purge.At, reason})
 	}
-	_, err := c.Member.Update(ctx, func(catalog *placement.Catalog) error {
-		next := placement.Purge{At: began.Purge.At, Done: true}
-		if err := errors.Join(setback, checkUnmoved(began, catalog)); err != nil {
-			next.Done = false
-			next.Remains, _, _ = strings.Cut(err.Error(), "\n")
-		}
-		if catalog.Purge.At != next.At || catalog.Purge.Done || catalog.Purge == next {
+	return err
+}
+
+func (p *Purger) attempt(ctx context.Context, began *placement.Catalog) error {
+	if err := p.runStages(ctx, began); err != nil {
+		return err
+	}
+	_, err := p.config.Member.Update(ctx, func(catalog *placement.Catalog) error {
+		if catalog.Purge.At != began.Purge.At || catalog.Purge.Done {
 			return placement.ErrUnchanged
 		}
-		catalog.Purge = next
+		if err := checkUnmoved(began, catalog); err != nil {
+			return err
+		}
+		catalog.Purge.Done = true
 		return nil
 	})
 	return err

@@ -53,7 +53,7 @@ type Sweeps struct {
 func Start(c Config) *Sweeps {
 	permits := newPermits(c)
 	s := &Sweeps{TTL: newExpirer(c, permits), Deletions: &Deleter{config: c, permits: permits}, tasks: sched.NewTasks(c.Sched)}
-	s.Records, s.Purges = &Reclaimer{config: c, retirer: startRetirer(c, s.tasks), checkedAt: c.Sched.Now()}, &Purger{c}
+	s.Records, s.Purges = &Reclaimer{config: c, retirer: startRetirer(c, s.tasks), checkedAt: c.Sched.Now()}, newPurger(c)
 	purgeCall.Serve(c.Endpoint, purgee{c, s.Records}.serve)
 	s.tasks.Go(func(ctx context.Context) { c.whileNeeded(ctx, whileWritable(hasPolicies), s.TTL.work) })
 	s.tasks.Go(func(ctx context.Context) { c.whileNeeded(ctx, whileWritable(hasDeletions), s.Deletions.work) })

@@ -50,7 +50,7 @@ func (c *Cluster) atRest() error {
 			return fmt.Errorf("node %d has not built the declared indexes", i)
 		}
 		if catalog := m.Node.Cluster.Catalog(); catalog.Purging() {
-			return fmt.Errorf("node %d has a purge that is not done: %s", i, catalog.Purge.Remains)
+			return fmt.Errorf("node %d has a purge that is not done", i)
 		}
 		if awake := m.Node.Host.Counters.Awake.Load(); awake > 0 {
 			return fmt.Errorf("node %d still has %d groups awake", i, awake)
