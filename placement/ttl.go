@@ -57,7 +57,8 @@ func (c *Catalog) SetTTL(p TTLPolicy) error {
 		return err
 	}
 	old, _ := c.TTLOf(p.Kind)
-	if p.ID = old.ID; p.Property != old.Property {
+	p.ID = old.ID
+	if p.Property != old.Property {
 		c.Indexes.LastID++
 		p.ID = c.Indexes.LastID
 	}

@@ -37,7 +37,8 @@ func (c *Committer) Sweep(ctx context.Context, versions []replica.Read, deadline
 	m.divide(now)
 	for _, p := range m.parts {
 		p.command.Op, p.command.ID = replica.OpCommit, m.owner.ID
-		if p.claim, p.watcher = c.passFor(ctx, m, p), m; p.claim != nil {
+		p.claim, p.watcher = c.passFor(ctx, m, p), m
+		if p.claim != nil {
 			p.claim.Patience = 0
 		}
 	}

@@ -78,7 +78,8 @@ func (r *revertRun) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if r.notes = cmd.OutOrStdout(); r.json {
+	r.notes = cmd.OutOrStdout()
+	if r.json {
 		r.notes = cmd.ErrOrStderr()
 	}
 	if r.job, err = bulk.NewRemote(target).BeginRevert(cmd.Context(), r.filter, r.to.Time); err != nil {

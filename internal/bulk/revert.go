@@ -81,7 +81,8 @@ func (r *Revert) pass(ctx context.Context, path string, visit func(opsapi.Revert
 			byPlace[place].add(step.Action)
 		}
 		r.Done.Add(int64(len(page.Steps)))
-		if request.After = page.Next; len(page.Next) == 0 {
+		request.After = page.Next
+		if len(page.Next) == 0 {
 			return slices.SortedFunc(maps.Values(byPlace), func(a, b *Tally) int { return a.compare(b.Place) }), nil
 		}
 	}

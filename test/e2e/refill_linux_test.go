@@ -63,7 +63,8 @@ func TestHeavyRefillOverALinkThatDrops(t *testing.T) {
 	for wait, done := up/2, false; !done; wait = up {
 		select {
 		case err := <-healthy:
-			if done = true; err != nil {
+			done = true
+			if err != nil {
 				t.Error(err)
 			}
 		case <-time.After(wait):

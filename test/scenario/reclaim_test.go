@@ -181,7 +181,8 @@ func TestCopyFromBeforeAReclaimingIsThrownAway(t *testing.T) {
 		joiner, copied := s.Add(), -1
 		s.restart(joiner)
 		for end := s.World.Now() + time.Minute; copied < 0; s.sleep(100 * time.Microsecond) {
-			if copied = slices.IndexFunc(groups, func(g group) bool { return s.hasRecord(joiner, g) }); s.World.Now() > end {
+			copied = slices.IndexFunc(groups, func(g group) bool { return s.hasRecord(joiner, g) })
+			if s.World.Now() > end {
 				s.failf("nothing was copied")
 			}
 		}

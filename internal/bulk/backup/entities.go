@@ -37,7 +37,8 @@ func Entities(name string, in io.Reader, wanted func(entity.Key) bool) iter.Seq2
 				if err != nil {
 					return r.damaged("%s: %v", row.Key, err)
 				}
-				if e.Key = row.Key.Proto(); !yield(e, nil) {
+				e.Key = row.Key.Proto()
+				if !yield(e, nil) {
 					return errEnough
 				}
 			}

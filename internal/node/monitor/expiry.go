@@ -31,7 +31,8 @@ func expiryWarnings(nodes []opsapi.NodeStatus, tokens []placement.Token, now tim
 	secured := slices.DeleteFunc(slices.Clone(nodes), func(n opsapi.NodeStatus) bool { return n.Figures == nil || n.Certificates == nil })
 	for _, n := range secured {
 		for _, name := range slices.Sorted(maps.Keys(n.Certificates.Expiries)) {
-			if end := n.Certificates.Expiries[name]; name == opsapi.AuthorityCertificate {
+			end := n.Certificates.Expiries[name]
+			if name == opsapi.AuthorityCertificate {
 				warn("the certificate authority", end, "change it, with `kindred certs --new-authority`")
 			} else {
 				warn(fmt.Sprintf("the %s certificate of %s", name, n.NodeName), end, "renew it")

@@ -77,9 +77,11 @@ func (e *Expirer) SweepNow(ctx context.Context) (err error) {
 
 func (e *Expirer) now(under permit) (hlc.Timestamp, error) {
 	now, agreed := agreedTime(under.walls, len(under.catalog.Nodes))
-	if wasPaused := e.Paused.Swap(!agreed); agreed {
+	wasPaused := e.Paused.Swap(!agreed)
+	if agreed {
 		return now, nil
-	} else if !wasPaused {
+	}
+	if !wasPaused {
 		e.config.Log.Warn(errClocksDisagree.Error())
 	}
 	return 0, errClocksDisagree

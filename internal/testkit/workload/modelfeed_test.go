@@ -33,7 +33,8 @@ func (m *model) feed(ctx context.Context, _ int, req feed.Request, take func(fee
 	}
 	start, err := req.Start()
 	n := int(start.At)/2 - 1
-	if all := states(); req.Since == "" {
+	all := states()
+	if req.Since == "" {
 		n = len(all) - 1
 		err = send(2*n+2, true, m.changes(req, nil, all[n]))
 	} else if m.flaw == feedRepeats {
