@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -85,11 +86,39 @@ func TestManualHasEveryCommandWithAnExample(t *testing.T) {
 	}
 }
 
-func TestTheProductionCommandLineParses(t *testing.T) {
-	words := strings.Fields(strings.ReplaceAll(manual.Code(t, "../../docs/production.md", "Checklist")[0], "\\\n", ""))
+var (
+	shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
+	// commandLine takes what follows the program's name, up to the shell's next operator or comment.
+	commandLine = regexp.MustCompile(`(?m)(?:^|[|(] ?|&& )kindred((?: +(?:"[^"]*"|'[^']*'|[^\s|&>#)"']+))+)`)
+	shellWord   = regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
+)
+
+func parse(args []string) error {
 	root, _ := newRoot()
-	cmd, flags, err := root.Find(words[1:])
-	if err = errors.Join(err, cmd.ParseFlags(flags), cmd.ValidateRequiredFlags(), cmd.ValidateArgs(cmd.Flags().Args())); err != nil || cmd.Name() != "serve" {
-		t.Errorf("%s gave %v", cmd.CommandPath(), err)
+	cmd, flags, err := root.Find(args)
+	if err != nil {
+		return err
+	}
+	return errors.Join(cmd.ParseFlags(flags), cmd.ValidateRequiredFlags(), cmd.ValidateArgs(cmd.Flags().Args()))
+}
+
+func TestEveryCommandLineInTheDocsParses(t *testing.T) {
+	lines := 0
+	for path, page := range manual.Pages(t, "../..") {
+		for _, block := range shellBlock.FindAllStringSubmatch(page, -1) {
+			for _, line := range commandLine.FindAllStringSubmatch(strings.ReplaceAll(block[1], "\\\n", ""), -1) {
+				lines++
+				args := shellWord.FindAllString(line[1], -1)
+				for i, arg := range args {
+					args[i] = strings.Trim(arg, `"'`)
+				}
+				if err := parse(args); err != nil {
+					t.Errorf("%s: kindred%s: %v", path, line[1], err)
+				}
+			}
+		}
+	}
+	if lines < 50 {
+		t.Errorf("only %d command lines were found", lines)
 	}
 }
