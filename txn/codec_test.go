@@ -16,7 +16,7 @@ func FuzzHandle(f *testing.F) {
 	id := replica.CommitID{Expires: 5, Nonce: 6}
 	codectest.Codec[Handle]{Encode: Handle.Encode, Decode: func(data []byte) (Handle, error) {
 		h, err := ParseHandle(data, "p")
-		h.mark = escort.None // A proxy adds it, and Encode does not.
+		h.tag = escort.None // A proxy adds it, and Encode does not.
 		return h, err
 	}}.Fuzz(f, map[string]Handle{
 		"01 03 0506 01 ac02 00 92c0e1eb":                  {Node: 3, ID: id, ReadOnly: true, project: "p", age: 300},

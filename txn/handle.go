@@ -27,8 +27,8 @@ type Handle struct {
 	rootID int64
 	// hasDeferred says that the lookup which began the transaction deferred some keys.
 	hasDeferred bool
-	// mark is what a proxy put on this copy of the handle.
-	mark escort.Mark
+	// tag is what a proxy put on this copy of the handle.
+	tag escort.Tag
 }
 
 const handleVersion = 1
@@ -49,13 +49,13 @@ func (h Handle) Encode() []byte {
 
 // ParseHandle reads what Encode wrote, in a request for a project.
 func ParseHandle(data []byte, project string) (Handle, error) {
-	mark, data := escort.Split(data)
+	tag, data := escort.Split(data)
 	end := len(data) - crc32.Size
 	if end < 1 || data[0] != handleVersion || binary.BigEndian.Uint32(data[end:]) != checksum(data[:end], project) {
 		return Handle{}, errBadHandle
 	}
 	r := wire.NewReader(data[1:end])
-	h := Handle{project: project, mark: mark}
+	h := Handle{project: project, tag: tag}
 	h.Node = peer.NodeID(r.Uint())
 	h.ID = replica.ReadCommitID(r)
 	h.ReadOnly = r.Bool()
@@ -81,7 +81,7 @@ func (h Handle) owner() replica.Owner { return replica.Owner{ID: h.ID, Age: h.ag
 // begunAt is the time by its node's clock at which the transaction began.
 func (h Handle) begunAt() hlc.Timestamp { return h.ID.Expires.Add(-lifetime - resendTime) }
 
-// consentGroup must be prepared too, by a Commit whose handle has a mark. See package escort.
+// consentGroup must be prepared too, by a Commit whose handle has a tag. See package escort.
 func (h Handle) consentGroup() entity.Key {
 	return decisionGroupIn(entity.Partition{Project: h.project}, h.ID)
 }

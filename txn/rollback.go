@@ -21,7 +21,7 @@ func (ts *Transactions) Rollback(ctx context.Context, h Handle) error {
 			return err
 		}
 	}
-	if h.ReadOnly || (h.mark == escort.Attested && ts.refuseConsent(ctx, h)) {
+	if h.ReadOnly || (h.tag == escort.Attested && ts.refuseConsent(ctx, h)) {
 		return nil
 	}
 	// Another node may have forced the abort, for a Commit that was resent to it, or have been told of it.
@@ -33,7 +33,7 @@ func (ts *Transactions) Rollback(ctx context.Context, h Handle) error {
 	return errNoRollback
 }
 
-// refuseConsent reports whether it has made sure that no Commit with a marked handle succeeds.
+// refuseConsent reports whether it has made sure that no Commit with a tagged handle succeeds.
 func (ts *Transactions) refuseConsent(ctx context.Context, h Handle) bool {
 	// The group keeps the refusal for as long as the handle says, and a reader's token can forge one.
 	if h.begunAt() > ts.clock.Now().Add(time.Minute) {

@@ -150,7 +150,7 @@ func (ts *Transactions) Commit(ctx context.Context, h Handle, mutations []entity
 		if m.claimant != nil {
 			m.claimant.beginCall(ts.sched.Now())
 		}
-		if h.mark != escort.None {
+		if h.tag != escort.None {
 			m.consent = h.consentGroup()
 		}
 		out, err = ts.committer.commitReads(ctx, m, at, read)

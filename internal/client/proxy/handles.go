@@ -19,7 +19,7 @@ type uncommitted struct {
 
 // add notes a plain handle, and returns it as the client is to have it.
 func (u *uncommitted) add(handle []byte) []byte {
-	if mark, _ := escort.Split(handle); len(handle) == 0 || mark != escort.None {
+	if tag, _ := escort.Split(handle); len(handle) == 0 || tag != escort.None {
 		return handle // The call began no transaction, or went through another proxy, which escorts it.
 	}
 	u.mu.Lock()

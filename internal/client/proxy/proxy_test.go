@@ -301,7 +301,7 @@ func TestProxyAttestsOnlyHandlesThatItHasNotCommitted(t *testing.T) {
 	for i, step := range []struct {
 		method string
 		handle []byte
-		want   escort.Mark
+		want   escort.Tag
 	}{
 		{"Rollback", rolledBack, escort.Attested}, // This one fails.
 		{"Rollback", rolledBack, escort.Attested},
@@ -317,7 +317,7 @@ func TestProxyAttestsOnlyHandlesThatItHasNotCommitted(t *testing.T) {
 		}
 		err := f.invoke(t.Context(), data+step.method, request)
 		if got, _ := escort.Split(sent.Load().([]byte)); got != step.want || (err != nil) != (i == 0) {
-			t.Errorf("step %d, a %s, had the mark %#x and gave %v", i, step.method, got, err)
+			t.Errorf("step %d, a %s, had the tag %#x and gave %v", i, step.method, got, err)
 		}
 	}
 }
