@@ -25,9 +25,9 @@ type Config struct {
 	Endpoint *peer.Endpoint
 	Sched    sched.Scheduler
 	Log      *slog.Logger
-	// Slots and Settings seed a cluster that this node founds.
-	Slots    int
-	Settings Settings
+	// Slots, SlotsPerNamespace and Settings seed a cluster that this node founds.
+	Slots, SlotsPerNamespace int
+	Settings                 Settings
 	// DeadAfter is how long a node may be down before its seats are rebuilt elsewhere.
 	DeadAfter time.Duration
 	// Listen is how long a founder waits to be greeted by a living cluster before it makes one.

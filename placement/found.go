@@ -18,10 +18,15 @@ import (
 // joins that one and founds nothing.
 
 var (
-	pledgeCall  = peer.Method[struct{}, struct{}]{Name: "cluster.pledge", Lane: peer.Calls, Open: true}
+	pledgeCall  = peer.Method[charter, struct{}]{Name: "cluster.pledge", Lane: peer.Calls, Open: true}
 	foundedCall = peer.Method[*Catalog, struct{}]{Name: "cluster.founded", Lane: peer.Calls, Open: true}
 	joinCall    = peer.Method[peer.Member, *Catalog]{Name: "cluster.join", Lane: peer.Calls, Open: true}
 )
+
+// charter is what the founders must agree on, beyond what gossip carries, because it can never be changed.
+type charter struct {
+	SlotsPerNamespace int `json:"SlotsPerNamespace,omitzero"`
+}
 
 // seek finds this node a cluster. Then, for a while, it checks that the nodes around are of that cluster.
 func (cl *Cluster) seek(ctx context.Context) {
@@ -116,7 +121,7 @@ func (cl *Cluster) foundOrJoin(ctx context.Context) error {
 
 func (cl *Cluster) found(ctx context.Context, founders []peer.Member) error {
 	if err := sched.Parallel(cl.sched, len(founders), func(i int) error {
-		_, err := pledgeCall.Call(ctx, cl.endpoint, founders[i].ID, struct{}{})
+		_, err := pledgeCall.Call(ctx, cl.endpoint, founders[i].ID, charter{cl.config.SlotsPerNamespace})
 		return err
 	}); err != nil {
 		return fmt.Errorf("ask the founders: %w", err)
@@ -132,6 +137,7 @@ func (cl *Cluster) found(ctx context.Context, founders []peer.Member) error {
 	}
 	c.Slots = spread(c.NodeIDs(), c.Factor, 1+cl.config.Slots)
 	c.rehearse(survey{}) // The deal knows nothing of zones.
+	c.Slots.Confine(cl.config.SlotsPerNamespace)
 	if !cl.offers.add(c) {
 		return nil
 	}
@@ -146,7 +152,11 @@ func (cl *Cluster) found(ctx context.Context, founders []peer.Member) error {
 	})
 }
 
-func (cl *Cluster) pledge(_ context.Context, to peer.NodeID, _ struct{}) (struct{}, error) {
+func (cl *Cluster) pledge(_ context.Context, to peer.NodeID, offered charter) (struct{}, error) {
+	if own := cl.config.SlotsPerNamespace; offered.SlotsPerNamespace != own {
+		return struct{}{}, dberr.Invalidf("%s has --slots-per-namespace %d, and the first founder %d; give them all the same flags",
+			cl.endpoint.Self().PeerAddr, own, offered.SlotsPerNamespace)
+	}
 	return struct{}{}, cl.offers.pledge(to, cl.sched.Now())
 }
 

@@ -133,6 +133,7 @@ func (w *Wreck) Refound(stores []kv.Engine, idFloor uint64, s sched.Scheduler) e
 		c.Nodes = append(c.Nodes, Node{ID: peer.NodeID(s.Random() | 1)}) // Each gives its addresses when it starts.
 	}
 	c.Slots = spread(c.NodeIDs(), c.Factor, len(c.Slots))
+	c.Slots.Confine(w.Catalog.Slots.PerNamespace())
 	for i, store := range stores {
 		if err := errors.Join(
 			putDurably(store, identityKey, binary.BigEndian.AppendUint64(nil, uint64(c.Nodes[i].ID))),

@@ -15,15 +15,51 @@ import (
 // Cut picks a time at which a snapshot of all groups agrees with real time, and does ReadBarrier at it
 // for the groups named. It needs every node, and fails with ErrNodeMissing while one is neither up nor shut out.
 func (h *Host) Cut(ctx context.Context, groups ...ID) (hlc.Timestamp, error) {
+	return h.cut(ctx, groups, false)
+}
+
+// CutWithCensus is Cut for a read of all groups. It mostly leaves every node ready for a CensusBarrier at its time.
+func (h *Host) CutWithCensus(ctx context.Context) (hlc.Timestamp, error) {
+	return h.cut(ctx, nil, true)
+}
+
+// SharesCuts reports whether the cluster is large enough that one node takes the cuts for all, and that a census beats polls.
+func (h *Host) SharesCuts() bool { return h.Holdings().Stampers > h.limits.OwnCutNodes }
+
+func (h *Host) cut(ctx context.Context, groups []ID, census bool) (hlc.Timestamp, error) {
 	r := read.New(0, groups)
 	err := h.runRead(ctx, r, func() {
 		h.reads.AwaitTime(r, h.config.Clock.Now())
-		h.cuts.Join(r, h.timing())
+		if h.SharesCuts() {
+			h.relay.Join(cutReader{read: r}, census, h.timing())
+		} else {
+			h.cuts.Join(cutReader{read: r}, census, h.timing())
+		}
 	})
 	return r.At, err
 }
 
-// cutHost implements cut.Host.
+// cutReader is a read of this node's, or else another node's order.
+type cutReader struct {
+	read *read.Read
+
+	node    peer.NodeID
+	ticket  uint64
+	arrived time.Duration
+}
+
+func (h *Host) onCutOrder(from peer.NodeID, order cut.Order) {
+	h.cuts.Join(cutReader{node: from, ticket: order.Ticket, arrived: h.now()}, order.Census, h.timing())
+}
+
+func (h *Host) cutReaderGone(r cutReader) bool {
+	if r.read != nil {
+		return r.read.Ended()
+	}
+	return h.now()-r.arrived > h.timing().RetryTime(2) // Its node has long since taken a cut of its own.
+}
+
+// cutHost implements cut.Host and cut.RelayHost.
 type cutHost struct{ *Host }
 
 func (h cutHost) Clock() hlc.Timestamp { return h.config.Clock.Now() }
@@ -37,8 +73,17 @@ func (h cutHost) Ask(to peer.NodeID, q cut.Request) {
 	o.Bytes = q.AppendWire(o.Bytes)
 }
 
-func (h cutHost) Answer(r *read.Read, at hlc.Timestamp, err error) {
-	switch {
+func (h cutHost) Order(to peer.NodeID, order cut.Order) {
+	o := h.outboxes.Begin(to, frame.CutOrder)
+	o.Bytes = order.AppendWire(o.Bytes)
+}
+
+func (h cutHost) Answer(reader cutReader, at hlc.Timestamp, err error) {
+	switch r := reader.read; {
+	case r == nil:
+		grant := cut.Grant{Ticket: reader.ticket, At: at}
+		o := h.onceConfirmed(at).Begin(reader.node, frame.CutGrant)
+		o.Bytes = grant.AppendWire(o.Bytes)
 	case r.Ended():
 	case err != nil:
 		h.endRead(r, err)
@@ -57,17 +102,38 @@ func (h *Host) onCutRequest(from peer.NodeID, q *cut.Request) {
 	if q.Opens() {
 		reply.Clock = h.config.Clock.Now()
 	}
-	if from == h.seats.Self() { // The reader confirms this node's clock before it returns.
-		local := reply
-		h.later = append(h.later, func() { h.cuts.OnReply(from, &local, h.timing()) })
+	if q.Census && q.Opens() {
+		reply.Listed = h.groups.unfinishedForAll()
+	} else if q.Census {
+		h.keepCensus(q)
+	}
+	if from == h.seats.Self() {
+		h.replyToOwnCut(reply, q.Census)
 		return
 	}
-	frames := &h.outboxes
-	if q.Opens() && !h.store.Confirmed(reply.Clock) {
-		frames = &h.afterSync().frames
+	if q.Opens() && h.SharesCuts() {
+		h.relay.NoteOthersCut(h.timing())
 	}
-	o := frames.Begin(from, frame.CutReply)
+	o := h.onceConfirmed(reply.Clock).Begin(from, frame.CutReply)
 	o.Bytes = reply.AppendWire(o.Bytes)
+}
+
+// replyToOwnCut need not wait for the clock to be confirmed, since a read and a grant both do. But a census is in use before either.
+func (h *Host) replyToOwnCut(reply cut.Reply, census bool) {
+	deliver := func() { h.cuts.OnReply(h.seats.Self(), &reply, h.timing()) }
+	if census && reply.Clock != 0 && !h.store.Confirmed(reply.Clock) {
+		h.thenAfterSync(deliver)
+	} else {
+		h.later = append(h.later, deliver)
+	}
+}
+
+// onceConfirmed returns frames that leave once no crash can make this node stamp at or below a time, which may be zero.
+func (h *Host) onceConfirmed(t hlc.Timestamp) *frame.Outboxes {
+	if t == 0 || h.store.Confirmed(t) {
+		return &h.outboxes
+	}
+	return &h.afterSync().frames
 }
 
 // vouchForThePast has this node's answers to cuts cover every entry that it has heard of. It may be

@@ -95,6 +95,18 @@ func (h *Host) readFrame(from peer.NodeID, data []byte) {
 			if r.Err() == nil {
 				h.cuts.OnReply(from, &reply, h.timing())
 			}
+		case frame.CutOrder:
+			var order cut.Order
+			order.ReadWire(r)
+			if r.Err() == nil {
+				h.onCutOrder(from, order)
+			}
+		case frame.CutGrant:
+			var grant cut.Grant
+			grant.ReadWire(r)
+			if r.Err() == nil {
+				h.relay.OnGrant(grant, h.timing())
+			}
 		default:
 			r.Fail()
 		}

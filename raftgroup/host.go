@@ -45,7 +45,9 @@ type Host struct {
 	proposals *proposal.Router
 	reads     *read.Tracker
 	claims    *claim.Table[proposal.Claimant]
-	cuts      *cut.Taker[*read.Read]
+	cuts      *cut.Taker[cutReader]
+	relay     *cut.Relay[cutReader]
+	censuses  []census
 	holds     cut.Holds
 	retired   retire.Table
 	sender    transfer.Sender
@@ -117,6 +119,7 @@ func (h *Host) open(layout Layout, lastID uint64) {
 	h.proposals, h.reads = proposal.NewRouter(h.windows, lastID), read.NewTracker(h.seats, h.groups, lastID)
 	h.claims = claim.NewTable[proposal.Claimant](c.Endpoint.Up)
 	h.cuts = cut.NewTaker(cutHost{h}, h.seats, lastID)
+	h.relay = cut.NewRelay(cutHost{h}, h.cuts, lastID)
 	h.vouchForThePast()
 	h.receiver = transfer.Receiver{Store: h.store, Engine: c.Engine, Rows: c.Machine, ChunkBytes: h.limits.MessageBytes, LastTicket: lastID}
 	h.groups.replayJournal()

@@ -24,6 +24,8 @@ type (
 	Layout = seating.Layout
 	// Slot says which nodes hold a share of the groups.
 	Slot = seating.Slot
+	// Stretch is some slots in a row.
+	Stretch = seating.Stretch
 	// Seat is a replica's Raft ID in every group of a slot.
 	Seat = seating.Seat
 	// Place is one seat of one slot.
@@ -100,6 +102,9 @@ const (
 	HolderYields = claim.Yields
 	HolderEnded  = claim.Ended
 )
+
+// Everywhere is the Stretch of all the slots.
+var Everywhere = seating.Everywhere
 
 // RefuseAfter is how long work waits for a majority before it is refused.
 const RefuseAfter = proposal.RefuseAfter

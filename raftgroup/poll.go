@@ -60,24 +60,34 @@ func (h *Host) GlobalReadBarrier(ctx context.Context, layout Layout) (hlc.Timest
 			h.loop.Finish(w, ErrLayoutChanged)
 			return
 		}
-		h.awaitUnfinished(r, listed)
+		h.awaitUnfinished(r, h.groups.ownUnfinished(), listed)
 	}, func(err error) { h.endRead(r, err) })
 }
 
 func polled(s *seating.Local) bool { return s.Serving && s.Index != SystemSlot }
 
-// awaitUnfinished waits for the groups that peers listed, and for this node's own.
-func (h *Host) awaitUnfinished(r *read.Read, listed []read.Unfinished) {
+// ownUnfinished lists the groups whose rows here do not yet show their whole log.
+func (t *groupTable) ownUnfinished() (own []read.Unfinished) {
+	for _, g := range t.awake {
+		if polled(g.slot) && (!g.AllApplied() || g.Installing != 0) {
+			own = append(own, read.Unfinished{ID: g.ID, Last: g.Log.Last()})
+		}
+	}
+	return own
+}
+
+// awaitUnfinished waits for the groups that peers listed, and for those that were this node's own once they had.
+func (h *Host) awaitUnfinished(r *read.Read, own, listed []read.Unfinished) {
 	var ids []ID
 	var targets []Position
-	for _, g := range h.groups.awake {
-		if polled(g.slot) && (!g.AllApplied() || g.Installing != 0) {
-			ids, targets = append(ids, g.ID), append(targets, g.Log.Last())
+	for _, u := range own {
+		if record, _ := h.groups.peek(u.ID, h.seats.Of(u.ID)); record.Applied.Before(u.Last) || record.Installing != 0 {
+			ids, targets = append(ids, u.ID), append(targets, u.Last)
 		}
 	}
 	for _, u := range listed {
 		s := h.seats.Of(u.ID)
-		if record, _ := h.groups.peek(u.ID, s); record.Applied.Before(u.Last) {
+		if record, _ := h.groups.peek(u.ID, s); record.Applied.Before(u.Last) || record.Installing != 0 {
 			ids, targets = append(ids, u.ID), append(targets, u.Last)
 			h.groups.learnCommit(h.groups.load(u.ID, s), u.Applied)
 		}
@@ -114,8 +124,8 @@ func (t *groupTable) unfinishedFor(asker peer.NodeID) (listed []read.Unfinished,
 		if !polled(g.slot) || !g.slot.Active(asker) {
 			continue
 		}
-		if seat := g.slot.SeatOf(asker); read.MustList(g.slot, g.report(), g.peers.Has(seat), g.peers.Applied(seat)) {
-			listed = append(listed, read.Unfinished{ID: g.ID, Last: g.Log.Last(), Applied: g.Applied})
+		if u, must := g.unfinishedAt(g.slot.SeatOf(asker)); must {
+			listed = append(listed, u)
 		}
 	}
 	limit := len(listed) + maxDebtsListed
@@ -136,4 +146,10 @@ func (t *groupTable) unfinishedFor(asker peer.NodeID) (listed []read.Unfinished,
 		}
 	}
 	return listed, nil
+}
+
+// unfinishedAt returns how to list a group, and whether a seat must be told of it.
+func (g *group) unfinishedAt(seat Seat) (u read.Unfinished, must bool) {
+	own := g.report()
+	return read.Unfinished{ID: g.ID, Last: own.Last, Applied: own.Applied}, read.MustList(g.slot, own, g.peers.Has(seat), g.peers.Applied(seat))
 }

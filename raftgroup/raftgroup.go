@@ -91,6 +91,8 @@ type Limits struct {
 	CatchUpGroups int
 	// SpareNodes is how many idle raft nodes are kept for reuse.
 	SpareNodes int
+	// OwnCutNodes is the size of the largest cluster whose nodes each take their own cuts and polls, which is a round trip quicker.
+	OwnCutNodes int
 }
 
 // DefaultLimits returns the limits of a real node.
@@ -106,5 +108,6 @@ func DefaultLimits() Limits {
 		CallGroups:    1024,
 		CatchUpGroups: 512,
 		SpareNodes:    4096,
+		OwnCutNodes:   5,
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/kindred-db/kindred/raftgroup/internal/loop"
 	"github.com/kindred-db/kindred/raftgroup/internal/progress"
 	"github.com/kindred-db/kindred/raftgroup/internal/rawnode"
-	"github.com/kindred-db/kindred/raftgroup/internal/read"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 )
 
@@ -22,7 +21,7 @@ const (
 // tickDueAt is when the next tick is needed. An idle host needs none.
 func (h *Host) tickDueAt() time.Duration {
 	switch {
-	case len(h.groups.awake) > 0 || h.proposals.Busy() || h.reads.Busy() || h.cuts.Busy() || h.claims.AnyWaiting() || h.receiver.Busy():
+	case len(h.groups.awake) > 0 || h.proposals.Busy() || h.reads.Busy() || h.cuts.Busy() || h.relay.Busy() || h.claims.AnyWaiting() || h.receiver.Busy():
 		return h.nextTick
 	case h.groups.sweeper.OwesAnyone():
 		return h.nextTick + sched.ToNext(debtInterval, h.nextTick)
@@ -44,7 +43,8 @@ func (h *Host) tick() {
 	for r, actions := range h.reads.Tick(t.Now, h.beingReplaced) {
 		h.performRead(r, actions)
 	}
-	h.cuts.Tick(t, (*read.Read).Ended)
+	h.relay.Tick(t)
+	h.cuts.Tick(t, h.cutReaderGone)
 	h.tickClaims()
 	h.receiver.Expire(t.Now)
 	if h.groups.sweeper.Due(t.Now) {

@@ -99,7 +99,9 @@ func Start(s *Store, member *placement.Member) *Coordinator {
 	shutOuts := placement.NewShutOuts(member, host)
 	everyNode := &attendance{env: e, member: member, shutOuts: shutOuts}
 	c.Snapshots = &Snapshots{env: e, host: host, reader: s.reader, attendance: everyNode}
-	c.GlobalReader = &GlobalReader{env: e, host: host, reader: s.reader, snapshots: c.Snapshots, member: member, attendance: everyNode, tasks: c.tasks}
+	c.GlobalReader = &GlobalReader{
+		env: e, host: host, reader: s.reader, snapshots: c.Snapshots, member: member, attendance: everyNode, tasks: c.tasks, counting: map[hlc.Timestamp]*pollRound{},
+	}
 	c.IDs = &IDAllocator{
 		env: e, host: host, member: member, register: s.Register(idRegister), proposer: s.proposer, admission: admission, scatterRoots: s.config.ScatterRoots,
 	}

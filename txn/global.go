@@ -15,7 +15,8 @@ import (
 )
 
 // GlobalReader reads all the groups that this node holds, as one snapshot. To know that it
-// has every commit up to a time it polls all the nodes. The readers that arrive during one poll share the next.
+// has every commit up to a time it goes by the census that came with the time's cut, or else polls the nodes that share its slots.
+// The readers that arrive during one poll share the next.
 type GlobalReader struct {
 	env
 	host       *raftgroup.Host
@@ -28,6 +29,8 @@ type GlobalReader struct {
 	mu      sync.Mutex
 	running bool
 	next    *pollRound
+	// counting has the waits for a census that are under way, by the time that their readers share.
+	counting map[hlc.Timestamp]*pollRound
 	// This node's replica is complete up to at, under that version of the catalog, in the slots that it held then.
 	at      hlc.Timestamp
 	catalog uint64
@@ -42,6 +45,9 @@ type pollRound struct {
 
 // Snapshot is Snapshots.Take for a read of all groups.
 func (g *GlobalReader) Snapshot(ctx context.Context) (Consistency, error) {
+	if g.host.SharesCuts() {
+		return g.snapshots.takeWithCensus(ctx)
+	}
 	if len(g.member.Catalog().Nodes) == 1 {
 		return g.snapshots.Take(ctx, nil)
 	}
@@ -60,10 +66,10 @@ func (g *GlobalReader) Snapshot(ctx context.Context) (Consistency, error) {
 func (g *GlobalReader) Read(ctx context.Context, how Consistency, scope replica.Scope, read func(*replica.View) error) error {
 	held := g.host.Holdings()
 	if !how.Eventual {
-		g.mu.Lock()
-		confirmed := how.At <= g.at && g.held == held && g.catalog == g.member.Catalog().Version
-		g.mu.Unlock()
-		if !confirmed {
+		if !g.complete(how.At, held) && g.host.SharesCuts() {
+			g.awaitCensus(ctx, how.At)
+		}
+		if !g.complete(how.At, held) {
 			if err := g.awaitPoll(ctx); err != nil {
 				return err
 			}
@@ -81,6 +87,46 @@ func (g *GlobalReader) Read(ctx context.Context, how Consistency, scope replica.
 	return read(view)
 }
 
+// complete reports whether this node's replica has every entry up to a time, in the slots held.
+func (g *GlobalReader) complete(at hlc.Timestamp, held *raftgroup.Holdings) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return at <= g.at && g.held == held && g.catalog == g.member.Catalog().Version
+}
+
+func (g *GlobalReader) noteComplete(at hlc.Timestamp, catalog *placement.Catalog, held *raftgroup.Holdings) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if at > g.at || g.held != held || g.catalog != catalog.Version {
+		g.at, g.catalog, g.held = at, catalog.Version, held
+	}
+}
+
+// awaitCensus completes this node's replica up to a time, if a census allows. Whatever goes wrong, a poll will mend or report.
+func (g *GlobalReader) awaitCensus(ctx context.Context, at hlc.Timestamp) {
+	g.mu.Lock()
+	round, begun := g.counting[at]
+	if !begun {
+		round = &pollRound{}
+		g.counting[at] = round
+	}
+	g.mu.Unlock()
+	if begun {
+		_ = round.await(ctx, g.sched)
+		return
+	}
+	defer calltrace.Begin(ctx).End(calltrace.ReadBarrier)
+	if catalog, held := g.member.Catalog(), g.host.Holdings(); catalog.AbsenceOf(g.endpoint.ID()) == nil {
+		if reached, err := g.host.CensusBarrier(ctx, catalog.Slots, at); err == nil {
+			g.noteComplete(reached, catalog, held)
+		}
+	}
+	g.mu.Lock()
+	delete(g.counting, at)
+	g.mu.Unlock()
+	round.end()
+}
+
 // joinPoll returns a poll that has yet to begin, or nil if the node is stopping.
 func (g *GlobalReader) joinPoll() *pollRound {
 	g.mu.Lock()
@@ -93,6 +139,11 @@ func (g *GlobalReader) joinPoll() *pollRound {
 	}
 	g.running = true
 	return g.next
+}
+
+func (round *pollRound) end() {
+	round.done.Store(true)
+	round.ended.Broadcast()
 }
 
 func (round *pollRound) await(ctx context.Context, s sched.Scheduler) error {
@@ -121,8 +172,7 @@ func (g *GlobalReader) runPolls(ctx context.Context) {
 			return
 		}
 		round.err = g.attendance.persist(ctx, g.poll)
-		round.done.Store(true)
-		round.ended.Broadcast()
+		round.end()
 	}
 }
 
@@ -139,8 +189,6 @@ func (g *GlobalReader) poll(ctx context.Context, catalog *placement.Catalog, rea
 	if err != nil {
 		return errors.Is(err, raftgroup.ErrBehind) || errors.Is(err, raftgroup.ErrNotHeld), err
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.at, g.catalog, g.held = at, catalog.Version, held
+	g.noteComplete(at, catalog, held)
 	return true, nil
 }

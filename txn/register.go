@@ -2,11 +2,13 @@ package txn
 
 import (
 	"context"
+	"time"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 )
 
@@ -64,10 +66,23 @@ func (r Register) read(ctx context.Context, how Consistency) (v registerValue, e
 
 // Load returns the latest value and its version, or zeros if none was ever stored.
 func (r Register) Load(ctx context.Context) (value []byte, version int64, err error) {
-	v, err := AskHolders(r.reader, r.key, func(node peer.NodeID) (registerValue, error) {
-		return loadCall.Call(ctx, r.endpoint, node, []byte(r.key))
-	})
+	v, err := AskHolders(r.reader, r.key, func(node peer.NodeID) (registerValue, error) { return r.loadFrom(ctx, node) })
 	return v.Value, v.Version, err
+}
+
+// loadFrom gives up on the first of several other nodes in time to ask the next. One whose disk hangs is
+// still up, and it takes a change of the catalog to go on without it.
+func (r Register) loadFrom(ctx context.Context, node peer.NodeID) (registerValue, error) {
+	if holders := r.reader.Holders(r.key); node == r.endpoint.ID() || len(holders) < 2 || node != holders[0] {
+		return loadCall.Call(ctx, r.endpoint, node, []byte(r.key))
+	}
+	hurried, cancel := r.sched.WithTimeout(ctx, time.Second+8*r.endpoint.RoundTrip())
+	defer cancel()
+	v, err := loadCall.Call(hurried, r.endpoint, node, []byte(r.key))
+	if err != nil && hurried.Err() != nil && ctx.Err() == nil {
+		err = raftgroup.ErrUnreachable
+	}
+	return v, err
 }
 
 // Peek returns what this node's replica has, if it has one.

@@ -23,14 +23,33 @@ type Snapshots struct {
 }
 
 // Take picks a snapshot, and readies this node's replicas of some groups for a read at it.
-func (s *Snapshots) Take(ctx context.Context, groups []entity.Key) (how Consistency, err error) {
-	if how, err = s.cutHere(ctx, groups); !needsEveryNode(err) {
+func (s *Snapshots) Take(ctx context.Context, groups []entity.Key) (Consistency, error) {
+	return s.take(ctx, func(ctx context.Context) (Consistency, error) { return s.cutFor(ctx, groups) })
+}
+
+// takeWithCensus picks a snapshot, and mostly readies every node for a read of all its groups.
+func (s *Snapshots) takeWithCensus(ctx context.Context) (Consistency, error) {
+	return s.take(ctx, func(ctx context.Context) (Consistency, error) {
+		at, err := s.host.CutWithCensus(ctx)
+		return Consistency{At: at}, err
+	})
+}
+
+func (s *Snapshots) take(ctx context.Context, cut func(context.Context) (Consistency, error)) (how Consistency, err error) {
+	cutHere := func(ctx context.Context) (Consistency, error) {
+		how, err := cut(ctx)
+		if silence, ok := errors.AsType[raftgroup.SilenceError](err); ok {
+			s.attendance.shutOutSilent(ctx, silence.Nodes)
+		}
+		return how, err
+	}
+	if how, err = cutHere(ctx); !needsEveryNode(err) {
 		return how, err
 	}
 	turn := 0
 	err = s.attendance.persist(ctx, func(ctx context.Context, catalog *placement.Catalog, ready bool) (bool, error) {
 		if ready {
-			how, err = s.cutHere(ctx, groups)
+			how, err = cutHere(ctx)
 			return !needsEveryNode(err) && ctx.Err() == nil, err
 		}
 		// If only a link is broken, a third node can take the cut, and nobody need be shut out.
@@ -50,14 +69,11 @@ func needsEveryNode(err error) bool {
 	return errors.Is(err, raftgroup.ErrNodeMissing) || errors.Is(err, raftgroup.ErrLayoutChanged)
 }
 
-func (s *Snapshots) cutHere(ctx context.Context, groups []entity.Key) (Consistency, error) {
+func (s *Snapshots) cutFor(ctx context.Context, groups []entity.Key) (Consistency, error) {
 	held := s.host.Holdings()
 	at, err := s.host.Cut(ctx, groupIDs(groups, s.reader.Holds)...)
-	if silence, ok := errors.AsType[raftgroup.SilenceError](err); ok {
-		s.attendance.shutOutSilent(ctx, silence.Nodes)
-	}
 	if len(groups) > 0 && (errors.Is(err, raftgroup.ErrNotHeld) || errors.Is(err, raftgroup.ErrUnreachable)) {
-		return s.cutHere(ctx, nil) // The read itself will find another replica, or say that there is none.
+		return s.cutFor(ctx, nil) // The read itself will find another replica, or say that there is none.
 	}
 	if len(groups) == 0 {
 		held = nil

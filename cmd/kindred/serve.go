@@ -31,6 +31,7 @@ type serveFlags struct {
 	dataDir, listen  string
 	peers            tcpnet.Config
 	founders, factor int
+	perNamespace     int
 	zone             string
 	cacheMiB         int64
 	deadAfter        time.Duration
@@ -61,6 +62,7 @@ func serveCommand() *cobra.Command {
 	flags.StringSliceVar(&f.peers.Join, "join", nil, "peer `addresses` of other nodes; this node's own may be among them")
 	flags.IntVar(&f.founders, "bootstrap-expect", 0, "make a new cluster once this `number` of empty nodes have met")
 	flags.IntVar(&f.factor, "replication-factor", 0, "`copies` that a new cluster keeps: 1, 3 or 5 (default 3, or 1 for a single founder)")
+	flags.IntVar(&f.perNamespace, "slots-per-namespace", 0, "keep each namespace of a new cluster in this `number` of its 240 slots, so that a query asks fewer nodes; it can never be changed (default: all)")
 	flags.StringVar(&f.zone, "zone", "", "the `name` of what this node may fail together with; the copies of an entity keep to different zones where they can")
 	flags.DurationVar(&f.deadAfter, "dead-after", placement.DefaultDeadAfter, "how long a node may be down before its copies of data are rebuilt on others")
 	flags.Int64Var(&f.cacheMiB, "cache-size", kv.DefaultCacheSize>>20, "`MiB` of memory for caching what is on disk")
@@ -84,6 +86,9 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	}
 	if f.slowCall < 0 {
 		return usagef("--slow-call is %v; give a time, or 0", f.slowCall)
+	}
+	if f.perNamespace < 0 || f.perNamespace > placement.DefaultSlots {
+		return usagef("--slots-per-namespace is %d; give a number from 1 to %d, or 0 for all", f.perNamespace, placement.DefaultSlots)
 	}
 	if len(f.zone) > longestZone {
 		return usagef("--zone has %d bytes; give a name of at most %d", len(f.zone), longestZone)
@@ -146,7 +151,7 @@ func (f *serveFlags) run(ctx context.Context, founders int) (err error) {
 	var scheduler sched.Scheduler = sched.Real{}
 	config.Node.Engine, config.Node.Sched, config.Node.Network = engine, scheduler, shaped.Wrap(network, scheduler, f.linkDelay)
 	config.Node.Remember = network.Remember
-	config.Node.GivenFlags = f.given
+	config.Node.GivenFlags, config.Node.SlotsPerNamespace = f.given, f.perNamespace
 	config.Node.Self = peer.Member{PeerAddr: network.Addr(), Zone: f.zone, Founders: founders, Factor: factor}
 	config.Node.DeadAfter, config.Node.Listen = f.deadAfter, tcpnet.GreetingTime
 	if err := admitFaults(&config.Node); err != nil {

@@ -85,6 +85,9 @@ func awaitHealth(ctx context.Context, target dial.Target, wait time.Duration) (o
 
 func printStatus(out io.Writer, s opsapi.Status) error {
 	fmt.Fprintf(out, "Cluster %s, %s mode, %s concurrency, replication factor %d\n\n", s.Cluster, s.Settings.Mode, s.Settings.Concurrency, s.Factor)
+	if s.SlotsPerNamespace != 0 {
+		fmt.Fprintf(out, "Each namespace lives in %s.\n\n", plural.Count(s.SlotsPerNamespace, "slot", "slots"))
+	}
 	rows := [][]string{{"NODE", "ADDRESS", "ZONE", "STATE", "VERSION", "SEATS", "HOMES", "AWAKE", "BEHIND IN", "LAG"}}
 	for _, n := range s.Nodes {
 		version, awake, groups := "-", "-", strconv.Itoa(n.Lag.Groups)

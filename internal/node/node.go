@@ -44,6 +44,8 @@ type Config struct {
 	Indexes    indexer.Options
 	// AnyReplica and ScatterRoots are as in service.Config and txn.Config.
 	AnyReplica, ScatterRoots bool
+	// SlotsPerNamespace, unless it is zero, confines each namespace of a cluster that this node founds.
+	SlotsPerNamespace int
 	// BatchRows is as in service.Config.
 	BatchRows int
 	// DeadAfter and Listen are as in placement.Config. DeadAfter may be left zero.
@@ -121,7 +123,7 @@ func Start(c Config) (*Node, error) {
 	n.Endpoint = peer.NewEndpoint(c.Self, c.Network, c.Sched, n.Clock)
 	n.Cluster = placement.New(placement.Config{
 		Engine: c.Engine, Endpoint: n.Endpoint, Sched: c.Sched, Log: c.Log,
-		Slots: c.Slots, Settings: c.Settings, Open: n.open, Adopted: n.adopt, Fail: c.Fail,
+		Slots: c.Slots, SlotsPerNamespace: c.SlotsPerNamespace, Settings: c.Settings, Open: n.open, Adopted: n.adopt, Fail: c.Fail,
 		DeadAfter: cmp.Or(c.DeadAfter, placement.DefaultDeadAfter), Listen: c.Listen,
 	}, stored)
 	n.Indexes = indexer.New(indexer.Config{Options: c.Indexes, Cluster: n.Cluster, Endpoint: n.Endpoint, Replica: n.Replica, Sched: c.Sched, Fail: c.Fail})

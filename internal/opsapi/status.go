@@ -24,6 +24,8 @@ type Status struct {
 	BackedUp time.Time `json:"BackedUp,omitzero"`
 	// EarliestRead is the earliest time at which the data can be read.
 	EarliestRead time.Time `json:"EarliestRead"`
+	// SlotsPerNamespace is zero unless namespaces are confined.
+	SlotsPerNamespace int `json:"SlotsPerNamespace,omitzero"`
 	Copies
 	Nodes []NodeStatus `json:"Nodes"`
 	Moves []Move       `json:"Moves"`

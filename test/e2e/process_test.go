@@ -161,6 +161,7 @@ func TestBadFoundingIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 		"must be 1, 3 or 5":           {env: []string{"KINDRED_REPLICATION_FACTOR=1"}, args: []string{"--bootstrap-expect", "1", "--replication-factor", "2"}},
 		"needs as many founders":      {args: []string{"--bootstrap-expect", "1", "--replication-factor", "3"}},
 		"give --join":                 {args: []string{"--bootstrap-expect", "3"}},
+		"from 1 to 240":               {args: []string{"--bootstrap-expect", "1", "--slots-per-namespace", "241"}},
 		"KINDRED_LINK_DELAY":          {env: []string{"KINDRED_LINK_DELAY=soon"}},
 	} {
 		expectWords(t, refusal(t, 2, append(c.env, "KINDRED_DATA_DIR="+dir), c.args...), want)

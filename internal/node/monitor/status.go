@@ -96,6 +96,7 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report, stoodDown func(
 	s := opsapi.Status{
 		Cluster: c.Cluster.String(), Factor: c.Factor, Level: c.Level, Settings: c.Settings,
 		Problems: []string{}, Copies: CountCopies(c, live), Moves: movesOf(c), LatencyBounds: LatencyBounds[:],
+		SlotsPerNamespace: c.Slots.PerNamespace(),
 	}
 	if s.SlotsUnavailable > 0 {
 		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots %s no majority within reach", s.SlotsUnavailable, s.Slots, plural.Of(s.SlotsUnavailable, "has", "have")))

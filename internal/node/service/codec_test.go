@@ -8,6 +8,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/model/feed"
+	"github.com/kindred-db/kindred/internal/node/service/cover"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/testkit/codectest"
 	"github.com/kindred-db/kindred/query"
@@ -54,7 +55,7 @@ func FuzzAnswers(f *testing.F) {
 
 func FuzzQueryPart(f *testing.F) {
 	bodyCodec[queryPart]().Fuzz(f, map[string]queryPart{
-		someConsistencyHex + "020001 01 0162 0172": {how: someConsistency, slots: slotSet{0, 1}, aggregates: true, body: []byte("b"), request: []byte("r")},
+		someConsistencyHex + "020001 01 0162 0172": {how: someConsistency, slots: cover.Slots{0, 1}, aggregates: true, body: []byte("b"), request: []byte("r")},
 	})
 }
 
@@ -62,7 +63,7 @@ func FuzzFeedPart(f *testing.F) {
 	bodyCodec[feedPart]().Fuzz(f, map[string]feedPart{
 		"01  0170 00 00 00  05 016b 00 07 08  09 01ff 00  0a ac02 020001": {
 			step: stepFetch, filter: feed.Filter{Project: "p"}, after: feed.Position{Point: feed.Point{At: 5, Key: "k"}, Cluster: 7, Catalog: 8},
-			wanted: feed.Page{Through: feed.EndOf(9)}, asOf: 10, limit: 300, slots: slotSet{0, 1},
+			wanted: feed.Page{Through: feed.EndOf(9)}, asOf: 10, limit: 300, slots: cover.Slots{0, 1},
 		},
 	})
 }

@@ -8,7 +8,9 @@ import (
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/model/feed"
+	"github.com/kindred-db/kindred/internal/node/service/cover"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
@@ -34,7 +36,7 @@ type feedPart struct {
 	// asOf is a revert's later time.
 	asOf  hlc.Timestamp
 	limit int
-	slots slotSet
+	slots cover.Slots
 }
 
 // AppendWire implements peer.Binary.
@@ -66,13 +68,13 @@ var (
 
 // gatherFeed has nodes that cover each slot once take a step, and merges their pages.
 func (s *Service) gatherFeed(ctx context.Context, whole feedPart) (page feed.Page, err error) {
-	err = s.covering(func(shares []share) (failed peer.NodeID, err error) {
+	err = s.covering(raftgroup.Everywhere, func(shares []cover.Share) (failed peer.NodeID, err error) {
 		pages, errs := make([]feed.Page, len(shares)), make([]error, len(shares))
 		if err := sched.Parallel(s.Sched, len(shares), func(i int) error {
 			pages[i], errs[i] = s.askForFeed(ctx, whole, shares[i], len(shares))
 			return errs[i]
 		}); err != nil {
-			return shares[slices.IndexFunc(errs, func(err error) bool { return err != nil })].node, err
+			return shares[slices.IndexFunc(errs, func(err error) bool { return err != nil })].Node, err
 		}
 		page = feed.Merge(pages)
 		return 0, nil
@@ -80,19 +82,19 @@ func (s *Service) gatherFeed(ctx context.Context, whole feedPart) (page feed.Pag
 	return page, err
 }
 
-func (s *Service) askForFeed(ctx context.Context, part feedPart, sh share, shares int) (feed.Page, error) {
+func (s *Service) askForFeed(ctx context.Context, part feedPart, sh cover.Share, shares int) (feed.Page, error) {
 	if shares > 1 {
-		mine := sh.slots.picker(s.host.Layout())
+		mine := picker(sh.Slots, s.host.Layout())
 		part.wanted.Changes = slices.DeleteFunc(slices.Clone(part.wanted.Changes), func(c feed.Change) bool { return !mine(c.Key.Root()) })
 		if part.step == stepFetch && len(part.wanted.Changes) == 0 {
 			return part.wanted, nil
 		}
 	}
-	part.slots, part.limit = sh.slots, max(part.limit/shares, 1)
-	if sh.node == s.Endpoint.ID() {
-		return s.serveFeedPart(ctx, sh.node, part)
+	part.slots, part.limit = sh.Slots, max(part.limit/shares, 1)
+	if sh.Node == s.Endpoint.ID() {
+		return s.serveFeedPart(ctx, sh.Node, part)
 	}
-	return feedPartCall.Call(ctx, s.Endpoint, sh.node, part)
+	return feedPartCall.Call(ctx, s.Endpoint, sh.Node, part)
 }
 
 func (s *Service) serveFeedPart(ctx context.Context, _ peer.NodeID, part feedPart) (page feed.Page, err error) {
@@ -117,7 +119,7 @@ func (s *Service) serveFeedPart(ctx context.Context, _ peer.NodeID, part feedPar
 }
 
 func (s *Service) readFeedPart(ctx context.Context, view *replica.View, part feedPart) (feed.Page, error) {
-	if err := part.slots.checkFrom(view, part.after.Settled()); err != nil {
+	if err := checkSlots(part.slots, view, part.after.Settled()); err != nil {
 		return feed.Page{}, err
 	}
 	taken, err := s.queries.Take(ctx, 1)
@@ -125,7 +127,7 @@ func (s *Service) readFeedPart(ctx context.Context, view *replica.View, part fee
 		return feed.Page{}, err
 	}
 	defer s.queries.Give(taken)
-	read := replica.FeedRead{Filter: part.filter, Mine: part.slots.picker(view.Held.Layout), After: part.after.Point, Limit: part.limit}
+	read := replica.FeedRead{Filter: part.filter, Mine: picker(part.slots, view.Held.Layout), After: part.after.Point, Limit: part.limit}
 	switch part.step {
 	case stepList:
 		return view.ListChanges(read)
@@ -140,12 +142,12 @@ func (s *Service) readFeedPart(ctx context.Context, view *replica.View, part fee
 
 // awaitChange returns once some node of a cover has logged a change after a time, or after feedIdleTime. It only saves polls.
 func (s *Service) awaitChange(ctx context.Context, after hlc.Timestamp) {
-	shares, _ := cover(s.host.Layout(), s.candidates(), nil)
+	shares := s.cover(raftgroup.Everywhere, nil)
 	ctx, cancel := s.Sched.WithTimeout(ctx, feedIdleTime)
 	defer cancel()
 	_ = sched.Parallel(s.Sched, len(shares), func(i int) error {
 		defer cancel()
-		_, err := awaitChangeCall.Call(ctx, s.Endpoint, shares[i].node, after)
+		_, err := awaitChangeCall.Call(ctx, s.Endpoint, shares[i].Node, after)
 		return err
 	})
 }

@@ -11,8 +11,10 @@ import (
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/node/service/cover"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
@@ -102,8 +104,8 @@ func (s *Service) PinHistory(ctx context.Context, project string, at hlc.Timesta
 // scanPart asks a node for its rows of some slots in [From, End). A page with no Next reached End.
 type scanPart struct {
 	opsapi.Scan
-	End   []byte  `json:"End"`
-	Slots slotSet `json:"Slots"`
+	End   []byte      `json:"End"`
+	Slots cover.Slots `json:"Slots"`
 }
 
 var scanCall = peer.Method[scanPart, opsapi.Page]{Name: "replica.scan", Lane: peer.Calls}
@@ -125,7 +127,7 @@ func (s *Service) Scan(ctx context.Context, scan opsapi.Scan) (page opsapi.Page,
 			continue
 		}
 		scan.From = []byte(from)
-		err = s.covering(func(shares []share) (failed peer.NodeID, err error) {
+		err = s.covering(raftgroup.Everywhere, func(shares []cover.Share) (failed peer.NodeID, err error) {
 			page, failed, err = s.scanShares(ctx, scanPart{Scan: scan, End: []byte(end)}, shares)
 			return failed, err
 		})
@@ -144,12 +146,12 @@ func (s *Service) Scan(ctx context.Context, scan opsapi.Scan) (page opsapi.Page,
 }
 
 // scanShares asks each node only as far as those before it got.
-func (s *Service) scanShares(ctx context.Context, part scanPart, shares []share) (page opsapi.Page, failed peer.NodeID, err error) {
+func (s *Service) scanShares(ctx context.Context, part scanPart, shares []cover.Share) (page opsapi.Page, failed peer.NodeID, err error) {
 	for _, sh := range shares {
-		part.Slots = sh.slots
-		got, err := scanCall.Call(ctx, s.Endpoint, sh.node, part)
+		part.Slots = sh.Slots
+		got, err := scanCall.Call(ctx, s.Endpoint, sh.Node, part)
 		if err != nil {
-			return opsapi.Page{}, sh.node, err
+			return opsapi.Page{}, sh.Node, err
 		}
 		page.Rows = append(page.Rows, got.Rows...)
 		if len(got.Next) > 0 {
@@ -164,7 +166,7 @@ func (s *Service) scanShares(ctx context.Context, part scanPart, shares []share)
 }
 
 func (s *Service) serveScan(ctx context.Context, _ peer.NodeID, part scanPart) (page opsapi.Page, err error) {
-	mine, read := part.Slots.picker(s.host.Layout()), 0
+	mine, read := picker(part.Slots, s.host.Layout()), 0
 	visit := func(key entity.Key, stored entity.Stored) bool {
 		if read >= pageBytes {
 			page.Next = []byte(key)

@@ -14,6 +14,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/node/service/cover"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/query"
 	"github.com/kindred-db/kindred/raftgroup"
@@ -21,26 +22,20 @@ import (
 	"github.com/kindred-db/kindred/txn"
 )
 
-// slotSet has one byte for each slot, set if the slot is meant. An empty one means them all.
-type slotSet []byte
-
 // lackingDetail is the detail of a refusal that names the only slots that it is for, in hexadecimal.
 const lackingDetail = "lacking"
 
-// check refuses a view that does not have all the slots whole, as of its time.
-func (slots slotSet) check(view *replica.View) error { return slots.checkFrom(view, view.At) }
-
-// checkFrom is check for a read that goes back to another time.
-func (slots slotSet) checkFrom(view *replica.View, at hlc.Timestamp) error {
-	var lacking slotSet
+// checkSlots refuses a view that does not have all the slots whole, as far back as a time.
+func checkSlots(slots cover.Slots, view *replica.View, at hlc.Timestamp) error {
+	var lacking cover.Slots
 	refusal := replica.ErrNoHistory
 	for i := range view.Held.Layout {
 		held := view.Held.Has(i)
-		if !slots.has(i) || (held && (view.At == 0 || at >= view.Held.TakenAt(i))) {
+		if !slots.Has(i) || (held && (view.At == 0 || at >= view.Held.TakenAt(i))) {
 			continue
 		}
 		if lacking == nil {
-			lacking = make(slotSet, len(view.Held.Layout))
+			lacking = make(cover.Slots, len(view.Held.Layout))
 		}
 		lacking[i] = 1
 		if !held {
@@ -53,20 +48,20 @@ func (slots slotSet) checkFrom(view *replica.View, at hlc.Timestamp) error {
 	return refusal.WithDetails(map[string]string{lackingDetail: hex.EncodeToString(lacking)})
 }
 
-func (slots slotSet) has(slot int) bool { return len(slots) == 0 || slots[slot] != 0 }
-
 // picker returns a test of whether a group is in some slots.
-func (slots slotSet) picker(layout raftgroup.Layout) func(root entity.Key) bool {
+func picker(slots cover.Slots, layout raftgroup.Layout) func(root entity.Key) bool {
 	return func(root entity.Key) bool { return len(slots) == 0 || slots[layout.Index(raftgroup.ID(root))] != 0 }
 }
 
+func listsNamespaces(q compiled) bool { return q.Metadata() && q.EntitiesOnly() }
+
 // withSource runs read on this node's rows for a query: those of its ancestor's group, or else of some slots.
-func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition, how txn.Consistency, slots slotSet, read func(query.Source) error) error {
+func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition, how txn.Consistency, slots cover.Slots, read func(query.Source) error) error {
 	ancestor, scoped := q.Ancestor()
 	switch {
 	case scoped:
 		how.Scope = replica.Scope{Prefix: string(ancestor), Kind: q.Kind()}
-	case q.Metadata() && q.EntitiesOnly(): // It lists namespaces.
+	case listsNamespaces(q):
 		how.Scope = replica.Scope{Prefix: entity.ProjectPrefix(p.Project)}
 	case q.Metadata():
 		how.Scope = replica.Scope{Prefix: p.Prefix()}
@@ -76,7 +71,7 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 	how.Scope.EntitiesOnly = q.EntitiesOnly()
 	inView := func(view *replica.View) error {
 		if !scoped {
-			if err := slots.check(view); err != nil {
+			if err := checkSlots(slots, view, view.At); err != nil {
 				return err
 			}
 		}
@@ -99,7 +94,7 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 		}
 		src := query.Source{Reader: rows.Reader, Composites: rows.Composites, EntitiesOnly: rows.EntitiesOnly}
 		if len(slots) > 0 {
-			src.Keep = slots.picker(s.host.Layout())
+			src.Keep = picker(slots, s.host.Layout())
 		}
 		return read(src)
 	}
@@ -110,28 +105,22 @@ func (s *Service) withSource(ctx context.Context, q compiled, p entity.Partition
 }
 
 // readSlots runs read on a view of everything, if this node holds the slots.
-func (s *Service) readSlots(ctx context.Context, how txn.Consistency, slots slotSet, read func(*replica.View) error) error {
+func (s *Service) readSlots(ctx context.Context, how txn.Consistency, slots cover.Slots, read func(*replica.View) error) error {
 	return s.txn.GlobalReader.Read(ctx, how, replica.Scope{}, func(view *replica.View) error {
-		if err := slots.check(view); err != nil {
+		if err := checkSlots(slots, view, view.At); err != nil {
 			return err
 		}
 		return read(view)
 	})
 }
 
-// share is the part of a job that one node is asked to do.
-type share struct {
-	node  peer.NodeID
-	slots slotSet
-}
-
-func runShares[Batch any](ctx context.Context, s *Service, j job[Batch], how txn.Consistency, shares []share) (batch Batch, stats query.Stats, failed peer.NodeID, err error) {
-	if len(shares) == 1 && shares[0].node == s.Endpoint.ID() {
-		err = s.withSource(ctx, j, j.partition, how, shares[0].slots, func(src query.Source) (err error) {
+func runShares[Batch any](ctx context.Context, s *Service, j job[Batch], how txn.Consistency, shares []cover.Share) (batch Batch, stats query.Stats, failed peer.NodeID, err error) {
+	if len(shares) == 1 && shares[0].Node == s.Endpoint.ID() {
+		err = s.withSource(ctx, j, j.partition, how, shares[0].Slots, func(src query.Source) (err error) {
 			batch, stats, err = j.Run(ctx, src)
 			return err
 		})
-		return batch, stats, shares[0].node, err
+		return batch, stats, shares[0].Node, err
 	}
 	body, err := proto.Marshal(j.request)
 	if err != nil {
@@ -142,11 +131,11 @@ func runShares[Batch any](ctx context.Context, s *Service, j job[Batch], how txn
 		replies, errs := make([][]byte, len(parts)), make([]error, len(parts))
 		err := sched.Parallel(s.Sched, len(parts), func(i int) error {
 			sh := shares[parts[i]]
-			replies[i], errs[i] = queryPartCall.Call(ctx, s.Endpoint, sh.node, queryPart{how, sh.slots, aggregates, body, request})
+			replies[i], errs[i] = queryPartCall.Call(ctx, s.Endpoint, sh.Node, queryPart{how, sh.Slots, aggregates, body, request})
 			return errs[i]
 		})
 		if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-			failed = shares[parts[i]].node
+			failed = shares[parts[i]].Node
 		}
 		return replies, err
 	})
@@ -162,30 +151,33 @@ func runInGroup[Batch any](ctx context.Context, s *Service, j job[Batch], root e
 				return batch, err
 			}
 		}
-		batch, stats, _, err = runShares(ctx, s, j, *how, []share{{node: node}})
+		batch, stats, _, err = runShares(ctx, s, j, *how, []cover.Share{{Node: node}})
 		return batch, err
 	})
 	return batch, stats, err
 }
 
 func runGlobally[Batch any](ctx context.Context, s *Service, j job[Batch], how txn.Consistency) (batch Batch, stats query.Stats, err error) {
-	err = s.covering(func(shares []share) (failed peer.NodeID, err error) {
+	stretch := s.host.Layout().StretchOf(j.partition.Prefix())
+	if listsNamespaces(j) {
+		stretch = raftgroup.Everywhere
+	}
+	err = s.covering(stretch, func(shares []cover.Share) (failed peer.NodeID, err error) {
 		batch, stats, failed, err = runShares(ctx, s, j, how, shares)
 		return failed, err
 	})
 	return batch, stats, err
 }
 
-// covering runs read on nodes that cover each slot once. If one fails it starts
+// covering runs read on nodes that cover each slot of a stretch once. If one fails it starts
 // again without it, or without it for those slots that it says it lacks.
-func (s *Service) covering(read func([]share) (failed peer.NodeID, err error)) error {
-	candidates := s.candidates()
-	var refusals []share
+func (s *Service) covering(stretch raftgroup.Stretch, read func([]cover.Share) (failed peer.NodeID, err error)) error {
+	var refusals []cover.Share
 	var failure error
 	for {
-		shares, covered := cover(s.host.Layout(), candidates, refusals)
+		shares := s.cover(stretch, refusals)
 		switch {
-		case covered:
+		case shares != nil:
 		case errors.Is(failure, replica.ErrNoHistory):
 			return replica.ErrNoHistory
 		default:
@@ -197,52 +189,29 @@ func (s *Service) covering(read func([]share) (failed peer.NodeID, err error)) e
 			return err
 		}
 		lacking, _ := hex.DecodeString(dberr.From(err).Details[lackingDetail]) // None stands for all.
-		refusals = append(refusals, share{failed, lacking})
+		refusals = append(refusals, cover.Share{Node: failed, Slots: lacking})
 	}
 }
 
-// candidates lists the live nodes in the order in which a global query prefers them.
-func (s *Service) candidates() []peer.NodeID {
-	nodes := s.Endpoint.Live(s.member.Catalog().NodeIDs())
-	first := max(slices.Index(nodes, s.Endpoint.ID()), 0)
-	if s.AnyReplica && len(nodes) > 0 {
-		first = int(s.Sched.Random() % uint64(len(nodes)))
+// cover returns nil if some slot has no node left to ask.
+func (s *Service) cover(stretch raftgroup.Stretch, refusals []cover.Share) []cover.Share {
+	held, live := s.host.Holdings(), s.Endpoint.Live(s.member.Catalog().NodeIDs())
+	first := max(slices.Index(live, s.Endpoint.ID()), 0)
+	if s.AnyReplica && len(live) > 0 {
+		first = int(s.Sched.Random() % uint64(len(live)))
 	}
-	return slices.Concat(nodes[first:], nodes[:first])
-}
-
-// cover gives each slot to the first candidate that holds it and has not refused it.
-func cover(layout raftgroup.Layout, candidates []peer.NodeID, refusals []share) (shares []share, covered bool) {
-	serves := func(node peer.NodeID, i int) bool {
-		return layout[i].SeatOf(node) != 0 && !layout[i].Awaits(node) &&
-			!slices.ContainsFunc(refusals, func(r share) bool { return r.node == node && r.slots.has(i) })
+	live = slices.Concat(live[first:], live[:first])
+	if len(refusals) == 0 && !s.AnyReplica {
+		return s.covers.Next(held, stretch, live)
 	}
-	alone := len(candidates) > 0
-	for i := 0; alone && i < len(layout); i++ {
-		alone = serves(candidates[0], i)
-	}
-	if alone {
-		return []share{{node: candidates[0]}}, true
-	}
-	given := make([]bool, len(layout))
-	for _, node := range candidates {
-		slots := make(slotSet, len(layout))
-		for i := range layout {
-			if !given[i] && serves(node, i) {
-				given[i], slots[i] = true, 1
-			}
-		}
-		if slices.Contains(slots, 1) {
-			shares = append(shares, share{node, slots})
-		}
-	}
-	return shares, !slices.Contains(given, false)
+	shares, _ := cover.Least(held.Layout, cover.Of(held.Layout, stretch), live, refusals)
+	return shares
 }
 
 // queryPart asks a node for some of a query's rows.
 type queryPart struct {
 	how        txn.Consistency
-	slots      slotSet
+	slots      cover.Slots
 	aggregates bool
 	// body is the client's request; request is the one that query.Gather made.
 	body, request []byte

@@ -17,6 +17,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/node/indexer"
+	"github.com/kindred-db/kindred/internal/node/service/cover"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
@@ -51,6 +52,7 @@ type Service struct {
 	// writes counts the calls that may be writing.
 	writes  atomic.Int64
 	backups openBackups
+	covers  cover.Cache
 
 	// These are set by Open.
 	member *placement.Member

@@ -10,8 +10,10 @@ import (
 
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/internal/node/service/cover"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/query"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
@@ -46,9 +48,9 @@ func isStatistic(kind string) bool {
 
 // usageQuestion asks a node what its replicas of some slots have under a prefix.
 type usageQuestion struct {
-	Prefix []byte   `json:"Prefix"`
-	By     grouping `json:"By"`
-	Slots  slotSet  `json:"Slots"`
+	Prefix []byte      `json:"Prefix"`
+	By     grouping    `json:"By"`
+	Slots  cover.Slots `json:"Slots"`
 }
 
 // usages has an entry for each kind or namespace, or one named "".
@@ -60,7 +62,7 @@ func (s *Service) serveUsage(ctx context.Context, _ peer.NodeID, q usageQuestion
 	sums := usages{}
 	add := func(p entity.Partition, kind string, slot int, u replica.Usage) {
 		name := [...]string{byKind: kind, byNamespace: p.Namespace}[q.By]
-		if q.Slots.has(slot) {
+		if q.Slots.Has(slot) {
 			sums[name] = sums[name].Plus(u)
 		}
 	}
@@ -69,12 +71,12 @@ func (s *Service) serveUsage(ctx context.Context, _ peer.NodeID, q usageQuestion
 
 // usage is as current as an eventual query.
 func (s *Service) usage(ctx context.Context, prefix string, by grouping) (sums usages, err error) {
-	err = s.covering(func(shares []share) (peer.NodeID, error) {
+	err = s.covering(raftgroup.Everywhere, func(shares []cover.Share) (peer.NodeID, error) {
 		sums = usages{}
 		for _, sh := range shares {
-			part, err := usageCall.Call(ctx, s.Endpoint, sh.node, usageQuestion{[]byte(prefix), by, sh.slots})
+			part, err := usageCall.Call(ctx, s.Endpoint, sh.Node, usageQuestion{[]byte(prefix), by, sh.Slots})
 			if err != nil {
-				return sh.node, err
+				return sh.Node, err
 			}
 			for name, u := range part {
 				sums[name] = sums[name].Plus(u)

@@ -6,7 +6,9 @@ import (
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/model/index"
+	"github.com/kindred-db/kindred/internal/node/service/cover"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
@@ -35,7 +37,7 @@ type datedQuestion struct {
 	Property string        `json:"Property"`
 	End      hlc.Timestamp `json:"End"`
 	Snapshot hlc.Timestamp `json:"Snapshot"`
-	Slots    slotSet       `json:"Slots"`
+	Slots    cover.Slots   `json:"Slots"`
 }
 
 var datedCall = peer.Method[datedQuestion, int64]{Name: "replica.count-dated", Lane: peer.Calls}
@@ -51,13 +53,13 @@ func (s *Service) countInSnapshot(ctx context.Context, q datedQuestion) (count i
 		return 0, err
 	}
 	q.Snapshot = how.At
-	err = s.covering(func(shares []share) (peer.NodeID, error) {
+	err = s.covering(raftgroup.Everywhere, func(shares []cover.Share) (peer.NodeID, error) {
 		count = 0
 		for _, sh := range shares {
-			q.Slots = sh.slots
-			n, err := datedCall.Call(ctx, s.Endpoint, sh.node, q)
+			q.Slots = sh.Slots
+			n, err := datedCall.Call(ctx, s.Endpoint, sh.Node, q)
 			if err != nil {
-				return sh.node, err
+				return sh.Node, err
 			}
 			count += n
 		}
@@ -67,7 +69,7 @@ func (s *Service) countInSnapshot(ctx context.Context, q datedQuestion) (count i
 }
 
 func (s *Service) serveDated(ctx context.Context, _ peer.NodeID, q datedQuestion) (count int64, err error) {
-	mine := q.Slots.picker(s.host.Layout())
+	mine := picker(q.Slots, s.host.Layout())
 	err = s.readSlots(ctx, txn.Consistency{At: q.Snapshot}, q.Slots, func(view *replica.View) error {
 		if q.Kind == "" {
 			return nil

@@ -21,6 +21,7 @@ import (
 // Shape describes a cluster. Only Nodes must be set.
 type Shape struct {
 	Nodes, Factor, Slots int
+	SlotsPerNamespace    int
 	Settings             placement.Settings
 	GivenFlags           []string
 	Limits               raftgroup.Limits
@@ -109,6 +110,7 @@ func (c *Cluster) Start(i int) {
 		Self:     peer.Member{PeerAddr: Name(i), Founders: c.Shape.Nodes, Factor: c.Shape.Factor},
 		Settings: c.Shape.Settings, AnyReplica: c.Shape.AnyReplica, ScatterRoots: c.Shape.ScatterRoots, Slots: c.Shape.Slots, Hooks: raftgroup.TestHooks{Limits: c.Shape.Limits},
 		Indexes: c.Shape.Indexes, FeedLimits: c.Shape.FeedLimits, DeadAfter: c.Shape.DeadAfter, GivenFlags: c.Shape.GivenFlags,
+		SlotsPerNamespace: c.Shape.SlotsPerNamespace,
 	}
 	config.Self.Zone = m.Zone
 	if m.Next {

@@ -66,6 +66,7 @@ func randomShape(w *sim.World) Shape {
 			CatchUpGroups: pick(w, 4, 512),
 			SpareNodes:    pick(w, 0, 2, 1000, 1000),
 			FeedBytes:     pick(w, 0, 4<<10, 1<<20, 1<<20),
+			OwnCutNodes:   pick(w, 1, 5),
 		},
 	}
 }
@@ -85,6 +86,9 @@ func run(seed uint64, upgrade Upgrade, only history.Workload, log *slog.Logger) 
 	shape.Log, shape.Churn, shape.Upgrade = log, seed%3 == 0, upgrade
 	if shape.Churn {
 		shape.DeadAfter = pick(w, 500*time.Millisecond, 2*time.Second, time.Hour)
+	}
+	if w.Chance(0.2) {
+		shape.SlotsPerNamespace = 1 + w.Rand.IntN(shape.Slots)
 	}
 	c := NewCluster(w, shape)
 	names := workload.Names(shape.Settings.Mode == placement.Firestore)

@@ -27,6 +27,11 @@ type Request struct {
 	// Above is the least that the cut's time can be. Hold is how long at most to apply nothing later.
 	Above hlc.Timestamp
 	Hold  time.Duration
+	// Census, in a first round, asks for the node's listings. In a second it says that Listed is
+	// all that was listed for the node, under LayoutVersion, and that Above is the cut's time.
+	Census        bool
+	LayoutVersion uint64
+	Listed        Listings
 }
 
 // Opens reports whether the request is of a first round.
@@ -37,7 +42,10 @@ func (q *Request) AppendWire(b []byte) []byte {
 	b = wire.AppendUint(b, q.Round)
 	b = wire.AppendUint(b, q.Cut)
 	b = wire.AppendUint(b, q.Above)
-	return wire.AppendUint(b, q.Hold)
+	b = wire.AppendUint(b, q.Hold)
+	b = wire.AppendBool(b, q.Census)
+	b = wire.AppendUint(b, q.LayoutVersion)
+	return q.Listed.appendWire(b)
 }
 
 // ReadWire reads what AppendWire wrote.
@@ -46,6 +54,9 @@ func (q *Request) ReadWire(r *wire.Reader) {
 	q.Cut = r.Uint()
 	q.Above = hlc.Timestamp(r.Int())
 	q.Hold = time.Duration(r.Int())
+	q.Census = r.Bool()
+	q.LayoutVersion = r.Uint()
+	q.Listed = readListings(r)
 }
 
 // Reply answers a Request.
@@ -56,6 +67,8 @@ type Reply struct {
 	// Clock, in a first round, is a time at or below which the node will stamp nothing more.
 	Clock         hlc.Timestamp
 	LayoutVersion uint64
+	// Listed, in the first round of a census, has every entry stamped at or below Clock that the node has and another may lack.
+	Listed Listings
 }
 
 // AppendWire appends the reply to a frame.
@@ -63,7 +76,8 @@ func (p *Reply) AppendWire(b []byte) []byte {
 	b = wire.AppendUint(b, p.Round)
 	b = wire.AppendUint(b, p.Applied)
 	b = wire.AppendUint(b, p.Clock)
-	return wire.AppendUint(b, p.LayoutVersion)
+	b = wire.AppendUint(b, p.LayoutVersion)
+	return p.Listed.appendWire(b)
 }
 
 // ReadWire reads what AppendWire wrote.
@@ -72,4 +86,41 @@ func (p *Reply) ReadWire(r *wire.Reader) {
 	p.Applied = hlc.Timestamp(r.Int())
 	p.Clock = hlc.Timestamp(r.Int())
 	p.LayoutVersion = r.Uint()
+	p.Listed = readListings(r)
+}
+
+// Order asks another node for a cut whose instant is later than the order's arrival.
+type Order struct {
+	Ticket uint64
+	Census bool
+}
+
+// AppendWire appends the order to a frame.
+func (o *Order) AppendWire(b []byte) []byte {
+	b = wire.AppendUint(b, o.Ticket)
+	return wire.AppendBool(b, o.Census)
+}
+
+// ReadWire reads what AppendWire wrote.
+func (o *Order) ReadWire(r *wire.Reader) {
+	o.Ticket = r.Uint()
+	o.Census = r.Bool()
+}
+
+// Grant answers an Order. At is zero if no cut could be taken.
+type Grant struct {
+	Ticket uint64
+	At     hlc.Timestamp
+}
+
+// AppendWire appends the grant to a frame.
+func (g *Grant) AppendWire(b []byte) []byte {
+	b = wire.AppendUint(b, g.Ticket)
+	return wire.AppendUint(b, g.At)
+}
+
+// ReadWire reads what AppendWire wrote.
+func (g *Grant) ReadWire(r *wire.Reader) {
+	g.Ticket = r.Uint()
+	g.At = hlc.Timestamp(r.Int())
 }

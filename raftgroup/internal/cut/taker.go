@@ -43,6 +43,8 @@ type Taker[Reader any] struct {
 	lastRound uint64
 	opening   *attempt[Reader]
 	closing   []*attempt[Reader]
+	// queued want a census, which the cut that is opening has not asked for.
+	queued []Reader
 	// usual is about how long a cut has lately taken.
 	usual time.Duration
 }
@@ -56,6 +58,8 @@ type attempt[Reader any] struct {
 	// at is the cut's time, or until the first round ends the least that it can be.
 	at, lowestClock hlc.Timestamp
 	began, retryAt  time.Duration
+	census          bool
+	listed          Listings
 	tries
 }
 
@@ -82,13 +86,23 @@ func NewTaker[Reader any](host Host[Reader], seats *seating.Table, lastRound uin
 // Busy reports whether the taker needs Tick.
 func (t *Taker[Reader]) Busy() bool { return t.opening != nil || len(t.closing) > 0 }
 
-// Join has a reader answered with a cut whose instant is later than now.
-func (t *Taker[Reader]) Join(r Reader, now progress.Timing) {
-	if t.opening != nil {
+// Join has a reader answered with a cut whose instant is later than now, and which takes a census if asked.
+func (t *Taker[Reader]) Join(r Reader, census bool, now progress.Timing) {
+	switch {
+	case t.opening == nil:
+		t.begin(&attempt[Reader]{readers: []Reader{r}, census: census}, now)
+	case census && !t.opening.census:
+		t.queued = append(t.queued, r)
+	default:
 		t.opening.readers = append(t.opening.readers, r)
-		return
 	}
-	t.begin(&attempt[Reader]{readers: []Reader{r}}, now)
+}
+
+func (t *Taker[Reader]) beginQueued(now progress.Timing) {
+	if readers := t.queued; t.opening == nil && len(readers) > 0 {
+		t.queued = nil
+		t.begin(&attempt[Reader]{readers: readers, census: true}, now)
+	}
 }
 
 func (t *Taker[Reader]) begin(a *attempt[Reader], now progress.Timing) {
@@ -113,15 +127,19 @@ func (t *Taker[Reader]) down(node peer.NodeID) bool { return !t.seats.Peers.Up(n
 
 func (t *Taker[Reader]) open(a *attempt[Reader], now progress.Timing) {
 	hold := min((3*max(t.usual, now.RoundTrip)+shortestHold)<<min(a.spoiled, 8), longestHold)
-	t.ask(a, Request{Above: a.at, Hold: hold}, now)
+	a.listed = nil
+	t.ask(a, Request{Above: a.at, Hold: hold, Census: a.census}, now)
 }
 
 func (t *Taker[Reader]) ask(a *attempt[Reader], q Request, now progress.Timing) {
 	t.lastRound++
 	a.round, a.lowestClock, a.retryAt = t.lastRound, 0, now.Now+now.RetryTime(a.unanswered)
 	a.awaited = append(a.awaited[:0], a.nodes...)
-	q.Round, q.Cut = a.round, a.id
+	q.Round, q.Cut, q.LayoutVersion = a.round, a.id, a.version
 	for _, node := range a.nodes {
+		if q.Census && !q.Opens() {
+			q.Listed = Listings{a.listed.For(node)}
+		}
 		t.host.Ask(node, q)
 	}
 }
@@ -159,9 +177,13 @@ func (t *Taker[Reader]) OnReply(from peer.NodeID, reply *Reply, now progress.Tim
 		t.abandon(a, now)
 		t.answer(a, a.at, nil)
 	}
+	t.beginQueued(now)
 }
 
 func (t *Taker[Reader]) onOpened(a *attempt[Reader], reply *Reply, now progress.Timing) {
+	for _, l := range reply.Listed {
+		a.listed.Add(l)
+	}
 	a.at = max(a.at, reply.Applied)
 	if a.lowestClock == 0 || reply.Clock < a.lowestClock {
 		a.lowestClock = reply.Clock
@@ -172,7 +194,7 @@ func (t *Taker[Reader]) onOpened(a *attempt[Reader], reply *Reply, now progress.
 		t.open(a, now) // The frames raise the clocks.
 	default:
 		t.opening, t.closing = nil, append(t.closing, a)
-		t.ask(a, Request{}, now)
+		t.ask(a, Request{Above: a.at, Census: a.census}, now)
 	}
 }
 
@@ -219,4 +241,5 @@ func (t *Taker[Reader]) Tick(now progress.Timing, gone func(Reader) bool) {
 			t.retry(a, now)
 		}
 	}
+	t.beginQueued(now)
 }

@@ -29,6 +29,7 @@ type modelNode struct {
 	Holds
 	clock   hlc.Timestamp
 	version uint64
+	listed  Listings
 }
 
 // message is a request to a node, or with a reply one from it. Like a frame, it carries its sender's clock.
@@ -72,7 +73,7 @@ func (m *model) Answer(reader int, at hlc.Timestamp, err error) {
 
 func (m *model) timing() progress.Timing { return progress.Timing{Now: m.now} }
 
-func (m *model) join(reader int) { m.Join(reader, m.timing()) }
+func (m *model) join(reader int) { m.Join(reader, false, m.timing()) }
 
 func (m *model) tick() { m.Tick(m.timing(), func(int) bool { return false }) }
 
@@ -85,7 +86,7 @@ func (m *model) deliver(msg message) {
 	n := m.nodes[msg.node]
 	n.clock = max(n.clock, msg.clock)
 	n.Take(1, &msg.request, m.now)
-	m.flying = append(m.flying, message{node: msg.node, clock: n.clock, reply: &Reply{msg.request.Round, n.Applied(), n.clock, n.version}})
+	m.flying = append(m.flying, message{node: msg.node, clock: n.clock, reply: &Reply{msg.request.Round, n.Applied(), n.clock, n.version, n.listed}})
 }
 
 // round delivers the requests in flight, and then their replies.

@@ -27,6 +27,8 @@ const (
 	MarkReturned                 // flow.Mark
 	CutRequest                   // cut.Request
 	CutReply                     // cut.Reply
+	CutOrder                     // cut.Order
+	CutGrant                     // cut.Grant
 )
 
 // Lane returns the lane that a kind travels on, unless it is large.

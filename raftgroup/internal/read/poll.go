@@ -35,13 +35,30 @@ type Unfinished struct {
 	Last, Applied raftlog.Position
 }
 
+// AppendWire appends the group to a list, which has no count.
+func (g *Unfinished) AppendWire(b []byte) []byte {
+	b = wire.AppendBytes(b, g.ID)
+	b = raftlog.AppendPosition(b, g.Last)
+	return raftlog.AppendPosition(b, g.Applied)
+}
+
+// ReadUnfinished reads such a list, to the end of its input.
+func ReadUnfinished(r *wire.Reader) (groups []Unfinished) {
+	for r.More() {
+		var g Unfinished
+		g.ID = seating.GroupID(r.Bytes())
+		g.Last = raftlog.ReadPosition(r)
+		g.Applied = raftlog.ReadPosition(r)
+		groups = append(groups, g)
+	}
+	return groups
+}
+
 // AppendWire implements peer.Binary.
 func (p *PollReply) AppendWire(b []byte) []byte {
 	b = wire.AppendUint(b, p.Clock)
-	for _, g := range p.Groups {
-		b = wire.AppendBytes(b, g.ID)
-		b = raftlog.AppendPosition(b, g.Last)
-		b = raftlog.AppendPosition(b, g.Applied)
+	for i := range p.Groups {
+		b = p.Groups[i].AppendWire(b)
 	}
 	return b
 }
@@ -49,24 +66,28 @@ func (p *PollReply) AppendWire(b []byte) []byte {
 // ReadWire implements peer.Binary.
 func (p *PollReply) ReadWire(r *wire.Reader) {
 	p.Clock = hlc.Timestamp(r.Int())
-	for r.More() {
-		var g Unfinished
-		g.ID = seating.GroupID(r.Bytes())
-		g.Last = raftlog.ReadPosition(r)
-		g.Applied = raftlog.ReadPosition(r)
-		p.Groups = append(p.Groups, g)
+	p.Groups = ReadUnfinished(r)
+}
+
+// CheckPollable refuses a node that shares a slot with a seat which is changing hands. That may yet be handed entries that nobody else has.
+func CheckPollable(layout seating.Layout, self peer.NodeID) error {
+	for _, s := range layout[seating.SystemSlot+1:] {
+		if s.Filling.Seat != 0 && s.Expected(s.Node(s.Filling.Seat)) && s.Expected(self) {
+			return seating.ErrLayoutChanged
+		}
 	}
+	return nil
 }
 
 // PlanPoll returns the nodes that a node must poll. With picksTime, the lowest clock in their replies
 // is a good read time: all have passed it, and it follows every acknowledged commit, because this
 // node and any one of them are a majority everywhere. Otherwise the time must be picked first.
 func PlanPoll(layout seating.Layout, self peer.NodeID) (nodes []peer.NodeID, picksTime bool, err error) {
+	if err := CheckPollable(layout, self); err != nil {
+		return nil, false, err
+	}
 	for _, s := range layout[seating.SystemSlot+1:] {
 		for _, node := range s.Seats {
-			if s.Awaits(node) && s.Expected(node) && s.Expected(self) {
-				return nil, false, seating.ErrLayoutChanged // It may yet be handed entries that nobody else has.
-			}
 			if node != self && !slices.Contains(nodes, node) && s.Active(node) && s.Active(self) {
 				nodes = append(nodes, node)
 			}

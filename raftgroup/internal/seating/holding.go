@@ -67,8 +67,10 @@ func (h *Holding) ReadWire(r *wire.Reader) {
 type Holdings struct {
 	// Layout is the one in force, without the Filling of seats known to be taken.
 	Layout Layout
-	slots  []Holding
-	has    []bool
+	// Stampers counts the nodes that a cut must ask.
+	Stampers int
+	slots    []Holding
+	has      []bool
 }
 
 // Has reports whether the node has taken a seat in a slot, and still fills it. It may be shut out.

@@ -55,6 +55,9 @@ type Slot struct {
 	Elects bool `json:"Elects,omitempty"`
 	// Reclaimed is the last epoch whose retired groups lost their records as it ended. Rows from before that must never mix with rows from after.
 	Reclaimed uint64 `json:"Reclaimed,omitempty"`
+	// PerNamespace, in the system's slot alone, confines each namespace to that many slots. It decides
+	// every group's slot, so it is part of the layout, and never changes.
+	PerNamespace int `json:"PerNamespace,omitzero"`
 }
 
 // Filling is a seat on its way from one node to another.
@@ -111,7 +114,11 @@ func (l Layout) Index(group GroupID) int {
 	if group.IsSystem() {
 		return SystemSlot
 	}
-	return 1 + int(xxhash.Sum64String(string(group))%uint64(len(l)-1))
+	hash := xxhash.Sum64String(string(group))
+	if width := l.PerNamespace(); width != 0 {
+		return l.Along(l.StretchOf(string(group)), int(hash%uint64(width)))
+	}
+	return 1 + int(hash%uint64(len(l)-1))
 }
 
 // Of returns a group's slot.

@@ -66,6 +66,7 @@ func (t *Table) Adopt(placed Layout) {
 	}
 	t.Placed, t.Version, t.NodeSets = placed, placed.Version(), placed.distinct()
 	t.Stampers, t.out = placed.stampersAndOut()
+	now.Stampers = len(t.Stampers)
 	t.published.Store(now)
 }
 
