@@ -21,6 +21,7 @@ type copiedGroups struct {
 	host  interface {
 		Sync(context.Context) error
 		vouchForThePast()
+		takeDoubts(taken []Place, unsure []int)
 	}
 }
 
@@ -41,8 +42,14 @@ func (c copiedGroups) Checkpoint(slots []bool, visit func(raftlog.GroupTail)) bo
 	return true
 }
 
+func (c copiedGroups) Unsure(slot int) bool { return c.table.doubts.Unsure(c.table.seats.Slots[slot]) }
+
+func (c copiedGroups) TakingSeats(places []Place, unsure []int) { c.host.takeDoubts(places, unsure) }
+
 func (c copiedGroups) Adopt(id ID, record Record, entries []raftlog.Entry) {
-	g := c.table.wake(id, c.table.seats.Of(id), record)
+	s := c.table.seats.Of(id)
+	c.table.doubts.Disown(&record, s)
+	g := c.table.wake(id, s, record)
 	g.Write(g.Applied, entries)
 	g.MarkDirty()
 }

@@ -11,6 +11,8 @@ import (
 type Counters struct {
 	// Awake is the number of groups in memory now.
 	Awake atomic.Int64
+	// Unsure is the number of seats that may not resume their terms now, since the node has crashed.
+	Unsure atomic.Int64
 	// Wakes counts the times that a group was given a raft node.
 	Wakes atomic.Int64
 	// Campaigns counts the times that a seat stood for election.

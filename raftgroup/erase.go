@@ -50,6 +50,7 @@ func (h *Host) makeUnborn(g *group) {
 		Group: h.store.NewGroup(g.ID, g.slot.Index, logstore.Unborn()), slot: g.slot,
 		scheduled: g.scheduled, syncing: g.syncing, held: g.held, catchingUp: g.catchingUp,
 	}
+	h.doubts.Disown(&g.Record, g.slot) // This may repeat what a crash undid, with a birth that was sent ahead.
 }
 
 // restartJournal follows a flush, and leaves the journal with nothing but the awake groups' tails.

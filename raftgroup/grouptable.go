@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/raftgroup/internal/doubt"
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
 	"github.com/kindred-db/kindred/raftgroup/internal/loop"
 	"github.com/kindred-db/kindred/raftgroup/internal/progress"
@@ -18,6 +19,7 @@ type groupTable struct {
 	engine  kv.Reader
 	store   *logstore.Store
 	seats   *seating.Table
+	doubts  *doubt.Table
 	sweeper *progress.Sweeper
 	limits  Limits
 	// now is when the round began.
@@ -30,9 +32,9 @@ type groupTable struct {
 	scheduled []*group
 }
 
-func newGroupTable(engine kv.Reader, store *logstore.Store, seats *seating.Table, limits Limits, now time.Duration) *groupTable {
+func newGroupTable(engine kv.Reader, store *logstore.Store, seats *seating.Table, doubts *doubt.Table, limits Limits, now time.Duration) *groupTable {
 	return &groupTable{
-		engine: engine, store: store, seats: seats, sweeper: progress.NewSweeper(len(seats.Slots), limits.CatchUpGroups),
+		engine: engine, store: store, seats: seats, doubts: doubts, sweeper: progress.NewSweeper(len(seats.Slots), limits.CatchUpGroups),
 		limits: limits, now: now, byID: map[ID]*group{},
 	}
 }
@@ -72,6 +74,7 @@ func (t *groupTable) readRecord(id ID, s *seating.Local) Record {
 	if !found && s.ElectsBirths {
 		record.Lead = 0
 	}
+	t.doubts.Disown(&record, s)
 	return record
 }
 
@@ -87,7 +90,9 @@ func (t *groupTable) peek(id ID, s *seating.Local) (Record, Position) {
 // Report implements read.Replica.
 func (t *groupTable) Report(id ID, s *seating.Local) (own read.Report, installing bool) {
 	record, last := t.peek(id, s)
-	return reportOf(&record, last, s), record.Installing != 0
+	own = reportOf(&record, last, s)
+	own.Adrift = t.doubts.Adrift(s)
+	return own, record.Installing != 0
 }
 
 // schedule has the group served in this round.

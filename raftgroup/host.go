@@ -12,6 +12,7 @@ import (
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/raftgroup/internal/claim"
 	"github.com/kindred-db/kindred/raftgroup/internal/cut"
+	"github.com/kindred-db/kindred/raftgroup/internal/doubt"
 	"github.com/kindred-db/kindred/raftgroup/internal/flow"
 	"github.com/kindred-db/kindred/raftgroup/internal/frame"
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
@@ -36,11 +37,14 @@ type Host struct {
 	tasks  *sched.Tasks
 	loop   *loop.Loop
 	floor  atomic.Int64
+	// doubted wakes the task that makes seats sure.
+	doubted sched.Signal
 
 	// The parts below belong to the loop.
 	seats     *seating.Table
 	store     *logstore.Store
 	groups    *groupTable
+	doubts    *doubt.Table
 	nodes     rawnode.Pool
 	proposals *proposal.Router
 	reads     *read.Tracker
@@ -72,7 +76,7 @@ func Start(c Config, layout Layout) (*Host, error) {
 	h.loop = loop.New(c.Sched, h.round)
 	h.nodes = rawnode.Pool{MaxIdle: h.limits.SpareNodes, MessageBytes: h.limits.MessageBytes}
 	h.RaiseFloor(c.Floor)
-	h.syncer.due = c.Sched.NewSignal()
+	h.syncer.due, h.doubted = c.Sched.NewSignal(), c.Sched.NewSignal()
 	lastID := c.Sched.Random() >> 16
 	if err := loop.Catch(func() { h.open(layout, lastID) }); err != nil {
 		return nil, fmt.Errorf("recover the Raft groups: %w", err)
@@ -87,13 +91,23 @@ func Start(c Config, layout Layout) (*Host, error) {
 	c.Endpoint.OnGroups(h.receive)
 	transferCall.Serve(c.Endpoint, h.receiveTransfer)
 	pollCall.Serve(c.Endpoint, h.servePoll)
-	h.tasks.Go(func(ctx context.Context) {
-		if err := h.loop.Run(ctx); err != nil {
-			c.Fail(err)
-		}
-	})
+	inquiryCall.Serve(c.Endpoint, h.serveInquiry)
+	h.beginInquiries()
+	h.tasks.Go(h.run)
 	h.tasks.Go(h.runSyncs)
+	h.tasks.Go(h.runInquiries)
 	return h, nil
+}
+
+// run plays the loop. Every round has stored what it sent, so after a clean stop nothing is lost.
+func (h *Host) run(ctx context.Context) {
+	err := h.loop.Run(ctx)
+	if err == nil && h.doubts.CountUnsure() == 0 {
+		err = h.store.WithdrawWarning()
+	}
+	if err != nil {
+		h.config.Fail(err)
+	}
 }
 
 func (h *Host) open(layout Layout, lastID uint64) {
@@ -114,7 +128,10 @@ func (h *Host) open(layout Layout, lastID uint64) {
 	if held == nil {
 		loop.Must(h.store.SaveHoldings(h.seats))
 	}
-	h.groups = newGroupTable(c.Engine, h.store, h.seats, h.limits, began)
+	warned, err := logstore.ReadWarning(c.Engine)
+	loop.Must(err)
+	h.doubts = doubt.New(h.seats, warned)
+	h.groups = newGroupTable(c.Engine, h.store, h.seats, h.doubts, h.limits, began)
 	h.windows = flow.New(h.limits.WindowBytes, lastID)
 	h.proposals, h.reads = proposal.NewRouter(h.windows, lastID), read.NewTracker(h.seats, h.groups, lastID)
 	h.claims = claim.NewTable[proposal.Claimant](c.Endpoint.Up)

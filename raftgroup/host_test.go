@@ -62,21 +62,6 @@ func TestAnAcknowledgedWriteOutlivesAPowerCutOfEveryNode(t *testing.T) {
 }
 
 // A leader resumes its term after a crash, so it would put another entry at the same term and index.
-func TestAnEntryThatItsLeaderNeverSyncedIsNowhere(t *testing.T) {
-	simulate(t, func(c *cluster) {
-		c.add(1, "g", "a")
-		c.awaitSleep("g")
-		c.nodes[1].disk.OnSync = func() { c.world.Sleep(time.Hour) }
-		write := c.begin(1, proposing("g", "unsynced"))
-		c.world.Sleep(100 * time.Millisecond)
-		expect(!write.returned, "the write returned %v", write.err)
-		c.crash(1)
-		c.start(1)
-		c.add(1, "g", "b")
-		c.expectRead("g", "a b", 1, 2, 3)
-	})
-}
-
 func TestALeaderThatIsCutOffServesNothingAndLosesItsUncommittedEntry(t *testing.T) {
 	simulate(t, func(c *cluster) {
 		c.add(1, "g", "a")

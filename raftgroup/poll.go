@@ -56,12 +56,17 @@ func (h *Host) GlobalReadBarrier(ctx context.Context, layout Layout) (hlc.Timest
 	r := read.New(at, nil)
 	return at, h.loop.Await(ctx, func(w *loop.Waiter) {
 		r.Caller = w
-		if h.seats.Version != version {
+		if !h.mayPoll(version) {
 			h.loop.Finish(w, ErrLayoutChanged)
 			return
 		}
 		h.awaitUnfinished(r, h.groups.ownUnfinished(), listed)
 	}, func(err error) { h.endRead(r, err) })
+}
+
+// mayPoll reports whether this node can take part in a poll under a version of the layout.
+func (h *Host) mayPoll(version uint64) bool {
+	return version == h.seats.Version && !h.doubts.AnyAdrift()
 }
 
 func polled(s *seating.Local) bool { return s.Serving && s.Index != SystemSlot }
@@ -103,7 +108,7 @@ func (h *Host) awaitUnfinished(r *read.Read, own, listed []read.Unfinished) {
 
 func (h *Host) servePoll(ctx context.Context, from peer.NodeID, req read.Poll) (reply read.PollReply, err error) {
 	err = h.loop.Await(ctx, func(w *loop.Waiter) {
-		if req.LayoutVersion != h.seats.Version {
+		if !h.mayPoll(req.LayoutVersion) {
 			h.loop.Finish(w, ErrLayoutChanged)
 			return
 		}

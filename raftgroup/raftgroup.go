@@ -16,6 +16,7 @@
 //	raftlog   a group's log in memory
 //	logstore  records, the journal, debts and syncs
 //	rawnode   etcd raft
+//	doubt     lets a leader send ahead of its sync, and recovers from that after a crash
 //	frame     the messages of a round, gathered by peer
 //	flow      a window of bytes for each link
 //	proposal  finds a command's leader, and queues it there

@@ -57,7 +57,8 @@ func (h *Host) commitLearned(g *group) bool {
 
 func (h *Host) takeReady(g *group) {
 	ready, led := g.node.Ready(), g.leads() // A leader may commit and then be deposed, within one Ready.
-	mustSync := h.saveVote(g, &ready)
+	voted := h.saveVote(g, &ready)
+	mustSync := voted
 	if ready.State != nil {
 		h.beginInstall(g, ready.State)
 		mustSync = true
@@ -76,11 +77,14 @@ func (h *Host) takeReady(g *group) {
 		}
 		h.apply(g, index, e)
 	}
-	if mustSync {
-		h.releaseAfterSync(g) // A leader's appends wait too: see rawnode.Pool.Attach.
-	} else {
+	if !mustSync {
 		h.release(g)
+		return
 	}
+	if g.leads() && !voted {
+		h.sendAhead(g)
+	}
+	h.releaseAfterSync(g)
 }
 
 // saveVote records a new term, vote or leader, and reports whether it must be synced.

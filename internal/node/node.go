@@ -209,6 +209,11 @@ func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) 
 		Catalog: catalog, ScatterRoots: c.ScatterRoots, Room: n.space.Room,
 	})
 	n.Member = placement.NewMember(catalog, n.Store.Register(catalogRegister))
+	n.tasks.Go(func(ctx context.Context) {
+		if slots, under, err := n.Host.Adrift(ctx); err == nil {
+			n.Member.EndEpochs(ctx, slots, under)
+		}
+	})
 	n.Coordinator = txn.Start(n.Store, n.Member)
 	n.Cluster.StartMoves(n.Member, n.Host)
 	n.Service.Open(n.Member, n.Coordinator, n.Host)

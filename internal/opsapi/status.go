@@ -106,6 +106,8 @@ type Figures struct {
 	Levels        peer.Levels `json:"Levels"`
 	UptimeSeconds float64     `json:"UptimeSeconds"`
 	AwakeGroups   int64       `json:"AwakeGroups"`
+	// UnsureSeats counts the seats that hold an election for each waking, since the node has crashed and has yet to hear from their other holders.
+	UnsureSeats int64 `json:"UnsureSeats"`
 	// Locks counts the parts of transactions that are prepared here, and not yet resolved.
 	Locks int `json:"Locks"`
 

@@ -45,12 +45,13 @@ func TestAcknowledgedWriteSurvivesPowerCutOfAll(t *testing.T) {
 	})
 }
 
-// If followers got an entry that their leader then lost, it would resume its term
-// and put another at the same position, and Raft would take the two for one.
-func TestLeaderSendsNothingThatItCouldLose(t *testing.T) {
+// Followers get an entry that their leader then loses. If it resumed its term
+// and put another at the same position, Raft would take the two for one.
+func TestLeaderThatLosesWhatItSentGivesUpThatTermAlone(t *testing.T) {
 	play(t, three, func(s *script) {
 		g := s.newGroup()
 		home := g.seats[0]
+		s.put(home, s.groupAt(home).Key, 1) // A node's first write is not sent ahead.
 		s.Machines[home].Disk.SyncTime = slowSync
 		s.strand(home, g.child(1), 1)
 		s.CutPower(home)
@@ -59,6 +60,12 @@ func TestLeaderSendsNothingThatItCouldLose(t *testing.T) {
 		s.put(home, g.child(2), 2)
 		for i := range s.Machines {
 			s.expect(i, strong, 2, g.child(2))
+		}
+		s.settle()
+		fresh := s.groupAt(home)
+		s.put(home, fresh.Key, 3)
+		if lost, born := s.record(home, g).Term, s.record(home, fresh).Term; lost == 1 || born != 1 {
+			s.failf("the group with the lost entry is at term %d, and a new one at term %d", lost, born)
 		}
 	})
 }

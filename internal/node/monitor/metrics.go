@@ -45,6 +45,7 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge("backup_age_seconds", "Age of the data in the latest backup that was read back whole, or +Inf if there is none.", backupAge, nil)
 	gauge("awake_groups", "Groups in memory.", float64(r.AwakeGroups), nil)
+	gauge("unsure_seats", "Seats that hold an election for each waking, after a crash.", float64(r.UnsureSeats), nil)
 	gauge("locks", "Parts of transactions that are prepared and not yet resolved.", float64(r.Locks), nil)
 	counter("wakes", "Times that a group was woken.", r.Wakes, nil)
 	counter("elections", "Times that this node stood for election in a group.", r.Elections, nil)

@@ -50,7 +50,7 @@ func (m *Monitor) Report(ctx context.Context) (Report, error) {
 	trouble := counters.Hot.Total()
 	r := Report{Catalog: catalog.Version, Backlogs: map[peer.NodeID]raftgroup.Backlog{}, Figures: opsapi.Figures{
 		Version: version.String(), Levels: m.endpoint.Self().Levels, UptimeSeconds: (m.sched.Now() - m.started).Seconds(), AwakeGroups: counters.Awake.Load(),
-		Locks: m.replica.LockCount(),
+		UnsureSeats: counters.Unsure.Load(), Locks: m.replica.LockCount(),
 		Wakes: counters.Wakes.Load(), Elections: counters.Campaigns.Load(), Syncs: counters.Syncs.Load(), SnapshotsInstalled: counters.Installs.Load(),
 		CommitsDelayed: trouble[hotspot.Delayed], CommitsRefused: trouble[hotspot.Refused], Conflicts: trouble[hotspot.Conflicted],
 		Requests: m.Traffic.read(),

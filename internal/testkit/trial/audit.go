@@ -52,6 +52,9 @@ func (c *Cluster) atRest() error {
 		if catalog := m.Node.Cluster.Catalog(); catalog.Purging() {
 			return fmt.Errorf("node %d has a purge that is not done", i)
 		}
+		if m.Node.Host.Counters.Unsure.Load() > 0 {
+			return fmt.Errorf("node %d is still unsure of what it sent before a crash", i)
+		}
 		if awake := m.Node.Host.Counters.Awake.Load(); awake > 0 {
 			return fmt.Errorf("node %d still has %d groups awake", i, awake)
 		}

@@ -30,7 +30,9 @@ type Shape struct {
 	AnyReplica           bool
 	ScatterRoots         bool
 	// Churn makes a seeded run add, drain and wipe nodes.
-	Churn     bool
+	Churn bool
+	// LoseSent has its leaders lose entries that they have sent.
+	LoseSent  bool
 	Upgrade   Upgrade
 	DeadAfter time.Duration
 	Log       *slog.Logger
@@ -125,6 +127,21 @@ func (c *Cluster) Start(i int) {
 			fail(err)
 		}
 	})
+}
+
+// Stop stops a machine's node cleanly. One that is slow to, or is still starting, crashes.
+func (c *Cluster) Stop(i int) {
+	m := c.Machines[i]
+	p, n, disk, stopped := m.Process, m.Node, m.Disk, false
+	if n != nil {
+		p.Go(func() { stopped = n.Stop() == nil && disk.Sync() == nil })
+		for end := c.World.Now() + time.Second; !stopped && !p.Dead() && c.World.Now() < end; {
+			c.World.Sleep(time.Millisecond)
+		}
+	}
+	if m.Process == p {
+		c.Crash(i)
+	}
 }
 
 // CutPower stops a machine, and loses all that its disk had not synced.

@@ -84,6 +84,7 @@ func run(seed uint64, upgrade Upgrade, only history.Workload, log *slog.Logger) 
 	w := sim.NewWorld(seed)
 	shape := randomShape(w)
 	shape.Log, shape.Churn, shape.Upgrade = log, seed%3 == 0, upgrade
+	shape.LoseSent = seed%5 == 0 && shape.Factor > 1
 	if shape.Churn {
 		shape.DeadAfter = pick(w, 500*time.Millisecond, 2*time.Second, time.Hour)
 	}
@@ -187,7 +188,11 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 				if c.Shape.Upgrade == Finished {
 					nemesis.Go(func(ctx context.Context) { c.keepFinishing(ctx, p) })
 				}
-				if provoke := provocations[name]; provoke != nil {
+				provoke := provocations[name]
+				if provoke == nil && c.Shape.LoseSent {
+					provoke = (*Cluster).loseSentEntries
+				}
+				if provoke != nil {
 					nemesis.Go(func(ctx context.Context) { provoke(c, ctx, p) })
 					if name != history.Rebirth && c.World.Chance(0.6) {
 						return // Other faults may leave it no room.

@@ -18,7 +18,7 @@ import (
 var (
 	seeds     = flag.Uint64("seeds", 48, "how many seeds to run")
 	firstSeed = flag.Uint64("first", 1, "the first of them")
-	stride    = flag.Uint64("stride", 1, "the gap between them; multiples of 3 add, drain and wipe nodes")
+	stride    = flag.Uint64("stride", 1, "the gap between them; multiples of 3 add, drain and wipe nodes, and those of 5 lose entries that were sent")
 	oneSeed   = flag.Uint64("seed", 0, "run only this seed, and log its faults")
 	only      = flag.String("workload", "", "give every seed this workload, which must be one of both modes")
 	upgrades  = flag.Uint64("upgrades", 8, "how many seeds to run through an upgrade, from -first on; even ones finish it, and odd ones roll it back")

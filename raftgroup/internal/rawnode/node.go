@@ -199,17 +199,32 @@ func withoutSuperseded(messages []*raftpb.Message) (kept []*raftpb.Message) {
 	return kept
 }
 
-// Release passes on the messages of the last Ready, each valid during the call, and lets raft go on.
-// Whatever that Ready stored must be durable. Raft would let a leader's appends go sooner; see Pool.Attach for why we do not.
+// SendAppends passes on the appends of the last Ready, each valid during the call. Its entries need
+// not be durable yet, since raft counts a leader's own copy only at Release. But see Pool.Attach.
+func (n *Node) SendAppends(send func(*Message)) {
+	n.unsent = slices.DeleteFunc(n.unsent, func(m *raftpb.Message) bool {
+		if m.GetType() != raftpb.MsgApp {
+			return false
+		}
+		n.pass(m, send)
+		return true
+	})
+}
+
+// Release passes on the rest of the last Ready's messages, and lets raft go on. Whatever that Ready stored must be durable.
 func (n *Node) Release(send func(*Message)) {
-	out := &n.pool.outgoing
 	for _, m := range n.unsent {
 		if m.GetType() != raftpb.MsgHeartbeatResp { // That would answer LearnCommit.
-			n.fromRaft(m, out)
-			send(out)
-			clear(out.Entries)
+			n.pass(m, send)
 		}
 	}
 	n.unsent = nil
 	n.raw.Advance(raft.Ready{}) // It remembers the Ready, and ignores the argument.
+}
+
+func (n *Node) pass(m *raftpb.Message, send func(*Message)) {
+	out := &n.pool.outgoing
+	n.fromRaft(m, out)
+	send(out)
+	clear(out.Entries)
 }

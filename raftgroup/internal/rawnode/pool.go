@@ -44,7 +44,7 @@ func (s State) idleKind() idleKind { return idleKind{s.Term, s.Seat, s.Vote, s.L
 // seat has applied its whole log and, if it leads, that the last entry is of its term and on every seat.
 //
 // The seat that won the group's term becomes its leader again, with no election. No other seat can
-// have won that term. But this is safe only if the seat has sent no entry that it had not synced:
+// have won that term. But this is safe only if the seat has lost no entry that it sent, which package doubt sees to:
 //
 //  1. A leader sends entry 5 of term 1, and crashes before its own sync.
 //  2. It resumes term 1 with four entries, and appends another entry 5.

@@ -16,7 +16,7 @@ func FuzzProbe(f *testing.F) {
 
 func FuzzReply(f *testing.F) {
 	codectest.Wire[Reply]().Fuzz(f, map[string]Reply{
-		"ac02 e807 09 01 02 07 05 03 01 0508 0406": {Read: 300, Clock: 1000, LayoutVersion: 9, Groups: []Answer{
+		"ac02 e807 09 01 02 07 05 03 01 00 0508 0406": {Read: 300, Clock: 1000, LayoutVersion: 9, Groups: []Answer{
 			{Number: 2, Epoch: 7, Report: Report{Term: 5, Lead: 3, Leads: true, Last: at(5, 8), Applied: at(4, 6)}},
 		}},
 	})

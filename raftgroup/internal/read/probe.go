@@ -57,6 +57,8 @@ type Report struct {
 	// Lead is who leads Term, if that is known. Leads says that the seat itself won it.
 	Lead  seating.Seat
 	Leads bool
+	// Adrift says that entries which the seat has lost may still be on their way to the others.
+	Adrift bool
 	// Last counts entries that are not yet synced.
 	Last, Applied raftlog.Position
 }
@@ -89,6 +91,7 @@ func (p *Reply) AppendWire(b []byte) []byte {
 		b = wire.AppendUint(b, a.Term)
 		b = wire.AppendUint(b, a.Lead)
 		b = wire.AppendBool(b, a.Leads)
+		b = wire.AppendBool(b, a.Adrift)
 		b = raftlog.AppendPosition(b, a.Last)
 		b = raftlog.AppendPosition(b, a.Applied)
 	}
@@ -108,6 +111,7 @@ func (p *Reply) ReadWire(r *wire.Reader) {
 		a.Term = r.Uint()
 		a.Lead = seating.Seat(r.Uint())
 		a.Leads = r.Bool()
+		a.Adrift = r.Bool()
 		a.Last = raftlog.ReadPosition(r)
 		a.Applied = raftlog.ReadPosition(r)
 		p.Groups = append(p.Groups, a)

@@ -121,6 +121,11 @@ func (g *Group) hasMajority(at hlc.Timestamp) bool {
 	return n >= g.Slot.Majority()
 }
 
+// anyAdrift reports whether an entry may exist that no seat has.
+func (g *Group) anyAdrift() bool {
+	return slices.ContainsFunc(g.reports[:], func(r timedReport) bool { return r.Adrift })
+}
+
 // highestReported returns the most advanced entry reported, who is said to lead the
 // highest term, and whether that leader itself has reported.
 func (g *Group) highestReported(at hlc.Timestamp) (last raftlog.Position, lead seating.Seat, leaderHeard bool) {

@@ -196,6 +196,8 @@ func (t *Tracker) chooseTarget(r *Read, g *Group) bool {
 			return false
 		}
 		t.actions = append(t.actions, Action{Kind: ProposeNoOp, Group: g, Leaderless: true})
+	case needsLeader && !leaderHeard && g.anyAdrift():
+		t.actions = append(t.actions, Action{Kind: ProposeNoOp, Group: g}) // Then not even all the seats do.
 	case installing || own.Applied.Before(target):
 		t.actions = append(t.actions, Action{Kind: AwaitApply, Group: g, Target: target})
 	default:

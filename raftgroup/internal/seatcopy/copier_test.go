@@ -70,12 +70,14 @@ func (n *node) Adopt(id seating.GroupID, record logstore.Record, entries []raftl
 	n.tail = raftlog.GroupTail{Group: id, Tail: raftlog.Tail{Before: record.Applied, Entries: entries}}
 }
 
-func (n *node) StoreRecord(id seating.GroupID) { n.Store.StageRecord(id, &logstore.Record{Term: 1}) }
-func (n *node) SeatsTaken()                    {}
-func (n *node) Unload([]bool) bool             { return true }
-func (n *node) Sync(context.Context) error     { return nil }
-func (n *node) Flushing(kv.Writer)             {}
-func (n *node) Flushed()                       {}
+func (n *node) StoreRecord(id seating.GroupID)     { n.Store.StageRecord(id, &logstore.Record{Term: 1}) }
+func (n *node) Unsure(int) bool                    { return false }
+func (n *node) TakingSeats([]seating.Place, []int) {}
+func (n *node) SeatsTaken()                        {}
+func (n *node) Unload([]bool) bool                 { return true }
+func (n *node) Sync(context.Context) error         { return nil }
+func (n *node) Flushing(kv.Writer)                 {}
+func (n *node) Flushed()                           {}
 
 // write makes a group's row some text, as if an entry had added each byte.
 func (n *node) write(id seating.GroupID, text string) {

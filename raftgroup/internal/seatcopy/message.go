@@ -41,6 +41,8 @@ type openRequest struct {
 type openReply struct {
 	TailBytes int    `json:"tailBytes"`
 	Token     uint64 `json:"token"`
+	// Unsure are the slots in which the source may have lost entries that it sent.
+	Unsure []int `json:"unsure"`
 }
 
 type tailsRequest struct {

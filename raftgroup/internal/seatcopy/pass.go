@@ -18,9 +18,13 @@ import (
 type finalLogs struct {
 	under seating.Layout
 	tails raftlog.MostAdvanced
+	// unsure are the slots in which the source may have lost entries that it sent.
+	unsure []int
 }
 
-func newFinalLogs(under seating.Layout) *finalLogs { return &finalLogs{under, raftlog.MostAdvanced{}} }
+func newFinalLogs(under seating.Layout) *finalLogs {
+	return &finalLogs{under: under, tails: raftlog.MostAdvanced{}}
+}
 
 // pass is one session with a source, from the copier's end.
 type pass struct {
@@ -53,6 +57,9 @@ func (p *pass) open(ctx context.Context, since uint64) (tailBytes int, err error
 	}
 	opened, err := openCall.Call(ctx, p.Endpoint, p.from, req)
 	p.token = opened.Token
+	if p.final != nil {
+		p.final.unsure = opened.Unsure
+	}
 	return opened.TailBytes, err
 }
 

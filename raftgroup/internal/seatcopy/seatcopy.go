@@ -41,6 +41,10 @@ type Groups interface {
 	// Checkpoint makes the stored records of some slots say truly who may be behind. With visit, it also passes
 	// on each log that is not all applied, and stores that group's record. It reports false if a group is being installed.
 	Checkpoint(slots []bool, visit func(raftlog.GroupTail)) bool
+	// Unsure reports whether this node's seat in a slot may have lost entries that it sent.
+	Unsure(slot int) bool
+	// TakingSeats comes before Adopt. unsure are the slots whose last holders were so.
+	TakingSeats(places []seating.Place, unsure []int)
 	// Adopt gives a sleeping group, in a seat just taken, the entries that follow its record.
 	Adopt(id seating.GroupID, record logstore.Record, entries []raftlog.Entry)
 	// SeatsTaken follows the storing of new seats' holdings.

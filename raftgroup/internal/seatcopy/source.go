@@ -33,6 +33,8 @@ type session struct {
 	slots []bool
 	// tails are the entries that were not yet applied.
 	tails []byte
+	// unsure is as of the view.
+	unsure []int
 	news
 	// inOrder has the changed groups, once that has been needed.
 	inOrder []seating.GroupID
@@ -99,7 +101,7 @@ func (s *Source) serveOpen(ctx context.Context, copier peer.NodeID, req openRequ
 				return err
 			}
 		}
-		reply = openReply{len(open.tails), open.token}
+		reply = openReply{len(open.tails), open.token, open.unsure}
 		return nil
 	}); err != nil {
 		return reply, err
@@ -141,6 +143,7 @@ func (s *Source) open(copier peer.NodeID, req openRequest) (*session, error) {
 		open.news = s.feeds.peek(copier, &req) // The last pass may have to be made again.
 	}
 	open.view = n.Engine.Snapshot()
+	open.unsure = slices.DeleteFunc(slices.Clone(req.Slots), func(slot int) bool { return !n.Groups.Unsure(slot) })
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -41,6 +41,7 @@ func (c *Copier) Rebuild(ctx context.Context, under seating.Layout, places []sea
 	if len(places) == 0 {
 		return seating.ErrUnreachable
 	}
+	final.unsure = nil // Those were other seats' doubts, and a rebuilt seat has given up its terms already.
 	return c.takeSeats(ctx, final, places, missedASeat(under, merged))
 }
 
@@ -69,6 +70,7 @@ func (c *Copier) takeSeats(ctx context.Context, final *finalLogs, places []seati
 			}
 			slots[p.Slot].Own, taking[p.Slot] = p.Seat, true
 		}
+		n.Groups.TakingSeats(places, final.unsure)
 		for _, id := range final.tails.Groups() {
 			if !taking[n.Seats.Of(id).Index] {
 				continue
