@@ -10,6 +10,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - nolintlint
     - revive
@@ -74,6 +75,9 @@ linters:
             - { pkg: "github.com/kindred-db/kindred/internal/server/transport", desc: the core is given its edges }
             - { pkg: "github.com/kindred-db/kindred/internal/client/dial", desc: the core is given its edges }
             - { pkg: "github.com/kindred-db/kindred/internal/peer/tcpnet", desc: the core is given its edges }
+    forbidigo:
+      forbid:
+        - { pattern: '^kv\.(Journal|KeptEntries|Debts|Incoming|Records)$', msg: "only raftgroup knows Raft's rows" }
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -82,6 +86,8 @@ linters:
     presets:
       # Close, Flush and printing to a terminal, whose errors leave nothing to do.
       - std-error-handling
+    rules:
+      - { linters: [forbidigo], path: '^raftgroup/|^internal/testkit/|_test\.go$' }
 
 issues:
   max-issues-per-linter: 0

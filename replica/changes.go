@@ -16,6 +16,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
+	"github.com/kindred-db/kindred/raftgroup"
 )
 
 // The log of changes says which entities changed, and when. History cannot: it is in key
@@ -136,11 +137,10 @@ func (l *changeLog) load(engine kv.Engine) (err error) {
 	if err != nil || found {
 		return err
 	}
-	groups := engine.Iter(kv.Records.Key(""), kv.PrefixEnd(kv.Records.Key("")))
-	if groups.First() {
+	return raftgroup.ScanGroups(engine, "", "", func(raftgroup.StoredGroup) error {
 		l.from.Store(logNotBegun)
-	}
-	return groups.Close()
+		return raftgroup.ErrStopScan
+	})
 }
 
 func lastMark(from kv.Reader, filed hlc.Timestamp) (hlc.Timestamp, error) {
