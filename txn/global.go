@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/base/calltrace"
 	"github.com/kindred-db/kindred/internal/base/hlc"
@@ -171,9 +172,30 @@ func (g *GlobalReader) runPolls(ctx context.Context) {
 		if round == nil {
 			return
 		}
-		round.err = g.attendance.persist(ctx, g.poll)
+		round.err = g.pollEveryNode(ctx)
 		round.end()
 	}
+}
+
+// pollEveryNode polls until it is answered. A poll cannot tell a node whose disk is stuck from
+// much to catch up on, and a cut can. So a slow one is begun again after a cut, which shuts such a node out.
+func (g *GlobalReader) pollEveryNode(ctx context.Context) error {
+	const usualPoll = 500 * time.Millisecond
+	slow := false
+	err := g.attendance.persist(ctx, func(ctx context.Context, catalog *placement.Catalog, ready bool) (bool, error) {
+		ctx, cancel := g.sched.WithTimeout(ctx, usualPoll+10*g.endpoint.RoundTrip())
+		defer cancel()
+		done, err := g.poll(ctx, catalog, ready)
+		slow = !done && ctx.Err() != nil
+		return done || slow, err
+	})
+	if !slow {
+		return err
+	}
+	if _, err := g.snapshots.Take(ctx, nil); err != nil {
+		g.log.Debug("could not go on without the nodes that do not answer", "error", err)
+	}
+	return g.attendance.persist(ctx, g.poll)
 }
 
 // poll completes this node's replica up to a fresh time.

@@ -194,3 +194,22 @@ func TestSnapshotsGoOnWithoutANodeWhoseDiskIsStuck(t *testing.T) {
 		})
 	}
 }
+
+// Neither takes a cut of its own, and a disk that hangs stops no heartbeat.
+func TestQueriesOfThePastAndFeedsGoOnWithoutANodeWhoseDiskIsStuck(t *testing.T) {
+	for _, asFeed := range []bool{false, true} {
+		play(t, locking, func(s *script) {
+			g, c := s.groupAt(0), s.consumerAt(0)
+			written := s.put(0, g.Key, 1)
+			s.Machines[1].Disk.SyncTime = 10 * time.Minute
+			s.sleep(2 * time.Second)
+			if asFeed {
+				c.expectLines(0, "0>1")
+			} else {
+				s.expectSum(0, asOf(written), nil, 1)
+			}
+			s.Machines[1].Disk.SyncTime = time.Millisecond
+			s.CutPower(1)
+		})
+	}
+}
