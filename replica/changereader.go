@@ -22,8 +22,8 @@ type changeReader struct {
 	filed, last hlc.Timestamp
 	erasures    uint64
 
-	// needless, if set, is given a filed row's mark. It returns one up to which the rows need not be read, or zero.
-	needless func(mark hlc.Timestamp) hlc.Timestamp
+	// late, if set, tells which filed rows need not be read.
+	late *lateRows
 
 	// read counts the changes of the kind that have been read, and unfiled the bytes of new changes of any kind.
 	read, unfiled int
@@ -137,11 +137,15 @@ func (c *changeReader) eachFiled(above hlc.Timestamp, visit changeVisitor) (err 
 	it := c.rows.Iter(first, kv.PrefixEnd(kv.Changes.Key("")))
 	for ok := it.First(); ok && err == nil; {
 		row := it.Key()
-		passed := above
-		if c.needless != nil {
-			passed = max(passed, c.needless(timeEnding(row)))
+		passed, wholePeriod := above, false
+		if c.late != nil {
+			if passed, wholePeriod, err = c.late.skip(timeEnding(row)); err != nil {
+				break
+			}
 		}
 		switch p, name := periodOfRow(row), row[periodPrefixSize:len(row)-markSize]; {
+		case wholePeriod:
+			ok = it.SeekGE(start(p + 1))
 		case bytes.Compare(name, c.name) < 0:
 			ok = it.SeekGE(start(p))
 		case !bytes.HasPrefix(name, c.name):

@@ -198,7 +198,7 @@ func (r *Replica) FileChanges() error {
 	var err error
 	it := newChangesAbove(r.engine, l.filed)
 	for more := it.First(); more && err == nil; {
-		more, err = l.fileSome(r.engine.NewBatch(), it)
+		more, err = l.fileSome(r.engine, it)
 	}
 	if err = errors.Join(err, it.Close()); err != nil {
 		return fmt.Errorf("file the new changes: %w", err)
@@ -207,12 +207,12 @@ func (r *Replica) FileChanges() error {
 }
 
 // fileSome files rows from the one that an iterator is at, and reports whether it is then at another.
-func (l *changeLog) fileSome(batch kv.Batch, it kv.Iterator) (more bool, err error) {
+func (l *changeLog) fileSome(engine kv.Engine, it kv.Iterator) (more bool, err error) {
 	type filedRow struct {
 		mark    hlc.Timestamp
 		changes []byte
 	}
-	rows, size := map[string]*filedRow{}, 0
+	batch, rows, size := engine.NewBatch(), map[string]*filedRow{}, 0
 	span := spanAbove(l.filed)
 	var name []byte
 	file := func(key []byte, at hlc.Timestamp) error {
@@ -233,9 +233,16 @@ func (l *changeLog) fileSome(batch kv.Batch, it kv.Iterator) (more bool, err err
 		}
 		batch.Delete(it.Key())
 	}
+	periods := map[uint32]bool{}
 	for _, kind := range slices.Sorted(maps.Keys(rows)) {
 		row := rows[kind]
+		periods[periodOf(row.mark)] = true
 		batch.Set(appendMark(append(periodIn(kv.Changes, periodOf(row.mark)), kind...), row.mark), row.changes)
+	}
+	for _, p := range slices.Sorted(maps.Keys(periods)) {
+		if err := span.stageEarliest(batch, engine, p); err != nil {
+			return false, err
+		}
 	}
 	span.stage(batch)
 	batch.Set(changesFiledKey, wire.AppendUint(nil, span.through))

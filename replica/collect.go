@@ -98,7 +98,7 @@ func (h *Horizon) stale(from kv.Reader, space kv.Space) (stale []keyRange, err e
 // Collect drops the versions and changes that no read at or after a horizon can need.
 func (r *Replica) Collect(horizon Horizon) error {
 	earliest := slices.Min(slices.AppendSeq([]hlc.Timestamp{horizon.All}, maps.Values(horizon.Spared)))
-	stale, err := staleSpans(r.engine, startOf(periodOf(earliest)))
+	stale, err := staleSpans(r.engine, periodOf(earliest))
 	if err != nil {
 		return err
 	}

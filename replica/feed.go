@@ -54,13 +54,7 @@ func (v *View) ListChanges(read FeedRead) (page feed.Page, err error) {
 	if err := changes.locate(); err != nil {
 		return page, err
 	}
-	if above < changes.filed {
-		late, err := loadLateRows(v.rows, above)
-		if err != nil {
-			return page, err
-		}
-		changes.needless = func(mark hlc.Timestamp) hlc.Timestamp { return late.through(mark, list.Through().At) }
-	}
+	changes.late = &lateRows{rows: v.rows, above: above, limit: func() hlc.Timestamp { return list.Through().At }}
 	err = changes.eachOfKind(above, func(name []byte, at hlc.Timestamp) error {
 		if at > above && at <= list.Through().At {
 			if key := entity.Key(name); read.wants(key) {

@@ -10,6 +10,7 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
+	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/model/feed"
 	qt "github.com/kindred-db/kindred/internal/testkit/querymodel"
@@ -119,5 +120,23 @@ func TestFeedRefusesToCrossAGap(t *testing.T) {
 			}
 		}
 		view.Close()
+	}
+}
+
+func TestAPageFarBehindCostsAFewStepsForEachPeriodSince(t *testing.T) {
+	const periods, filings = 50, 40
+	s, read := new(store), new(rowCount)
+	s.open(countingEngine{kv.NewMemory(), read})
+	for n := range periods * filings {
+		s.stamp = s.stamp.Add(period / filings)
+		s.put(qt.Key("p", fmt.Sprint("K", n%10), n+1), nil)
+		check(s.FileChanges())
+	}
+	view := s.View(s.stamp)
+	defer view.Close()
+	*read = rowCount{}
+	page := must(view.ListChanges(FeedRead{Filter: feed.Filter{Project: "p"}, Mine: func(entity.Key) bool { return true }, After: feed.EndOf(1), Limit: 400}))
+	if most := 3 * (periods + filings); len(page.Changes) == 0 || read.rows > most {
+		t.Errorf("listing %d changes took %d steps, want at most %d", len(page.Changes), read.rows, most)
 	}
 }
