@@ -37,7 +37,7 @@ func (m *mover) run(ctx context.Context) {
 	const shortestPause, longestPause, reportEvery = 10 * time.Millisecond, 500 * time.Millisecond, 10 * time.Second
 	pause, reportAt := shortestPause, m.sched.Now()+reportEvery
 	for version := uint64(1); m.member.Await(ctx, version) == nil && ctx.Err() == nil; {
-		catalog := m.member.Catalog()
+		catalog, began := m.member.Catalog(), m.sched.Now()
 		err := m.step(ctx, catalog)
 		if err == nil {
 			version, pause = catalog.Version+1, shortestPause
@@ -45,8 +45,9 @@ func (m *mover) run(ctx context.Context) {
 		}
 		now := m.sched.Now()
 		if pause == shortestPause {
-			reportAt = now + reportEvery
-		} else if now >= reportAt {
+			reportAt = began + reportEvery
+		}
+		if now >= reportAt {
 			m.log.Warn("a move is stalled; still trying", "error", err)
 			reportAt = now + reportEvery
 		}

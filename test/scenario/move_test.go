@@ -1,7 +1,9 @@
 package scenario
 
 import (
+	"bytes"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -277,6 +279,28 @@ func TestHandOverNeedsNoElection(t *testing.T) {
 				s.failf("a group of node %d needed an election", g.seats[0])
 			}
 		}
+	})
+}
+
+func TestSourceWhoseDiskIsStuckIsReported(t *testing.T) {
+	const stuck = 1
+	var log bytes.Buffer
+	play(t, trial.Shape{Nodes: 3, Slots: 11, Log: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))}, func(s *script) {
+		log.Reset()
+		s.fillUp(30, 1)
+		newcomer := s.Add()
+		s.restart(newcomer)
+		release := s.withhold(func(f sim.Frame) bool { return bytes.Contains(f.Data, []byte("seat.open")) })
+		s.until(time.Minute, "the new node has joined", func() bool { return s.node(newcomer).Cluster.Catalog() != nil })
+		s.Machines[stuck].Disk.SyncTime = 10 * time.Hour
+		release()
+		s.until(3*time.Minute, "the stall is reported", func() bool {
+			return strings.Contains(log.String(), fmt.Sprintf("node %s is up, but has not answered", s.id(stuck)))
+		})
+		s.Machines[stuck].Disk.SyncTime = time.Millisecond
+		s.CutPower(stuck)
+		s.heal()
+		s.placed()
 	})
 }
 

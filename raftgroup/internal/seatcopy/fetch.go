@@ -26,7 +26,7 @@ func (p *pass) fetchRows(ctx context.Context, behind []change) error {
 		if err != nil {
 			return err
 		}
-		page, err := rowsCall.Call(ctx, p.Endpoint, p.from, req)
+		page, err := ask(ctx, p.Node, rowsCall, p.from, req)
 		if err != nil {
 			if len(behind[0].cursor) > 0 && p.final == nil {
 				p.unfinished = []change{behind[0]}
@@ -130,7 +130,7 @@ func (p *pass) followLogs(ctx context.Context, behind []change) error {
 		for i := range min(len(behind), groupsAsked) {
 			req.groups = append(req.groups, wantedLog{behind[i].id, behind[i].before.Applied})
 		}
-		page, err := logsCall.Call(ctx, p.Endpoint, p.from, req)
+		page, err := ask(ctx, p.Node, logsCall, p.from, req)
 		if err == nil {
 			err = p.stage(ctx, func() { behind = p.applyPage(page, behind) })
 		}

@@ -55,7 +55,7 @@ func (p *pass) open(ctx context.Context, since uint64) (tailBytes int, err error
 			req.Epochs = append(req.Epochs, p.final.under[place.Slot].Epoch)
 		}
 	}
-	opened, err := openCall.Call(ctx, p.Endpoint, p.from, req)
+	opened, err := ask(ctx, p.Node, openCall, p.from, req)
 	p.token = opened.Token
 	if p.final != nil {
 		p.final.unsure = opened.Unsure
@@ -80,7 +80,7 @@ func (p *pass) list(ctx context.Context, since uint64, visit func([]listed) erro
 	var cursor []byte
 	for more := true; more; more = len(cursor) > 0 {
 		began := p.Sched.Now()
-		page, err := listCall.Call(ctx, p.Endpoint, p.from, listRequest{p.session, cursor})
+		page, err := ask(ctx, p.Node, listCall, p.from, listRequest{p.session, cursor})
 		if err == nil {
 			err = p.rest(ctx, began, page.busy)
 		}
@@ -98,7 +98,7 @@ func (p *pass) list(ctx context.Context, since uint64, visit func([]listed) erro
 func (p *pass) fetchTails(ctx context.Context, size int) error {
 	var tails []byte
 	for len(tails) < size {
-		page, err := tailsCall.Call(ctx, p.Endpoint, p.from, tailsRequest{p.session, len(tails)})
+		page, err := ask(ctx, p.Node, tailsCall, p.from, tailsRequest{p.session, len(tails)})
 		if err != nil || len(page) == 0 {
 			return cmp.Or(err, error(errCannotCopy))
 		}

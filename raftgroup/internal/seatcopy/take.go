@@ -105,7 +105,7 @@ func (c *Copier) Announce(ctx context.Context, under seating.Layout, places []se
 	slices.Sort(nodes)
 	nodes = slices.Compact(nodes)
 	return sched.Parallel(c.node.Sched, len(nodes), func(i int) error {
-		if _, err := takenCall.Call(ctx, c.node.Endpoint, nodes[i], news); !errors.Is(err, peer.ErrDown) {
+		if _, err := ask(ctx, c.node, takenCall, nodes[i], news); !errors.Is(err, peer.ErrDown) && !errors.Is(err, errSilent) {
 			return err
 		}
 		return nil
