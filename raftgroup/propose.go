@@ -170,7 +170,7 @@ func (l leader) Floor() hlc.Timestamp {
 	if l.group.slot.Index == SystemSlot {
 		return 0 // Its outcomes go only as they expire.
 	}
-	return hlc.Timestamp(l.host.floor.Load())
+	return l.host.Floor()
 }
 
 func (l leader) Log() (last Position, applied bool) { return l.group.Log.Last(), l.group.AllApplied() }

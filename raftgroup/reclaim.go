@@ -147,4 +147,7 @@ func (h *Host) dropRecord(id ID, slot int) {
 
 // RaiseFloor has this node's leaders refuse, with ErrTooOld, the proposals that began before a time.
 // Their outcomes may then be dropped before they expire. It is in force once SetLayout next returns.
-func (h *Host) RaiseFloor(floor hlc.Timestamp) { h.floor.Store(int64(floor)) }
+func (h *Host) RaiseFloor(floor hlc.Timestamp) { hlc.Raise(&h.floor, floor) }
+
+// Floor returns the highest floor so far. It is at or above that of every group reclaimed here, which the catalog in force may not be yet.
+func (h *Host) Floor() hlc.Timestamp { return hlc.Timestamp(h.floor.Load()) }

@@ -68,7 +68,7 @@ func NewStore(c Config) *Store {
 		return err
 	}
 	s := &Store{env: e, config: c}
-	s.proposer = &proposer{env: e, host: c.Host, settings: c.Catalog.Settings, floor: func() hlc.Timestamp { return c.Catalog.Get().Floor }}
+	s.proposer = &proposer{env: e, host: c.Host, settings: c.Catalog.Settings}
 	s.resolver = &resolver{env: e, proposer: s.proposer, replica: c.Replica}
 	s.onePhase = &onePhase{proposer: s.proposer, resolver: s.resolver}
 	s.reader = &Reader{env: e, host: c.Host, replica: c.Replica, resolver: s.resolver, catalog: c.Catalog}

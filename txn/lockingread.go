@@ -81,7 +81,7 @@ func (r *LockingRead) End() error {
 	if ended {
 		t.releaseClaims() // The read may have made some since its end.
 	}
-	if t.begunAt() < r.transactions.proposer.floor() {
+	if t.begunAt() < r.transactions.proposer.host.Floor() {
 		return errSnapshotLost
 	}
 	return nil

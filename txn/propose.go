@@ -25,7 +25,6 @@ type proposer struct {
 	env
 	host     *raftgroup.Host
 	settings func() placement.Settings
-	floor    func() hlc.Timestamp
 	// settled is the cluster's latest known replica.Command.ResolvedBelow.
 	settled atomic.Int64
 }

@@ -141,7 +141,7 @@ func (ts *Transactions) Commit(ctx context.Context, h Handle, mutations []entity
 		err = read.deferred.check(ctx)
 	case t.ReadOnly:
 		err = errReadOnly
-	case min(t.begunAt(), cmp.Or(at, t.begunAt())) < ts.proposer.floor():
+	case min(t.begunAt(), cmp.Or(at, t.begunAt())) < ts.proposer.host.Floor():
 		err = errSnapshotLost
 	default:
 		t.nameAnchor(mutations)

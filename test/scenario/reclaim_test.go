@@ -359,6 +359,40 @@ func TestLockingReadDoesNotMissAGroupThatWasEmptiedAndPurged(t *testing.T) {
 	})
 }
 
+// The reader's node does not hold the group, and has yet to hear of the floor under which it was reclaimed.
+func TestLockingReadOfANodeThatIsBehindOnTheFloor(t *testing.T) {
+	playOnce(t, 1, trial.Shape{Nodes: 4, Factor: 3, Settings: lockingRules}, func(s *script) {
+		queried, other := s.groupAt(0), s.groupAt(0)
+		reader := slices.IndexFunc([]int{0, 1, 2, 3}, func(i int) bool { return !slices.Contains(queried.seats, i) })
+		s.put(0, queried.child(1), 1)
+		h := s.begin(reader)
+		s.expectSum(reader, h.reading(), queried.Key, 1)
+		s.CutPower(0) // The leader forgets the query's locks.
+		s.heal()
+		s.must(s.write(0, remove(queried.child(1))))
+		s.put(0, other.Key, 1)
+		s.settle()
+
+		s.drop(func(f sim.Frame) bool { return f.To == reader && bytes.Contains(f.Data, []byte(`"Floor"`)) })
+		_, err := s.node(0).Member.Update(context.Background(), func(c *placement.Catalog) error {
+			c.BeginPurge(s.node(0).Clock.Now())
+			return nil
+		})
+		s.must(err)
+		s.sleep(3 * time.Second)
+		home := s.node(0)
+		s.Machines[0].Process.Go(func() { _ = home.Sweeps.Records.ReclaimNow(context.Background()) })
+		s.sleep(time.Second)
+		s.expectRecords(queried, false)
+		if floor := s.node(reader).Member.Catalog().Floor; floor != 0 {
+			s.failf("the reader's node has heard of the floor")
+		}
+		_, err = s.tryRead(reader, h.reading(), other.Key)
+		s.refused(err, dberr.Aborted, "purge")
+		s.heal()
+	})
+}
+
 // What a node has deleted may be in no file yet, and is back after it loses power.
 func TestPurgeStartsAgainIfAMemberRestartsBetweenItsStages(t *testing.T) {
 	play(t, three, func(s *script) {

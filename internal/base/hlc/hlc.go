@@ -20,6 +20,9 @@ func FromTime(t time.Time) Timestamp { return Timestamp(t.UnixMicro()) }
 // Time returns the time of day that t stands for.
 func (t Timestamp) Time() time.Time { return time.UnixMicro(int64(t)) }
 
+// RFC3339 formats the time in UTC, exactly.
+func (t Timestamp) RFC3339() string { return t.Time().UTC().Format(time.RFC3339Nano) }
+
 // Add returns t+d.
 func (t Timestamp) Add(d time.Duration) Timestamp { return t + Timestamp(d/time.Microsecond) }
 
@@ -77,11 +80,12 @@ func (c *Clock) Latest() Timestamp { return Timestamp(c.last.Load()) }
 // node trails the fastest of its peers by a frame's flight, whatever its wall says,
 // and stamps a commit above one that another node finished before it began.
 func (c *Clock) Observe(t Timestamp) {
-	raise(&c.last, t)
-	raise(&c.origin, c.Origin(t))
+	Raise(&c.last, t)
+	Raise(&c.origin, c.Origin(t))
 }
 
-func raise(value *atomic.Int64, to Timestamp) {
+// Raise sets a shared time to another, unless it is past that.
+func Raise(value *atomic.Int64, to Timestamp) {
 	for old := value.Load(); old < int64(to) && !value.CompareAndSwap(old, int64(to)); {
 		old = value.Load()
 	}
@@ -115,5 +119,5 @@ func (c *Clock) Align(peers []Timestamp) {
 	}
 	// If Observe has just raised the origin, that stands.
 	c.origin.CompareAndSwap(int64(origin), int64(max(own, origin.Add(-max(yielded, 0)))))
-	raise(&c.origin, own)
+	Raise(&c.origin, own)
 }

@@ -40,7 +40,7 @@ func (s *Service) readChecked(ctx context.Context, q lookup) (all answers, how t
 			return nil, how, false, err
 		}
 		switch {
-		case s.member.Catalog().Floor > began: // A group may have been written, emptied and reclaimed between the two reads.
+		case s.host.Floor() > began: // A group may have been written, emptied and reclaimed between the two reads.
 		case len(all) == 0 || (before != nil && all.follow(before)):
 			return all, txn.Consistency{At: how.At}, false, nil
 		case len(roots) == 1 && all[0].groupAt != 0:

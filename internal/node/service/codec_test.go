@@ -42,14 +42,14 @@ func FuzzLookup(f *testing.F) {
 	})
 }
 
-func FuzzAnswers(f *testing.F) {
-	bodyCodec[answers]().Fuzz(f, map[string]answers{
-		"00 00 00 00 00000000  01 09 00 00 01000000  02 ac02 04 0170 00000107  03 05 04 00 00010000": {
+func FuzzLookupReply(f *testing.F) {
+	bodyCodec[lookupReply]().Fuzz(f, map[string]lookupReply{
+		"06  00 00 00 00 00000000  01 09 00 00 01000000  02 ac02 04 0170 00000107  03 05 04 00 00010000": {floor: 6, answers: answers{
 			{state: unread},
 			{state: missing, Stored: entity.Stored{Version: 9}, deleted: true},
 			{state: found, Stored: entity.Stored{Version: 300, Created: 4, Properties: []byte("p")}, sole: true, groupAt: 7},
 			{state: withheld, Stored: entity.Stored{Version: 5, Created: 4}, overtaken: true},
-		},
+		}},
 	})
 }
 

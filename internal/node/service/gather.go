@@ -61,7 +61,14 @@ func (a *answer) exists() bool { return a.state == found || a.state == withheld 
 
 type answers []answer
 
-var lookupCall = peer.Method[lookup, answers]{Name: "replica.lookup", Lane: peer.Calls}
+// lookupReply has the floor as it was after the read. A group that was reclaimed
+// passes for unchanged, so the asker must hear of that floor before it believes the answers.
+type lookupReply struct {
+	floor   hlc.Timestamp
+	answers answers
+}
+
+var lookupCall = peer.Method[lookup, lookupReply]{Name: "replica.lookup", Lane: peer.Calls}
 
 // AppendWire implements peer.Binary.
 func (q *lookup) AppendWire(b []byte) []byte {
@@ -102,8 +109,9 @@ func (q *lookup) ReadWire(r *wire.Reader) {
 }
 
 // AppendWire implements peer.Binary.
-func (all *answers) AppendWire(b []byte) []byte {
-	for _, a := range *all {
+func (reply *lookupReply) AppendWire(b []byte) []byte {
+	b = wire.AppendUint(b, reply.floor)
+	for _, a := range reply.answers {
 		b = wire.AppendUint(b, a.state)
 		b = wire.AppendUint(b, a.Version)
 		b = wire.AppendUint(b, a.Created)
@@ -117,7 +125,8 @@ func (all *answers) AppendWire(b []byte) []byte {
 }
 
 // ReadWire implements peer.Binary.
-func (all *answers) ReadWire(r *wire.Reader) {
+func (reply *lookupReply) ReadWire(r *wire.Reader) {
+	reply.floor = hlc.Timestamp(r.Int())
 	for r.More() {
 		var a answer
 		a.state = answerState(r.Uint())
@@ -128,7 +137,7 @@ func (all *answers) ReadWire(r *wire.Reader) {
 		a.overtaken = r.Bool()
 		a.sole = r.Bool()
 		a.groupAt = hlc.Timestamp(r.Int())
-		*all = append(*all, a)
+		reply.answers = append(reply.answers, a)
 	}
 }
 
@@ -173,7 +182,9 @@ func (s *Service) gather(ctx context.Context, how txn.Consistency, q lookup) (an
 			if node == s.Endpoint.ID() {
 				return s.readHere(ctx, sh.lookup)
 			}
-			return lookupCall.Call(ctx, s.Endpoint, node, sh.lookup)
+			reply, err := lookupCall.Call(ctx, s.Endpoint, node, sh.lookup)
+			s.host.RaiseFloor(reply.floor)
+			return reply.answers, err
 		})
 		return sh.indexes, got, err
 	})

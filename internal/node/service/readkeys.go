@@ -13,8 +13,9 @@ import (
 	"github.com/kindred-db/kindred/txn"
 )
 
-func (s *Service) serveLookup(ctx context.Context, _ peer.NodeID, q lookup) (answers, error) {
-	return s.readHere(ctx, q)
+func (s *Service) serveLookup(ctx context.Context, _ peer.NodeID, q lookup) (lookupReply, error) {
+	all, err := s.readHere(ctx, q)
+	return lookupReply{s.host.Floor(), all}, err
 }
 
 // readHere answers a lookup from this node's replica.
