@@ -126,11 +126,13 @@ func (p *Purger) attempt(ctx context.Context, began *placement.Catalog) error {
 	return err
 }
 
+var errMoving = errors.New("data is moving between nodes")
+
 // checkUnmoved fails if a node may have got, since a purge's stages began, a copy from one that had not yet been purged.
 func checkUnmoved(began, now *placement.Catalog) error {
 	sameSeats := func(a, b raftgroup.Slot) bool { return slices.Equal(a.Seats, b.Seats) }
 	if now.Moving() > 0 || !slices.Equal(began.NodeIDs(), now.NodeIDs()) || !slices.EqualFunc(began.Slots, now.Slots, sameSeats) {
-		return errors.New("data is moving between nodes")
+		return errMoving
 	}
 	return nil
 }
@@ -139,8 +141,8 @@ func (p *Purger) runStages(ctx context.Context, catalog *placement.Catalog) erro
 	if absent := p.absent(catalog); len(absent) > 0 {
 		return fmt.Errorf("the node at %s is out of reach", absent[0])
 	}
-	if err := checkUnmoved(catalog, catalog); err != nil {
-		return err
+	if catalog.Moving() > 0 {
+		return errMoving
 	}
 	runs := make([]uint64, len(catalog.Nodes))
 	for i, node := range catalog.Nodes {
