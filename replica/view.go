@@ -16,7 +16,7 @@ import (
 
 var (
 	// ErrNoHistory means that this replica cannot tell the past of a group, though another may.
-	ErrNoHistory = dberr.Sentinel(dberr.Precondition, "replica.no_history", "The requested 'read_time' is too old.")
+	ErrNoHistory = &dberr.Error{Kind: dberr.Precondition, Code: "replica.no_history", Reason: dberr.ReasonReadTime, Message: "The requested 'read_time' is too old."}
 	// ErrInstalling means that a Raft snapshot is replacing the group's rows.
 	ErrInstalling = dberr.Sentinel(dberr.Unavailable, "replica.installing", "this replica of the entity group is being replaced")
 )

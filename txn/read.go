@@ -113,7 +113,7 @@ func (r *Reader) CheckReadTime(ctx context.Context, at hlc.Timestamp) error {
 		}
 	}
 	if at > r.clock.Now() {
-		return dberr.Invalidf("The requested 'read_time' cannot be in the future.")
+		return &dberr.Error{Kind: dberr.Invalid, Reason: dberr.ReasonReadTime, Message: "The requested 'read_time' cannot be in the future."}
 	}
 	return nil
 }

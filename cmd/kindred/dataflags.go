@@ -11,11 +11,10 @@ import (
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/query/gql"
 )
@@ -123,16 +122,17 @@ func (c plainErrors) Invoke(ctx context.Context, method string, req, reply any, 
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	lines := strings.Split(strings.TrimSpace(status.Convert(err).Message()), "\n") // A recommended index has several.
+	failure := dberr.FromStatus(err)
+	lines := strings.Split(strings.TrimSpace(failure.Message), "\n") // A recommended index has several.
 	for i, line := range lines {
 		lines[i] = printable(line)
 	}
 	message := strings.Join(lines, "\n")
 	// The connection's state would not tell: it changes only after the call has failed.
-	if reached.Addr == nil && status.Code(err) == codes.Unavailable {
+	if reached.Addr == nil && failure.Kind == dberr.Unavailable {
 		return cmp.Or(c.target.Reachable(ctx), fmt.Errorf("no node answers at %s: %s", c.target, message))
 	}
-	if !c.readTime.IsZero() && strings.Contains(message, "'read_time'") {
+	if !c.readTime.IsZero() && failure.Reason == dberr.ReasonReadTime {
 		return fmt.Errorf("--read-time is %s: %s `kindred status` shows the earliest time that can be read", &c.readTime, message)
 	}
 	return errors.New(message)

@@ -63,6 +63,9 @@ type Error struct {
 	Details map[string]string `json:"Details,omitempty"`
 }
 
+// ReasonReadTime is the reason of an error that says that a read's time is too old, or in the future.
+const ReasonReadTime = "READ_TIME"
+
 // New returns an error of the given kind.
 func New(kind Kind, format string, args ...any) *Error {
 	return &Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
@@ -102,6 +105,18 @@ func (e *Error) GRPCStatus() *status.Status {
 		return s
 	}
 	return detailed
+}
+
+// FromStatus undoes GRPCStatus, for the error of a gRPC call.
+func FromStatus(err error) *Error {
+	s := status.Convert(err)
+	e := &Error{Kind: Kind(s.Code()), Message: s.Message()}
+	for _, detail := range s.Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok {
+			e.Reason, e.Details = info.GetReason(), info.GetMetadata()
+		}
+	}
+	return e
 }
 
 // From gives any non-nil error a kind. One that has none is Internal.

@@ -5,11 +5,9 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
@@ -123,21 +121,9 @@ func (u *upstream) attempt(ctx context.Context, s *state, method string, request
 	case err == nil:
 		return answered, nil
 	case len(trailer) > 0:
-		return answered, faultOf(err)
+		return answered, dberr.FromStatus(err)
 	case node.Addr != nil:
-		return lost, faultOf(err)
+		return lost, dberr.FromStatus(err)
 	}
-	return unsent, faultOf(err)
-}
-
-// faultOf undoes dberr.Error's conversion to a status.
-func faultOf(err error) error {
-	s := status.Convert(err)
-	e := &dberr.Error{Kind: dberr.Kind(s.Code()), Message: s.Message()}
-	for _, detail := range s.Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			e.Reason, e.Details = info.GetReason(), info.GetMetadata()
-		}
-	}
-	return e
+	return unsent, dberr.FromStatus(err)
 }
