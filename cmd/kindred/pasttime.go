@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/timespan"
 )
 
@@ -37,7 +38,7 @@ func (p *pastTime) Set(text string) error {
 }
 
 // exactly formats a time so that a pastTime reads the same one.
-func exactly(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+func exactly(t time.Time) string { return hlc.FromTime(t).RFC3339() }
 
 // addReadTime adds a flag that no variable sets, since old data would then pass for new.
 func addReadTime(cmd *cobra.Command, at *pastTime) {

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"github.com/google/uuid"
@@ -52,7 +51,7 @@ func newEvent(cluster uint64, c feed.Change, eventType string) (e event, err err
 		"type":       "google.cloud.datastore.entity.v1." + eventType,
 		"source":     "//firestore.googleapis.com/projects/" + p.Project + "/databases/" + database,
 		"subject":    "documents/" + path,
-		"time":       c.At.Time().UTC().Format(time.RFC3339Nano),
+		"time":       c.At.RFC3339(),
 		"dataschema": "https://github.com/googleapis/google-cloudevents/blob/main/proto/google/events/cloud/datastore/v1/data.proto",
 		"project":    p.Project,
 		"location":   "local",

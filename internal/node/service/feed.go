@@ -95,7 +95,7 @@ func (s *Service) positionAt(ctx context.Context, project string, start feed.Pos
 func (s *Service) checkNotFuture(ctx context.Context, at hlc.Timestamp) error {
 	switch err := s.txn.Reader.CheckReadTime(ctx, at); {
 	case dberr.Is(err, dberr.Invalid):
-		return dberr.Invalidf("a change feed cannot start in the future, at %s", at.Time().UTC().Format(time.RFC3339Nano))
+		return dberr.Invalidf("a change feed cannot start in the future, at %s", at.RFC3339())
 	case !errors.Is(err, replica.ErrNoHistory):
 		return err
 	}

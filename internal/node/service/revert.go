@@ -44,7 +44,7 @@ func (s *Service) CheckRevert(ctx context.Context, r opsapi.Revert) error {
 		if known, err := s.knows(ctx, r, name); err != nil {
 			return explainRevert(r, err)
 		} else if !known {
-			return dberr.New(dberr.NotFound, "no entity has had the %s at any time since %s", name.words, formatTime(r.To))
+			return dberr.New(dberr.NotFound, "no entity has had the %s at any time since %s", name.words, r.To.RFC3339())
 		}
 	}
 	return nil
@@ -86,7 +86,7 @@ func (s *Service) knows(ctx context.Context, r opsapi.Revert, name filterName) (
 
 func explainRevert(r opsapi.Revert, err error) error {
 	if errors.Is(err, replica.ErrNoHistory) {
-		return dberr.New(dberr.Precondition, "for some entity groups, no live replica has every change since %s", formatTime(r.To))
+		return dberr.New(dberr.Precondition, "for some entity groups, no live replica has every change since %s", r.To.RFC3339())
 	}
 	return err
 }
