@@ -77,6 +77,7 @@ func (s *Service) Open(member *placement.Member, c *txn.Coordinator, host *raftg
 	lookupCall.Serve(s.Endpoint, s.serveLookup)
 	usageCall.Serve(s.Endpoint, s.serveUsage)
 	backingUpCall.Serve(s.Endpoint, s.serveBackingUp)
+	catchUpCall.Serve(s.Endpoint, s.serveCatchUp)
 	datedCall.Serve(s.Endpoint, s.serveDated)
 	scanCall.Serve(s.Endpoint, s.serveScan)
 	queryPartCall.Serve(s.Endpoint, s.serveQueryPart)
