@@ -3,7 +3,6 @@ package replica
 import (
 	"bytes"
 	"encoding/binary"
-	"time"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/kv"
@@ -16,13 +15,11 @@ import (
 // a merge of the periods since; and a whole period is collected with one deletion.
 // Creating an entity writes no such row.
 
-const period = 10 * time.Minute
-
 var collectedKey = kv.Meta.Key("history-collected")
 
-func periodOf(t hlc.Timestamp) uint32 { return uint32(t / hlc.Timestamp(0).Add(period)) }
+func periodOf(t hlc.Timestamp) uint32 { return uint32(t / hlc.Timestamp(0).Add(Period)) }
 
-func startOf(p uint32) hlc.Timestamp { return hlc.Timestamp(p) * hlc.Timestamp(0).Add(period) }
+func startOf(p uint32) hlc.Timestamp { return hlc.Timestamp(p) * hlc.Timestamp(0).Add(Period) }
 
 // byPeriod are the spaces whose rows start with a period and then a partition, and are collected together.
 var byPeriod = []kv.Space{kv.History, kv.Changes}

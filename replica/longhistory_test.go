@@ -58,7 +58,7 @@ func (m moment) version(row string) *entity.Stored {
 
 // Every period of 35 days has history. No read may cost the periods times the entities.
 func TestWhatReadsCostWithTheLongestHistory(t *testing.T) {
-	const periods, entities = int(35 * 24 * time.Hour / period), 200
+	const periods, entities = int(35 * 24 * time.Hour / Period), 200
 	s, read := new(store), new(rowCount)
 	s.open(countingEngine{kv.NewMemory(), read})
 	for id := range entities {
@@ -66,7 +66,7 @@ func TestWhatReadsCostWithTheLongestHistory(t *testing.T) {
 	}
 	first := s.now()
 	for n := range periods {
-		s.stamp = s.stamp.Add(period)
+		s.stamp = s.stamp.Add(Period)
 		s.put(qt.Key("p", "K", 1+n%(entities/2)), qt.Props{"n": n})
 	}
 	recent := s.stamp
@@ -133,8 +133,8 @@ func BenchmarkLongHistory(b *testing.B) {
 			s.put(qt.Key("p", "K", id+1), nil)
 		}
 		first := s.stamp
-		for range kept / period {
-			s.stamp = s.stamp.Add(period)
+		for range kept / Period {
+			s.stamp = s.stamp.Add(Period)
 			for range perPeriod {
 				write()
 			}

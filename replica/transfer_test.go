@@ -82,7 +82,7 @@ func TestImportedGroupHasItsPast(t *testing.T) {
 		}
 		from.commit(deleteOf(keyIn("g", 1+(n+1)%3)))
 		moments = append(moments, from.stamp)
-		from.stamp = from.stamp.Add(period / 3)
+		from.stamp = from.stamp.Add(Period / 3)
 	}
 	for _, group := range []string{"g", "gg", "f"} {
 		to.install(from, rootOf(group), 50)
@@ -112,7 +112,7 @@ func TestImportedGroupLacksThePastThatItsSourceCollected(t *testing.T) {
 	from.put(keyIn("g", 1), nil)
 	then := from.stamp
 	from.put(keyIn("g", 1), qt.Props{"a": 1})
-	check(from.Collect(Horizon{All: from.stamp.Add(2 * period)}))
+	check(from.Collect(Horizon{All: from.stamp.Add(2 * Period)}))
 	to.install(from, rootOf("g"), 1)
 	to.restart()
 

@@ -432,7 +432,7 @@ func TestABatchLogsItsChangesInOneRow(t *testing.T) {
 	if left, filed := len(rowsOf(s.engine, kv.NewChanges)), len(rowsOf(s.engine, kv.Changes)); left != 0 || filed != 10 {
 		t.Errorf("filing made %d rows, and left %d", filed, left)
 	}
-	check(s.Collect(Horizon{All: s.stamp.Add(period)}))
+	check(s.Collect(Horizon{All: s.stamp.Add(Period)}))
 	if left := len(rowsOf(s.engine, kv.Changes)); left != 0 {
 		t.Errorf("collection left %d rows", left)
 	}

@@ -126,7 +126,7 @@ func Start(s *Store, member *placement.Member) *Coordinator {
 		u.shareSettled(ctx)
 	})
 	c.tasks.Every(5*time.Second, u.foldLogs)
-	c.tasks.Every(time.Minute, u.collect)
+	c.tasks.Every(max(replica.Period/10, time.Second), u.collect)
 	return c
 }
 

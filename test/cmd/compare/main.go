@@ -31,6 +31,7 @@ type options struct {
 	kindredFlags         string
 	syncDelay, linkDelay time.Duration
 	json                 string
+	briefHistory         bool
 }
 
 func main() {
@@ -74,7 +75,9 @@ func run(ctx context.Context, args []string) error {
 	pflag.IntVar(&o.records, "records", bench.DefaultPreload, "records to preload")
 	o.add(pflag.CommandLine)
 	pflag.StringVar(&o.kindredFlags, "kindred-flags", "", "further flags for kindred serve, separated by spaces")
+	keepHistory := pflag.Bool("keep-history", false, "let each store keep history for as long as it does by default, so that none is collected; --kindred implies it")
 	pflag.Parse()
+	o.briefHistory = !*keepHistory && o.kindred == ""
 	return compare(ctx, o)
 }
 

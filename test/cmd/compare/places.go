@@ -31,9 +31,9 @@ func (p places) scratch() (string, error) {
 }
 
 // binary is the kindred that was named, or else one built into dir.
-func (p places) binary(ctx context.Context, dir string) (string, error) {
+func (p places) binary(ctx context.Context, dir string, tags ...string) (string, error) {
 	if p.kindred != "" {
 		return filepath.Abs(p.kindred)
 	}
-	return procs.Build(ctx, dir)
+	return procs.Build(ctx, dir, tags...)
 }

@@ -14,11 +14,13 @@ func (r report) markdown() string {
 	fmt.Fprintf(&b, "The servers and the client share %s, over loopback, with fsync on%s.\n", m.Machine, m.conditions())
 	fmt.Fprintf(&b, "Each figure is the median of %d runs of %g s, with %d records preloaded; failures, refusals and elections are totals.\n", m.Runs, m.Seconds, m.Records)
 	b.WriteString("Latency is that of a call. Server time, memory and disk are sums over the processes, and records add up from row to row.\n")
+	b.WriteString("The spread is the fastest run less the slowest, over the median.\n")
 	b.WriteString("A ratio is the throughput of kindred over the row's, or for nothing-1 that of the emulator.\n\n")
 	for _, s := range m.Stores {
 		fmt.Fprintf(&b, "- %s: %s\n", s.Name, s.Version)
 	}
 	rate := number("Ops/s", "%.0f", func(r row) float64 { return r.PerSecond })
+	spread := number("Spread", "%.0f%%", func(r row) float64 { return r.SpreadPercent })
 	latency := []column{
 		number("p50 ms", "%.2f", func(r row) float64 { return r.P50MS }),
 		number("p99 ms", "%.2f", func(r row) float64 { return r.P99MS }),
@@ -30,8 +32,9 @@ func (r report) markdown() string {
 	held := column{"Elections", func(r row) string { return strconv.Itoa(r.Elections) }}.only(func(r row) bool { return r.Store == kindredName })
 	ratio := number("Ratio", "%.2f", func(r row) float64 { return r.Ratio }).only(func(r row) bool { return r.Subject != "" })
 	server := number("Server µs/op", "%.0f", func(r row) float64 { return r.ServerMicros })
-	writeTable(&b, slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return r.Probe || r.Contended }), slices.Concat([]column{rate, ratio}, latency, []column{
+	writeTable(&b, slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return r.Probe || r.Contended }), slices.Concat([]column{rate, spread, ratio}, latency, []column{
 		server,
+		number("Above nothing", "%.0f", func(r row) float64 { return *r.ExtraMicros }).only(func(r row) bool { return r.ExtraMicros != nil }),
 		number("Client µs/op", "%.0f", func(r row) float64 { return r.ClientMicros }),
 		number("Conflicts", "%.1f%%", func(r row) float64 { return r.ConflictPercent }),
 		memory,
@@ -39,12 +42,12 @@ func (r report) markdown() string {
 		number("Records", "%.0f", func(r row) float64 { return r.Records }),
 		held,
 	}))
-	writeTable(&b, slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return !r.Contended }), slices.Concat([]column{rate, ratio}, latency, []column{
+	writeTable(&b, slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return !r.Contended }), slices.Concat([]column{rate, spread, ratio}, latency, []column{
 		server,
 		{"Failures", func(r row) string { return strconv.Itoa(r.Conflicts) }},
 		held,
 	}))
-	writeTable(&b, slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return !r.Probe }), slices.Concat([]column{rate}, latency, []column{
+	writeTable(&b, slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return !r.Probe }), slices.Concat([]column{rate, spread}, latency, []column{
 		number("Inserts/s beside", "%.0f", func(r row) float64 { return r.WritesBesidePerSecond }).only(func(r row) bool { return r.Writers > 0 }),
 		{"Refusals", func(r row) string { return strconv.Itoa(r.Refusals) }},
 		memory,
@@ -55,6 +58,9 @@ func (r report) markdown() string {
 
 // conditions continues a sentence with what was slowed down, if anything.
 func (m method) conditions() (text string) {
+	if m.HistorySeconds > 0 {
+		text += fmt.Sprintf(", history kept for %g s", m.HistorySeconds)
+	}
 	if m.SyncDelayMS > 0 {
 		text += fmt.Sprintf(", %g ms added to each sync", m.SyncDelayMS)
 	}

@@ -20,9 +20,10 @@ func example() report {
 	}
 	return report{Rows: summarize(
 		[]bench.Workload{{Name: "w", About: "a < b", Clients: 4}, {Name: "p", About: "probe", Clients: 1, Writers: 5, Probe: true}},
-		[]system{{name: "kindred"}, {name: "etcd", subject: "kindred"}, {name: "mongodb", subject: "kindred"}, {name: "nothing-1", subject: "emulator"}},
+		[]system{{name: "kindred"}, {name: "etcd", subject: "kindred"}, {name: "mongodb", subject: "kindred"}, {name: "nothing", forgets: true}, {name: "nothing-1", forgets: true, subject: "emulator"}},
 		map[cell][]sample{
 			{"w", "kindred"}: rates(9000, 100, 500), {"w", "etcd"}: rates(100, 300), {"w", "mongodb"}: rates(1250),
+			{"w", "nothing"}:   {{Result: bench.Result{Operations: 1, Elapsed: time.Second}, serverCPU: 2 * time.Microsecond}},
 			{"w", "nothing-1"}: rates(7), {"p", "kindred"}: rates(10, 20),
 		},
 	)}
@@ -31,10 +32,10 @@ func example() report {
 func TestTablesGiveMediansRatiosAndTotals(t *testing.T) {
 	got := example().markdown()
 	for _, want := range []string{
-		"| w: a < b, 4 at a time | kindred | 500 |  | 1.00 | 2.00 | 7 | 0 | 0.0% | 3 | 0 | 9 | 1 |\n",
-		"|  | etcd | 200 | 2.50 | 1.00 | 2.00 | 7 | 0 | 0.0% | 3 | 0 | 9 |  |\n",
-		"|  | nothing-1 | 7 |  | 1.00 |",
-		"| p: probe, 1 at a time, beside 5 writers | kindred | 15 | 1.00 | 2.00 | 40 | 4 | 3 | 0 |\n",
+		"| w: a < b, 4 at a time | kindred | 500 | 1780% |  | 1.00 | 2.00 | 7 | 5 | 0 | 0.0% | 3 | 0 | 9 | 1 |\n",
+		"|  | etcd | 200 | 100% | 2.50 | 1.00 | 2.00 | 7 | 5 | 0 | 0.0% | 3 | 0 | 9 |  |\n",
+		"|  | nothing-1 | 7 | 0% |  | 1.00 | 2.00 | 7 |  |",
+		"| p: probe, 1 at a time, beside 5 writers | kindred | 15 | 67% | 1.00 | 2.00 | 40 | 4 | 3 | 0 |\n",
 	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("the report lacks %q:\n%s", want, got)
@@ -50,7 +51,7 @@ func TestEveryFailureUnderContentionIsShown(t *testing.T) {
 		[]bench.Workload{{Name: "hot", About: "one", Clients: 100, Contended: true}}, []system{{name: "kindred"}},
 		map[cell][]sample{{"hot", "kindred"}: {run(0), run(3), run(0)}},
 	)}.markdown()
-	if want := "| hot: one, 100 at a time | kindred | 100 |  | 0.00 | 0.00 | 0 | 3 | 0 |\n"; !strings.HasSuffix(got, want) || strings.Count(got, "| hot") != 1 {
+	if want := "| hot: one, 100 at a time | kindred | 100 | 0% |  | 0.00 | 0.00 | 0 | 3 | 0 |\n"; !strings.HasSuffix(got, want) || strings.Count(got, "| hot") != 1 {
 		t.Errorf("the report should have only the row %q:\n%s", want, got)
 	}
 }

@@ -23,7 +23,9 @@ type method struct {
 	Runs, Records            int
 	Seconds                  float64
 	SyncDelayMS, LinkDelayMS float64
-	Stores                   []storeVersion
+	// HistorySeconds is zero if each store kept its default.
+	HistorySeconds float64
+	Stores         []storeVersion
 }
 
 type storeVersion struct{ Name, Version string }
@@ -35,11 +37,15 @@ type row struct {
 	Clients, Writers       int
 	Probe, Contended       bool
 	PerSecond              float64
+	// SpreadPercent is the fastest run less the slowest, as a share of the median.
+	SpreadPercent float64
 	// Ratio is the throughput of the store Subject over this one's, if both ran.
-	Subject                        string  `json:",omitempty"`
-	Ratio                          float64 `json:",omitempty"`
-	P50MS, P99MS                   float64
-	ServerMicros, ClientMicros     float64
+	Subject                    string  `json:",omitempty"`
+	Ratio                      float64 `json:",omitempty"`
+	P50MS, P99MS               float64
+	ServerMicros, ClientMicros float64
+	// ExtraMicros is ServerMicros less that of the server that does nothing, if it ran.
+	ExtraMicros                    *float64 `json:",omitempty"`
 	ConflictPercent                float64
 	MemoryMiB, DiskMiB, Records    float64
 	WritesBesidePerSecond          float64
@@ -59,6 +65,9 @@ func describe(ctx context.Context, o options, systems []system) method {
 		Machine: machine(ctx),
 		Runs:    o.runs, Records: o.records, Seconds: o.duration.Seconds(),
 		SyncDelayMS: in(o.syncDelay, time.Millisecond), LinkDelayMS: in(o.linkDelay, time.Millisecond),
+	}
+	if o.briefHistory {
+		m.HistorySeconds = briefHistory.Seconds()
 	}
 	for _, s := range systems {
 		m.Stores = append(m.Stores, storeVersion{s.name, s.version})
@@ -95,6 +104,9 @@ func summarize(workloads []bench.Workload, systems []system, samples map[cell][]
 			if subject := samples[cell{w.Name, s.subject}]; len(subject) > 0 {
 				r.Subject, r.Ratio = s.subject, median(subject, sample.PerSecond)/r.PerSecond
 			}
+			if nothing := samples[cell{w.Name, nothingName}]; len(nothing) > 0 && !s.forgets && s.name != emulatorName {
+				r.ExtraMicros = new(r.ServerMicros - median(nothing, sample.serverMicros))
+			}
 			rows = append(rows, r)
 		}
 	}
@@ -114,6 +126,8 @@ func figures(got []sample) row {
 		Records:               median(got, func(s sample) float64 { return float64(s.records) }),
 		WritesBesidePerSecond: median(got, func(s sample) float64 { return float64(s.WritesBeside) / s.Elapsed.Seconds() }),
 	}
+	rates := sorted(got, sample.PerSecond)
+	r.SpreadPercent = 100 * (rates[len(rates)-1] - rates[0]) / r.PerSecond
 	for _, s := range got {
 		r.Conflicts += s.Conflicts
 		r.Refusals += s.Refusals

@@ -17,7 +17,11 @@ import (
 	"github.com/kindred-db/kindred/internal/testkit/procs"
 )
 
-const nodeCount = 3
+const (
+	nodeCount = 3
+	// briefHistory is how long each store keeps replaced versions, so that a run pays for collecting them.
+	briefHistory = 6 * time.Second
+)
 
 // The systems that the others are there to be compared with.
 const (
@@ -25,7 +29,9 @@ const (
 	emulatorName = "emulator"
 )
 
-var allStores = []string{kindredName, "etcd", "mongodb", "nothing", emulatorName, "nothing-1"}
+const nothingName = "nothing"
+
+var allStores = []string{kindredName, "etcd", "mongodb", nothingName, emulatorName, "nothing-1"}
 
 // system is a store that can be measured.
 type system struct {
@@ -52,7 +58,11 @@ type finder struct {
 }
 
 func findSystems(ctx context.Context, o options, dir string) ([]system, error) {
-	f := finder{o, dir, sync.OnceValues(func() (string, error) { return o.binary(ctx, dir) })}
+	var tags []string
+	if o.briefHistory {
+		tags = []string{"briefhistory"}
+	}
+	f := finder{o, dir, sync.OnceValues(func() (string, error) { return o.binary(ctx, dir, tags...) })}
 	var systems []system
 	for _, name := range o.stores {
 		var s system
@@ -61,12 +71,12 @@ func findSystems(ctx context.Context, o options, dir string) ([]system, error) {
 		case kindredName:
 			s, err = f.findKindred()
 		case "etcd":
-			s, err = f.findPeer(ctx, "etcd", etcdArgs)
+			s, err = f.findPeer(ctx, "etcd", etcdArgs, "--auto-compaction-mode", "periodic", "--auto-compaction-retention", briefHistory.String())
 			s.connect = connectEtcd
 		case "mongodb":
-			s, err = f.findPeer(ctx, "mongod", mongoArgs)
+			s, err = f.findPeer(ctx, "mongod", mongoArgs, "--setParameter", fmt.Sprint("minSnapshotHistoryWindowInSeconds=", briefHistory.Seconds()))
 			s.connect = connectMongo
-		case "nothing":
+		case nothingName:
 			s, err = findNothing(nodeCount, kindredName)
 		case emulatorName:
 			s, err = f.findEmulator()
@@ -90,6 +100,9 @@ func (f finder) findKindred() (system, error) {
 		return system{}, err
 	}
 	flags := append([]string{"--group-commit-rate", "0"}, strings.Fields(f.kindredFlags)...)
+	if f.briefHistory {
+		flags = append(flags, "--history", briefHistory.String())
+	}
 	if f.linkDelay > 0 {
 		flags = append(flags, "--link-delay", f.linkDelay.String())
 	}
@@ -122,7 +135,12 @@ func starter(binary string, nodes int, args argsFunc) func(context.Context, stri
 	}
 }
 
-func (f finder) findPeer(ctx context.Context, program string, args argsFunc) (system, error) {
+// findPeer finds another store. The flags cut its history short.
+func (f finder) findPeer(ctx context.Context, program string, usual argsFunc, briefFlags ...string) (system, error) {
+	args := usual
+	if f.briefHistory {
+		args = func(self *procs.Node, all []*procs.Node) []string { return append(usual(self, all), briefFlags...) }
+	}
 	binary, err := exec.LookPath(program)
 	if err != nil {
 		return system{}, fmt.Errorf("%s is not on PATH; install it as docs/benchmark.md says, or leave it out of --stores", program)
