@@ -65,7 +65,7 @@ func (p *Pebble) rowlessBounds(ctx context.Context, chosen func(pebble.SSTableIn
 	}
 	rowless = map[string]bool{}
 	for _, key := range bounds {
-		if r, err := p.load([]byte(key)); err != nil {
+		if r, err := p.latest.load([]byte(key)); err != nil {
 			return nil, err
 		} else if r == nil {
 			rowless[key] = true

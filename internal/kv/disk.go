@@ -11,8 +11,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// fullDiskPause is how long a write waits after it finds the disk full.
-const fullDiskPause = 200 * time.Millisecond
+const (
+	// fullDiskPause is how long a write waits after it finds the disk full.
+	fullDiskPause = 200 * time.Millisecond
+	tableSuffix   = ".sst"
+	markerPrefix  = "marker."
+)
 
 // carefulFS makes files private to their owner, and rides out a full disk.
 //
@@ -29,7 +33,13 @@ type carefulFS struct {
 }
 
 func (fs *carefulFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	f := &carefulFile{fs: fs, expendable: strings.HasSuffix(name, ".sst") || strings.HasSuffix(name, ".blob")}
+	// A marker names the manifest. Pebble syncs the two names together, so a power cut could keep the marker alone.
+	if strings.HasPrefix(fs.PathBase(name), markerPrefix) {
+		if err := syncDir(fs.FS, fs.PathDir(name)); err != nil {
+			return nil, err
+		}
+	}
+	f := &carefulFile{fs: fs, expendable: strings.HasSuffix(name, tableSuffix) || strings.HasSuffix(name, ".blob")}
 	err := f.persist(func() (err error) {
 		f.File, err = fs.FS.Create(name, category)
 		return err
@@ -59,6 +69,14 @@ func (fs *carefulFS) ReuseForWrite(oldName, newName string, category vfs.DiskWri
 	return &carefulFile{File: file, fs: fs}, nil
 }
 
+func (fs *carefulFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
+	file, err := fs.FS.OpenReadWrite(name, category, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return &carefulFile{File: file, fs: fs}, nil
+}
+
 func (fs *carefulFS) makeDir(dir string) error {
 	return (&carefulFile{fs: fs}).persist(func() error { return fs.MkdirAll(dir, 0o700) })
 }
@@ -75,6 +93,14 @@ func (f *carefulFile) Write(b []byte) (written int, err error) {
 	err = f.persist(func() error {
 		n, err := f.File.Write(b[written:])
 		written += n
+		return err
+	})
+	return written, err
+}
+
+func (f *carefulFile) WriteAt(b []byte, offset int64) (written int, err error) {
+	err = f.persist(func() (err error) {
+		written, err = f.File.WriteAt(b, offset)
 		return err
 	})
 	return written, err

@@ -21,7 +21,7 @@ func TestAFailingDiskNeverReportsASync(t *testing.T) {
 		op  errorfs.OpKind
 		err error
 	}{
-		"write":        {errorfs.OpFileWrite, syscall.EIO},
+		"write":        {errorfs.OpFileWriteAt, syscall.EIO},
 		"sync":         {errorfs.OpFileSyncData, syscall.EIO},
 		"sync-no-room": {errorfs.OpFileSyncData, syscall.ENOSPC},
 	}
@@ -29,7 +29,7 @@ func TestAFailingDiskNeverReportsASync(t *testing.T) {
 		var armed atomic.Bool
 		store, err := OpenPebble("/data", PebbleOptions{FS: errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
 			// It fails once, so a second try would seem to succeed.
-			if op.Kind == fault.op && strings.HasSuffix(op.Path, ".log") && armed.Swap(false) {
+			if op.Kind == fault.op && strings.HasSuffix(op.Path, ".rows") && armed.Swap(false) {
 				return fault.err
 			}
 			return nil

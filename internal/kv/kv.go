@@ -31,7 +31,7 @@ type Iterator interface {
 	Close() error
 }
 
-// Snapshot is a Reader that no later write affects.
+// Snapshot is a Reader that no later write affects. One of a store on disk keeps its moment's write buffers in memory.
 type Snapshot interface {
 	Reader
 	Close()
@@ -64,6 +64,14 @@ type Engine interface {
 	// Sync makes every batch committed before the call durable.
 	Sync() error
 	Close() error
+}
+
+// Flush makes every batch committed before the call durable, in files that any version of Kindred looks at.
+func Flush(e Engine) error {
+	if p, onDisk := e.(*Pebble); onDisk {
+		return p.flushBuffers(p.open)
+	}
+	return e.Sync()
 }
 
 // PrefixEnd returns the least key above every key that starts with prefix, or

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/kindred-db/kindred/internal/testkit/crashdisk"
 )
 
 func mustOpen(t *testing.T, dir string, fs vfs.FS) *Pebble {
@@ -130,6 +132,11 @@ func TestMemoryAgreesWithPebble(t *testing.T) {
 // Each commit sets every row to one number. A snapshot must never mix two, whatever the row cache holds.
 func TestSnapshotsAreWholeUnderWrites(t *testing.T) {
 	t.Run("Pebble", func(t *testing.T) { readUnderWrites(t, mustOpen(t, "d", vfs.NewMem())) })
+	t.Run("small buffers", func(t *testing.T) {
+		p := openWithBuffers(t, vfs.NewMem(), 16<<10)
+		readUnderWrites(t, p)
+		must(t, p.Close())
+	})
 	t.Run("memory", func(t *testing.T) { readUnderWrites(t, NewMemory()) })
 }
 
@@ -223,7 +230,7 @@ func TestRecordFilterWaitsUntilItIsWorthItsScan(t *testing.T) {
 		_, _ = random.Read(value)
 		batch.Set(Records.Key(fmt.Sprint(i)), value)
 	}
-	if err := errors.Join(batch.Commit(), p.db.Flush()); err != nil {
+	if err := errors.Join(batch.Commit(), Flush(p)); err != nil {
 		t.Fatal(err)
 	}
 	misses := 0
@@ -269,13 +276,18 @@ func TestRecordFilterForgetsDeletedRecords(t *testing.T) {
 					b.Set(key(i), nil)
 				}
 			})
+			must(t, Flush(p))
 			miss(key(records))
 			p.records.building.Wait()
 			commit(t, p, c.remove)
+			must(t, Flush(p))
 			miss(key(0))
 			// Some of these are written during the scan.
 			for i := records; i < 2*records; i++ {
 				commit(t, p, func(b Batch) { b.Set(key(i), nil) })
+				if (i+1)%(records/10) == 0 {
+					must(t, Flush(p))
+				}
 			}
 			p.records.building.Wait()
 			if forgot := p.records.lacks(key(0)); forgot != c.rebuilds {
@@ -291,14 +303,14 @@ func TestRecordFilterForgetsDeletedRecords(t *testing.T) {
 }
 
 func TestSyncCoversEarlierBatches(t *testing.T) {
-	fs := vfs.NewCrashableMem()
+	fs := crashdisk.New()
 	p := mustOpen(t, "/new/dir", fs)
 	batch := p.NewBatch()
 	batch.Set([]byte("k"), []byte("v"))
 	if err := errors.Join(batch.Commit(), p.Sync()); err != nil {
 		t.Fatal(err)
 	}
-	after := mustOpen(t, "/new/dir", fs.CrashClone(vfs.CrashCloneCfg{}))
+	after := mustOpen(t, "/new/dir", fs.Cut())
 	if _, found, err := after.Get([]byte("k")); !found {
 		t.Fatalf("the row did not survive a power cut: %v", err)
 	}

@@ -16,11 +16,6 @@ type Overlay struct {
 	key, value []byte
 }
 
-const (
-	markDeleted = iota
-	markSet
-)
-
 // NewOverlay returns an overlay with no changes yet.
 func NewOverlay() *Overlay { return &Overlay{store: NewMemory()} }
 
@@ -97,7 +92,7 @@ func (o overlaid) Get(key []byte) ([]byte, bool, error) {
 }
 
 func (o overlaid) Iter(lower, upper []byte) Iterator {
-	return &overlayIterator{base: side{Iterator: o.base.Iter(lower, upper)}, top: side{Iterator: o.top.changes(lower, upper)}}
+	return newOverlayIterator(o.base.Iter(lower, upper), o.top.changes(lower, upper))
 }
 
 func (o *Overlay) changes(lower, upper []byte) Iterator {
@@ -145,6 +140,13 @@ type overlayIterator struct {
 	base, top side
 	at        *side
 	backward  bool
+	// sought is a copy of the key of a seek, which may be the iterator's own.
+	sought []byte
+}
+
+// newOverlayIterator lays changes, whose values are marked, over base.
+func newOverlayIterator(base, changes Iterator) *overlayIterator {
+	return &overlayIterator{base: side{Iterator: base}, top: side{Iterator: changes}}
 }
 
 func (it *overlayIterator) settle() bool {
@@ -181,13 +183,13 @@ func (it *overlayIterator) First() bool { return it.position(false, Iterator.Fir
 func (it *overlayIterator) Last() bool  { return it.position(true, Iterator.Last) }
 
 func (it *overlayIterator) SeekGE(key []byte) bool {
-	key = bytes.Clone(key) // It may be our own Key.
-	return it.position(false, func(s Iterator) bool { return s.SeekGE(key) })
+	it.sought = append(it.sought[:0], key...)
+	return it.position(false, func(s Iterator) bool { return s.SeekGE(it.sought) })
 }
 
 func (it *overlayIterator) SeekLT(key []byte) bool {
-	key = bytes.Clone(key)
-	return it.position(true, func(s Iterator) bool { return s.SeekLT(key) })
+	it.sought = append(it.sought[:0], key...)
+	return it.position(true, func(s Iterator) bool { return s.SeekLT(it.sought) })
 }
 
 func (it *overlayIterator) Next() bool {

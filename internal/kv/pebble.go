@@ -8,21 +8,23 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/kindred-db/kindred/internal/kv/wal"
 )
 
 const (
-	memTableSize = 32 << 20
-	memTables    = 3
+	// memTableSize is small, since only Scrub writes to one.
+	memTableSize = 4 << 20
 	rowCacheSize = 48 << 20
 	// DefaultCacheSize is the block cache of a store that names none.
 	DefaultCacheSize = 256 << 20
-	// DefaultMemory is all that such a store caches and buffers.
-	DefaultMemory = DefaultCacheSize + memTables*memTableSize
 )
 
 // ErrLocked means that another process has the directory open.
@@ -36,29 +38,37 @@ type PebbleOptions struct {
 	Logger    *slog.Logger
 	// BatchMemory is the size past which a batch moves to disk. Tests shrink it.
 	BatchMemory int
+	// BufferSize bounds a write buffer. Tests shrink it.
+	BufferSize int
 	// tune lets a test get many levels from little data.
 	tune func(*pebble.Options)
 }
 
-// Pebble is an Engine on disk.
+// Pebble is an Engine on disk: write buffers and their log, in front of a Pebble store.
 type Pebble struct {
-	pebbleReader
-	rows *rowCache
-	db   *pebble.DB
-	lock *pebble.Lock
-	fs   *carefulFS
-	dir  string
+	// commitMu orders the commits, and viewMu the changes of view.
+	commitMu, viewMu sync.Mutex
+	view             atomic.Pointer[view]
+	log              logWriter
+	drainer          drainer
+
+	latest pebbleReader
+	rows   *rowCache
+	db     *pebble.DB
+	lock   *pebble.Lock
+	fs     *carefulFS
+	dir    string
 
 	options     *pebble.Options
 	batchMemory int
+	bufferSize  int
 	spills      spills
 
 	records recordFilter
-	latest  latestSnapshot
 
 	// open ends when Close begins. scrubbing is held by the Scrub that is running.
 	open       context.Context
-	beginClose context.CancelFunc
+	beginClose context.CancelCauseFunc
 	scrubbing  chan struct{}
 	scrubSlice uint64
 	deadBounds deadBounds
@@ -93,18 +103,16 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 	}
 	fs := &carefulFS{FS: o.FS, log: o.Logger}
 	options := &pebble.Options{
-		FS:                 fs,
-		Lock:               lock,
-		Logger:             pebbleLogger{o.Logger},
-		FormatMajorVersion: pebble.FormatValueSeparation,
-		// Pebble charges memtables to the cache.
-		CacheSize:                   o.CacheSize + memTables*memTableSize,
-		MemTableSize:                memTableSize,
-		MemTableStopWritesThreshold: memTables,
-		L0CompactionThreshold:       8,
-		L0StopWritesThreshold:       48,
-		LBaseMaxBytes:               256 << 20,
-		CompactionConcurrencyRange:  func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)/2) },
+		FS:                         fs,
+		Lock:                       lock,
+		Logger:                     pebbleLogger{o.Logger},
+		FormatMajorVersion:         pebble.FormatValueSeparation,
+		CacheSize:                  o.CacheSize,
+		MemTableSize:               memTableSize,
+		L0CompactionThreshold:      8,
+		L0StopWritesThreshold:      48,
+		LBaseMaxBytes:              256 << 20,
+		CompactionConcurrencyRange: func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)/2) },
 		// The number of changes alone then decides when a new manifest starts, which Scrub relies on.
 		MaxManifestFileSize: 1,
 	}
@@ -130,12 +138,24 @@ func OpenPebble(dir string, o PebbleOptions) (*Pebble, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	open, beginClose := context.WithCancel(context.Background())
-	return &Pebble{
-		pebbleReader: pebbleReader{db}, rows: newRowCache(rowCacheSize), db: db, lock: lock, fs: fs, dir: dir,
-		options: options, batchMemory: cmp.Or(o.BatchMemory, defaultBatchMemory),
+	open, beginClose := context.WithCancelCause(context.Background())
+	p := &Pebble{
+		latest: pebbleReader{db}, rows: newRowCache(rowCacheSize), db: db, lock: lock, fs: fs, dir: dir,
+		options: options, batchMemory: cmp.Or(o.BatchMemory, defaultBatchMemory), bufferSize: cmp.Or(o.BufferSize, maxBufferSize),
 		open: open, beginClose: beginClose, scrubbing: make(chan struct{}, 1), scrubSlice: scrubSlice,
-	}, nil
+		drainer: drainer{woken: make(chan struct{}, 1)},
+	}
+	frozen, err := p.openLog()
+	if errors.Is(err, wal.ErrDamaged) {
+		err = errDamaged(dir, err)
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close(), lock.Close())
+	}
+	p.view.Store(&view{top: newLayer(0, 0), frozen: frozen})
+	p.renewTables()
+	p.drainer.running.Go(p.keepDraining)
+	return p, nil
 }
 
 func errDamaged(dir string, cause error) error {
@@ -149,7 +169,7 @@ func (p *Pebble) Files() (_ vfs.FS, dir string) { return p.fs.FS, p.dir }
 // Usage returns the bytes that the store takes on disk, and those still free there.
 func (p *Pebble) Usage() (used, free uint64, err error) {
 	disk, err := p.fs.GetDiskUsage(p.dir)
-	return p.db.Metrics().DiskSpaceUsage(), disk.AvailBytes, err
+	return p.db.Metrics().DiskSpaceUsage() + uint64(p.log.Size()), disk.AvailBytes, err
 }
 
 // SizeOf estimates the bytes that some spaces take in tables. Rows that are still in memory do not count.
@@ -187,39 +207,28 @@ func syncDir(fs vfs.FS, dir string) error {
 	return errors.Join(d.Sync(), d.Close())
 }
 
-// Get implements Reader.
-func (p *Pebble) Get(key []byte) ([]byte, bool, error) {
-	return p.rows.get(key, p.rows.committed.Load(), p.loadLatest)
-}
-
 func (p *Pebble) loadLatest(key []byte) (row, error) {
-	record := len(key) > 0 && Space(key[0]) == Records
+	record := spaceOf(key) == Records
 	if record && p.records.lacks(key) {
 		return nil, nil
 	}
-	r, err := p.load(key)
+	r, err := p.latest.load(key)
 	if record && r == nil {
 		p.missedRecord()
 	}
 	return r, err
 }
 
-// NewBatch implements Engine.
-func (p *Pebble) NewBatch() Batch {
-	return &pebbleBatch{batch: p.db.NewBatch(pebble.WithMaxRetainedSizeBytes(worthKeeping)), store: p}
-}
-
-// Sync implements Engine. The log is ordered, so syncing an empty record covers all before it.
-func (p *Pebble) Sync() error { return p.db.LogData(nil, pebble.Sync) }
-
-// Close implements Engine.
+// Close implements Engine. It leaves the buffers in the log, so that it needs little room on the disk.
 func (p *Pebble) Close() error {
-	p.beginClose()
+	p.beginClose(errClosing)
 	p.scrubbing <- struct{}{}
 	defer func() { <-p.scrubbing }()
 	p.records.building.Wait()
-	p.latest.drop()
-	return errors.Join(p.spills.close(), p.db.Close(), p.lock.Close())
+	p.drainer.running.Wait()
+	err := p.Sync()
+	p.view.Load().tables.release()
+	return errors.Join(err, p.log.Close(), p.spills.close(), p.db.Close(), p.lock.Close())
 }
 
 type pebbleReader struct{ from pebble.Reader }

@@ -8,7 +8,7 @@ import (
 
 // recordFilter knows of most absent records that they are absent. Every new
 // group begins with a search for its record, on every replica, and in Pebble a
-// miss has to look in the memtable and in each level.
+// miss has to look in each level. It knows nothing of the write buffers.
 //
 // It is a Bloom filter of fixed size, so it only gets less useful as a store
 // grows. It is built by a scan, once misses have cost about as much as that will.
@@ -115,7 +115,7 @@ func (p *Pebble) buildRecordFilter() {
 	f.next.Store(next)
 	p.rows.commitMu.Unlock()
 
-	err := Scan(p, Records.Key(""), func(key, _ []byte) error {
+	err := Scan(p.latest, Records.Key(""), func(key, _ []byte) error {
 		next.add(key)
 		return p.open.Err()
 	})

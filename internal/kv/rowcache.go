@@ -6,11 +6,10 @@ import (
 	"sync/atomic"
 )
 
-// rowCache holds the latest values of records and entities that were used
-// lately. Finding a row in Pebble means a search of the memtable and of each
-// level, and one strong read needs several rows.
+// rowCache holds Pebble's latest values of records and entities that were used lately.
+// Finding a row in Pebble means a search of each level, and one strong read needs several rows.
 //
-// Commits are numbered. Before one takes effect, it replaces any cached copy of
+// A commit here is an ingestion. Commits are numbered. Before one takes effect, it replaces any cached copy of
 // its rows with one marked by its number. A reader that is known to see every
 // commit up to n may therefore use a copy marked n or less: no later commit has
 // even begun to change the row, so it is the same whichever of them the reader sees.
@@ -39,9 +38,9 @@ func newRowCache(size int) *rowCache {
 	return c
 }
 
-func cached(key []byte) bool {
-	return len(key) > 0 && (Space(key[0]) == Records || Space(key[0]) == Entities)
-}
+var cachedSpaces = [...]Space{Records, Entities}
+
+func cached(key []byte) bool { return spaceOf(key) == Records || spaceOf(key) == Entities }
 
 func overlapsCached(lower, upper []byte) bool {
 	return Records.overlaps(lower, upper) || Entities.overlaps(lower, upper)

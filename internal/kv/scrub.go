@@ -44,7 +44,7 @@ func (p *Pebble) Scrub(ctx context.Context) error {
 		return errClosing
 	}
 	// In this order, since each step leaves keys in the files of the next.
-	for _, step := range []func(context.Context) error{p.awaitSpills, p.rewriteTables, p.awaitOldTables, p.replaceLogs, p.replaceManifests} {
+	for _, step := range []func(context.Context) error{p.replaceBuffers, p.awaitSpills, p.rewriteTables, p.awaitOldTables, p.replaceLogs, p.replaceManifests} {
 		if err := step(ctx); err != nil {
 			return fmt.Errorf("scrub the store: %w", err)
 		}
@@ -88,6 +88,15 @@ func (p *Pebble) outlast(ctx context.Context, dir, part, obstacle string, urge f
 		old = slices.DeleteFunc(old, func(name string) bool { return spared[name] })
 		return len(old) == 0, err
 	})
+}
+
+// replaceBuffers leaves the buffers' log with only files that are new.
+func (p *Pebble) replaceBuffers(ctx context.Context) error {
+	err := p.log.ReuseFiles(false)
+	if err == nil {
+		err = p.flushBuffers(ctx)
+	}
+	return errors.Join(err, p.log.ReuseFiles(true))
 }
 
 func (p *Pebble) awaitSpills(ctx context.Context) error {
@@ -136,7 +145,7 @@ func (p *Pebble) rewriteTables(ctx context.Context) error {
 	})
 }
 
-func fileOf(table pebble.SSTableInfo) string { return table.BackingSSTNum.String() + ".sst" }
+func fileOf(table pebble.SSTableInfo) string { return table.BackingSSTNum.String() + tableSuffix }
 
 // liveTables names the files of the tables in use, and says whether any holds a piece of a blanket.
 func (p *Pebble) liveTables() (names map[string]bool, blanketed bool, err error) {
@@ -157,7 +166,9 @@ func (p *Pebble) compactAll(ctx context.Context) error {
 	if err := errors.Join(blanket.RangeKeyDelete(firstKey, lastKey, nil), blanket.Commit(pebble.NoSync)); err != nil {
 		return err
 	}
-	p.latest.drop()
+	p.rows.commitMu.Lock()
+	p.renewTables()
+	p.rows.commitMu.Unlock()
 	if err := await(ctx, "an older snapshot is still open", func() (bool, error) {
 		open := p.db.Metrics().Snapshots
 		return open.Count == 0 || open.EarliestSeqNum > blanket.SeqNum(), nil
@@ -198,7 +209,7 @@ func (p *Pebble) flush(ctx context.Context) error {
 }
 
 func (p *Pebble) awaitOldTables(ctx context.Context) error {
-	return p.outlast(ctx, p.dir, ".sst", "an older iterator is still open", func() (map[string]bool, error) {
+	return p.outlast(ctx, p.dir, tableSuffix, "an older iterator is still open", func() (map[string]bool, error) {
 		live, _, err := p.liveTables()
 		return live, err
 	})
@@ -239,7 +250,7 @@ func (p *Pebble) ingestBlanks(ctx context.Context, count int) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
-	out := tableSeries{spill: s}
+	out := s.tables()
 	for i := range count {
 		if err := errors.Join(out.add(Blanks.Key(fmt.Sprint(i)), []byte{markDeleted}), out.closeTable()); err != nil {
 			return err

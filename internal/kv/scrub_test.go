@@ -72,7 +72,7 @@ func TestScrubReachesEveryHidingPlace(t *testing.T) {
 			commit(t, p, func(b Batch) { b.Set(Journal.Key("1"), append(make([]byte, 40<<10), marker...)) })
 			commit(t, p, func(b Batch) { b.Delete(Journal.Key("1")) })
 			for range 5 {
-				must(t, p.db.Flush())
+				must(t, Flush(p))
 			}
 		},
 		"an overwritten value": func(t *testing.T, p *Pebble) {
@@ -143,7 +143,7 @@ func TestScrubAmongReadersAndWriters(t *testing.T) {
 				b.Set(kept(i), []byte("0"))
 			}
 		})
-		must(t, p.db.Flush())
+		must(t, Flush(p))
 	}
 	commit(t, p, func(b Batch) {
 		for i := range rows {
@@ -198,7 +198,7 @@ func TestScrubWaitsForWhatHoldsOldRows(t *testing.T) {
 			t.Parallel()
 			p := mustOpen(t, t.TempDir(), vfs.Default)
 			commit(t, p, func(b Batch) { b.Set(Entities.Key(marker), nil) })
-			must(t, p.db.Flush())
+			must(t, Flush(p))
 			release := hold(t, p)
 			commit(t, p, func(b Batch) { b.Delete(Entities.Key(marker)) })
 			// The time allowed grows until the scrub gets as far as the obstacle.
@@ -254,7 +254,7 @@ func TestScrubWhileRangesAreDeletedOverDeadKeys(t *testing.T) {
 				b.Set(dead(i), noise)
 			}
 		})
-		must(t, p.db.Flush())
+		must(t, Flush(p))
 	}
 	commit(t, p, func(b Batch) {
 		for i := range 3000 {
@@ -268,7 +268,7 @@ func TestScrubWhileRangesAreDeletedOverDeadKeys(t *testing.T) {
 			before := p.Snapshot()
 			for range 10 {
 				commit(t, p, func(b Batch) { b.DeleteRange(History.Key(""), History.Key("9")) })
-				must(t, p.db.Flush())
+				must(t, Flush(p))
 			}
 			before.Close()
 		}
@@ -288,7 +288,7 @@ func TestManifestsAreReplacedInAQuietStoreOfManyTables(t *testing.T) {
 			b.Set(numbered(i), make([]byte, 1000))
 		}
 	})
-	must(t, p.db.Flush())
+	must(t, Flush(p))
 	old, err := filepath.Glob(filepath.Join(p.dir, "MANIFEST-*"))
 	must(t, errors.Join(err, p.replaceManifests(t.Context())))
 	now, err := filepath.Glob(filepath.Join(p.dir, "MANIFEST-*"))

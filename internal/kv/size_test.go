@@ -19,7 +19,7 @@ func TestSizeOfCountsOnlyItsSpaces(t *testing.T) {
 			batch.Set(space.Key(rand.Text()), value)
 		}
 	}
-	err = errors.Join(batch.Commit(), p.db.Flush())
+	err = errors.Join(batch.Commit(), Flush(p))
 	size, sizeErr := p.SizeOf(History, Changes)
 	if err = errors.Join(err, sizeErr, p.Close()); err != nil || size < rows*each*9/10 || size > rows*each*12/10 {
 		t.Errorf("%d bytes of history were measured as %d, %v", rows*each, size, err)

@@ -29,6 +29,17 @@ const (
 	CompositeIndex Space = 0x23 // index: declared indexes
 )
 
+func spaceOf(key []byte) Space {
+	if len(key) == 0 {
+		return Blanks
+	}
+	return Space(key[0])
+}
+
+// neverOverwritten says that the space's owner promises to set no row that exists.
+// So a row that is set and then deleted need never reach a table.
+func (s Space) neverOverwritten() bool { return s == Journal }
+
 func (s Space) overlaps(lower, upper []byte) bool {
 	return bytes.Compare(lower, (s+1).Key("")) < 0 && bytes.Compare(upper, s.Key("")) > 0
 }

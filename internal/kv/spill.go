@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
-	"github.com/cockroachdb/pebble/v2/sstable"
-	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // A short command can change gigabytes, as when it deletes many large entities.
@@ -33,10 +32,9 @@ type spill struct {
 	scratch *pebble.DB
 	// ranges were deleted. Whatever scratch holds within one was staged after that.
 	ranges []span
+	used   map[Space]bool
 	size   int
 }
-
-type span struct{ lower, upper []byte }
 
 // spills are a store's open ones, for it to close if their batches never commit.
 type spills struct {
@@ -49,7 +47,7 @@ func (p *Pebble) newSpill() (*spill, error) {
 	p.spills.mu.Lock()
 	defer p.spills.mu.Unlock()
 	p.spills.count++
-	s := &spill{store: p, dir: p.fs.PathJoin(p.dir, spillDir, fmt.Sprint(p.spills.count))}
+	s := &spill{store: p, used: map[Space]bool{}, dir: p.fs.PathJoin(p.dir, spillDir, fmt.Sprint(p.spills.count))}
 	if err := p.fs.makeDir(s.dir); err != nil {
 		return nil, err
 	}
@@ -83,25 +81,18 @@ func (all *spills) close() (err error) {
 }
 
 // add appends a batch's changes.
-func (s *spill) add(from *pebble.Batch) error {
-	s.size += from.Len()
-	to := s.scratch.NewBatchWithSize(from.Len() + 2*int(from.Count()))
+func (s *spill) add(from changes) error {
+	s.size += len(from)
+	to := s.scratch.NewBatchWithSize(len(from))
 	defer to.Close()
-	var marked []byte
-	for changes := from.Reader(); len(changes) > 0; {
-		kind, key, value, _, err := changes.Next()
-		if err != nil {
-			return err
-		}
-		switch kind {
-		case pebble.InternalKeyKindRangeDelete:
-			s.ranges = append(s.ranges, span{bytes.Clone(key), bytes.Clone(value)})
-			err = to.DeleteRange(key, value, nil)
-		case pebble.InternalKeyKindSet:
-			marked = append(append(marked[:0], markSet), value...)
+	for key, marked := range from.all() {
+		var err error
+		if marked[0] == markRange {
+			s.ranges = append(s.ranges, span{bytes.Clone(key), bytes.Clone(marked[1:])})
+			err = to.DeleteRange(key, marked[1:], nil)
+		} else {
+			s.used[spaceOf(key)] = true
 			err = to.Set(key, marked, nil)
-		default:
-			err = to.Set(key, []byte{markDeleted}, nil)
 		}
 		if err != nil {
 			return err
@@ -110,98 +101,40 @@ func (s *spill) add(from *pebble.Batch) error {
 	return to.Commit(pebble.NoSync)
 }
 
-// disjoint merges the ranges that overlap, and sorts them.
-func disjoint(ranges []span) (merged []span) {
-	slices.SortFunc(ranges, func(a, b span) int { return bytes.Compare(a.lower, b.lower) })
-	for _, r := range ranges {
-		last := len(merged) - 1
-		switch {
-		case bytes.Compare(r.lower, r.upper) >= 0:
-		case last < 0 || bytes.Compare(merged[last].upper, r.lower) < 0:
-			merged = append(merged, r)
-		case bytes.Compare(merged[last].upper, r.upper) < 0:
-			merged[last].upper = r.upper
-		}
-	}
-	return merged
-}
-
-// writeTables returns the paths of tables that hold all the changes, and do not overlap.
-// A table's range deletions act only on older tables, so they spare the rows beside them.
-func (s *spill) writeTables() (paths []string, err error) {
-	out := tableSeries{spill: s, ranges: disjoint(s.ranges)}
-	err = Scan(pebbleReader{s.scratch}, nil, out.add)
-	if err == nil {
-		err = out.addRanges(nil)
-	}
-	return out.paths, errors.Join(err, out.closeTable())
-}
-
-// tableSeries writes rows, given in order, into tables of bounded size.
-type tableSeries struct {
-	spill *spill
-	paths []string
-	table *sstable.Writer
-	size  int
-	// ranges are those still to write. covered is the end of the last one written, before which the table may not end.
-	ranges  []span
-	covered []byte
-}
-
-func (t *tableSeries) add(key, marked []byte) error {
-	if t.size > 4*t.spill.store.batchMemory && bytes.Compare(key, t.covered) >= 0 {
-		if err := t.closeTable(); err != nil {
-			return err
-		}
-	}
-	if err := t.addRanges(key); err != nil {
+func (s *spill) commit() error {
+	p := s.store
+	p.commitMu.Lock()
+	defer p.commitMu.Unlock()
+	// These tables are newer than every buffer, and are durable as they go in.
+	if err := p.freeze(p.open, newLayer(0, 0)); err != nil {
 		return err
 	}
-	t.size += len(key) + len(marked)
-	if marked[0] == markDeleted {
-		return t.table.Delete(key)
-	}
-	return t.table.Set(key, marked[1:])
-}
-
-// addRanges writes the ranges that start at or before a key or, for nil, all that are left.
-func (t *tableSeries) addRanges(upTo []byte) error {
-	if err := t.openTable(); err != nil {
+	if err := p.awaitFrozen(p.open); err != nil {
 		return err
 	}
-	for len(t.ranges) > 0 && (upTo == nil || bytes.Compare(t.ranges[0].lower, upTo) <= 0) {
-		r := t.ranges[0]
-		t.ranges, t.covered = t.ranges[1:], r.upper
-		if err := t.table.DeleteRange(r.lower, r.upper); err != nil {
-			return err
-		}
-	}
-	return nil
+	return p.ingest(s.sorted(), s.tables())
 }
 
-func (t *tableSeries) openTable() error {
-	if t.table != nil {
-		return nil
+func (s *spill) sorted() sortedChanges {
+	var failure error
+	return sortedChanges{
+		ranges: s.ranges, spaces: slices.Sorted(maps.Keys(s.used)), failure: func() error { return failure },
+		rows: func(space Space) iter.Seq2[[]byte, []byte] {
+			return func(yield func(key, marked []byte) bool) {
+				it := pebbleReader{s.scratch}.Iter(space.Key(""), PrefixEnd(space.Key("")))
+				for ok := it.First(); ok && yield(it.Key(), it.Value()); ok = it.Next() {
+				}
+				failure = errors.Join(failure, it.Close())
+			}
+		},
 	}
-	p := t.spill.store
-	// Its name is not a table's, so that on a full disk its writes wait and do not fail.
-	path := p.fs.PathJoin(t.spill.dir, fmt.Sprintf("%d.out", len(t.paths)))
-	file, err := p.fs.Create(path, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
+}
+
+func (s *spill) tables() *tableSeries {
 	const compressedLevel = 1
+	p := s.store
 	options := p.options.MakeWriterOptions(compressedLevel, p.db.TableFormat())
 	options.BlockSize = spillBlockSize
-	t.table, t.paths, t.size = sstable.NewWriter(objstorageprovider.NewFileWritable(file), options), append(t.paths, path), 0
-	return nil
-}
-
-func (t *tableSeries) closeTable() error {
-	table := t.table
-	t.table = nil
-	if table == nil {
-		return nil
-	}
-	return table.Close()
+	// The names are not those of tables, so that on a full disk their writes wait and do not fail.
+	return &tableSeries{store: p, dir: s.dir, suffix: ".out", options: options, minSize: 4 * p.batchMemory, maxSize: 4 * p.batchMemory}
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/kindred-db/kindred/internal/testkit/crashdisk"
 )
 
 func openWithBatchMemory(t *testing.T, dir string, fs vfs.FS, memory int) *Pebble {
@@ -76,9 +78,9 @@ func TestSpilledBatchesAgreeWithMemory(t *testing.T) {
 
 func TestSpilledBatchSurvivesAPowerCutWholeOrNotAtAll(t *testing.T) {
 	const rows = 40
-	memory := vfs.NewCrashableMem()
+	memory := crashdisk.New()
 	var mu sync.Mutex
-	var cuts []*vfs.MemFS
+	var cuts []*crashdisk.Disk
 	watching := false
 	watch := func(on bool) {
 		mu.Lock()
@@ -89,7 +91,7 @@ func TestSpilledBatchSurvivesAPowerCutWholeOrNotAtAll(t *testing.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		if watching && (op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData || op.Kind == errorfs.OpRemoveAll) {
-			cuts = append(cuts, memory.CrashClone(vfs.CrashCloneCfg{}))
+			cuts = append(cuts, memory.Cut())
 		}
 		return nil
 	})), 64)
@@ -108,7 +110,7 @@ func TestSpilledBatchSurvivesAPowerCutWholeOrNotAtAll(t *testing.T) {
 	watch(false)
 
 	seen := map[int]bool{}
-	for _, cut := range append(cuts, memory.CrashClone(vfs.CrashCloneCfg{})) {
+	for _, cut := range append(cuts, memory.Cut()) {
 		kept := len(allRows(t, openWithBatchMemory(t, "/d", cut, 0)))
 		seen[kept] = true
 		if kept > 1 && kept != 1+rows {

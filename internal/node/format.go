@@ -23,10 +23,13 @@ func migrate(engine kv.Engine) error {
 	if err != nil || stored == Format {
 		return err
 	}
-	// A crash keeps a prefix of the batches, so nothing in the new format outlives the number.
 	batch := engine.NewBatch()
 	batch.Set(formatKey, wire.AppendUint(nil, Format))
-	return batch.Commit()
+	if err := batch.Commit(); err != nil {
+		return err
+	}
+	// The older version does not read the write buffers' log, and must find the number before that holds anything else.
+	return kv.Flush(engine)
 }
 
 // readFormat returns zero for a new store.

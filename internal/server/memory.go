@@ -16,10 +16,9 @@ func LimitMemory(cacheSize int64) {
 	// The program's own pages, and the limit's softness.
 	const slack = 192 << 20
 	if os.Getenv("GOMEMLIMIT") == "" {
-		store := kv.DefaultMemory - kv.DefaultCacheSize + cacheSize
-		heap := int64(processMemory - slack - kv.DefaultMemory)
+		heap := int64(processMemory - slack - kv.DefaultCacheSize)
 		if storeInHeap {
-			heap += store
+			heap += cacheSize
 		}
 		debug.SetMemoryLimit(heap)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/server"
 	ct "github.com/kindred-db/kindred/internal/testkit/clustertest"
+	"github.com/kindred-db/kindred/internal/testkit/crashdisk"
 )
 
 var (
@@ -52,11 +53,11 @@ func dyingAt(disk vfs.FS, n int) vfs.FS {
 func TestSettingAsideSurvivesACrashAtAnyStep(t *testing.T) {
 	const dir = "/data"
 	for step, finished := 0, false; !finished; step++ {
-		killed := vfs.NewCrashableMem()
+		killed := crashdisk.New()
 		makeStore(t, killed, dir)
 		_, err := server.SetAside(dyingAt(killed, step), dir, time.Now())
 		finished = err == nil
-		for crash, disk := range map[string]vfs.FS{"a kill": killed, "a power cut": killed.CrashClone(vfs.CrashCloneCfg{})} {
+		for crash, disk := range map[string]vfs.FS{"a kill": killed, "a power cut": killed.Cut()} {
 			copies, err := server.OldCopies(disk, dir)
 			ct.Check(t, err)
 			whole := func(dir string) bool { return hasRow(kv.OpenPebble(dir, kv.PebbleOptions{FS: disk, Logger: unlogged})) }

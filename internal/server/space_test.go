@@ -26,22 +26,23 @@ import (
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/node/service"
+	"github.com/kindred-db/kindred/internal/testkit/crashdisk"
 )
 
 // smallDisk is a disk of 1,000 MiB that can lose power.
 type smallDisk struct {
 	vfs.FS
-	memory  *vfs.MemFS
+	memory  *crashdisk.Disk
 	freeMiB atomic.Uint64
 	// full fails writes, as when space runs out between two looks.
 	full atomic.Bool
 }
 
 func newSmallDisk() *smallDisk {
-	d := &smallDisk{memory: vfs.NewCrashableMem()}
+	d := &smallDisk{memory: crashdisk.New()}
 	d.freeMiB.Store(1000)
 	d.FS = errorfs.Wrap(d.memory, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if d.full.Load() && (op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpCreate) {
+		if d.full.Load() && (op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileWriteAt || op.Kind == errorfs.OpCreate) {
 			return syscall.ENOSPC
 		}
 		return nil
@@ -246,7 +247,7 @@ func TestAWriteToAFullDiskIsAnsweredOnlyOnceItIsKept(t *testing.T) {
 	} else {
 		eventually(t, "the put is taken", func() error { return failure(client.Put(ctx, caught, &note{})) })
 	}
-	_, afterPowerCut := startOn(t, disk.memory.CrashClone(vfs.CrashCloneCfg{}))
+	_, afterPowerCut := startOn(t, disk.memory.Cut())
 	must(0, afterPowerCut.GetMulti(ctx, []*datastore.Key{before, caught}, make([]note, 2)))
 	eventually(t, "puts resume", func() error { return failure(client.Put(ctx, before, &note{})) })
 }

@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/node"
@@ -18,6 +16,7 @@ import (
 	"github.com/kindred-db/kindred/internal/peer/memnet"
 	"github.com/kindred-db/kindred/internal/server"
 	"github.com/kindred-db/kindred/internal/testkit/clustertest"
+	"github.com/kindred-db/kindred/internal/testkit/crashdisk"
 	"github.com/kindred-db/kindred/placement"
 )
 
@@ -35,7 +34,7 @@ func (p powered) Send(to peer.NodeID, lane peer.Lane, frame []byte) {
 }
 
 // powerOn runs a node on each disk, until the function that it returns is called.
-func powerOn(t *testing.T, disks []*vfs.MemFS, out *atomic.Bool) (addrs []string, stop func()) {
+func powerOn(t *testing.T, disks []*crashdisk.Disk, out *atomic.Bool) (addrs []string, stop func()) {
 	t.Helper()
 	var hub memnet.Hub
 	var servers []*server.Server
@@ -65,7 +64,7 @@ func powerOn(t *testing.T, disks []*vfs.MemFS, out *atomic.Bool) (addrs []string
 
 func TestPowerLossOnPebbleLosesNothing(t *testing.T) {
 	t.Parallel()
-	disks := []*vfs.MemFS{vfs.NewCrashableMem(), vfs.NewCrashableMem(), vfs.NewCrashableMem()}
+	disks := []*crashdisk.Disk{crashdisk.New(), crashdisk.New(), crashdisk.New()}
 	var l ledger
 	// A disk may have written none of what was not synced, or some blocks of it.
 	for round, unsyncedKept := range []int{0, 50, 0} {
@@ -78,7 +77,7 @@ func TestPowerLossOnPebbleLosesNothing(t *testing.T) {
 			acknowledged = l.size()
 			out.Store(true)
 			for i, disk := range disks {
-				disks[i] = disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: unsyncedKept, RNG: rand.New(rand.NewPCG(uint64(round), uint64(i)))})
+				disks[i] = disk.Tear(unsyncedKept, rand.New(rand.NewPCG(uint64(round), uint64(i))))
 			}
 		})
 		l.keys = l.keys[:acknowledged]

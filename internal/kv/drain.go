@@ -1,0 +1,108 @@
+package kv
+
+import (
+	"errors"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	drainDir = "drain"
+	// Tables of one space, and of a modest size, let Pebble compact a part of the store alone.
+	minDrainedTable, maxDrainedTable = 512 << 10, 8 << 20
+	// drainPause is how long to wait for compaction, or before trying again.
+	drainPause = 100 * time.Millisecond
+)
+
+// drainer is the goroutine that moves frozen buffers into Pebble.
+type drainer struct {
+	woken   chan struct{}
+	running sync.WaitGroup
+}
+
+func (d *drainer) wake() {
+	select {
+	case d.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (p *Pebble) keepDraining() {
+	for failing := false; p.open.Err() == nil; {
+		var pause <-chan time.Time
+		switch frozen := p.view.Load().frozen; {
+		case len(frozen) == 0:
+		case int(p.db.Metrics().Levels[0].Sublevels) >= p.options.L0StopWritesThreshold:
+			pause = time.After(drainPause)
+		default:
+			err := p.drain(&frozen[0])
+			if err != nil && !failing {
+				p.options.Logger.Errorf("cannot write tables, and will keep trying: %v", err)
+			}
+			if failing = err != nil; !failing {
+				continue
+			}
+			pause = time.After(drainPause)
+		}
+		select {
+		case <-p.drainer.woken:
+		case <-pause:
+		case <-p.open.Done():
+		}
+	}
+}
+
+// drain moves the oldest buffer into Pebble. A crash before its segment is retired only has the same done again.
+func (p *Pebble) drain(l *layer) error {
+	if err := p.Sync(); err != nil { // It seals the segment.
+		return err
+	}
+	dir := p.fs.PathJoin(p.dir, spillDir, drainDir)
+	if err := p.fs.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	out := &tableSeries{
+		store: p, dir: dir, suffix: tableSuffix, options: p.options.MakeWriterOptions(0, p.db.TableFormat()),
+		minSize: minDrainedTable, maxSize: maxDrainedTable,
+	}
+	if err := p.ingest(l.sorted(), out); err != nil {
+		return errors.Join(err, p.fs.RemoveAll(dir)) // On a full disk, the log needs the room more.
+	}
+	_ = p.fs.Remove(dir) // It is empty.
+	// The buffer stays in the view, where it only repeats the tables, until nothing can replay it over newer ones.
+	p.mustLog(p.log.Retire())
+	p.changeView(func(v *view) { v.frozen = slices.Clone(v.frozen[1:]) })
+	close(l.drained)
+	return nil
+}
+
+// sorted returns what Pebble must be told of a buffer's last layer.
+func (l *layer) sorted() sortedChanges {
+	c := sortedChanges{spaces: l.spacesUsed(), failure: func() error { return nil }}
+	for _, r := range l.ranges {
+		c.ranges = append(c.ranges, r.span)
+	}
+	c.rows = func(space Space) iter.Seq2[[]byte, []byte] {
+		return func(yield func(key, marked []byte) bool) {
+			keys, _ := l.runsOf(space, true)
+			it := runIterator{layer: l, run: keys}
+			for ok := it.First(); ok; ok = it.Next() {
+				if !l.cancels(keys[it.at], it.marked) && !yield(it.key, it.marked) {
+					return
+				}
+			}
+		}
+	}
+	return c
+}
+
+// cancels reports whether a key's last change deletes a row that Pebble cannot have.
+func (l *layer) cancels(id uint32, last []byte) bool {
+	if last[0] != markDeleted || l.replayed || !l.entries[id].space.neverOverwritten() {
+		return false
+	}
+	_, first := l.data.at(l.entries[id].offset)
+	return first[0] == markSet
+}
