@@ -128,7 +128,7 @@ func TestAPageFarBehindCostsAFewStepsForEachPeriodSince(t *testing.T) {
 	s, read := new(store), new(rowCount)
 	s.open(countingEngine{kv.NewMemory(), read})
 	for n := range periods * filings {
-		s.stamp = s.stamp.Add(period / filings)
+		s.stamp = s.stamp.Add(Period / filings)
 		s.put(qt.Key("p", fmt.Sprint("K", n%10), n+1), nil)
 		check(s.FileChanges())
 	}
