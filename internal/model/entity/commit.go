@@ -88,7 +88,7 @@ func (p Partition) mutation(sent *pb.Mutation) (m Mutation, err error) {
 		}
 		return m, nil
 	}
-	if m.properties, m.indexed, err = p.encodeEntity(keySize(key), e.Properties); err != nil {
+	if m.properties, m.indexed, err = p.encodeSent(e); err != nil {
 		return m, err
 	}
 	m.edits, err = p.encodeEdits(sent, e)

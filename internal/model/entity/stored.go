@@ -96,7 +96,6 @@ func SetProperty(r *pb.EntityResult, name string, value *pb.Value) error {
 		r.Entity.Properties[name] = value
 		return nil
 	}
-	const propertyName = 1<<3 | protofield.Bytes
 	changed, err := EncodeProperties(map[string]*pb.Value{name: value})
 	fields := protofield.Scan(raw)
 	for fields.Next() {

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 )
@@ -20,6 +21,8 @@ const (
 	maxUnindexedBytes = 1<<20 - 89
 	maxDepth          = 20
 	maxLinkLength     = 2083
+	// numberSize is what an integer, a double or a time counts for.
+	numberSize = 8
 	// maxWireBytes keeps an entity of tiny values, which count for less than they take, small enough for a reply.
 	maxWireBytes = 3 << 20
 )
@@ -68,15 +71,12 @@ type place struct {
 
 // encodeEntity validates the properties of an entity whose key has the given size, and encodes them.
 func (p Partition) encodeEntity(keyBytes int, properties map[string]*pb.Value) ([]byte, indexedValues, error) {
-	c := checker{partition: p, size: keyBytes + 32}
+	c := p.checkerFor(keyBytes)
 	if err := c.properties(properties, place{nameLen: -1}); err != nil {
 		return nil, c.indexed, err
 	}
-	if c.size > maxEntityBytes {
-		return nil, c.indexed, Refusal{reason: entityTooBig, found: int64(c.size), wanted: maxEntityBytes}
-	}
-	if c.indexed.count > MaxIndexEntries {
-		return nil, c.indexed, Refusal{reason: tooManyIndexedValues, found: int64(c.indexed.count), wanted: MaxIndexEntries}
+	if err := c.checkTotals(); err != nil {
+		return nil, c.indexed, err
 	}
 	encoded, err := EncodeProperties(properties)
 	if err != nil {
@@ -86,6 +86,37 @@ func (p Partition) encodeEntity(keyBytes int, properties map[string]*pb.Value) (
 		return nil, c.indexed, Refusal{reason: entityTooBigToSend, found: int64(len(encoded)), wanted: maxWireBytes}
 	}
 	return encoded, c.indexed, nil
+}
+
+// encodeSent is encodeEntity for an entity whose properties UnmarshalCommit may have left in wire form.
+func (p Partition) encodeSent(e *pb.Entity) ([]byte, indexedValues, error) {
+	keyBytes, properties := keySize(e.Key), e.Properties
+	if sent := e.ProtoReflect().GetUnknown(); len(sent) > 0 && len(properties) == 0 {
+		c := p.checkerFor(keyBytes)
+		if stored, ok := c.plainProperties(sent); ok && c.checkTotals() == nil && len(stored) <= maxWireBytes {
+			return stored, c.indexed, nil
+		}
+		var decoded pb.Entity
+		if err := proto.Unmarshal(sent, &decoded); err != nil {
+			return nil, c.indexed, dberr.Invalidf("The entity's properties cannot be decoded: %v", err)
+		}
+		properties = decoded.Properties
+	}
+	return p.encodeEntity(keyBytes, properties)
+}
+
+func (p Partition) checkerFor(keyBytes int) checker {
+	return checker{partition: p, size: keyBytes + 32}
+}
+
+func (c *checker) checkTotals() error {
+	if c.size > maxEntityBytes {
+		return Refusal{reason: entityTooBig, found: int64(c.size), wanted: maxEntityBytes}
+	}
+	if c.indexed.count > MaxIndexEntries {
+		return Refusal{reason: tooManyIndexedValues, found: int64(c.indexed.count), wanted: MaxIndexEntries}
+	}
+	return nil
 }
 
 // CheckOperand validates a single value that a filter compares with a property,
@@ -136,7 +167,7 @@ func (c *checker) value(v *pb.Value, at place) error {
 }
 
 func (c *checker) content(v *pb.Value, at place) (err error) {
-	size := 8
+	size := numberSize
 	switch t := v.GetValueType().(type) {
 	case nil:
 		return Refusal{reason: valueMissing, subject: at.name}
@@ -156,8 +187,8 @@ func (c *checker) content(v *pb.Value, at place) (err error) {
 		if !t.TimestampValue.IsValid() {
 			return Refusal{reason: timeOutOfRange, subject: at.name}
 		}
-		if excess := t.TimestampValue.Nanos % 1000; excess != 0 {
-			t.TimestampValue.Nanos -= excess
+		if nanos := wholeMicros(t.TimestampValue.Nanos); nanos != t.TimestampValue.Nanos {
+			t.TimestampValue.Nanos = nanos
 		}
 	case *pb.Value_GeoPointValue:
 		size = 16
@@ -169,6 +200,8 @@ func (c *checker) content(v *pb.Value, at place) (err error) {
 	c.countIndexed(at, size)
 	return err
 }
+
+func wholeMicros(nanos int32) int32 { return nanos - nanos%1000 }
 
 func (c *checker) countIndexed(at place, size int) {
 	if !at.excluded {

@@ -3,12 +3,14 @@ package transport
 import (
 	"context"
 
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/protofield"
+	"github.com/kindred-db/kindred/internal/model/entity"
 )
 
 // A request's bytes do not bound its memory: an empty value is two bytes on the wire
@@ -23,6 +25,9 @@ func (p *pass) unmarshal(ctx context.Context, body []byte, into proto.Message) e
 		if err := p.reserveParts(ctx, protobufParts(body, into.ProtoReflect().Descriptor(), protowire.DefaultRecursionLimit)); err != nil {
 			return err
 		}
+	}
+	if commit, ok := into.(*pb.CommitRequest); ok {
+		return undecodable(entity.UnmarshalCommit(body, commit))
 	}
 	return undecodable(proto.Unmarshal(body, into))
 }
