@@ -11,7 +11,7 @@ import (
 
 // applyCopied applies a command to a group of a slot that is being copied.
 func (h *Host) applyCopied(id ID, state []byte, stamp hlc.Timestamp, command []byte) ([]byte, error) {
-	applied, err := h.config.Machine.Apply(h.store.Batch(), id, state, stamp, command)
+	applied, err := h.config.Machine.Apply(h.store.Batch(), id, state, stamp, command, false)
 	return applied.State, err
 }
 

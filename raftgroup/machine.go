@@ -10,7 +10,8 @@ import (
 type StateMachine interface {
 	// Apply stages the effect of a committed command. The effect may depend only
 	// on the arguments and the group's replicated rows. An error stops the node.
-	Apply(w kv.Writer, group ID, state []byte, stamp hlc.Timestamp, command []byte) (Applied, error)
+	// Unless the command is awaited here, nobody reads its result.
+	Apply(w kv.Writer, group ID, state []byte, stamp hlc.Timestamp, command []byte, awaited bool) (Applied, error)
 	// Flushing may stage last rows in a batch that is about to be committed.
 	Flushing(w kv.Writer)
 	// Flushed says that all that was staged is now visible in the store.

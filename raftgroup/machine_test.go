@@ -30,7 +30,7 @@ func wordsOf(from kv.Walker, group raftgroup.ID) (text string, stamps []hlc.Time
 
 var errPoison = errors.New("the command cannot be applied")
 
-func (words) Apply(w kv.Writer, group raftgroup.ID, _ []byte, stamp hlc.Timestamp, command []byte) (raftgroup.Applied, error) {
+func (words) Apply(w kv.Writer, group raftgroup.ID, _ []byte, stamp hlc.Timestamp, command []byte, _ bool) (raftgroup.Applied, error) {
 	if string(command) == "poison" {
 		return raftgroup.Applied{}, errPoison
 	}

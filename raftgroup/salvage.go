@@ -179,7 +179,7 @@ func (s *Salvage) applyLog(id ID, t raftlog.Tail) error {
 		if len(e.Command()) == 0 {
 			continue
 		}
-		applied, err := s.Machine.Apply(s.store.Batch(), id, record.State, e.Stamp(), e.Command())
+		applied, err := s.Machine.Apply(s.store.Batch(), id, record.State, e.Stamp(), e.Command(), false)
 		if err != nil {
 			return err
 		}

@@ -16,14 +16,17 @@ type application struct {
 	group entity.Key
 	state State
 	stamp hlc.Timestamp
+	// awaited says that the result goes to a client.
+	awaited bool
+	found   foundEntities
 
 	charged, deleted bool
 	indexUpdates     int
 }
 
 // Apply implements raftgroup.StateMachine.
-func (r *Replica) Apply(w kv.Writer, group raftgroup.ID, state []byte, stamp hlc.Timestamp, command []byte) (raftgroup.Applied, error) {
-	a := application{Replica: r, w: w, group: entity.Key(group), stamp: stamp}
+func (r *Replica) Apply(w kv.Writer, group raftgroup.ID, state []byte, stamp hlc.Timestamp, command []byte, awaited bool) (raftgroup.Applied, error) {
+	a := application{Replica: r, w: w, group: entity.Key(group), stamp: stamp, awaited: awaited}
 	var err error
 	if a.Command, err = decodeCommand(command); err != nil {
 		return raftgroup.Applied{}, err
@@ -110,13 +113,15 @@ func (a *application) commitOrPrepare(command []byte) ([]byte, error) {
 	if a.At != 0 {
 		res.At = a.At
 	}
-	if err := a.countIndexUpdates(writes); err != nil {
-		return nil, err
+	if a.awaited {
+		if err := a.countIndexUpdates(writes); err != nil {
+			return nil, err
+		}
 	}
 	result := res.encode()
 	row := lockRow{res.At, result, command}.encode()
 	a.w.Set(commitKey(kv.Locks, a.group, a.ID), row)
-	return result, a.takeLock(a.group, row)
+	return result, a.takeLock(a.group, row, a.found)
 }
 
 func (a *application) readsCurrent() (bool, error) {
@@ -138,6 +143,7 @@ func (a *application) resolve(lock *Lock) ([]byte, error) {
 	if a.At == 0 {
 		return a.recordOutcome(&Result{Status: Aborted}, 0), nil
 	}
+	a.found = lock.found
 	res, writes, err := a.evaluate(&lock.command, false)
 	if err != nil {
 		return nil, err

@@ -64,6 +64,8 @@ type Lock struct {
 	// command is the prepare. What it checked cannot change under the lock, so
 	// evaluating it again at the resolve gives the same writes.
 	command Command
+	// found spares the resolve from reading the same entities.
+	found foundEntities
 	// result is the prepare's.
 	result []byte
 
@@ -95,9 +97,9 @@ func decodeLockRow(value []byte) (lockRow, error) {
 }
 
 // takeLock enters a stored lock in the table, which keeps value.
-func (r *Replica) takeLock(group entity.Key, value []byte) error {
+func (r *Replica) takeLock(group entity.Key, value []byte, found foundEntities) error {
 	row, err := decodeLockRow(value)
-	l := &Lock{Group: group, Stamp: row.stamp, result: row.result, Since: r.sched.Now()}
+	l := &Lock{Group: group, Stamp: row.stamp, result: row.result, found: found, Since: r.sched.Now()}
 	if err == nil {
 		l.command, err = decodeCommand(row.command)
 	}
@@ -113,7 +115,7 @@ func (r *Replica) loadLocks() error {
 	r.locks.byGroup = map[entity.Key][]*Lock{}
 	return kv.Scan(r.engine, kv.Locks.Key(""), func(key, value []byte) error {
 		group, _ := splitCommitKey(key)
-		return r.takeLock(group, bytes.Clone(value))
+		return r.takeLock(group, bytes.Clone(value), foundEntities{})
 	})
 }
 

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/hlc"
@@ -56,7 +57,37 @@ func (a *application) current(key entity.Key) (*entity.Stored, error) {
 	if a.state.Written == 0 {
 		return nil, nil // A group that was never written has nothing to read.
 	}
-	return readEntity(a.engine, key)
+	if stored, known := a.found.get(key); known {
+		return stored, nil
+	}
+	stored, err := readEntity(a.engine, key)
+	if err == nil {
+		a.found.keep(key, stored)
+	}
+	return stored, err
+}
+
+// foundEntities are the first few small entities that a command read. A transaction
+// reads each to check it, to evaluate its prepare, and again at its resolve.
+type foundEntities struct {
+	count  int
+	keys   [2]entity.Key
+	stored [2]*entity.Stored
+}
+
+func (v *foundEntities) get(key entity.Key) (_ *entity.Stored, known bool) {
+	if i := slices.Index(v.keys[:v.count], key); i >= 0 {
+		return v.stored[i], true
+	}
+	return nil, false
+}
+
+func (v *foundEntities) keep(key entity.Key, stored *entity.Stored) {
+	const small = 1 << 10 // A wide transaction has a lock in each group.
+	if v.count < len(v.keys) && sizeOf(stored) <= small {
+		v.keys[v.count], v.stored[v.count] = key, stored
+		v.count++
+	}
 }
 
 // refusedAt is the result of a command that cannot commit, and the position of the mutation that says so.

@@ -17,7 +17,7 @@ import (
 // stage applies a commit to a writer, and leaves the store as it is.
 func (s *store) stage(w kv.Writer, sent ...*pb.Mutation) (raftgroup.Applied, error) {
 	group, c := s.command(sent...)
-	return s.Apply(w, raftgroup.ID(group), s.record(group).State, s.stamp+1, c.Encode())
+	return s.Apply(w, raftgroup.ID(group), s.record(group).State, s.stamp+1, c.Encode(), true)
 }
 
 func child(n int, properties qt.Props) *pb.Entity { return qt.Entity(keyIn("g", n+1), properties) }

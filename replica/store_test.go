@@ -96,7 +96,7 @@ func (s *store) applyEntry(group entity.Key, stamp hlc.Timestamp, command []byte
 	s.clock.Observe(stamp)
 	s.batch(func(w kv.Writer) {
 		record := s.record(group)
-		applied = must(s.Apply(w, raftgroup.ID(group), record.State, stamp, command))
+		applied = must(s.Apply(w, raftgroup.ID(group), record.State, stamp, command, true))
 		record.State = applied.State
 		record.Applied.Index++
 		putRecord(w, group, record)

@@ -186,5 +186,5 @@ func (r *Replica) replaceRow(w kv.Writer, key, before, after []byte) error {
 	if after == nil {
 		return nil
 	}
-	return r.takeLock(group, bytes.Clone(after))
+	return r.takeLock(group, bytes.Clone(after), foundEntities{})
 }

@@ -181,7 +181,7 @@ func TestLockIsReleasedOnlyOnceItsWritesShow(t *testing.T) {
 	}
 	s.batch(func(w kv.Writer) {
 		resolve := Command{Op: OpResolve, Owner: l.Owner, At: l.Stamp}
-		must(s.Apply(w, raftgroup.ID(l.Group), nil, s.stamp+1, resolve.Encode()))
+		must(s.Apply(w, raftgroup.ID(l.Group), nil, s.stamp+1, resolve.Encode(), true))
 		if err := s.AwaitRelease(t.Context(), l, 0); !errors.Is(err, sched.ErrTimeout) || s.LockCount() != 1 {
 			t.Errorf("with the resolve only staged, there are %d locks: %v", s.LockCount(), err)
 		}

@@ -32,8 +32,8 @@ var nextCommand = []byte{0x7f}
 
 type nextMachine struct{ raftgroup.StateMachine }
 
-func (m nextMachine) Apply(w kv.Writer, group raftgroup.ID, state []byte, stamp hlc.Timestamp, command []byte) (raftgroup.Applied, error) {
-	return m.StateMachine.Apply(w, group, state, stamp, bytes.TrimPrefix(command, nextCommand))
+func (m nextMachine) Apply(w kv.Writer, group raftgroup.ID, state []byte, stamp hlc.Timestamp, command []byte, awaited bool) (raftgroup.Applied, error) {
+	return m.StateMachine.Apply(w, group, state, stamp, bytes.TrimPrefix(command, nextCommand), awaited)
 }
 
 func runNextRelease(config *node.Config) {

@@ -227,6 +227,9 @@ func (q *Queue) Applied(at raftlog.Position, result []byte, charged bool, out *R
 	}
 }
 
+// Awaits reports whether Applied will pass on the result of the next entry, which has this index.
+func (q *Queue) Awaits(index uint64) bool { return len(q.pending) > 0 && q.pending[0].index == index }
+
 // Reassure tells the origins of the entries in the log, now and then, that those need not be sent again.
 func (q *Queue) Reassure(now time.Duration, out *Replies) {
 	const interval = 200 * time.Millisecond
