@@ -22,11 +22,17 @@ type application struct {
 
 	charged, deleted bool
 	indexUpdates     int
+
+	// Most commands have one mutation, whose evaluation then allocates nothing.
+	loneWrite  [1]write
+	loneResult [1]MutationResult
 }
 
 // Apply implements raftgroup.StateMachine.
 func (r *Replica) Apply(w kv.Writer, group raftgroup.ID, state []byte, stamp hlc.Timestamp, command []byte, awaited bool) (raftgroup.Applied, error) {
-	a := application{Replica: r, w: w, group: entity.Key(group), stamp: stamp, awaited: awaited}
+	a := &r.applying
+	*a = application{Replica: r, w: w, group: entity.Key(group), stamp: stamp, awaited: awaited}
+	defer func() { *a = application{} }() // It would keep the command in memory.
 	var err error
 	if a.Command, err = decodeCommand(command); err != nil {
 		return raftgroup.Applied{}, err

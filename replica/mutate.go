@@ -30,9 +30,6 @@ type write struct {
 
 // writesOf returns one write, not yet evaluated, for each entity, in order of first mention.
 func writesOf(mutations []entity.Mutation) []write {
-	if len(mutations) == 1 {
-		return []write{{key: mutations[0].Key}}
-	}
 	writes, byKey := make([]write, 0, len(mutations)), make(map[entity.Key]int, len(mutations))
 	for i := range mutations {
 		key := mutations[i].Key
@@ -99,8 +96,13 @@ type refusedAt struct {
 // evaluate works out what a command's mutations do, and stages nothing.
 // The earliest refusal comes back as the result's status.
 func (a *application) evaluate(c *Command, checkIDs bool) (res Result, writes []write, err error) {
-	res = Result{Mutations: make([]MutationResult, len(c.Mutations)), Note: c.Note}
-	writes = writesOf(c.Mutations)
+	res.Note = c.Note
+	if len(c.Mutations) == 1 {
+		a.loneWrite[0] = write{key: c.Mutations[0].Key}
+		res.Mutations, writes = a.loneResult[:], a.loneWrite[:]
+	} else {
+		res.Mutations, writes = make([]MutationResult, len(c.Mutations)), writesOf(c.Mutations)
+	}
 	var earliest *refusedAt
 	retained := 0
 	for i := range writes {

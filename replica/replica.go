@@ -49,6 +49,8 @@ type Replica struct {
 
 	// stager is used only while applying.
 	stager
+	// applying is Apply's, which uses it again for each command.
+	applying application
 }
 
 // stager makes the rows of entities.

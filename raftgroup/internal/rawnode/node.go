@@ -111,7 +111,7 @@ func (n *Node) LearnCommit(index uint64) (learned bool, err error) {
 	if n.role != raft.StateFollower {
 		return false, nil
 	}
-	return true, n.raw.Step(&raftpb.Message{Type: raftpb.MsgHeartbeat.Enum(), From: new(uint64(n.lead)), Commit: new(n.base + index)})
+	return true, n.raw.Step(n.toRaft(&Message{Kind: Kind(raftpb.MsgHeartbeat), Peer: n.lead, Commit: index}))
 }
 
 // TransferEnded must follow each outgoing Transfer, or raft sends that seat nothing more.
