@@ -44,6 +44,8 @@ const (
 	idMask = 1<<idBits - 1
 	// bytesPerChange is the mean size of change at which a buffer runs out of entries and of bytes together.
 	bytesPerChange = 80
+	// lookAhead is how many places in memory are asked for before the first is needed.
+	lookAhead = 32
 )
 
 var keySeed = maphash.MakeSeed()
@@ -97,22 +99,39 @@ func (b *buffer) find(key []byte, hash uint64) (id uint32, free *atomic.Uint32, 
 func (l layer) with(added changes) layer {
 	end := l.size + uint32(len(added))
 	copy(l.data[l.size:], added)
-	for ; l.size < end; l.count++ {
-		key, marked := l.data.at(l.size)
-		e := &l.entries[l.count]
-		e.offset = l.size
-		l.size += uint32(changeHeader + len(key) + len(marked))
-		if marked[0] == markRange {
-			l.ranges = append(l.ranges, deletedRange{span{key, marked[1:]}, l.count})
-		} else if id, free, tag := l.find(key, maphash.Bytes(keySeed, key)); free != nil {
-			e.space, e.first = spaceOf(key), true
-			free.Store(tag | (l.count + 1))
-		} else {
-			e.older = l.entries[id].newest.Load()
-			l.entries[id].newest.Store(l.count)
+	var hashes [lookAhead]uint64
+	for l.size < end {
+		// Each store to a slot waits for its cache miss. Loading several slots first lets the misses overlap.
+		n := 0
+		for at := l.size; at < end && n < lookAhead; n++ {
+			key, marked := l.data.at(at)
+			hashes[n], at = maphash.Bytes(keySeed, key), at+uint32(changeHeader+len(key)+len(marked))
+		}
+		for _, hash := range hashes[:n] {
+			l.slots[hash&uint64(len(l.slots)-1)].Load()
+		}
+		for _, hash := range hashes[:n] {
+			l.enterNext(hash)
 		}
 	}
 	return l
+}
+
+// enterNext takes in the change at the layer's end, whose key has a hash.
+func (l *layer) enterNext(hash uint64) {
+	key, marked := l.data.at(l.size)
+	e := &l.entries[l.count]
+	e.offset = l.size
+	if marked[0] == markRange {
+		l.ranges = append(l.ranges, deletedRange{span{key, marked[1:]}, l.count})
+	} else if id, free, tag := l.find(key, hash); free != nil {
+		e.space, e.first = spaceOf(key), true
+		free.Store(tag | (l.count + 1))
+	} else {
+		e.older = l.entries[id].newest.Load()
+		l.entries[id].newest.Store(l.count)
+	}
+	l.size, l.count = l.size+uint32(changeHeader+len(key)+len(marked)), l.count+1
 }
 
 // latest returns the index of a key's last change in this layer. ok is false if it has none, or a range was deleted over it since.

@@ -87,10 +87,26 @@ func (l *layer) sorted() sortedChanges {
 	c.rows = func(space Space) iter.Seq2[[]byte, []byte] {
 		return func(yield func(key, marked []byte) bool) {
 			keys, _ := l.runsOf(space, true)
-			it := runIterator{layer: l, run: keys}
-			for ok := it.First(); ok; ok = it.Next() {
-				if !l.cancels(keys[it.at], it.marked) && !yield(it.key, it.marked) {
-					return
+			// Keys in order lie all over the buffer. Finding several before using any lets their cache misses overlap.
+			var ahead [lookAhead]struct {
+				id, offset  uint32
+				key, marked []byte
+			}
+			for some := range slices.Chunk(keys, lookAhead) {
+				found := ahead[:0]
+				for _, id := range some {
+					if index, ok := l.latest(id); ok {
+						found = found[:len(found)+1]
+						found[len(found)-1].id, found[len(found)-1].offset = id, l.entries[index].offset
+					}
+				}
+				for i := range found {
+					found[i].key, found[i].marked = l.data.at(found[i].offset)
+				}
+				for i := range found {
+					if f := &found[i]; !l.cancels(f.id, f.marked) && !yield(f.key, f.marked) {
+						return
+					}
 				}
 			}
 		}
