@@ -52,6 +52,9 @@ func (fs *carefulFS) Create(name string, category vfs.DiskWriteCategory) (vfs.Fi
 			return nil, errors.Join(err, f.Close())
 		}
 	}
+	if f.expendable {
+		return newTableFile(f), nil
+	}
 	return f, nil
 }
 
