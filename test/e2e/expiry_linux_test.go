@@ -70,6 +70,9 @@ func TestMassExpiry(t *testing.T) {
 	t.Logf("%d entities were due; the last %d went in %.0f s, %.0f a second", entities, entities-first, took.Seconds(), float64(entities-first)/took.Seconds())
 	t.Logf("other clients made %.0f calls a second before, %.0f meanwhile and %.0f after: they kept %.0f%% of their rate; peak %d MiB",
 		before, during, after, 100*during/((before+after)/2), l.peak())
+	asked := time.Now()
+	check(t, strongQuery("X")(t.Context(), l.clients[0]))
+	t.Logf("a query for the first of them then took %v", time.Since(asked).Round(time.Millisecond))
 	counted, err := l.clients[0].RunAggregationQuery(t.Context(), datastore.NewQuery("X").NewAggregationQuery().WithCount("all"))
 	check(t, err)
 	if left := counted["all"].(*datastorepb.Value).GetIntegerValue(); left > 0 {
