@@ -72,3 +72,10 @@ func TestANoteFitsNoOtherMutations(t *testing.T) {
 		}
 	}
 }
+
+func TestAProxyCanTellWhoBeganATransaction(t *testing.T) {
+	const node = 1<<63 + 5
+	if got, found := escort.Coordinator(escort.Escorted.On(Handle{Node: node}.Encode())); got != node || !found {
+		t.Errorf("got %x, %v", got, found)
+	}
+}

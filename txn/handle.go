@@ -36,7 +36,7 @@ const handleVersion = 1
 // Encode returns the bytes that a client sees.
 func (h Handle) Encode() []byte {
 	b := append(make([]byte, 0, 64), handleVersion)
-	b = wire.AppendUint(b, h.Node)
+	b = wire.AppendUint(b, h.Node) // A proxy reads this far, with escort.Coordinator.
 	b = h.ID.Append(b)
 	b = wire.AppendBool(b, h.ReadOnly)
 	b = wire.AppendUint(b, h.age)

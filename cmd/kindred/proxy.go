@@ -31,7 +31,8 @@ func proxyCommand() *cobra.Command {
 		Use:   "proxy",
 		Short: "Give unchanged programs one loopback address for a whole cluster",
 		Long: "Serve Datastore's API on loopback, with no TLS and no token, and pass each call on with both.\n\n" +
-			"Calls go to nodes that are ready and caught up, and move to another when one fails.\n" +
+			"It learns the cluster's other nodes from those given. A call goes to one that is caught up\n" +
+			"and holds its data, and moves to another when that fails.\n" +
 			"A commit with no transaction is never sent twice. New contents of --ca and --token-file\n" +
 			"are picked up within a second.",
 		Example: "  kindred proxy --addr n1:8081,n2:8081,n3:8081 --ca ca.crt --token-file shop.token &\n" +
@@ -42,7 +43,8 @@ func proxyCommand() *cobra.Command {
 		RunE:        func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) },
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.addrs, "addr", nil, "the nodes' client `addresses`, as host:port")
+	flags.StringSliceVar(&f.addrs, "addr", nil, "client `addresses` of one or more nodes, as host:port")
+	flags.BoolVar(&f.config.OnlyGiven, "only-given", false, "dial no address but those of --addr")
 	flags.StringVar(&f.config.Cluster, "cluster", "", "the `ID` of the cluster to serve, as status shows it (default: the one that all the nodes name)")
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `host:port` for programs, over gRPC and HTTP")
 	flags.StringVar(&f.metricsListen, "metrics-listen", "", "also serve /metrics and /readyz, and nothing else, at this `host:port`")

@@ -10,12 +10,17 @@ import (
 type Cluster struct {
 	ID    string     `json:"ID"`
 	Nodes []NodeName `json:"Nodes"`
+	// Self is the ID of the node that answers. Version rises whenever the nodes or the Layout may have changed.
+	Self    string `json:"Self"`
+	Version uint64 `json:"Version"`
 }
 
 // Layout says which nodes hold each slot.
 type Layout struct {
 	// Slots has the IDs of each one's nodes, its home first. The first slot is the cluster's own.
 	Slots [][]string `json:"Slots"`
+	// SlotsPerNamespace is zero unless namespaces are confined.
+	SlotsPerNamespace int `json:"SlotsPerNamespace,omitzero"`
 }
 
 // Settings are the cluster's, and whether it refuses writes.

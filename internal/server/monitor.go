@@ -63,7 +63,7 @@ func (s *Server) cluster(context.Context) (opsapi.Cluster, error) {
 	if catalog == nil {
 		return opsapi.Cluster{}, service.ErrNoCluster
 	}
-	cluster := opsapi.Cluster{ID: catalog.Cluster.String()}
+	cluster := opsapi.Cluster{ID: catalog.Cluster.String(), Self: s.Node.Endpoint.ID().String(), Version: catalog.Version}
 	for _, node := range catalog.Nodes {
 		cluster.Nodes = append(cluster.Nodes, opsapi.NodeName{ID: node.ID.String(), Addr: node.ClientAddr})
 	}
@@ -81,7 +81,7 @@ func (s *Server) layout(context.Context) (opsapi.Layout, error) {
 			slots[i] = append(slots[i], node.String())
 		}
 	}
-	return opsapi.Layout{Slots: slots}, nil
+	return opsapi.Layout{Slots: slots, SlotsPerNamespace: catalog.Slots.PerNamespace()}, nil
 }
 
 func (s *Server) group(r *http.Request, _ struct{}) (opsapi.Group, error) {

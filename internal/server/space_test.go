@@ -139,9 +139,9 @@ func TestTheProxyGoesRoundANodeThatHasStoodDown(t *testing.T) {
 	conn := must(dial.Conn(listener.Addr().String()))
 	defer conn.Close()
 	// The official client would hide a refusal, by trying again.
-	key := &pb.Key{Path: []*pb.Key_PathElement{{Kind: "K", IdType: &pb.Key_PathElement_Name{Name: "k"}}}}
 	commitMany := func() (err error) {
-		for i := 0; i < 30 && err == nil; i++ {
+		for id := int64(1); id <= 30 && err == nil; id++ { // Each node is home to some of these.
+			key := &pb.Key{Path: []*pb.Key_PathElement{{Kind: "K", IdType: &pb.Key_PathElement_Id{Id: id}}}}
 			_, err = pb.NewDatastoreClient(conn).Commit(ctx, &pb.CommitRequest{
 				ProjectId: "p", Mode: pb.CommitRequest_NON_TRANSACTIONAL, Mutations: []*pb.Mutation{{Operation: &pb.Mutation_Upsert{Upsert: &pb.Entity{Key: key}}}},
 			})

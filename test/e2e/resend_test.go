@@ -18,7 +18,11 @@ import (
 // startProxy returns the address of a proxy for some nodes.
 func startProxy(t *testing.T, nodes ...string) string {
 	t.Helper()
-	var config proxy.Config
+	return startProxyWith(t, proxy.Config{}, nodes...)
+}
+
+func startProxyWith(t *testing.T, config proxy.Config, nodes ...string) string {
+	t.Helper()
 	for _, addr := range nodes {
 		config.Nodes = append(config.Nodes, dial.Target{Addr: addr})
 	}

@@ -5,6 +5,7 @@ import (
 
 	"cloud.google.com/go/datastore"
 
+	"github.com/kindred-db/kindred/internal/client/proxy"
 	"github.com/kindred-db/kindred/kindredtest"
 )
 
@@ -44,7 +45,7 @@ func TestTransactionOfAKilledNodeIsRunAgainThroughTheProxy(t *testing.T) {
 	c := startProcesses(t, 3)
 	first := c.Nodes()[0]
 	// The proxy knows one node, so the transaction begins there. It comes back with no memory of it.
-	expectRerun(t, connect(t, startProxy(t, first.Addr))[0], func() {
+	expectRerun(t, connect(t, startProxyWith(t, proxy.Config{OnlyGiven: true}, first.Addr))[0], func() {
 		first.Kill()
 		check(t, first.Start())
 	})

@@ -11,6 +11,8 @@
 //     node can then have that group refuse its consent for good.
 package escort
 
+import "encoding/binary"
+
 // Tag is a byte before a handle. No handle starts with one.
 type Tag byte
 
@@ -31,4 +33,14 @@ func Split(handle []byte) (Tag, []byte) {
 		return Tag(handle[0]), handle[1:]
 	}
 	return None, handle
+}
+
+// Coordinator returns the ID of the node that began a transaction, which follows the first byte of its plain handle.
+func Coordinator(handle []byte) (node uint64, found bool) {
+	_, plain := Split(handle)
+	if len(plain) == 0 {
+		return 0, false
+	}
+	node, size := binary.Uvarint(plain[1:])
+	return node, size > 0
 }

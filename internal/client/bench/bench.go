@@ -57,6 +57,9 @@ func (b *Bench) each(ctx context.Context, count, atOnce int, task func(context.C
 	return ctx.Err()
 }
 
+// Use sends later runs through other connections to the same store.
+func (b *Bench) Use(stores []Store) { b.stores = stores }
+
 // Records is the number of records written so far.
 func (b *Bench) Records() int { return int(b.records.Load()) }
 

@@ -16,7 +16,7 @@ import (
 // changesRoute passes a change feed on. When its node fails, the same response goes on from another.
 func (p *Proxy) changesRoute() transport.HTTPRoute {
 	follower := changes.Follower{FirstPatience: patience, Patience: patience, Pick: func(context.Context) (dial.Target, error) {
-		if u, _ := p.pick(nil); u != nil {
+		if u, _ := p.pick(nil, nil); u != nil {
 			return u.target, nil
 		}
 		return dial.Target{}, cmp.Or[error](p.Ready(), dberr.New(dberr.Unavailable, "the proxy has no ready node"))

@@ -59,11 +59,11 @@ func (c *choice) unfit(u *upstream, s *state) error {
 
 // review makes the choice once it can be made, and logs what follows from it. It runs when a node names another cluster, or first fails to name one.
 func (p *Proxy) review() {
-	if next := choose(p.nodes); next != nil && p.choice.CompareAndSwap(nil, next) && next.refusal != nil {
+	if next := choose(p.given); next != nil && p.choice.CompareAndSwap(nil, next) && next.refusal != nil {
 		p.log.Error("the proxy refuses every call", "cause", next.refusal)
 	}
 	c := p.choice.Load()
-	for _, u := range p.nodes {
+	for _, u := range p.given {
 		if s := u.state.Load(); s != nil && c.excludes(s) && c.refusal == nil {
 			p.log.Error("a node of another cluster gets no calls", "node", u.target.Addr, "cluster", s.cluster, "served", c.cluster)
 		}

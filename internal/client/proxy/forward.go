@@ -57,9 +57,9 @@ func (p *Proxy) call(ctx context.Context, method string, request, response proto
 		last    error
 		inDoubt bool
 	)
-	giveUp := time.Now().Add(patience)
+	giveUp, route := time.Now().Add(patience), p.learned.atlas.Load().routeOf(request)
 	for ctx.Err() == nil {
-		u, s := p.pick(failed)
+		u, s := p.pick(route, failed)
 		if u == nil {
 			if err := p.Ready(); err != nil && !dberr.Is(err, dberr.Unavailable) && !inDoubt {
 				return err
@@ -73,7 +73,9 @@ func (p *Proxy) call(ctx context.Context, method string, request, response proto
 		if last != nil {
 			p.monitor.resends.Inc()
 		}
+		u.calls.begin()
 		got, err := u.attempt(ctx, s, method, request, response, policy != never)
+		u.calls.end(got, err)
 		failed, last = append(failed, u), err
 		switch {
 		case err == nil:

@@ -43,20 +43,38 @@ func newMonitor(p *Proxy) *monitor {
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.requests, m.seconds, m.resends, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	flag := func(name, help string, labels prometheus.Labels, failure func() error) {
-		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 {
-			if failure() != nil {
-				return 0
-			}
-			return 1
-		}))
-	}
-	flag("kindred_proxy_ready", "1 if the proxy has a node to use.", nil, p.Ready)
-	for _, u := range p.nodes {
-		flag("kindred_proxy_node_ready", "1 if the proxy can use the node.", prometheus.Labels{"node": u.target.Addr}, func() error { return p.choice.Load().unfit(u, u.state.Load()) })
-	}
+	registry.MustRegister(readiness{p})
 	m.metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	return m
+}
+
+// readiness collects the gauges of a proxy, whose nodes come and go.
+type readiness struct{ p *Proxy }
+
+var (
+	proxyReady = prometheus.NewDesc("kindred_proxy_ready", "1 if the proxy has a node to use.", nil, nil)
+	nodeReady  = prometheus.NewDesc("kindred_proxy_node_ready", "1 if the proxy can use the node.", []string{"node"}, nil)
+)
+
+// Describe implements prometheus.Collector.
+func (r readiness) Describe(out chan<- *prometheus.Desc) {
+	out <- proxyReady
+	out <- nodeReady
+}
+
+// Collect implements prometheus.Collector.
+func (r readiness) Collect(out chan<- prometheus.Metric) {
+	flag := func(desc *prometheus.Desc, failure error, labels ...string) {
+		value := 1.0
+		if failure != nil {
+			value = 0
+		}
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	flag(proxyReady, r.p.Ready())
+	for u := range r.p.upstreams {
+		flag(nodeReady, r.p.choice.Load().unfit(u, u.state.Load()), u.target.Addr)
+	}
 }
 
 func (m *monitor) route() transport.HTTPRoute {

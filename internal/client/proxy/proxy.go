@@ -4,11 +4,9 @@ package proxy
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"log/slog"
 	"net"
-	"slices"
 	"sync/atomic"
 
 	"github.com/kindred-db/kindred/internal/base/sched"
@@ -18,7 +16,9 @@ import (
 
 // Config describes a proxy.
 type Config struct {
-	Nodes []dial.Target
+	// Nodes must have the same credentials. The proxy learns of the cluster's others from them, unless OnlyGiven is set.
+	Nodes     []dial.Target
+	OnlyGiven bool
 	// Cluster is the ID of the cluster to serve. If it is empty, the nodes must agree on one.
 	Cluster string
 	// API's services and readiness come from the proxy.
@@ -27,7 +27,9 @@ type Config struct {
 
 // Proxy is a running proxy.
 type Proxy struct {
-	nodes       []*upstream
+	given       []*upstream
+	onlyGiven   bool
+	learned     learned
 	turn        atomic.Uint32
 	uncommitted uncommitted
 	// choice is nil until it is made.
@@ -40,22 +42,26 @@ type Proxy struct {
 
 // Start serves listener, which it takes over. It does not wait for any node.
 func Start(listener net.Listener, c Config) (*Proxy, error) {
-	p := &Proxy{probes: sched.NewTasks(sched.Real{}), log: cmp.Or(c.API.Logger, slog.New(slog.DiscardHandler))}
+	p := &Proxy{onlyGiven: c.OnlyGiven, probes: sched.NewTasks(sched.Real{}), log: cmp.Or(c.API.Logger, slog.New(slog.DiscardHandler))}
 	if c.Cluster != "" {
 		p.choice.Store(&choice{cluster: c.Cluster})
 	}
 	for _, target := range c.Nodes {
-		if slices.ContainsFunc(p.nodes, func(u *upstream) bool { return u.target.Addr == target.Addr }) {
+		if find(p.given, target.Addr) != nil {
 			continue
 		}
-		conn, err := target.Conn()
+		u, err := newUpstream(target)
 		if err != nil {
-			return nil, errors.Join(err, listener.Close(), p.disconnect())
+			for _, u := range p.given {
+				err = errors.Join(err, u.conn.Close())
+			}
+			return nil, errors.Join(err, listener.Close())
 		}
-		p.nodes = append(p.nodes, &upstream{target: target, conn: conn})
+		u.given = true
+		p.given = append(p.given, u)
 	}
-	for _, u := range p.nodes {
-		p.probes.Go(func(ctx context.Context) { p.watch(ctx, u) })
+	for _, u := range p.given {
+		p.startWatching(u)
 	}
 	p.monitor = newMonitor(p)
 	c.API.HTTP, c.API.Interceptors = append(c.API.HTTP, p.monitor.route()), append([]transport.Interceptor{p.monitor.intercept}, c.API.Interceptors...)
@@ -69,13 +75,6 @@ func Start(listener net.Listener, c Config) (*Proxy, error) {
 // Close lets running calls finish for a short time, and stops the proxy.
 func (p *Proxy) Close() error {
 	defer p.monitor.failures.Flush()
-	return errors.Join(p.port.Close(), p.disconnect())
-}
-
-func (p *Proxy) disconnect() (err error) {
-	p.probes.Stop()
-	for _, u := range p.nodes {
-		err = errors.Join(err, u.conn.Close())
-	}
-	return err
+	defer p.probes.Stop()
+	return p.port.Close()
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/escort"
 	"github.com/kindred-db/kindred/internal/client/dial"
 	"github.com/kindred-db/kindred/internal/opsapi"
+	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/server/transport"
 	"github.com/kindred-db/kindred/internal/testkit/clustertest"
 )
@@ -41,6 +42,8 @@ func must[T any](value T, err error) T {
 // mockNode is a real client port, whose RPCs do as a test says.
 type mockNode struct {
 	net.Listener
+	id              string
+	catalog         *atomic.Pointer[mockCatalog]
 	unready, behind atomic.Bool
 	calls           atomic.Int32
 	// foreign puts the node in another cluster, and revoked makes it refuse the token.
@@ -76,6 +79,7 @@ type fixture struct {
 	conn  *grpc.ClientConn
 	// attempts counts the RPCs that reached any node.
 	attempts atomic.Int32
+	catalog  atomic.Pointer[mockCatalog]
 }
 
 // behaviour answers an RPC's nth attempt, counted from 1. Nil is an empty response.
@@ -85,7 +89,8 @@ func (n *mockNode) cluster(*http.Request, struct{}) (opsapi.Cluster, error) {
 	if n.revoked.Load() {
 		return opsapi.Cluster{}, dberr.New(dberr.Unauthenticated, "revoked")
 	}
-	return opsapi.Cluster{ID: map[bool]string{false: "ours", true: "theirs"}[n.foreign.Load()]}, nil
+	c := n.catalog.Load()
+	return opsapi.Cluster{ID: map[bool]string{false: "ours", true: "theirs"}[n.foreign.Load()], Self: n.id, Version: c.version, Nodes: c.nodes}, nil
 }
 
 func start(t *testing.T, behave behaviour) *fixture {
@@ -96,13 +101,15 @@ func startWith(t *testing.T, behave behaviour, adjust func(*fixture, *Config)) *
 	f, notNow := new(fixture), errors.New("not now")
 	failIf := func(flag *atomic.Bool) error { return map[bool]error{true: notNow}[flag.Load()] }
 	var config Config
-	for range 3 {
-		n := &mockNode{Listener: must(net.Listen("tcp", "127.0.0.1:0"))}
+	f.catalog.Store(new(mockCatalog))
+	for i := range peer.NodeID(3) {
+		n := &mockNode{Listener: must(net.Listen("tcp", "127.0.0.1:0")), id: i.String(), catalog: &f.catalog}
 		port := transport.Serve(n, transport.Config{
 			Datastore: pb.UnimplementedDatastoreServer{}, Ready: func() error { return failIf(&n.unready) },
 			HTTP: []transport.HTTPRoute{transport.JSONRoute(transport.Route{Name: "CaughtUp", Access: transport.Public}, opsapi.CaughtUpPath,
 				func(*http.Request, struct{}) (struct{}, error) { return struct{}{}, failIf(&n.behind) }),
-				transport.JSONRoute(transport.Route{Name: "Cluster", Access: transport.AnyToken}, opsapi.ClusterPath, n.cluster)},
+				transport.JSONRoute(transport.Route{Name: "Cluster", Access: transport.AnyToken}, opsapi.ClusterPath, n.cluster),
+				transport.JSONRoute(transport.Route{Name: "Layout", Access: transport.AnyToken}, opsapi.LayoutPath, n.layout)},
 			Interceptors: []transport.Interceptor{func(ctx context.Context, call transport.Call, next func(context.Context) error) error {
 				if call.Request == nil {
 					return next(ctx)
@@ -130,7 +137,7 @@ func startWith(t *testing.T, behave behaviour, adjust func(*fixture, *Config)) *
 func (f *fixture) await(t *testing.T, want ...fitness) {
 	t.Helper()
 	deadline := time.Now().Add(30 * time.Second)
-	for i, u := range f.nodes {
+	for i, u := range f.given {
 		for s := u.state.Load(); s == nil || s.fitness != want[i]; s = u.state.Load() {
 			time.Sleep(time.Millisecond)
 			if time.Now().After(deadline) {
@@ -365,7 +372,7 @@ func TestNodeThatTurnsOutForeignGetsNoCalls(t *testing.T) {
 	f.expectCalls(t, codes.OK, 2, 2, 2)
 	f.mocks[0].foreign.Store(true)
 	clustertest.Eventually(t, func() error {
-		return map[bool]error{false: errors.New("no probe has noticed")}[f.nodes[0].state.Load().cluster == "theirs"]
+		return map[bool]error{false: errors.New("no probe has noticed")}[f.given[0].state.Load().cluster == "theirs"]
 	})
 	f.expectCalls(t, codes.OK, 0, 3, 3)
 }
