@@ -74,6 +74,8 @@ type run struct {
 	// entities finds entities by key.
 	entities kv.Iterator
 	finds    int
+	// landed says that entities is on the entity found last, and stepped that it needed no seek to get there.
+	landed, stepped bool
 }
 
 func (q *Query) newRun(ctx context.Context, src Source) *run {
@@ -173,10 +175,14 @@ func (r *run) find(key []byte) []byte {
 		all := kv.Entities.Key(r.q.prefix)
 		r.entities = r.iterate(all, after(all))
 	}
-	if r.entities.SeekGE(key) && bytes.Equal(r.entities.Key(), key) {
-		return r.entities.Value()
+	// A scan in the order of keys mostly wants the next entity, and a step costs a third of a seek. Other scans seldom try one.
+	const tryEvery = 32
+	r.stepped = r.landed && (r.stepped || r.finds%tryEvery == 0) && r.entities.Next() && bytes.Equal(r.entities.Key(), key)
+	r.landed = r.stepped || r.entities.SeekGE(key) && bytes.Equal(r.entities.Key(), key)
+	if !r.landed {
+		return nil
 	}
-	return nil
+	return r.entities.Value()
 }
 
 // remember makes the entity under an iterator the one read last.
