@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/sstable"
 )
 
 const (
@@ -64,7 +66,7 @@ func (p *Pebble) drain(l *layer) error {
 		return err
 	}
 	out := &tableSeries{
-		store: p, dir: dir, suffix: tableSuffix, options: p.options.MakeWriterOptions(0, p.db.TableFormat()),
+		store: p, dir: dir, suffix: tableSuffix, options: p.options.MakeWriterOptions(0, p.tableFormatFor(l)),
 		minSize: minDrainedTable, maxSize: maxDrainedTable,
 	}
 	if err := p.ingest(l.sorted(), out); err != nil {
@@ -76,6 +78,15 @@ func (p *Pebble) drain(l *layer) error {
 	p.changeView(func(v *view) { v.frozen = slices.Clone(v.frozen[1:]) })
 	close(l.drained)
 	return nil
+}
+
+// tableFormatFor avoids tables in columns for large rows, since their writer copies each value four times.
+func (p *Pebble) tableFormatFor(l *layer) sstable.TableFormat {
+	const largeChange = 8 << 10
+	if l.size/largeChange > l.count {
+		return sstable.TableFormatPebblev4
+	}
+	return p.db.TableFormat()
 }
 
 // sorted returns what Pebble must be told of a buffer's last layer.
