@@ -12,8 +12,6 @@ import (
 	"os"
 	"slices"
 	"time"
-
-	"github.com/kindred-db/kindred/internal/peer"
 )
 
 const (
@@ -33,8 +31,9 @@ type conn struct {
 	net.Conn
 	tcp     *net.TCPConn
 	release func() bool
-	// tryWrite writes what it can without waiting. It is nil where that cannot be done.
+	// tryWrite writes what it can without waiting, and watch is a cheaper readFrames. They are nil where that cannot be done.
 	tryWrite func([]byte) int
+	watch    func(deliver func([]byte)) error
 	theirs   hello
 }
 
@@ -46,15 +45,25 @@ func newConn(closing context.Context, tcp *net.TCPConn, config *tls.Config, secu
 	if config != nil {
 		c.Conn = secure(tcp, config)
 	} else {
-		c.tryWrite = nonBlockingWriter(tcp)
+		c.tryWrite, c.watch = nonBlockingWriter(tcp), frameWatcher(tcp)
 	}
 	return c
 }
 
 // Close skips TLS's farewell, which could block. Frames carry their own ends.
+// It does not wait, since closing a watched socket waits for the frame that is being delivered.
 func (c *conn) Close() error {
 	c.release()
-	return c.tcp.Close()
+	go c.tcp.Close()
+	return nil
+}
+
+// receive delivers frames until the connection ends or proves damaged.
+func (c *conn) receive(deliver func([]byte)) error {
+	if c.watch != nil {
+		return c.watch(deliver)
+	}
+	return readFrames(c, deliver)
 }
 
 // within runs the opening exchange of a connection, and breaks it off at the timeout.
@@ -108,27 +117,4 @@ func writeFrames(w *bufio.Writer, frames [][]byte) error {
 		_, _ = w.Write(frame)
 	}
 	return w.Flush()
-}
-
-// readFrames delivers frames until the connection ends or proves damaged.
-func readFrames(from io.Reader, deliver func([]byte)) error {
-	r := bufio.NewReaderSize(from, bufferSize)
-	header := make([]byte, headerSize)
-	for {
-		if _, err := io.ReadFull(r, header); err != nil {
-			return err
-		}
-		size := binary.BigEndian.Uint32(header)
-		if size > peer.MaxFrame {
-			return refusef("a frame claims %d bytes, and the limit is %d", size, peer.MaxFrame)
-		}
-		frame := make([]byte, size)
-		if _, err := io.ReadFull(r, frame); err != nil {
-			return err
-		}
-		if crc32.Checksum(frame, castagnoli) != binary.BigEndian.Uint32(header[4:]) {
-			return refusef("a frame fails its checksum")
-		}
-		deliver(frame)
-	}
 }

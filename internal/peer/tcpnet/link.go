@@ -188,7 +188,7 @@ func (l *link) adopt(c *conn, dialler peer.NodeID) {
 	signal(l.wake)
 	n.spawn(func() {
 		defer l.drop(c)
-		if err := readFrames(c, func(frame []byte) { n.receive(id, l.lane, frame) }); isRefusal(err) {
+		if err := c.receive(func(frame []byte) { n.receive(id, l.lane, frame) }); isRefusal(err) {
 			n.warn("dropped a damaged connection", id.String(), err)
 		}
 	})
