@@ -299,6 +299,11 @@ func TestALostEntryCannotCommitBehindAReadOfAllGroups(t *testing.T) {
 		}
 		expectError(c.on(1, poll), raftgroup.ErrLayoutChanged)
 		expectError(c.on(3, poll), raftgroup.ErrLayoutChanged)
+		at := c.takeCensus(2)
+		for _, id := range c.layout[dataSlot].Seats {
+			_, err := c.passCensus(id, at, doubted)
+			expect(err != nil, "node %d took a census for whole", id)
+		}
 		c.endEpoch()
 		must(c.on(3, poll))
 		c.deliver(late)

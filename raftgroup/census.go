@@ -55,13 +55,14 @@ func (h *Host) CensusBarrier(ctx context.Context, layout Layout, atLeast hlc.Tim
 
 // keepCensus takes the second round of a cut that has one.
 func (h *Host) keepCensus(q *cut.Request) {
-	if mine := q.Listed.For(h.seats.Self()); !mine.Partial && q.LayoutVersion == h.seats.Version {
+	if mine := q.Listed.For(h.seats.Self()); !mine.Partial && h.mayPoll(q.LayoutVersion) {
 		h.censuses = slices.Delete(h.censuses, 0, max(len(h.censuses)+1-keptCensuses, 0))
 		h.censuses = append(h.censuses, census{q.Above, h.Holdings(), slices.Clone(mine.Groups), h.groups.ownUnfinished()})
 	}
 }
 
 // unfinishedForAll is unfinishedFor every other node. Debts are on disk, and are left for a poll to list.
+// A seat that is adrift cannot list what it has lost.
 func (t *groupTable) unfinishedForAll() (all cut.Listings) {
 	var encoded []byte
 	for _, g := range t.awake {
@@ -80,7 +81,7 @@ func (t *groupTable) unfinishedForAll() (all cut.Listings) {
 			continue
 		}
 		for seat := range s.Others {
-			if t.sweeper.Owes(Place{Slot: s.Index, Seat: seat}) {
+			if t.sweeper.Owes(Place{Slot: s.Index, Seat: seat}) || t.doubts.Adrift(s) {
 				all.Add(cut.Listing{For: s.Node(seat), Partial: true})
 			}
 		}
