@@ -20,6 +20,7 @@ type buffer struct {
 	// slots is a hash table of keys. Each is part of the hash and then the ID plus one, or zero if it is free.
 	slots []atomic.Uint32
 	order keyOrder
+	waste scanWaste
 
 	// replayed says that an earlier run may have put some of these changes in Pebble.
 	replayed bool

@@ -189,3 +189,21 @@ func TestKeysAreSortedAsTheyCome(t *testing.T) {
 		}
 	}
 }
+
+func TestScansOverDeletedRowsDrainTheirBuffer(t *testing.T) {
+	const rows = 5000
+	p := mustOpen(t, "/d", vfs.NewMem())
+	commit(t, p, func(b Batch) {
+		for i := range rows {
+			b.Delete(KindIndex.Key(fmt.Sprint(i)))
+		}
+	})
+	buffered := p.view.Load().top
+	for range maxScanWaste/rows + 1 {
+		if p.view.Load().top.count != rows {
+			t.Fatal("the buffer was frozen early")
+		}
+		must(t, Scan(p, KindIndex.Key(""), func(key, _ []byte) error { return fmt.Errorf("found %q", key) }))
+	}
+	<-buffered.drained
+}

@@ -56,6 +56,7 @@ type runIterator struct {
 	run         run
 	at          int
 	key, marked []byte
+	tombstones  int64
 }
 
 // land goes from a place in the run, by steps, to the first key that the layer has.
@@ -63,6 +64,9 @@ func (it *runIterator) land(at, step int) bool {
 	for it.at = at; it.at >= 0 && it.at < len(it.run); it.at += step {
 		if index, ok := it.layer.latest(it.run[it.at]); ok {
 			it.key, it.marked = it.layer.data.at(it.layer.entries[index].offset)
+			if it.marked[0] == markDeleted {
+				it.tombstones++
+			}
 			return true
 		}
 	}
@@ -78,7 +82,13 @@ func (it *runIterator) Next() bool             { return it.land(it.at+1, 1) }
 func (it *runIterator) Prev() bool             { return it.land(it.at-1, -1) }
 func (it *runIterator) Key() []byte            { return it.key }
 func (it *runIterator) Value() []byte          { return it.marked }
-func (it *runIterator) Close() error           { return nil }
+
+func (it *runIterator) Close() error {
+	if it.tombstones > 0 {
+		it.layer.waste.add(it.tombstones)
+	}
+	return nil
+}
 
 // exceptIterator hides the rows in some disjoint, sorted spans.
 type exceptIterator struct {

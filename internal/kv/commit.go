@@ -48,6 +48,7 @@ func (p *Pebble) freeze(ctx context.Context, next layer) error {
 			return err
 		}
 	}
+	next.waste.drainer = &p.drainer
 	p.changeView(func(v *view) {
 		if v.top.count > 0 {
 			v.frozen = append(slices.Clip(v.frozen), v.top)

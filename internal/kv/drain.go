@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -31,11 +32,38 @@ func (d *drainer) wake() {
 	}
 }
 
+// scanWaste counts the deleted rows that scans have stepped over in a buffer. Only compaction can drop those,
+// so once they have cost about as much as draining would, the buffer is drained though it is not full.
+type scanWaste struct {
+	tombstones atomic.Int64
+	drainer    *drainer
+}
+
+const maxScanWaste = 2_000_000
+
+func (w *scanWaste) add(tombstones int64) {
+	if w.tombstones.Add(tombstones) > maxScanWaste && w.drainer != nil {
+		w.drainer.wake()
+	}
+}
+
+// freezeIfWasteful must not wait for a commit, which may be waiting for the drainer. The next scan asks again.
+func (p *Pebble) freezeIfWasteful() {
+	if !p.commitMu.TryLock() {
+		return
+	}
+	defer p.commitMu.Unlock()
+	if v := p.view.Load(); len(v.frozen) == 0 && v.top.waste.tombstones.Load() > maxScanWaste {
+		_ = p.freeze(p.open, newLayer(0, 0)) // With none frozen it does not wait, and cannot fail.
+	}
+}
+
 func (p *Pebble) keepDraining() {
 	for failing := false; p.open.Err() == nil; {
 		var pause <-chan time.Time
 		switch frozen := p.view.Load().frozen; {
 		case len(frozen) == 0:
+			p.freezeIfWasteful()
 		case int(p.db.Metrics().Levels[0].Sublevels) >= p.options.L0StopWritesThreshold:
 			pause = time.After(drainPause)
 		default:
