@@ -26,7 +26,7 @@ type Catalog struct {
 	Version uint64 `json:"Version"`
 	// Level bounds what the nodes send, propose and store.
 	Level peer.Level `json:"Level"`
-	// Factor is the number of seats in each slot.
+	// Factor is the number of seats that each slot has, or is on its way to.
 	Factor   int              `json:"Factor"`
 	Nodes    []Node           `json:"Nodes"`
 	Slots    raftgroup.Layout `json:"Slots"`
@@ -37,6 +37,8 @@ type Catalog struct {
 	Tokens   []Token          `json:"Tokens,omitempty"`
 	// Moves are planned, and their seats have not yet changed hands.
 	Moves []Move `json:"Moves,omitempty"`
+	// LeaderZone is where homes go, in the slots that have a seat there. It is no setting, since the next cluster may have other zones.
+	LeaderZone string `json:"LeaderZone,omitzero"`
 	// IDFloor is the least counter from which an ID may be allocated. Imports and recoveries raise it.
 	IDFloor uint64 `json:"IDFloor,omitempty"`
 	Pins    []Pin  `json:"Pins,omitempty"`
@@ -99,7 +101,13 @@ func (c *Catalog) Node(id peer.NodeID) *Node {
 }
 
 // Tolerance is how many nodes can be lost, whichever they are, with no loss of data or service.
-func (c *Catalog) Tolerance() int { return c.Factor / 2 }
+func (c *Catalog) Tolerance() int {
+	fewest := c.Factor
+	for _, s := range c.Slots {
+		fewest = min(fewest, len(s.Seats))
+	}
+	return (fewest - 1) / 2
+}
 
 // catalogFields is a Catalog without its codec.
 type catalogFields Catalog
@@ -154,17 +162,3 @@ func decodeCatalog(data []byte) (*Catalog, error) {
 
 // DefaultSlots divides evenly among most small numbers of nodes. It does not count the system's slot.
 const DefaultSlots = 240
-
-// spread deals the seats round the nodes. Homes rotate, and so do the nodes
-// that stand behind each home, so that a failure's load is shared too.
-func spread(nodes []peer.NodeID, factor, slots int) raftgroup.Layout {
-	layout, n := make(raftgroup.Layout, slots), len(nodes)
-	for i := range layout {
-		seats := []peer.NodeID{nodes[i%n]}
-		for j := range factor - 1 {
-			seats = append(seats, nodes[(i+1+(i/n+j)%(n-1))%n])
-		}
-		layout[i] = raftgroup.Slot{Epoch: 1, Seats: seats}
-	}
-	return layout
-}

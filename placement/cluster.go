@@ -71,7 +71,7 @@ func New(c Config, stored *Catalog) *Cluster {
 	cl.steward = &steward{env: cl.env, deadAfter: c.DeadAfter, heardAt: map[peer.NodeID]time.Duration{}}
 	c.Endpoint.OnChange(cl.offers.wake.Notify)
 	fetchCall.Serve(c.Endpoint, func(context.Context, peer.NodeID, struct{}) (*Catalog, error) { return cl.Catalog(), nil })
-	overdueCall.Serve(c.Endpoint, cl.steward.serveOverdue)
+	surveyCall.Serve(c.Endpoint, cl.steward.serveSurvey)
 	pledgeCall.Serve(c.Endpoint, cl.pledge)
 	foundedCall.Serve(c.Endpoint, cl.founded)
 	joinCall.Serve(c.Endpoint, cl.admit)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
@@ -127,6 +128,7 @@ func (cl *Cluster) found(ctx context.Context, founders []peer.Member) error {
 		return fmt.Errorf("ask the founders: %w", err)
 	}
 	c := &Catalog{Cluster: peer.ClusterID(cl.sched.Random() | 1), Version: 1, Factor: cl.endpoint.Self().Factor, Settings: cl.config.Settings}
+	slices.SortStableFunc(founders, func(a, b peer.Member) int { return strings.Compare(a.PeerAddr, b.PeerAddr) }) // So the same addresses give the same ring.
 	var binaries []peer.Levels
 	for _, m := range founders {
 		c.Nodes, binaries = append(c.Nodes, nodeOf(m)), append(binaries, m.Levels)
@@ -135,8 +137,8 @@ func (cl *Cluster) found(ctx context.Context, founders []peer.Member) error {
 	if i := slices.IndexFunc(binaries, func(b peer.Levels) bool { return !b.Has(c.Level) }); i >= 0 {
 		return fmt.Errorf("%s has %v, and another founder none above %d; give them all the same version", founders[i].PeerAddr, binaries[i], c.Level)
 	}
-	c.Slots = spread(c.NodeIDs(), c.Factor, 1+cl.config.Slots)
-	c.rehearse(survey{}) // The deal knows nothing of zones.
+	c.Slots = spread(c.ring(), c.Factor, 1+cl.config.Slots)
+	c.rehearse(survey{}) // Where zones differ in size, neighbours may share one.
 	c.Slots.Confine(cl.config.SlotsPerNamespace)
 	if !cl.offers.add(c) {
 		return nil
@@ -194,16 +196,12 @@ func (cl *Cluster) admit(ctx context.Context, from peer.NodeID, m peer.Member) (
 		if err := checkLevel(c.Level, m.Levels); err != nil {
 			return err
 		}
-		if c.Factor == 1 && m.Factor != 1 {
-			return dberr.New(dberr.Precondition, "this cluster keeps one copy of everything, and another node would add no second one; "+
-				"give --replication-factor 1 to join and share the load, or get three copies by restoring a `kindred backup` into a new cluster of three")
-		}
 		for i := range c.Nodes {
 			if n := &c.Nodes[i]; n.PeerAddr == m.PeerAddr && m.PeerAddr != "" {
 				n.Replaced = true
 			}
 		}
-		c.Nodes = append(c.Nodes, nodeOf(m))
+		c.enlist(nodeOf(m))
 		return nil
 	})
 }

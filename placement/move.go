@@ -14,7 +14,7 @@ import (
 //     slot is Filling. It fetches what it still lacks, from the old holder or from the other seats.
 //  3. It records that the seat is taken. The old holder drops its copy.
 
-// Move is a seat that a node is copying for, or is about to. A slot has at most one.
+// Move is a seat that a node is copying for, or is about to. A slot has at most one. The seat may be one that the slot is to gain.
 type Move struct {
 	raftgroup.Place
 	To peer.NodeID `json:"To"`
@@ -22,10 +22,23 @@ type Move struct {
 	Forced bool `json:"Forced,omitempty"`
 }
 
+// seatIn puts the move's node in its seat.
+func (m Move) seatIn(s *raftgroup.Slot) {
+	if s.Has(m.Seat) {
+		s.Seats[m.Seat-1] = m.To
+	} else {
+		s.Seats, s.Shrunk = append(s.Seats, m.To), false
+	}
+}
+
+func (c *Catalog) hasMove(slot int) bool {
+	return slices.ContainsFunc(c.Moves, func(m Move) bool { return m.Slot == slot })
+}
+
 // Moving counts the slots in which a seat is on its way to another node.
 func (c *Catalog) Moving() (slots int) {
 	for i, s := range c.Slots {
-		if s.Filling.Seat != 0 || slices.ContainsFunc(c.Moves, func(m Move) bool { return m.Slot == i }) {
+		if s.Filling.Seat != 0 || c.hasMove(i) {
 			slots++
 		}
 	}
@@ -44,11 +57,14 @@ func (c *Catalog) SeatsOf(id peer.NodeID) (seats int) {
 
 // movable reports whether a seat can change hands with the slot still in service.
 // The other seats must be a majority, which is also what a rebuild needs. A lone seat needs its holder.
+// A new seat needs all the others, since a majority may now be one more.
 func movable(s raftgroup.Slot, seat raftgroup.Seat, up func(peer.NodeID) bool) bool {
 	holder := s.Node(seat)
 	switch {
 	case s.Filling.Seat != 0 && s.Filling.Seat != seat:
 		return false
+	case !s.Has(seat):
+		return s.Has(seat-1) && !slices.ContainsFunc(s.Seats, func(node peer.NodeID) bool { return !s.Active(node) || !up(node) })
 	case len(s.Seats) == 1:
 		return s.Filling.Seat == 0 && up(holder)
 	}
@@ -73,12 +89,13 @@ func (c *Catalog) changeHands(to peer.NodeID, copied []raftgroup.Place, up func(
 		if m.To != to || !slices.Contains(copied, m.Place) || c.AbsenceOf(to) != nil || !movable(*s, m.Seat, up) {
 			return false
 		}
-		holder, filling := s.Node(m.Seat), raftgroup.Filling{Seat: m.Seat, Since: c.Version}
+		holder, filling := s.Node(m.Seat), raftgroup.Filling{Seat: m.Seat, Since: c.Version, Added: !s.Has(m.Seat)}
 		// One whose absence is closed may have entries that must never commit, and one that was filling may have nothing.
 		if absence := c.AbsenceOf(holder); !s.Awaits(holder) && (s.Active(holder) || absence != nil && !absence.Closed) {
 			filling.From = holder
 		}
-		s.Epoch, s.Seats[m.Seat-1], s.Filling, err = c.Version, to, filling, nil
+		m.seatIn(s)
+		s.Epoch, s.Filling, err = c.Version, filling, nil
 		s.Out = slices.DeleteFunc(s.Out, func(id peer.NodeID) bool { return id == holder })
 		return true
 	})
@@ -91,7 +108,7 @@ func (c *Catalog) recordTaken(seen raftgroup.Layout, places []raftgroup.Place, h
 	for _, p := range places {
 		if s := &c.Slots[p.Slot]; s.Filling.Since == seen[p.Slot].Filling.Since {
 			s.Epoch, s.Filling, err = c.Version, raftgroup.Filling{}, nil
-			if p.Seat == raftgroup.Home {
+			if p.Seat == s.HomeSeat() {
 				s.Elects = held.Elects(p.Slot)
 			}
 		}

@@ -26,11 +26,15 @@ type mover struct {
 // StartMoves makes the node take the seats that the catalog gives it, and drop those that it takes away.
 func (cl *Cluster) StartMoves(member *Member, host *raftgroup.Host) {
 	m := &mover{env: cl.env, member: member, host: host, self: cl.endpoint.ID()}
-	cl.tasks.Go(func(ctx context.Context) {
-		if cl.Await(ctx, 1) == nil { // Until then the endpoint has no peers.
-			m.run(ctx)
-		}
-	})
+	s := &shrinker{env: cl.env, member: member, host: host}
+	catchUpCall.Serve(cl.endpoint, s.serveCatchUp)
+	for _, run := range []func(context.Context){m.run, s.run} {
+		cl.tasks.Go(func(ctx context.Context) {
+			if cl.Await(ctx, 1) == nil { // Until then the endpoint has no peers.
+				run(ctx)
+			}
+		})
+	}
 }
 
 func (m *mover) run(ctx context.Context) {
@@ -221,11 +225,11 @@ func (m *mover) mergeBirths(ctx context.Context, c *Catalog) (err error) {
 	var places []raftgroup.Place
 	for i, s := range c.Slots {
 		switch {
-		case !s.Elects || s.Node(raftgroup.Home) != m.self:
+		case !s.Elects || s.HomeNode() != m.self:
 		case slices.ContainsFunc(s.Seats, func(id peer.NodeID) bool { return !s.Active(id) || !m.endpoint.Up(id) }):
-			err = errors.New("a rebuilt home has yet to hear from every other seat")
+			err = errors.New("a new or rebuilt home has yet to hear from every other seat")
 		default:
-			places = append(places, raftgroup.Place{Slot: i, Seat: raftgroup.Home})
+			places = append(places, raftgroup.Place{Slot: i, Seat: s.HomeSeat()})
 		}
 	}
 	if len(places) == 0 {

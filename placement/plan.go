@@ -1,77 +1,16 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-// health is how long a node has been out of reach, in the grades that plans depend on.
-type health uint8
-
-const (
-	reachable health = iota
-	// silent may be no more than a restart.
-	silent
-	down
-	// overdue is past --dead-after.
-	overdue
-)
-
-// survey is the health of each member.
-type survey map[peer.NodeID]health
-
-func (s survey) up(id peer.NodeID) bool      { return s[id] == reachable }
-func (s survey) present(id peer.NodeID) bool { return s[id] <= silent }
-
-// surveyBy takes every node that is not up for down.
-func (c *Catalog) surveyBy(up func(peer.NodeID) bool) survey {
-	nodes := survey{}
-	for _, id := range c.NodeIDs() {
-		if !up(id) {
-			nodes[id] = down
-		}
-	}
-	return nodes
-}
-
-// WantsMoves reports whether the steward is about to plan some move.
-func (c *Catalog) WantsMoves(up func(peer.NodeID) bool) bool {
-	next := c.clone()
-	next.plan(c.surveyBy(up))
-	return len(next.Moves) > len(c.Moves)
-}
-
-// staying reports whether a node is to go on holding seats.
-func (n *Node) staying() bool { return !n.Leaving && !n.Dead }
-
-// tend brings a catalog's members and moves into line with the nodes' health.
-func (c *Catalog) tend(nodes survey) {
-	for i := range c.Nodes {
-		n := &c.Nodes[i]
-		n.Dead = !nodes.up(n.ID) && (n.Dead || n.Replaced || nodes[n.ID] == overdue)
-	}
-	c.Moves = slices.DeleteFunc(c.Moves, func(m Move) bool {
-		s := c.Slots[m.Slot]
-		return !c.Node(m.To).staying() || !nodes.present(m.To) || !movable(s, m.Seat, nodes.present) ||
-			(m.Forced && c.Node(s.Node(m.Seat)).staying())
-	})
-	for i := range c.Slots {
-		// The last holder may be the only node that can take the seat back, and must drop its copy first.
-		if s := &c.Slots[i]; s.Filling.From != 0 && c.Node(s.Node(s.Filling.Seat)).Dead && movable(*s, s.Filling.Seat, nodes.up) {
-			s.Epoch, s.Filling.From = c.Version, 0
-		}
-	}
-	c.Nodes = slices.DeleteFunc(c.Nodes, func(n Node) bool {
-		gone := (n.Replaced && n.Dead || n.Leaving && (n.Dead || !nodes.present(n.ID))) && c.SeatsOf(n.ID) == 0
-		if gone {
-			c.Absences = slices.DeleteFunc(c.Absences, func(a Absence) bool { return a.Node == n.ID })
-		}
-		return gone
-	})
-	c.plan(nodes)
-}
+// Seats that must move do so first. Every other move lowers, in this order, the seats of a slot that share
+// a zone, the seats that are off the ring, or the spread of seats. Those depend on the catalog alone, and count
+// planned moves as made. So moves come to an end, and no planner undoes another's.
 
 // share is what a node will hold once the planned moves are done.
 type share struct {
@@ -79,74 +18,165 @@ type share struct {
 	seats, homes int
 }
 
-// cost is what a move does to the cluster, most important first: to the seats of a slot that share a
-// zone, to the spread of homes, and to the spread of seats. Moves that only tidy must lower it, so they end.
-type cost [3]int
+// clashes counts those of some nodes that are in this one's zone.
+func (s *share) clashes(others []*share) (n int) {
+	for _, other := range others {
+		if s.Zone != "" && other.Zone == s.Zone {
+			n++
+		}
+	}
+	return n
+}
 
-func (a cost) below(b cost) bool { return slices.Compare(a[:], b[:]) < 0 }
+// option is a move that could be planned.
+type option struct {
+	raftgroup.Place
+	from, to *share
+	// home says that the seat is the home. clashes and strays are what the move adds to the slot's seats that share a zone, and that are off the ring.
+	home            bool
+	clashes, strays int
+}
+
+// misplaces is negative if the move brings the slot nearer to where it belongs, and zero if it makes no difference.
+func (o option) misplaces() int { return cmp.Or(o.clashes, o.strays) }
+
+// skews is negative if the move evens out the seats.
+func (o option) skews() int { return o.to.seats + 1 - o.from.seats }
+
+func (o option) skewsHomes() int {
+	if !o.home {
+		return 0
+	}
+	return o.to.homes + 1 - o.from.homes
+}
+
+func better(a, b option) int {
+	return cmp.Or(a.clashes-b.clashes, a.strays-b.strays, a.skews()-b.skews(), a.skewsHomes()-b.skewsHomes())
+}
 
 type planner struct {
 	*Catalog
 	nodes survey
-	// holders has, for each slot that may still be given a move, its seats' shares.
+	arcs  arcs
+	// holders has the shares of each slot's seats, and busy says that the slot can be given no change now.
 	holders   [][]*share
+	busy      []bool
 	receivers []*share
+	// calm says that every node that is staying can receive.
+	calm bool
 }
 
-// plan adds moves: first of the seats that must leave their nodes, then of those that even out the cluster.
-func (c *Catalog) plan(nodes survey) {
-	p := planner{Catalog: c, nodes: nodes, holders: make([][]*share, len(c.Slots))}
-	shares, calm := map[peer.NodeID]*share{}, true
-	for i := range c.Nodes {
-		n := &c.Nodes[i]
-		shares[n.ID] = (&share{Node: n})
-		if n.staying() && nodes.up(n.ID) && c.AbsenceOf(n.ID) == nil {
-			p.receivers = append(p.receivers, shares[n.ID])
-		} else if n.staying() {
-			calm = false
+func newPlanner(c *Catalog, nodes survey) *planner {
+	p := &planner{Catalog: c, nodes: nodes, holders: make([][]*share, len(c.Slots)), busy: make([]bool, len(c.Slots))}
+	shares := map[peer.NodeID]*share{}
+	for i, n := range c.Nodes {
+		shares[n.ID] = &share{Node: &c.Nodes[i]}
+	}
+	var ring []*share
+	for _, id := range c.ring() {
+		ring = append(ring, shares[id])
+		// One that has just been replaced may still seem to be up.
+		if nodes.up(id) && c.AbsenceOf(id) == nil && !shares[id].Replaced {
+			p.receivers = append(p.receivers, shares[id])
 		}
 	}
+	p.arcs, p.calm = arcsOf(ring, c.Factor), len(p.receivers) == len(ring)
 	for i, s := range c.Slots {
-		for j, id := range s.Seats {
+		for _, id := range s.Seats {
 			p.holders[i] = append(p.holders[i], shares[id])
-			shares[id].count(raftgroup.Seat(j+1), 1)
+			shares[id].seats++
 		}
+		shares[s.HomeNode()].homes++
 	}
 	for _, m := range c.Moves {
 		p.project(m.Place, shares[m.To])
 	}
-
-	// Homes go first, while every receiver still has room for them.
-	for _, homesOnly := range []bool{true, false} {
-		for i := range c.Slots {
-			if place := (raftgroup.Place{Slot: i, Seat: p.mustMove(i)}); place.Seat == raftgroup.Home || (place.Seat != 0 && !homesOnly) {
-				if to, _ := p.bestReceiver(place); to != nil {
-					p.add(place, to, true)
-				}
-			}
-		}
-	}
-	for more := calm; more; {
-		more = p.tidy()
-	}
+	return p
 }
 
-func (s *share) count(seat raftgroup.Seat, change int) {
-	s.seats += change
-	if seat == raftgroup.Home {
-		s.homes += change
+// plan adds moves, and gives slots other homes.
+func (c *Catalog) plan(nodes survey) {
+	p := newPlanner(c, nodes)
+	for i := range c.Slots {
+		if seat := p.mustMove(i); seat != 0 {
+			p.addBest(raftgroup.Place{Slot: i, Seat: seat}, true)
+		}
 	}
+	if !p.calm {
+		return
+	}
+	for i, s := range c.Slots {
+		p.busy[i] = p.busy[i] || slices.ContainsFunc(p.holders[i], func(h *share) bool { return !s.Active(h.ID) })
+	}
+	if c.Resizing() > 0 {
+		p.grow()
+		return
+	}
+	for i, holders := range p.holders {
+		p.busy[i] = p.busy[i] || slices.ContainsFunc(holders, func(h *share) bool { return !h.staying() })
+	}
+	if p.straighten() {
+		p.evenOutSeats()
+	}
+	p.placeHomes()
 }
 
 func (p *planner) project(place raftgroup.Place, to *share) {
-	p.holders[place.Slot][place.Seat-1].count(place.Seat, -1)
-	to.count(place.Seat, 1)
-	p.holders[place.Slot] = nil
+	holders := &p.holders[place.Slot]
+	to.seats++
+	p.busy[place.Slot] = true
+	if !p.Slots[place.Slot].Has(place.Seat) {
+		*holders = append(*holders, to)
+		return
+	}
+	from := (*holders)[place.Seat-1]
+	from.seats--
+	if place.Seat == p.Slots[place.Slot].HomeSeat() {
+		from.homes--
+		to.homes++
+	}
+	(*holders)[place.Seat-1] = to
 }
 
-func (p *planner) add(place raftgroup.Place, to *share, forced bool) {
-	p.project(place, to)
-	p.Moves = append(p.Moves, Move{place, to.ID, forced})
+func (p *planner) add(o option, forced bool) {
+	p.project(o.Place, o.to)
+	p.Moves = append(p.Moves, Move{o.Place, o.to.ID, forced})
+}
+
+func (p *planner) addBest(place raftgroup.Place, forced bool) {
+	if options := p.optionsFor(place); len(options) > 0 {
+		p.add(slices.MinFunc(options, better), forced)
+	}
+}
+
+// optionsFor lists the moves of a seat, which may be one that its slot is to gain.
+func (p *planner) optionsFor(place raftgroup.Place) (options []option) {
+	s, holders := p.Slots[place.Slot], p.holders[place.Slot]
+	from, rest := &share{Node: &Node{}}, holders
+	if s.Has(place.Seat) {
+		from, rest = holders[place.Seat-1], slices.Concat(holders[:place.Seat-1], holders[place.Seat:])
+	}
+	nearest := p.arcs.nearest(rest)
+	strays := func(n *share) int {
+		if slices.Contains(nearest, n) {
+			return 0
+		}
+		return 1
+	}
+	for _, to := range p.receivers {
+		if !slices.Contains(holders, to) && s.Filling.From != to.ID {
+			options = append(options, option{place, from, to, place.Seat == s.HomeSeat(), to.clashes(rest) - from.clashes(rest), strays(to) - strays(from)})
+		}
+	}
+	return options
+}
+
+// optionsIn lists the moves of a slot's seats that take it no further from where it belongs.
+func (p *planner) optionsIn(slot int) (options []option) {
+	for i := range p.holders[slot] {
+		options = append(options, p.optionsFor(raftgroup.Place{Slot: slot, Seat: raftgroup.Seat(i + 1)})...)
+	}
+	return slices.DeleteFunc(options, func(o option) bool { return o.misplaces() > 0 })
 }
 
 // mustMove returns a seat of a slot whose holder is dead or else leaving, if it can move now.
@@ -155,7 +185,7 @@ func (p *planner) mustMove(slot int) (chosen raftgroup.Seat) {
 	for i, holder := range p.holders[slot] {
 		seat := raftgroup.Seat(i + 1)
 		switch {
-		case holder.staying() || !movable(s, seat, p.nodes.up):
+		case p.busy[slot] || holder.staying() || !movable(s, seat, p.nodes.up):
 		case holder.Dead:
 			return seat
 		case chosen == 0 && s.Filling.Seat == 0:
@@ -165,63 +195,66 @@ func (p *planner) mustMove(slot int) (chosen raftgroup.Seat) {
 	return chosen
 }
 
-func (p *planner) bestReceiver(place raftgroup.Place) (best *share, least cost) {
-	holders := p.holders[place.Slot]
-	from := holders[place.Seat-1]
-	clashes := func(zone string) (n int) {
-		for _, other := range holders {
-			if other != from && zone != "" && other.Zone == zone {
-				n++
-			}
-		}
-		return n
+// grow adds a seat to each slot that has too few. The system's has all of its own first, so that a node which dies meanwhile cannot stop the catalog.
+func (p *planner) grow() {
+	if len(p.receivers) < p.Factor {
+		return
 	}
-	for _, to := range p.receivers {
-		if slices.Contains(holders, to) || p.Slots[place.Slot].Filling.From == to.ID {
-			continue
+	for i, s := range p.Slots {
+		seat := raftgroup.Seat(len(s.Seats) + 1)
+		if len(s.Seats) < p.Factor && !p.busy[i] && movable(s, seat, p.nodes.up) {
+			p.addBest(raftgroup.Place{Slot: i, Seat: seat}, false)
 		}
-		c := cost{clashes(to.Zone) - clashes(from.Zone), 0, to.seats + 1 - from.seats}
-		if place.Seat == raftgroup.Home {
-			c[1] = to.homes + 1 - from.homes
-		}
-		if best == nil || c.below(least) {
-			best, least = to, c
+		if i == raftgroup.SystemSlot && len(s.Seats) < p.Factor {
+			return
 		}
 	}
-	return best, least
 }
 
-// tidy adds the move that does most good, and reports whether any does.
-func (p *planner) tidy() bool {
-	var best raftgroup.Place
-	var receiver *share
-	var least cost
-	for i, holders := range p.holders {
-		if s := p.Slots[i]; slices.ContainsFunc(holders, func(h *share) bool { return !h.staying() || !s.Active(h.ID) }) {
-			continue
+// straighten moves seats out of shared zones and onto the ring, and reports whether that leaves none to move.
+// A move that does nothing for zones or for evenness is in no hurry, so it waits while many others are under way.
+func (p *planner) straighten() (done bool) {
+	const leisurelyShare = 16
+	moving, done := p.Moving(), true
+	mends := func(slot int) (best option, found bool) {
+		if options := p.optionsIn(slot); len(options) > 0 {
+			best = slices.MinFunc(options, better)
 		}
-		for j := range holders {
-			place := raftgroup.Place{Slot: i, Seat: raftgroup.Seat(j + 1)}
-			if to, c := p.bestReceiver(place); to != nil && c.below(least) {
-				best, receiver, least = place, to, c
-			}
+		return best, best.misplaces() < 0
+	}
+	for i := range p.Slots {
+		o, found := mends(i)
+		if found && !p.busy[i] && (o.clashes < 0 || o.skews() < 0 || moving <= len(p.Slots)/leisurelyShare) {
+			p.add(o, false)
+			moving++
+			_, found = mends(i)
 		}
+		done = done && !found
 	}
-	if receiver != nil {
-		p.add(best, receiver, false)
-	}
-	return receiver != nil
+	return done
 }
 
-// rehearse carries out at once every move that would be planned, round after round, and returns them.
+func (p *planner) evenOutSeats() {
+	var options []option
+	for i := range p.Slots {
+		options = append(options, p.optionsIn(i)...)
+	}
+	p.evenOut(options, func(s *share) int { return s.seats }, func(o option) { p.add(o, false) })
+}
+
+// rehearse carries out at once all that would be planned, round after round, and returns the moves. It takes no seat from a slot.
 func (c *Catalog) rehearse(nodes survey) (all []Move) {
 	for i := range c.Slots {
-		c.Slots[i].Filling = raftgroup.Filling{}
+		c.Slots[i].Filling, c.Slots[i].Elects = raftgroup.Filling{}, false
 	}
-	c.plan(nodes)
-	for ; len(c.Moves) > 0; c.plan(nodes) {
+	for more := true; more; {
+		c.plan(nodes)
+		more = len(c.Moves) > 0
 		for _, m := range c.Moves {
-			c.Slots[m.Slot].Seats[m.Seat-1] = m.To
+			m.seatIn(&c.Slots[m.Slot])
+		}
+		for i := range c.Slots {
+			more, c.Slots[i].Elects = more || c.Slots[i].Elects, false
 		}
 		all, c.Moves = append(all, c.Moves...), nil
 	}

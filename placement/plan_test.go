@@ -12,7 +12,7 @@ import (
 )
 
 func founded(nodes, factor int) *Catalog {
-	c := &Catalog{Factor: factor}
+	c := &Catalog{Factor: factor, Version: 1}
 	for range nodes {
 		c.join()
 	}
@@ -30,7 +30,7 @@ func unevenness(t *testing.T, c *Catalog) (seats, homes int) {
 	total := 0
 	for _, n := range c.Nodes {
 		if n.staying() {
-			led := slices.DeleteFunc(slices.Clone(c.Slots), func(s raftgroup.Slot) bool { return s.Node(raftgroup.Home) != n.ID })
+			led := slices.DeleteFunc(slices.Clone(c.Slots), func(s raftgroup.Slot) bool { return s.HomeNode() != n.ID })
 			seatsOf, homesOf, total = append(seatsOf, c.SeatsOf(n.ID)), append(homesOf, len(led)), total+c.SeatsOf(n.ID)
 		}
 	}
@@ -40,13 +40,14 @@ func unevenness(t *testing.T, c *Catalog) (seats, homes int) {
 	return slices.Max(seatsOf) - slices.Min(seatsOf), slices.Max(homesOf) - slices.Min(homesOf)
 }
 
+// On a ring, seats also shift towards the new node from afar.
 func TestNewNodeTakesItsShareAndLittleElseMoves(t *testing.T) {
 	for _, factor := range []int{1, 3, 5} {
 		c := founded(factor, factor)
 		for len(c.Nodes) < 12 {
 			c.join()
 			moves, share := len(c.rehearse(survey{})), factor*len(c.Slots)/len(c.Nodes)
-			if seats, homes := unevenness(t, c); seats > 1 || homes > 1 || moves > share+share/10+1 {
+			if seats, homes := unevenness(t, c); seats > 1 || homes > 1 || moves > share+share/10+1+min(factor-1, 1)*len(c.Slots)/3 {
 				t.Errorf("factor %d, %d nodes: seats differ by %d and homes by %d, after %d moves for a share of %d", factor, len(c.Nodes), seats, homes, moves, share)
 			}
 		}
@@ -65,8 +66,7 @@ func TestNodesStayEvenThroughJoinsAndDrains(t *testing.T) {
 					staying++
 				}
 				c.rehearse(survey{})
-				// Where every node is in every slot no seat can move, so the homes are as the last drain left them.
-				if seats, homes := unevenness(t, c); seats > 1 || (homes > 1 && staying > 3) {
+				if seats, homes := unevenness(t, c); seats > 1 || homes > 1 {
 					t.Fatalf("on %d nodes, seats differ by %d and homes by %d", staying, seats, homes)
 				}
 			}

@@ -10,7 +10,7 @@ import (
 // AtRest reports whether all of a slot's seats take part, and none is about to change hands.
 func (c *Catalog) AtRest(slot int) bool {
 	s := c.Slots[slot]
-	return len(s.Out) == 0 && s.Filling.Seat == 0 && !s.Elects && !slices.ContainsFunc(c.Moves, func(m Move) bool { return m.Slot == slot })
+	return len(s.Out) == 0 && s.Filling.Seat == 0 && !s.Elects && len(s.Seats) == c.Factor && !c.hasMove(slot)
 }
 
 // EndRetirements gives a new epoch to the slots that are still under their lists'. It reclaims the groups of the lists

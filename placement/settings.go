@@ -65,8 +65,8 @@ func (s Settings) Flags() []Flag {
 // Factor returns the replication factor for a number of founders. asked is zero for the default.
 func Factor(founders, asked int) (int, error) {
 	switch {
-	case asked != 0 && asked != 1 && asked != 3 && asked != 5:
-		return 0, fmt.Errorf("--replication-factor is %d; it must be 1, 3 or 5", asked)
+	case asked != 0 && checkFactor(asked) != nil:
+		return 0, checkFactor(asked)
 	case founders < 0:
 		return 0, fmt.Errorf("--bootstrap-expect is %d; give the number of founding nodes", founders)
 	case asked == 0 && founders == 1:

@@ -61,21 +61,29 @@ func (s *steward) survey(ids []peer.NodeID, up func(peer.NodeID) bool, cutOff bo
 func (s *steward) step(ctx context.Context, m *Member) {
 	catalog := m.Catalog()
 	ids := catalog.NodeIDs()
-	cutOff := !catalog.Slots[raftgroup.SystemSlot].HasMajority(s.endpoint.Up) && catalog.Factor > 1
+	cutOff := !catalog.Slots[raftgroup.SystemSlot].HasMajority(s.endpoint.Up) && catalog.Replicated()
 	nodes := s.survey(ids, s.endpoint.Up, cutOff, s.sched.Now())
-	s.surveyed.Store(new(maps.Clone(nodes)))
+	s.surveyed.Store(&nodes)
 	if first := slices.IndexFunc(ids, nodes.up); cutOff || first < 0 || ids[first] != s.endpoint.ID() {
 		return
-	}
-	for _, n := range catalog.Nodes {
-		if nodes[n.ID] == overdue && !n.Dead && !s.agreedOverdue(ctx, n.ID, s.endpoint.Live(ids)) {
-			nodes[n.ID] = down
-		}
 	}
 	if catalog == s.tended && maps.Equal(nodes, s.tendedFor) {
 		return
 	}
-	tend := func(c *Catalog) error {
+	if tending(nodes)(catalog.clone()) != nil {
+		s.tended, s.tendedFor = catalog, nodes
+		return
+	}
+	if tend := tending(catalog.agreed(nodes, s.canvass(ctx, s.endpoint.Live(ids)))); tend(catalog.clone()) == nil {
+		if next, err := m.updateSoon(ctx, tend); err == nil {
+			s.report(catalog, next)
+		}
+	}
+}
+
+// tending returns Catalog.tend as a change for Member.Update.
+func tending(nodes survey) func(*Catalog) error {
+	return func(c *Catalog) error {
 		before := c.encode()
 		c.tend(nodes)
 		if bytes.Equal(before, c.encode()) {
@@ -83,33 +91,28 @@ func (s *steward) step(ctx context.Context, m *Member) {
 		}
 		return nil
 	}
-	if tend(catalog.clone()) != nil {
-		s.tended, s.tendedFor = catalog, nodes
-	} else if next, err := m.updateSoon(ctx, tend); err == nil {
-		s.report(catalog, next)
+}
+
+var surveyCall = peer.Method[struct{}, survey]{Name: "catalog.survey", Lane: peer.Calls}
+
+func (s *steward) serveSurvey(context.Context, peer.NodeID, struct{}) (survey, error) {
+	if nodes := s.surveyed.Load(); nodes != nil {
+		return *nodes, nil
 	}
+	return survey{}, nil
 }
 
-var overdueCall = peer.Method[peer.NodeID, bool]{Name: "catalog.overdue", Lane: peer.Calls}
-
-func (s *steward) serveOverdue(_ context.Context, _, id peer.NodeID) (bool, error) {
-	nodes := s.surveyed.Load()
-	return nodes != nil && (*nodes)[id] == overdue, nil
-}
-
-// agreedOverdue reports whether most of some live nodes find another to be overdue. On its
-// own word, a steward would give up a healthy node for one broken link, and that node the steward.
-func (s *steward) agreedOverdue(ctx context.Context, id peer.NodeID, live []peer.NodeID) bool {
+// canvass returns the surveys of some live nodes. Across one broken link, two nodes may each be the first that they
+// see. On their own word they would give each other up, and call off each other's moves.
+func (s *steward) canvass(ctx context.Context, live []peer.NodeID) []survey {
 	ctx, cancel := s.sched.WithTimeout(ctx, callTime+2*s.endpoint.RoundTrip())
 	defer cancel()
-	var agreeing atomic.Int64
-	_ = sched.Parallel(s.sched, len(live), func(i int) error { // A node that does not answer does not agree.
-		if agrees, err := overdueCall.Call(ctx, s.endpoint, live[i], id); err == nil && agrees {
-			agreeing.Add(1)
-		}
+	surveys := make([]survey, len(live))
+	_ = sched.Parallel(s.sched, len(live), func(i int) error {
+		surveys[i], _ = surveyCall.Call(ctx, s.endpoint, live[i], struct{}{}) // A node that does not answer finds no fault.
 		return nil
 	})
-	return 2*int(agreeing.Load()) > len(live)
+	return surveys
 }
 
 func (s *steward) report(before, after *Catalog) {

@@ -221,7 +221,7 @@ func TestASeatSendsNothingAheadUntilItsTakingIsDurable(t *testing.T) {
 	simulate(t, func(c *cluster) {
 		c.add(1, doubted, "a")
 		c.awaitSleep(doubted)
-		c.place(raftgroup.Slot{Seats: moved, Filling: raftgroup.Filling{Seat: raftgroup.Home, From: 1, Since: c.version + 1}})
+		c.place(raftgroup.Slot{Seats: moved, Filling: raftgroup.Filling{Seat: raftgroup.FirstSeat, From: 1, Since: c.version + 1}})
 		c.awaitHeartbeats()
 		c.nodes[4].disk.OnSync = func() { c.world.Sleep(time.Hour) }
 		must(c.on(4, func(ctx context.Context, n *node) error { return n.Copier.HandOver(ctx, c.layout, 1, homeSeat) }))
@@ -333,7 +333,7 @@ func TestTermsAreResumedAfterACleanStopOrAnInquiry(t *testing.T) {
 				restart(c)
 				for _, id := range []raftgroup.ID{"g", "new"} {
 					i := c.inspect(1, id)
-					expect(i.LedBy(raftgroup.Home), "the term of %q is given up: %+v", id, i)
+					expect(i.LedBy(raftgroup.FirstSeat), "the term of %q is given up: %+v", id, i)
 					c.add(1, id, "b")
 					expect(c.inspect(1, id).Term == 1, "%q had an election", id)
 				}

@@ -57,7 +57,7 @@ func (h *Host) CensusBarrier(ctx context.Context, layout Layout, atLeast hlc.Tim
 func (h *Host) keepCensus(q *cut.Request) {
 	if mine := q.Listed.For(h.seats.Self()); !mine.Partial && h.mayPoll(q.LayoutVersion) {
 		h.censuses = slices.Delete(h.censuses, 0, max(len(h.censuses)+1-keptCensuses, 0))
-		h.censuses = append(h.censuses, census{q.Above, h.Holdings(), slices.Clone(mine.Groups), h.groups.ownUnfinished()})
+		h.censuses = append(h.censuses, census{q.Above, h.Holdings(), slices.Clone(mine.Groups), h.groups.ownUnfinished(polled)})
 	}
 }
 

@@ -92,6 +92,11 @@ func (t *groupTable) markDebts(g *group, index uint64) {
 			g.ClearDebt(seat)
 		}
 	}
+	for lost := Seat(len(g.slot.Seats) + 1); lost <= MaxSeats; lost++ {
+		if g.Owed.Has(lost) {
+			g.ClearDebt(lost)
+		}
+	}
 }
 
 // findDebts tells the sweeper of the stored debts.

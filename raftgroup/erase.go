@@ -47,7 +47,7 @@ func (h *Host) erase(e *Erasure) {
 // makeUnborn empties a group in place, since a sync or a transfer may be about to report on it.
 func (h *Host) makeUnborn(g *group) {
 	*g = group{
-		Group: h.store.NewGroup(g.ID, g.slot.Index, logstore.Unborn()), slot: g.slot,
+		Group: h.store.NewGroup(g.ID, g.slot.Index, logstore.UnbornIn(g.slot)), slot: g.slot,
 		scheduled: g.scheduled, syncing: g.syncing, held: g.held, catchingUp: g.catchingUp,
 	}
 	h.doubts.Disown(&g.Record, g.slot) // This may repeat what a crash undid, with a birth that was sent ahead.

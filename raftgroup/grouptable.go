@@ -71,8 +71,8 @@ func (t *groupTable) wake(id ID, s *seating.Local, record Record) *group {
 func (t *groupTable) readRecord(id ID, s *seating.Local) Record {
 	record, found, err := logstore.FindRecord(t.engine, id)
 	loop.Must(err)
-	if !found && s.ElectsBirths {
-		record.Lead = 0
+	if !found {
+		record = logstore.UnbornIn(s)
 	}
 	t.doubts.Disown(&record, s)
 	return record

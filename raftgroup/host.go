@@ -63,6 +63,8 @@ type Host struct {
 	captures  captures
 
 	nextTick time.Duration
+	// unsettledUntil is when this node may next give a group back to its home.
+	unsettledUntil time.Duration
 	// held are the groups that wait for a cut to close.
 	held []*group
 	// later is work that must not run while a group is being served.
@@ -91,6 +93,7 @@ func Start(c Config, layout Layout) (*Host, error) {
 	c.Endpoint.OnGroups(h.receive)
 	transferCall.Serve(c.Endpoint, h.receiveTransfer)
 	pollCall.Serve(c.Endpoint, h.servePoll)
+	lackingCall.Serve(c.Endpoint, h.serveLacking)
 	inquiryCall.Serve(c.Endpoint, h.serveInquiry)
 	h.beginInquiries()
 	h.tasks.Go(h.run)

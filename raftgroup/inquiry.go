@@ -101,9 +101,9 @@ func (h *Host) ask(ctx context.Context, witness peer.NodeID, q doubt.Question) (
 // giveUpTerm stores what loading a group of an unsure seat does to its record.
 func (t *groupTable) giveUpTerm(id ID) {
 	s := t.seats.Of(id)
-	stored, _, err := logstore.FindRecord(t.engine, id)
+	stored, found, err := logstore.FindRecord(t.engine, id)
 	loop.Must(err)
-	if stored.LedBy(s.Own) {
+	if stored.LedBy(s.Own) || (!found && s.Own == s.HomeSeat()) {
 		t.load(id, s).MarkDirty()
 	}
 }

@@ -42,6 +42,7 @@ func (h *Host) SetLayout(ctx context.Context, layout Layout, absent []peer.NodeI
 		}
 		h.seats.Adopt(layout)
 		h.seats.CloseAbsences(absent)
+		h.groups.forgoBirths()
 		h.beginInquiries()
 		return nil
 	})

@@ -14,14 +14,14 @@ import (
 )
 
 var (
-	homeSeat = []raftgroup.Place{{Slot: dataSlot, Seat: raftgroup.Home}}
+	homeSeat = []raftgroup.Place{{Slot: dataSlot, Seat: raftgroup.FirstSeat}}
 	// moved are the data slot's seats once node 4 has the home's.
 	moved = []peer.NodeID{4, 2, 3}
 )
 
 // giveHomeToNode4 has node 4 take the seat from a holder, or rebuild it if that is 0.
 func (c *cluster) giveHomeToNode4(from peer.NodeID) {
-	c.place(raftgroup.Slot{Seats: moved, Filling: raftgroup.Filling{Seat: raftgroup.Home, From: from, Since: c.version + 1}})
+	c.place(raftgroup.Slot{Seats: moved, Filling: raftgroup.Filling{Seat: raftgroup.FirstSeat, From: from, Since: c.version + 1}})
 	must(c.on(4, func(ctx context.Context, n *node) error {
 		if from == 0 {
 			must(n.Copier.Rebuild(ctx, c.layout, homeSeat))
@@ -46,7 +46,7 @@ func TestAHandedOverSeatGoesOnWhereItsHolderLeftOff(t *testing.T) {
 		c.giveHomeToNode4(1)
 		expect(c.stored(4, "g") == "a b c" && c.stored(4, "new") == "x", "the changes since the copy are missing")
 		i := c.inspect(4, "g")
-		expect(i.Term == 1 && i.LedBy(raftgroup.Home), "the seat no longer leads: %+v", i)
+		expect(i.Term == 1 && i.LedBy(raftgroup.FirstSeat), "the seat no longer leads: %+v", i)
 		c.crash(1, 2)
 		c.add(3, "g", "d")
 		c.expectRead("g", "a b c d", 4, 3)
@@ -83,7 +83,7 @@ func TestASeatIsNotRebuiltFromAMinority(t *testing.T) {
 	simulate(t, func(c *cluster) {
 		c.crash(1, 2)
 		c.await("node 2 to be missed", func() bool { return !c.nodes[4].endpoint.Up(2) })
-		c.place(raftgroup.Slot{Seats: moved, Filling: raftgroup.Filling{Seat: raftgroup.Home, Since: c.version + 1}})
+		c.place(raftgroup.Slot{Seats: moved, Filling: raftgroup.Filling{Seat: raftgroup.FirstSeat, Since: c.version + 1}})
 		expectError(c.on(4, func(ctx context.Context, n *node) error { return n.Copier.Rebuild(ctx, c.layout, homeSeat) }), raftgroup.ErrUnreachable)
 		expect(!c.nodes[4].Holdings().Has(dataSlot), "the seat is taken")
 	})
@@ -102,7 +102,7 @@ func TestADroppedSlotLeavesNothingToComeBack(t *testing.T) {
 		n := c.nodes[1]
 		must(raftgroup.ScanGroups(n.disk, "", "", func(g raftgroup.StoredGroup) error { return fmt.Errorf("group %q is left", g.ID) }))
 		seats, err := raftgroup.SeatsTaken(n.disk, len(c.layout))
-		expect(err == nil && slices.Equal(seats, []raftgroup.Seat{raftgroup.Home, 0}), "the seats taken are %v, %v", seats, err)
+		expect(err == nil && slices.Equal(seats, []raftgroup.Seat{raftgroup.FirstSeat, 0}), "the seats taken are %v, %v", seats, err)
 		expect(c.stored(1, "g") == "" && n.Holdings().Surplus(1, c.layout, nil) == nil, "rows are left")
 	})
 }

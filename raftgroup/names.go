@@ -77,7 +77,7 @@ type (
 // Seats and slots.
 const (
 	MaxSeats   = seating.MaxSeats
-	Home       = seating.Home
+	FirstSeat  = seating.FirstSeat
 	SystemSlot = seating.SystemSlot
 )
 
@@ -126,7 +126,7 @@ var (
 	ErrStopScan      = logstore.ErrStopScan
 )
 
-// ReadRecord returns a group's record, or the one that is assumed before its first write.
+// ReadRecord returns a group's record, which before its first write has nothing applied and no leader.
 func ReadRecord(from kv.Reader, group ID) (Record, error) {
 	record, _, err := logstore.FindRecord(from, group)
 	return record, err

@@ -26,7 +26,11 @@ func (h *Host) askAboutDebts(to Place, from ID, limit int) (asked int, next ID) 
 			next = id
 			return false
 		}
-		sendNotice(&h.outboxes, id, h.seats.Slots[to.Slot], to.Seat, progress.Ask, Position{})
+		if s := h.seats.Slots[to.Slot]; s.Has(to.Seat) {
+			sendNotice(&h.outboxes, id, s, to.Seat, progress.Ask, Position{})
+		} else {
+			h.groups.load(id, s) // It drops the debt before it sleeps again.
+		}
 		asked++
 		return true
 	}))
@@ -65,6 +69,8 @@ func (h *Host) onNotice(from peer.NodeID, to frame.Address, n progress.Notice) {
 		default:
 			h.catchUp(g)
 		}
+	case progress.Abdicated:
+		h.succeed(g, seat)
 	case progress.TransferComing:
 		if seat == g.Lead {
 			g.retry.Progressed(h.now())

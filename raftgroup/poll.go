@@ -60,7 +60,7 @@ func (h *Host) GlobalReadBarrier(ctx context.Context, layout Layout) (hlc.Timest
 			h.loop.Finish(w, ErrLayoutChanged)
 			return
 		}
-		h.awaitUnfinished(r, h.groups.ownUnfinished(), listed)
+		h.awaitUnfinished(r, h.groups.ownUnfinished(polled), listed)
 	}, func(err error) { h.endRead(r, err) })
 }
 
@@ -71,10 +71,10 @@ func (h *Host) mayPoll(version uint64) bool {
 
 func polled(s *seating.Local) bool { return s.Serving && s.Index != SystemSlot }
 
-// ownUnfinished lists the groups whose rows here do not yet show their whole log.
-func (t *groupTable) ownUnfinished() (own []read.Unfinished) {
+// ownUnfinished lists the groups of some slots whose rows here do not yet show their whole log.
+func (t *groupTable) ownUnfinished(meant func(*seating.Local) bool) (own []read.Unfinished) {
 	for _, g := range t.awake {
-		if polled(g.slot) && (!g.AllApplied() || g.Installing != 0) {
+		if meant(g.slot) && (!g.AllApplied() || g.Installing != 0) {
 			own = append(own, read.Unfinished{ID: g.ID, Last: g.Log.Last()})
 		}
 	}
@@ -114,7 +114,7 @@ func (h *Host) servePoll(ctx context.Context, from peer.NodeID, req read.Poll) (
 		}
 		reply.Clock = h.config.Clock.Now()
 		var err error
-		if reply.Groups, err = h.groups.unfinishedFor(from); err != nil {
+		if reply.Groups, err = h.groups.unfinishedFor(from, polled); err != nil {
 			h.loop.Finish(w, err)
 			return
 		}
@@ -123,10 +123,10 @@ func (h *Host) servePoll(ctx context.Context, from peer.NodeID, req read.Poll) (
 	return reply, err
 }
 
-// unfinishedFor lists the groups in which another node may lack an entry that this one has.
-func (t *groupTable) unfinishedFor(asker peer.NodeID) (listed []read.Unfinished, err error) {
+// unfinishedFor lists the groups of some slots in which another node may lack an entry that this one has.
+func (t *groupTable) unfinishedFor(asker peer.NodeID, meant func(*seating.Local) bool) (listed []read.Unfinished, err error) {
 	for _, g := range t.awake {
-		if !polled(g.slot) || !g.slot.Active(asker) {
+		if !meant(g.slot) || !g.slot.Active(asker) {
 			continue
 		}
 		if u, must := g.unfinishedAt(g.slot.SeatOf(asker)); must {
@@ -136,7 +136,7 @@ func (t *groupTable) unfinishedFor(asker peer.NodeID) (listed []read.Unfinished,
 	limit := len(listed) + maxDebtsListed
 	for _, s := range t.seats.Slots {
 		to := Place{Slot: s.Index, Seat: s.SeatOf(asker)}
-		if !t.sweeper.Owes(to) || !polled(s) || !s.Active(asker) {
+		if !t.sweeper.Owes(to) || !meant(s) || !s.Active(asker) {
 			continue
 		}
 		if err := logstore.ScanDebts(t.engine, to, "", func(id ID, _ hlc.Timestamp) bool {

@@ -1,6 +1,7 @@
 package raftgroup
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -96,9 +97,9 @@ func (h *Host) route(p *Proposal, seat Seat) {
 
 func (h *Host) likelyLeader(p *Proposal, s *seating.Local) Seat {
 	if !s.Serving || p.Unborn {
-		return Home
+		return s.HomeSeat()
 	}
-	return max(h.groups.load(p.Group, s).Lead, Home)
+	return cmp.Or(h.groups.load(p.Group, s).Lead, s.HomeSeat())
 }
 
 func (h *Host) onAnswer(from peer.NodeID, a *proposal.Answer) {

@@ -130,11 +130,11 @@ func (s *Salvage) take(from Remains, usable func(ID) bool, best raftlog.MostAdva
 	return s.store.Flush()
 }
 
-// save writes a record that leaves the home leading, as at a birth. That is safe because every seat starts alike.
+// save writes a record that leaves the first seat leading, as at a birth. That is safe because every seat starts alike.
 func (s *Salvage) save(id ID, applied Position, state []byte, stored bool) {
 	now := s.Clock.Now()
 	s.Machine.LacksHistory(s.store.Batch(), id, now)
-	s.store.StageRecord(id, &Record{Term: applied.Term, Vote: Home, Lead: Home, Applied: applied, HistoryFrom: now, State: state})
+	s.store.StageRecord(id, &Record{Term: applied.Term, Vote: FirstSeat, Lead: FirstSeat, Applied: applied, HistoryFrom: now, State: state})
 	if !stored {
 		s.groups++
 	}

@@ -79,7 +79,7 @@ func (h *Host) tickGroup(g *group, t progress.Timing, unapplied uint64) (asleep 
 		h.groups.schedule(g)
 	}
 	h.groups.trim(g, unapplied)
-	if busy || needsRaft || !g.queue.Idle(t.Now) || len(g.readers) > 0 || g.peers.Transferring() != 0 || h.lingers(g, t) {
+	if busy || needsRaft || !g.queue.Idle(t.Now) || len(g.readers) > 0 || g.peers.Transferring() != 0 || h.abdicate(g, t) || h.lingers(g, t) {
 		return false
 	}
 	h.groups.recordDebts(g)
@@ -158,6 +158,9 @@ func (h *Host) campaign(g *group) bool {
 	}
 	g.retry.Campaigned(h.timing(), func(d time.Duration) time.Duration { return sched.Jitter(h.config.Sched, d) })
 	h.Counters.Campaigns.Add(1)
+	if g.Lead != 0 && g.slot.Own != g.slot.HomeSeat() {
+		h.unsettledUntil = h.now() + settlingTime
+	}
 	loop.Must(h.attachNode(g).Campaign())
 	h.groups.schedule(g)
 	return true

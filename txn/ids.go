@@ -139,7 +139,7 @@ func (a *IDAllocator) withNewID(ctx context.Context, m entity.Mutation, root boo
 		if !root || try == triesForLive {
 			return m, nil
 		}
-		home := layout.Of(raftgroup.ID(m.Key)).Node(raftgroup.Home)
+		home := layout.Of(raftgroup.ID(m.Key)).HomeNode()
 		if home == a.endpoint.ID() || ((a.scatterRoots || try > triesForOwn) && a.endpoint.Up(home)) {
 			return m, nil
 		}

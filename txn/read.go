@@ -33,7 +33,7 @@ func (r *Reader) Holds(root entity.Key) bool {
 // Holders returns the live nodes that have a replica of a group, its home first.
 func (r *Reader) Holders(root entity.Key) []peer.NodeID {
 	slot := r.host.Layout().Of(raftgroup.ID(root))
-	return slices.DeleteFunc(r.endpoint.Live(slot.Seats), slot.Awaits)
+	return slices.DeleteFunc(r.endpoint.Live(slot.FromHome()), slot.Awaits)
 }
 
 // Consistency says what a read must see. The zero value is a strong read of the latest state.

@@ -84,7 +84,11 @@ func awaitHealth(ctx context.Context, target dial.Target, wait time.Duration) (o
 }
 
 func printStatus(out io.Writer, s opsapi.Status) error {
-	fmt.Fprintf(out, "Cluster %s, %s mode, %s concurrency, replication factor %d\n\n", s.Cluster, s.Settings.Mode, s.Settings.Concurrency, s.Factor)
+	fmt.Fprintf(out, "Cluster %s, %s mode, %s concurrency, replication factor %d", s.Cluster, s.Settings.Mode, s.Settings.Concurrency, s.Factor)
+	if s.LeaderZone != "" {
+		fmt.Fprintf(out, ", leaders in zone %s", s.LeaderZone)
+	}
+	fmt.Fprint(out, "\n\n")
 	if s.SlotsPerNamespace != 0 {
 		fmt.Fprintf(out, "Each namespace lives in %s.\n\n", plural.Count(s.SlotsPerNamespace, "slot", "slots"))
 	}

@@ -170,6 +170,9 @@ func (n *Node) adopt(ctx context.Context, catalog *placement.Catalog) error {
 	if mode := catalog.Settings.Mode; mode != n.Member.Catalog().Settings.Mode {
 		n.config.Log.Info(mode.Explain())
 	}
+	if catalog.Factor != n.Member.Catalog().Factor {
+		n.config.Log.Info("the replication factor is changing; `kindred status` shows how far that has come", "factor", catalog.Factor)
+	}
 	if catalog.Level != n.Member.Catalog().Level {
 		n.config.Log.Info("the cluster's level has risen, so this node cannot go back to an older version", "cluster_level", catalog.Level)
 	}
@@ -182,7 +185,7 @@ func (n *Node) adopt(ctx context.Context, catalog *placement.Catalog) error {
 func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) {
 	c, first := n.config, catalog.Get()
 	n.rememberPeers(first)
-	if first.Factor > 1 {
+	if first.Replicated() {
 		n.Clock.IgnoreWall() // With one copy, a node must be able to work alone.
 	}
 	n.Replica.DivideBy(first.Slots)

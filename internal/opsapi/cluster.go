@@ -23,10 +23,14 @@ type Layout struct {
 	SlotsPerNamespace int `json:"SlotsPerNamespace,omitzero"`
 }
 
-// Settings are the cluster's, and whether it refuses writes.
+// Settings are those that a backup carries, and those of this cluster alone.
 type Settings struct {
 	placement.Settings
 	ReadOnly bool `json:"ReadOnly"`
+	// Factor is the replication factor, which SlotsResizing slots have yet to reach.
+	Factor        int    `json:"Factor"`
+	SlotsResizing int    `json:"SlotsResizing"`
+	LeaderZone    string `json:"LeaderZone"`
 }
 
 // SettingsChange names the settings to change, and leaves the rest.
@@ -38,6 +42,8 @@ type SettingsChange struct {
 	RequireIndexes *bool                  `json:"RequireIndexes,omitempty"`
 	History        *placement.Retention   `json:"History,omitempty"`
 	ReadOnly       *bool                  `json:"ReadOnly,omitempty"`
+	Factor         *int                   `json:"Factor,omitempty"`
+	LeaderZone     *string                `json:"LeaderZone,omitempty"`
 }
 
 // LeaveRequest names a node, by an address or the start of its ID, and how it is to leave.

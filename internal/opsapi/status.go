@@ -14,6 +14,10 @@ type Status struct {
 	Factor   int                `json:"Factor"`
 	Level    peer.Level         `json:"Level"`
 	Settings placement.Settings `json:"Settings"`
+	// SlotsResizing counts the slots that a change of Factor has yet to finish with.
+	SlotsResizing int `json:"SlotsResizing"`
+	// LeaderZone is where homes go, if anywhere.
+	LeaderZone string `json:"LeaderZone,omitempty"`
 	// Healthy says that no node refuses commits or strong reads, that every seat is filled by a
 	// live node that has caught up, and that none is moving. If not, Problems say why.
 	Healthy  bool     `json:"Healthy"`
@@ -92,7 +96,7 @@ func (n NodeName) String() string { return cmp.Or(n.Addr, n.ID) }
 
 // Move counts the seats on their way from one node to another.
 type Move struct {
-	// From is empty for seats that are being rebuilt from the other seats.
+	// From is empty for seats that are being added, or rebuilt, from the other seats.
 	From NodeName `json:"From"`
 	To   NodeName `json:"To"`
 	// Copying seats still belong to their old holder. Those TakingOver have changed hands.

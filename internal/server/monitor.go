@@ -77,7 +77,7 @@ func (s *Server) layout(context.Context) (opsapi.Layout, error) {
 	}
 	slots := make([][]string, len(catalog.Slots))
 	for i, slot := range catalog.Slots {
-		for _, node := range slot.Seats {
+		for _, node := range slot.FromHome() {
 			slots[i] = append(slots[i], node.String())
 		}
 	}

@@ -43,7 +43,13 @@ func (s *Server) changeSettings(r *http.Request, change opsapi.SettingsChange) (
 			return dberr.Invalidf("%v", err)
 		}
 		c.ChangeSettings(settings, s.Node.Clock.Now())
-		return nil
+		if change.Factor != nil {
+			err = c.SetFactor(*change.Factor)
+		}
+		if err == nil && change.LeaderZone != nil {
+			err = c.SetLeaderZone(*change.LeaderZone)
+		}
+		return err
 	})
 	if err != nil {
 		return opsapi.Settings{}, err
@@ -56,7 +62,7 @@ func (s *Server) changeSettings(r *http.Request, change opsapi.SettingsChange) (
 }
 
 func settingsOf(c *placement.Catalog) opsapi.Settings {
-	return opsapi.Settings{Settings: c.Settings, ReadOnly: c.ReadOnly}
+	return opsapi.Settings{Settings: c.Settings, ReadOnly: c.ReadOnly, Factor: c.Factor, SlotsResizing: c.Resizing(), LeaderZone: c.LeaderZone}
 }
 
 func assign[T any](to, from *T) {

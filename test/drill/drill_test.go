@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -31,7 +32,8 @@ import (
 var (
 	groups   = flag.Int("groups", 1000, "how many entity groups each drill stores first")
 	loadTime = flag.Duration("load", time.Second, "the least time for which the workloads of a drill run")
-	measure  = flag.Bool("measure", false, "measure clients' throughput during moves")
+	scale    = flag.Bool("scale", false, "measure clients' throughput during moves")
+	joiners  = flag.Int("joiners", 1, "how many nodes -scale adds to three at once")
 
 	binary string
 )
@@ -332,8 +334,8 @@ func TestTwoOfFiveDisksAreDestroyed(t *testing.T) {
 
 // TestThroughputDuringMoves prints what clients get before and while two nodes join and leave.
 func TestThroughputDuringMoves(t *testing.T) {
-	if !*measure {
-		t.Skip("a measurement; give -measure")
+	if !*scale {
+		t.Skip("a measurement; give -scale")
 	}
 	d := begin(t, 3)
 	ctx, stop := context.WithCancel(d.ctx)
@@ -354,20 +356,26 @@ func TestThroughputDuringMoves(t *testing.T) {
 			}
 		})
 	}
+	var last float64
 	phase := func(name string, work func()) {
 		began, before, failures := time.Now(), done.Load(), failed.Load()
 		work()
 		took := time.Since(began)
-		t.Logf("%-12s %6.0f operations a second for %v, %d failed", name, float64(done.Load()-before)/took.Seconds(), took.Round(10*time.Millisecond), failed.Load()-failures)
+		rate := float64(done.Load()-before) / took.Seconds()
+		t.Logf("%-12s %6.0f operations a second for %v, %.0f%% of the rate just before, %d failed",
+			name, rate, took.Round(10*time.Millisecond), 100*rate/cmp.Or(last, rate), failed.Load()-failures)
+		last = rate
 	}
 	rest := func() { time.Sleep(*loadTime) }
 	phase("three nodes", rest)
 	var guests []*procs.Node
 	phase("joining", func() {
-		guests = []*procs.Node{d.add(), d.add()}
-		d.awaitEven(d.Node(0), 5)
+		for range *joiners {
+			guests = append(guests, d.add())
+		}
+		d.awaitEven(d.Node(0), 3+*joiners)
 	})
-	phase("five nodes", rest)
+	phase("joined", rest)
 	phase("draining", func() {
 		for _, n := range guests {
 			d.must(n.Drain(d.ctx))

@@ -128,7 +128,7 @@ func TestRebuiltHomeDoesNotUseTermOneAgain(t *testing.T) {
 			s.sleep(50 * time.Millisecond)
 			s.Crash(witness)
 			s.refill(home)
-			if s.Catalog().Slots.Of(g.id).Node(raftgroup.Home) != s.id(home) || !elects() {
+			if s.Catalog().Slots.Of(g.id).HomeNode() != s.id(home) || !elects() {
 				s.failf("the home was not rebuilt to hold elections: %+v", s.Catalog().Slots.Of(g.id))
 			}
 
@@ -318,17 +318,6 @@ func TestLeavingIsRefusedWhereItWouldLoseData(t *testing.T) {
 		s.sleep(time.Second)
 		s.refused(s.Leave(0, trial.Name(1), placement.Remove), dberr.Precondition, "kindred recover")
 	})
-}
-
-func TestJoiningOneCopyNeedsItsFlag(t *testing.T) {
-	err := run(1, trial.Shape{Nodes: 1}, func(s *script) {
-		s.heal()
-		s.Shape.Factor = 3
-		s.join()
-	})
-	if text := fmt.Sprint(err); !strings.Contains(text, "--replication-factor 1") || !strings.Contains(text, "backup") {
-		t.Errorf("got %v, want a refusal that names the flag and backups", err)
-	}
 }
 
 func TestSeatsKeepToDifferentZones(t *testing.T) {

@@ -209,7 +209,7 @@ func (s *script) newGroup() group {
 	root, err := entity.Partition{Project: project}.ReadKey(key)
 	s.must(err)
 	g := group{Key: key, id: raftgroup.ID(root)}
-	for _, id := range s.node(0).Host.Layout().Of(g.id).Seats {
+	for _, id := range s.node(0).Host.Layout().Of(g.id).FromHome() {
 		g.seats = append(g.seats, slices.IndexFunc(s.Machines, func(m *trial.Machine) bool { return m.Node.Endpoint.ID() == id }))
 	}
 	return g

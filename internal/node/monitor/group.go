@@ -45,7 +45,7 @@ func (m *Monitor) Group(ctx context.Context, key entity.Key) (opsapi.Group, erro
 		if a.Term > g.Term {
 			g.Term, g.Leader = a.Term, nil
 		}
-		if a.Term == g.Term && a.Lead != 0 {
+		if a.Term == g.Term && a.Lead != 0 && slot.Has(a.Lead) {
 			g.Leader = new(nameOf(catalog, slot.Node(a.Lead)))
 		}
 		if newest.Applied.Before(a.Applied) {

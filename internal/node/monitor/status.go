@@ -94,7 +94,7 @@ func (m *Monitor) blame(s *opsapi.Status, c *placement.Catalog, culprit peer.Nod
 func judge(c *placement.Catalog, reports map[peer.NodeID]Report, stoodDown func(peer.NodeID) bool) opsapi.Status {
 	live := func(id peer.NodeID) bool { _, answered := reports[id]; return answered }
 	s := opsapi.Status{
-		Cluster: c.Cluster.String(), Factor: c.Factor, Level: c.Level, Settings: c.Settings,
+		Cluster: c.Cluster.String(), Factor: c.Factor, SlotsResizing: c.Resizing(), LeaderZone: c.LeaderZone, Level: c.Level, Settings: c.Settings,
 		Problems: []string{}, Copies: CountCopies(c, live), Moves: movesOf(c), LatencyBounds: LatencyBounds[:],
 		SlotsPerNamespace: c.Slots.PerNamespace(),
 	}
@@ -114,6 +114,9 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report, stoodDown func(
 		s.Nodes = append(s.Nodes, n.NodeStatus)
 	}
 	s.Problems = append(s.Problems, refusals(c, reports)...)
+	if s.SlotsResizing > 0 {
+		s.Problems = append(s.Problems, fmt.Sprintf("the replication factor is changing to %d, and %d of %d slots %s there", c.Factor, s.Slots-s.SlotsResizing, s.Slots, plural.Of(s.Slots-s.SlotsResizing, "is", "are")))
+	}
 	if moving := c.Moving(); moving > 0 {
 		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots %s a seat on the move", moving, s.Slots, plural.Of(moving, "has", "have")))
 	} else if c.WantsMoves(live) {
@@ -167,7 +170,7 @@ func judgeNodes(c *placement.Catalog, reports map[peer.NodeID]Report) (nodes []j
 		for _, slot := range c.Slots {
 			if seat := slot.SeatOf(member.ID); seat != 0 && !slot.Awaits(member.ID) {
 				n.Seats++
-				if seat == raftgroup.Home {
+				if seat == slot.HomeSeat() {
 					n.Homes++
 				}
 			}
@@ -196,7 +199,7 @@ func (n *judgedNode) problem() string {
 // been out of touch does not know what the others have, so its word alone would
 // blame them. But what a node really lacks, a majority has, and those that are live say so.
 func corroborated(c *placement.Catalog, of peer.NodeID, claims []raftgroup.Backlog, live func(peer.NodeID) bool) raftgroup.Backlog {
-	witnesses := c.Factor/2 + 1
+	witnesses := c.Tolerance() + 1
 	for _, id := range c.NodeIDs() {
 		if id != of && !live(id) {
 			witnesses--
@@ -239,7 +242,7 @@ func CountCopies(c *placement.Catalog, live func(peer.NodeID) bool) opsapi.Copie
 				serving++
 			}
 		}
-		if serving < len(slot.Seats) {
+		if serving < c.Factor {
 			copies.SlotsShort++
 		}
 		if serving < slot.Majority() {

@@ -55,7 +55,7 @@ func (r *Reclaimer) ReclaimNow(ctx context.Context) error {
 	vacancy, layout := c.Coordinator.History.Vacancy(), c.Member.Catalog().Slots
 	_, err := r.pass(ctx, vacancy, func(g replica.Empty) bool {
 		since := g.Since
-		if layout.Of(g.Group).Node(raftgroup.Home) != c.Endpoint.ID() {
+		if layout.Of(g.Group).HomeNode() != c.Endpoint.ID() {
 			since = since.Add(deference)
 		}
 		if since >= vacancy.Floor {

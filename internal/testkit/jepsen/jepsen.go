@@ -42,6 +42,8 @@ type Settings struct {
 	Concurrency string
 	LinkDelay   time.Duration
 	CommitRate  float64
+	// Factors, if any, are the replication factor at the founding, and those to which each round then changes it.
+	Factors []int
 }
 
 func (s Settings) concurrency() string {
@@ -131,8 +133,12 @@ func Run(ctx context.Context, o Options, out io.Writer) error {
 }
 
 func (o Options) describe() string {
-	return fmt.Sprintf("%d %s nodes, %s mode, %s concurrency, link delay %v, group commit rate %g, nemesis %s, seed %d",
-		o.Nodes, o.Target, o.Mode, o.concurrency(), o.LinkDelay, o.CommitRate, strings.Join(o.Nemeses, ","), o.Seed)
+	nodes := "nodes"
+	if len(o.Factors) > 0 {
+		nodes = fmt.Sprint("nodes at factors ", o.Factors)
+	}
+	return fmt.Sprintf("%d %s %s, %s mode, %s concurrency, link delay %v, group commit rate %g, nemesis %s, seed %d",
+		o.Nodes, o.Target, nodes, o.Mode, o.concurrency(), o.LinkDelay, o.CommitRate, strings.Join(o.Nemeses, ","), o.Seed)
 }
 
 func (o Options) workloads() ([]history.Workload, error) {
@@ -149,6 +155,10 @@ func (o Options) workloads() ([]history.Workload, error) {
 		return nil, fmt.Errorf("--nodes must be at least 1, not %d", o.Nodes)
 	case o.Clients < 0:
 		return nil, fmt.Errorf("--clients cannot be %d", o.Clients)
+	case slices.ContainsFunc(o.Factors, func(f int) bool { return f > o.Nodes || !slices.Contains([]int{1, 3, 5}, f) }):
+		return nil, fmt.Errorf("--factors must each be 1, 3 or 5, and at most --nodes, not %v", o.Factors)
+	case len(o.Factors) > 0 && o.Target != "local":
+		return nil, errors.New("--factors needs --target local")
 	case len(o.Workloads) == 0:
 		return nil, errors.New("--workload names no workload")
 	}
@@ -202,7 +212,7 @@ func (o Options) round(ctx context.Context, t target, plan *nemesis.Plan, config
 		config.TTL = true
 		defer keepPurging(c.addrs)()
 	}
-	h, err := attack(ctx, c, plan, config)
+	h, err := attack(ctx, c, plan, config, o.Factors)
 	if h == nil {
 		return false, err
 	}
@@ -218,7 +228,7 @@ func (o Options) round(ctx context.Context, t target, plan *nemesis.Plan, config
 }
 
 // attack runs one workload and the nemesis side by side.
-func attack(ctx context.Context, c *cluster, plan *nemesis.Plan, config workload.Config) (*history.History, error) {
+func attack(ctx context.Context, c *cluster, plan *nemesis.Plan, config workload.Config, factors []int) (*history.History, error) {
 	official, err := db.Dial(ctx, c.addrs)
 	if err != nil {
 		return nil, err
@@ -228,14 +238,21 @@ func attack(ctx context.Context, c *cluster, plan *nemesis.Plan, config workload
 	driver := nemesis.NewDriver(c.nodes)
 	attacking, relent := context.WithCancel(ctx)
 	defer relent()
-	var attacker errgroup.Group
+	var attacker, changer errgroup.Group
+	changing, giveUp := context.WithTimeout(ctx, config.Duration+2*readyTimeout)
+	defer giveUp()
 	config.DB, config.Feeds = official, db.FeedsAt(c.addrs)
 	config.Started = func(origin time.Duration) {
 		attacker.Go(func() error { return driver.Run(attacking, sched.Real{}, plan, origin) })
+		if len(factors) > 0 {
+			changer.Go(func() error {
+				return changeFactors(changing, c.addrs, factors[1:], config.Duration/time.Duration(3*len(factors)))
+			})
+		}
 	}
 	config.Heal = func() error {
 		relent()
-		if err := errors.Join(attacker.Wait(), driver.Heal(ctx)); err != nil {
+		if err := errors.Join(attacker.Wait(), driver.Heal(ctx), changer.Wait()); err != nil {
 			return err
 		}
 		return awaitNoLocks(ctx, c.addrs[0])

@@ -25,10 +25,14 @@ type localTarget struct {
 }
 
 func (t *localTarget) powers() nemesis.Powers {
+	powers := nemesis.Powers(nemesis.AllPowers)
 	if runtime.GOOS == "windows" {
-		return nemesis.AllPowers&^nemesis.Freeze | nemesis.Reshape
+		powers &^= nemesis.Freeze
 	}
-	return nemesis.AllPowers | nemesis.Reshape
+	if len(t.settings.Factors) == 0 { // Otherwise there may be no copy to spare, or no node.
+		powers |= nemesis.Reshape
+	}
+	return powers
 }
 
 func (t *localTarget) build(ctx context.Context, dir string) (err error) {
@@ -37,7 +41,11 @@ func (t *localTarget) build(ctx context.Context, dir string) (err error) {
 }
 
 func (s Settings) serveFlags() []string {
-	return []string{"--mode", s.Mode, "--concurrency", s.concurrency(), "--link-delay", s.LinkDelay.String(), "--group-commit-rate", fmt.Sprint(s.CommitRate)}
+	flags := []string{"--mode", s.Mode, "--concurrency", s.concurrency(), "--link-delay", s.LinkDelay.String(), "--group-commit-rate", fmt.Sprint(s.CommitRate)}
+	if len(s.Factors) > 0 {
+		flags = append(flags, "--replication-factor", fmt.Sprint(s.Factors[0]))
+	}
+	return flags
 }
 
 func (t *localTarget) start(ctx context.Context, dir string) (*cluster, error) {

@@ -39,6 +39,9 @@ func (c *Cluster) atRest() error {
 		if err := m.Node.Ready(); err != nil {
 			return fmt.Errorf("node %d is not ready: %w", i, err)
 		}
+		if m.Node.Cluster.Catalog().AbsenceOf(m.Node.Endpoint.ID()) != nil {
+			return fmt.Errorf("node %d is still shut out", i)
+		}
 		for _, u := range unfinished {
 			if err := kv.Scan(m.Disk, u.space.Key(""), func(key, _ []byte) error {
 				return fmt.Errorf("node %d still has the %s row %q", i, u.name, key)

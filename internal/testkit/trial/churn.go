@@ -49,11 +49,11 @@ func (c *Cluster) replaceLeavers() {
 // canLoseDisk reports whether every seat has a whole copy on some disk, so that one loss is within the cluster's promise.
 func (c *Cluster) canLoseDisk() bool {
 	catalog := c.Catalog()
-	if catalog == nil || catalog.Factor == 1 || len(catalog.Absences) > 0 || slices.ContainsFunc(c.Machines, func(m *Machine) bool { return m.Node == nil }) {
+	if catalog == nil || catalog.Tolerance() == 0 || c.mayKeepOneCopy || len(catalog.Absences) > 0 || slices.ContainsFunc(c.Machines, func(m *Machine) bool { return m.Node == nil }) {
 		return false
 	}
 	for _, n := range catalog.Nodes {
-		if !slices.ContainsFunc(c.Machines, func(m *Machine) bool { return m.Node.Endpoint.ID() == n.ID }) {
+		if !c.runs(n.ID) {
 			return false
 		}
 	}

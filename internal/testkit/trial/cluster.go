@@ -31,6 +31,8 @@ type Shape struct {
 	ScatterRoots         bool
 	// Churn makes a seeded run add, drain and wipe nodes.
 	Churn bool
+	// Reshape makes it change the replication factor and the leader zone.
+	Reshape bool
 	// LoseSent has its leaders lose entries that they have sent.
 	LoseSent  bool
 	Upgrade   Upgrade
@@ -47,6 +49,8 @@ type Cluster struct {
 
 	// rejoin brings a machine whose node was removed back as a new node.
 	rejoin bool
+	// mayKeepOneCopy says that factor 1 has been asked for, whatever the answer was.
+	mayKeepOneCopy bool
 	// nextCommands counts those of the next release that were applied under faults.
 	nextCommands int
 }

@@ -72,7 +72,7 @@ func (l *loss) home() int {
 	if catalog == nil {
 		return -1
 	}
-	return l.machineOf(catalog.Slots.Of(l.group).Node(raftgroup.Home))
+	return l.machineOf(catalog.Slots.Of(l.group).HomeNode())
 }
 
 // lose cuts the leader's power in the middle of a write's sync.

@@ -10,8 +10,10 @@ import (
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/node"
+	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
 )
 
 // stopped does what `kindred serve` does when its node cannot go on.
@@ -110,6 +112,10 @@ func (c *Cluster) operate(through int, act func(context.Context, *node.Node) err
 // Name is a machine's peer address.
 func Name(i int) string { return fmt.Sprint("machine-", i) }
 
+func (c *Cluster) runs(id peer.NodeID) bool {
+	return slices.ContainsFunc(c.Machines, func(m *Machine) bool { return m.Node != nil && m.Node.Endpoint.ID() == id })
+}
+
 // Placed says why not every seat is taken by the node on a machine that is there to stay, or returns nil.
 func (c *Cluster) Placed() error {
 	catalog := c.Catalog()
@@ -118,6 +124,12 @@ func (c *Cluster) Placed() error {
 	}
 	if moving := catalog.Moving(); moving > 0 {
 		return fmt.Errorf("%d slots are moving: %+v in %+v", moving, catalog.Moves, catalog.Slots)
+	}
+	if resizing := catalog.Resizing(); resizing > 0 {
+		return fmt.Errorf("%d slots have yet to reach factor %d: %+v on %+v", resizing, catalog.Factor, catalog.Slots, catalog.Nodes)
+	}
+	if catalog.WantsMoves(c.runs) || slices.ContainsFunc(catalog.Slots, func(s raftgroup.Slot) bool { return s.Elects }) {
+		return fmt.Errorf("seats or homes are yet to be placed: %+v on %+v", catalog.Slots, catalog.Nodes)
 	}
 	seats := 0
 	for i, m := range c.Machines {

@@ -85,6 +85,7 @@ func run(seed uint64, upgrade Upgrade, only history.Workload, log *slog.Logger) 
 	shape := randomShape(w)
 	shape.Log, shape.Churn, shape.Upgrade = log, seed%3 == 0, upgrade
 	shape.LoseSent = seed%5 == 0 && shape.Factor > 1
+	shape.Reshape = seed%2 == 0 && seed%3 != 2
 	if shape.Churn {
 		shape.DeadAfter = pick(w, 500*time.Millisecond, 2*time.Second, time.Hour)
 	}
@@ -92,6 +93,11 @@ func run(seed uint64, upgrade Upgrade, only history.Workload, log *slog.Logger) 
 		shape.SlotsPerNamespace = 1 + w.Rand.IntN(shape.Slots)
 	}
 	c := NewCluster(w, shape)
+	if shape.Reshape && w.Chance(0.7) {
+		for i, m := range c.Machines {
+			m.Zone = zoneOf(i)
+		}
+	}
 	names := workload.Names(shape.Settings.Mode == placement.Firestore)
 	if shape.Settings.Mode == placement.Firestore {
 		names = append(names, slices.Repeat(names[len(workload.Names(false)):], 2)...) // More of those that only this mode has.
@@ -181,6 +187,9 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 				if c.Shape.Churn {
 					nemesis.Go(func(ctx context.Context) { c.churnMembers(ctx, p, report) })
 				}
+				if c.Shape.Reshape {
+					nemesis.Go(func(ctx context.Context) { c.reshape(ctx, p, report) })
+				}
 				if c.Shape.Upgrade != NoUpgrade {
 					nemesis.Go(func(ctx context.Context) { c.mixReleases(ctx, p, report) })
 					nemesis.Go(func(ctx context.Context) { c.useNextLevel(ctx, p) })
@@ -231,7 +240,7 @@ func (c *Cluster) endFaults() error {
 		m.Disk.OnSync = nil
 	}
 	c.World.Sleep(100 * time.Millisecond) // A crash may have been scheduled already.
-	if err := c.Heal(); err != nil || !c.Shape.Churn {
+	if err := c.Heal(); err != nil || (!c.Shape.Churn && !c.Shape.Reshape) {
 		return err
 	}
 	c.replaceLeavers()

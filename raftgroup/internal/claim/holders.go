@@ -41,6 +41,8 @@ type holders struct {
 	byName map[holderName]*holder
 	byKey  map[Key]*hold
 	holds  int
+	// perGroup counts each group's holders.
+	perGroup map[seating.GroupID]int
 }
 
 func (all *holders) find(group seating.GroupID, id uint64) *holder {
@@ -59,7 +61,9 @@ func (all *holders) holdOf(h *holder, key Key) *hold {
 func (all *holders) add(group seating.GroupID, owner Owner, now time.Duration) *holder {
 	if all.byName == nil {
 		all.byName, all.byKey = map[holderName]*holder{}, map[Key]*hold{}
+		all.perGroup = map[seating.GroupID]int{}
 	}
+	all.perGroup[group]++
 	h := &holder{Owner: owner, group: group, sole: true, answeredAt: now}
 	all.byName[holderName{group, owner.ID}] = h
 	return h
@@ -89,6 +93,10 @@ func (all *holders) drop(h *holder) {
 	all.holds -= len(h.holds)
 	h.holds = nil
 	delete(all.byName, holderName{h.group, h.ID})
+	all.perGroup[h.group]--
+	if all.perGroup[h.group] <= 0 {
+		delete(all.perGroup, h.group)
+	}
 }
 
 // dropOlder drops the holders that have claimed nothing since a time. The order makes no difference.

@@ -277,6 +277,11 @@ func (t *Table[S]) Dismiss(group seating.GroupID, now time.Duration) {
 	}
 }
 
+// InUse reports whether any claim is held or awaited in a group.
+func (t *Table[S]) InUse(group seating.GroupID) bool {
+	return t.holders.perGroup[group] > 0 || t.lines[group] != nil
+}
+
 // Contended lists the groups in which requests wait.
 func (t *Table[S]) Contended() (groups []seating.GroupID) {
 	for _, l := range t.order {

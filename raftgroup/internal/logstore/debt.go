@@ -41,7 +41,7 @@ func (g *Group) ClearDebt(seat seating.Seat) {
 // StageDebts changes the debts of a group that is not in memory from one set of seats to another.
 // The new ones have no stamp.
 func (s *Store) StageDebts(slot int, group seating.GroupID, before, after seating.SeatSet) {
-	for seat := seating.Home; seat <= seating.MaxSeats; seat++ {
+	for seat := seating.FirstSeat; seat <= seating.MaxSeats; seat++ {
 		switch was, is := before.Has(seat), after.Has(seat); {
 		case is && !was:
 			s.batch.Set(debtKey(seating.Place{Slot: slot, Seat: seat}, group), nil)

@@ -15,7 +15,7 @@ import (
 
 func FuzzRecord(f *testing.F) {
 	codectest.Wire[Record]().Fuzz(f, map[string]Record{
-		"01 01 01 00 0100 00 00 00": Unborn(),
+		"01 01 01 00 0100 00 00 00": UnbornIn(&seating.Local{}),
 		"ac02 02 03 28 0709 05 e807 02 40 0607 6869": {
 			Term: 300, Vote: 2, Lead: 3, Owed: 1<<3 | 1<<5, Applied: at(7, 9), Installing: 5, HistoryFrom: 1000,
 			kept: keptLog{count: 2, bytes: 64, before: at(6, 7)}, State: []byte("hi"),

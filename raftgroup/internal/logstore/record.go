@@ -39,9 +39,17 @@ const (
 	Received = 2
 )
 
-// Unborn returns the record that every seat assumes for a group that has none.
-func Unborn() Record {
-	return Record{Term: 1, Vote: seating.Home, Lead: seating.Home, Applied: raftlog.Position{Term: 1}}
+// Unborn returns the record of a group that has none. It does not say who leads, which depends on the slot.
+func Unborn() Record { return Record{Term: 1, Applied: raftlog.Position{Term: 1}} }
+
+// UnbornIn returns the record that a seat assumes for such a group: it is led by the home.
+func UnbornIn(s *seating.Local) Record {
+	record := Unborn()
+	record.Vote = s.HomeSeat()
+	if !s.ElectsBirths {
+		record.Lead = record.Vote
+	}
+	return record
 }
 
 // LedBy reports whether a seat, whose record this is, won the record's term.

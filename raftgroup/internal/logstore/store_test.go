@@ -84,7 +84,10 @@ func start(t *testing.T, rows *kv.Memory) *node {
 
 func (n *node) group(id seating.GroupID) *Group {
 	if n.groups[id] == nil {
-		record, _, err := FindRecord(n.disk, id)
+		record, found, err := FindRecord(n.disk, id)
+		if !found {
+			record = UnbornIn(&seating.Local{})
+		}
 		must(n.t, err)
 		n.groups[id] = new(n.NewGroup(id, 1, record))
 	}

@@ -28,6 +28,8 @@ const (
 	Stalled
 	// TransferComing answers that the group's state is on its way, which an election would start again.
 	TransferComing
+	// Abdicated asks the home to stand for election, since the sender has given up its term for it.
+	Abdicated
 )
 
 // AppendWire appends the notice to a frame.
@@ -44,5 +46,5 @@ func (n *Notice) ReadWire(r *wire.Reader) {
 
 // Wakes reports whether a notice is worth waking a group for. owed says that there may be debts to its sender.
 func (n *Notice) Wakes(owed bool) bool {
-	return n.Kind == Reply || n.Kind == Stalled || (n.Kind == Durable && owed)
+	return n.Kind == Reply || n.Kind == Stalled || n.Kind == Abdicated || (n.Kind == Durable && owed)
 }

@@ -71,14 +71,14 @@ func (s *Sweeper) Due(now time.Duration) bool { return now >= s.dueAt && s.OwesA
 // AskFunc asks a seat about up to limit of the groups in which it is owed, from one on. next is empty at the end.
 type AskFunc func(to seating.Place, from seating.GroupID, limit int) (asked int, next seating.GroupID)
 
-// Sweep goes on with the passes of the live seats, as far as the bound allows.
+// Sweep goes on with the passes of the live seats, and of those that their slots have lost, as far as the bound allows.
 func (s *Sweeper) Sweep(t Timing, slots []*seating.Local, ask AskFunc) {
 	budget := s.limit - s.catchingUp
 	for range slots {
 		slot := slots[s.slot]
-		for seat := range slot.Others {
+		for seat := seating.FirstSeat; seat <= seating.MaxSeats; seat++ {
 			p := &s.passes[s.slot][seat]
-			if !slot.Serving || !p.owed || budget <= 0 || t.Now < p.dueAt || !slot.Up(seat) {
+			if !slot.Serving || !p.owed || budget <= 0 || t.Now < p.dueAt || seat == slot.Own || (slot.Has(seat) && !slot.Up(seat)) {
 				continue
 			}
 			asked, next := ask(seating.Place{Slot: s.slot, Seat: seat}, p.cursor, budget)

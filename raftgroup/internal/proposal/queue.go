@@ -58,7 +58,11 @@ type Queue struct {
 	// gateUntil is how long the gate must be kept, for turns that the log does not show yet.
 	gateUntil  time.Duration
 	reassureAt time.Duration
+	appended   bool
 }
+
+// HasAppended reports whether the queue has ever put an entry in the log.
+func (q *Queue) HasAppended() bool { return q.appended }
 
 // HasWaiting reports whether any submission is not yet in the log.
 func (q *Queue) HasWaiting() bool { return len(q.waiting) > 0 }
@@ -172,6 +176,7 @@ func (q *Queue) Admit(now time.Duration, leader Leader, out *Replies) (appended 
 	last, applied := leader.Log()
 	if len(data) > 0 {
 		first := leader.Append(data)
+		q.appended = true
 		for i, sub := range q.pending[len(q.pending)-len(data):] {
 			sub.index = first + uint64(i)
 		}

@@ -36,7 +36,7 @@ func ask(t *testing.T, down ...peer.NodeID) *asker {
 }
 
 func (a *asker) route(seat seating.Seat) {
-	a.to, a.sent, _ = a.Route(&a.p, cmp.Or(seat, seating.Home), a.now)
+	a.to, a.sent, _ = a.Route(&a.p, cmp.Or(seat, seating.FirstSeat), a.now)
 }
 
 func (a *asker) hear(from peer.NodeID, answer Answer) {

@@ -65,7 +65,7 @@ func (n *Node) stepLocal(kind raftpb.MessageType, from seating.Seat) error {
 
 func (n *Node) stepFromOthers(kind raftpb.MessageType) error {
 	state := n.log.RaftState()
-	for seat := seating.Home; int(seat) <= state.Seats; seat++ {
+	for seat := seating.FirstSeat; int(seat) <= state.Seats; seat++ {
 		if seat == state.Seat {
 			continue
 		}

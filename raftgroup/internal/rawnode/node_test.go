@@ -96,9 +96,9 @@ type group map[seating.Seat]*seat
 // asleep returns a group whose seats have all applied up to an index, under the home's term 3.
 func asleep(t *testing.T, index uint64) group {
 	g, last := group{}, raftlog.Position{Term: 3, Index: index}
-	for id := seating.Home; id <= 3; id++ {
+	for id := seating.FirstSeat; id <= 3; id++ {
 		g[id] = &seat{
-			t: t, state: State{Seat: id, Seats: 3, Term: 3, Vote: seating.Home, Lead: seating.Home, Applied: last},
+			t: t, state: State{Seat: id, Seats: 3, Term: 3, Vote: seating.FirstSeat, Lead: seating.FirstSeat, Applied: last},
 			log: raftlog.Tail{Before: last}, pool: &Pool{MaxIdle: 1, MessageBytes: 1 << 10},
 		}
 	}

@@ -35,10 +35,11 @@ const firstBase = 1 << 48
 // idleKind is all that an idle node must have in common with its next group.
 type idleKind struct {
 	term             uint64
+	seats            int
 	seat, vote, lead seating.Seat
 }
 
-func (s State) idleKind() idleKind { return idleKind{s.Term, s.Seat, s.Vote, s.Lead} }
+func (s State) idleKind() idleKind { return idleKind{s.Term, s.Seats, s.Seat, s.Vote, s.Lead} }
 
 // Attach returns a node for a group, in the role that its state gives it. atRest says that the
 // seat has applied its whole log and, if it leads, that the last entry is of its term and on every seat.

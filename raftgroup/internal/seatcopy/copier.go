@@ -38,7 +38,7 @@ func NewCopier(n *Node) *Copier {
 }
 
 func (c *Copier) newPass(from peer.NodeID, places []seating.Place, final *finalLogs) *pass {
-	return &pass{Node: c.node, from: from, places: places, final: final, large: &c.large}
+	return &pass{Node: c.node, from: from, places: places, final: final, urgent: final != nil, large: &c.large}
 }
 
 // Copy brings this node's rows of some slots level with the seats' holder, in preparation for taking

@@ -102,8 +102,8 @@ var (
 	founded = seating.Slot{Epoch: 1, Seats: []peer.NodeID{1, 2, 3}}
 	before  = seating.Layout{founded, founded}
 	// after has slot 1's home on its way to node 4.
-	after = seating.Layout{founded, {Epoch: 2, Seats: []peer.NodeID{4, 2, 3}, Filling: seating.Filling{Seat: seating.Home, From: 1, Since: 2}}}
-	home  = []seating.Place{{Slot: 1, Seat: seating.Home}}
+	after = seating.Layout{founded, {Epoch: 2, Seats: []peer.NodeID{4, 2, 3}, Filling: seating.Filling{Seat: seating.FirstSeat, From: 1, Since: 2}}}
+	home  = []seating.Place{{Slot: 1, Seat: seating.FirstSeat}}
 )
 
 type cluster map[peer.NodeID]*node
@@ -173,7 +173,7 @@ func TestAHandOverFetchesOnlyWhatChangedSinceTheCopy(t *testing.T) {
 			t.Errorf("%d groups were fetched, and the log is %v", copied, c[4].tail)
 		}
 		must(c[4].Announce(ctx, after, home))
-		if !c[2].Seats.Slots[1].Up(seating.Home) {
+		if !c[2].Seats.Slots[1].Up(seating.FirstSeat) {
 			t.Error("the others do not count the seat")
 		}
 

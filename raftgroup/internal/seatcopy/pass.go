@@ -33,7 +33,9 @@ type pass struct {
 	places []seating.Place
 	// final, if set, needs the source under the same epochs, and collects its logs.
 	final *finalLogs
-	large *largeGroups
+	// urgent says that a seat stands empty until the pass ends.
+	urgent bool
+	large  *largeGroups
 
 	// token is the one that the source's feed gave the session, or zero.
 	session, token uint64
@@ -124,9 +126,9 @@ func (p *pass) stage(ctx context.Context, work func()) error {
 	})
 }
 
-// rest paces a copy, unless a seat stands empty for it: then the sooner it ends the better for clients.
+// rest paces a copy, unless it is urgent: then the sooner it ends the better for clients.
 func (p *pass) rest(ctx context.Context, began time.Duration, busy bool) error {
-	return p.pace(ctx, max(p.Sched.Now()-began-p.Endpoint.RoundTrip(), 0), copyRest, busy && p.final == nil)
+	return p.pace(ctx, max(p.Sched.Now()-began-p.Endpoint.RoundTrip(), 0), copyRest, busy && !p.urgent)
 }
 
 // merge merges the source's copy of the slots into this node's. exact is as for the function merge.

@@ -37,7 +37,7 @@ func (c *Copier) Rebuild(ctx context.Context, under seating.Layout, places []sea
 	if err != nil {
 		return err
 	}
-	places = slices.DeleteFunc(slices.Clone(places), func(p seating.Place) bool { return merged[p.Slot] < under[p.Slot].Majority() })
+	places = slices.DeleteFunc(slices.Clone(places), func(p seating.Place) bool { return merged[p.Slot] < under[p.Slot].ToMerge() })
 	if len(places) == 0 {
 		return seating.ErrUnreachable
 	}
@@ -65,7 +65,7 @@ func (c *Copier) takeSeats(ctx context.Context, final *finalLogs, places []seati
 		taking := make([]bool, len(slots))
 		for _, p := range places {
 			slots[p.Slot].Held = seating.Holding{
-				Stage: seating.Seated, Seat: p.Seat, JournalFrom: n.Store.JournalEnd(), Elects: p.Seat == seating.Home && elects(p),
+				Stage: seating.Seated, Seat: p.Seat, JournalFrom: n.Store.JournalEnd(), Elects: p.Seat == slots[p.Slot].HomeSeat() && elects(p),
 				Reclaimed: slots[p.Slot].Held.Reclaimed,
 			}
 			slots[p.Slot].Own, taking[p.Slot] = p.Seat, true
@@ -112,11 +112,13 @@ func (c *Copier) Announce(ctx context.Context, under seating.Layout, places []se
 	})
 }
 
-// MergeBirths makes a rebuilt home give up term 1 of every group that another
+// MergeBirths makes a new or rebuilt home give up term 1 of every group that another
 // seat knows and it does not. After that it needs no elections for births.
 func (c *Copier) MergeBirths(ctx context.Context, under seating.Layout, places []seating.Place) error {
 	visits, err := c.fromEachSeat(under, places, func(node peer.NodeID, shared []seating.Place) error {
-		return c.newPass(node, shared, newFinalLogs(under)).list(ctx, 0, func(groups []listed) error { return c.storeUnknown(ctx, groups) })
+		p := c.newPass(node, shared, newFinalLogs(under))
+		p.urgent = false // The seats all serve meanwhile.
+		return p.list(ctx, 0, func(groups []listed) error { return c.storeUnknown(ctx, groups) })
 	})
 	if err != nil {
 		return err
@@ -140,7 +142,7 @@ func (c *Copier) storeUnknown(ctx context.Context, groups []listed) error {
 	}
 	return c.node.Loop.Do(ctx, func() error {
 		for _, id := range unknown {
-			if !c.node.Seats.Of(id).Serving {
+			if s := c.node.Seats.Of(id); !s.Serving || !s.ElectsBirths {
 				return seating.ErrLayoutChanged
 			}
 			c.node.Groups.StoreRecord(id)

@@ -3,6 +3,7 @@
 package seating
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -17,8 +18,8 @@ const MaxSeats = 5
 // Seat is a replica's Raft ID in every group of a slot. Seats count from 1; 0 is none.
 type Seat uint8
 
-// Home is the seat that leads every group of its slot from birth.
-const Home Seat = 1
+// FirstSeat is the one seat that every slot has.
+const FirstSeat Seat = 1
 
 // SeatSet is a set of the seats of one slot.
 type SeatSet uint8
@@ -50,8 +51,12 @@ type Slot struct {
 	Out []peer.NodeID `json:"Out,omitempty"`
 	// Filling is set while a seat has changed hands, and its node may not have taken it yet.
 	Filling Filling `json:"Filling,omitzero"`
-	// Elects says that the home was rebuilt without hearing from every other seat. One of
-	// them may know a group for which it used term 1, so it holds elections for births.
+	// Home is the seat that leads each group from birth, or zero for the first. Read it with HomeSeat.
+	Home Seat `json:"Home,omitzero"`
+	// Shrunk says that the slot has lost a seat and has an even number, so a committed entry may be on only half of them.
+	Shrunk bool `json:"Shrunk,omitzero"`
+	// Elects says that the home is new, or was rebuilt, and has not heard from every other seat. One of
+	// them may know a group for which term 1 has been used, so it holds elections for births.
 	Elects bool `json:"Elects,omitempty"`
 	// Reclaimed is the last epoch whose retired groups lost their records as it ended. Rows from before that must never mix with rows from after.
 	Reclaimed uint64 `json:"Reclaimed,omitempty"`
@@ -67,6 +72,8 @@ type Filling struct {
 	From peer.NodeID `json:"From"`
 	// Since is the version of the catalog in which the seat changed hands.
 	Since uint64 `json:"Since"`
+	// Added says that the seat is new, and so has promised nothing.
+	Added bool `json:"Added,omitzero"`
 }
 
 // Active reports whether a node has taken a seat and is not shut out.
@@ -85,11 +92,42 @@ func (s Slot) Expected(node peer.NodeID) bool {
 // SeatOf returns the seat that a node fills, or 0.
 func (s Slot) SeatOf(node peer.NodeID) Seat { return Seat(slices.Index(s.Seats, node) + 1) }
 
-// Node returns the node that fills a seat.
-func (s Slot) Node(seat Seat) peer.NodeID { return s.Seats[seat-1] }
+// Has reports whether the slot has a seat. Records may name one that it has lost, and a move one that it is to gain.
+func (s Slot) Has(seat Seat) bool { return int(seat) <= len(s.Seats) }
+
+// Node returns the node that fills a seat, or 0 if the slot has no such seat.
+func (s Slot) Node(seat Seat) peer.NodeID {
+	if !s.Has(seat) {
+		return 0
+	}
+	return s.Seats[seat-1]
+}
+
+// HomeSeat returns the seat that leads each group from birth.
+func (s Slot) HomeSeat() Seat { return cmp.Or(s.Home, FirstSeat) }
+
+// HomeNode returns the node that fills it.
+func (s Slot) HomeNode() peer.NodeID { return s.Node(s.HomeSeat()) }
+
+// FromHome lists the seats' nodes, the home first. The caller must not change the list.
+func (s Slot) FromHome() []peer.NodeID {
+	home := s.HomeSeat() - 1
+	if home == 0 {
+		return s.Seats
+	}
+	return slices.Concat(s.Seats[home:], s.Seats[:home])
+}
 
 // Majority is the number of seats that must agree.
 func (s Slot) Majority() int { return len(s.Seats)/2 + 1 }
+
+// ToMerge is how many other seats a filling one must merge to have every committed entry: a majority of those that there were before it.
+func (s Slot) ToMerge() int {
+	if s.Filling.Added {
+		return (len(s.Seats)-1)/2 + 1
+	}
+	return s.Majority()
+}
 
 // HasMajority reports whether a majority of the seats are active and pass a test.
 func (s Slot) HasMajority(counts func(peer.NodeID) bool) bool {
@@ -162,7 +200,7 @@ func (l Layout) distinct() (sets Layout) {
 	seen := map[string]bool{}
 	for _, s := range l {
 		active := slices.DeleteFunc(slices.Sorted(slices.Values(s.Seats)), func(node peer.NodeID) bool { return !s.Active(node) })
-		if key := fmt.Sprint(active); !seen[key] {
+		if key := fmt.Sprint(active, s.Majority()); !seen[key] {
 			seen[key], sets = true, append(sets, s)
 		}
 	}

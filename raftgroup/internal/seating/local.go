@@ -41,7 +41,7 @@ type Local struct {
 	Own     Seat
 	Serving bool
 	// ElectsBirths says that this node is a home that may not assume term 1 of an unknown
-	// group, since the seat's last holder may have used it.
+	// group, since the last home may have used it.
 	ElectsBirths bool
 
 	// takenSince is the latest Filling.Since whose node has said that it has taken its seat.
@@ -55,7 +55,7 @@ type Local struct {
 
 // Others yields every seat but this node's.
 func (s *Local) Others(yield func(Seat) bool) {
-	for seat := Home; int(seat) <= len(s.Seats); seat++ {
+	for seat := FirstSeat; int(seat) <= len(s.Seats); seat++ {
 		if seat != s.Own && !yield(seat) {
 			return
 		}
@@ -71,7 +71,7 @@ func (s *Local) Incarnation(seat Seat) uint64 { return s.peers.Incarnation(s.Nod
 // Up reports whether a seat takes part in the slot, and its node is live and in the slot's epoch.
 func (s *Local) Up(seat Seat) bool {
 	node := s.Node(seat)
-	return s.inEpoch(node) && !slices.Contains(s.Out, node) && !s.Awaits(node)
+	return s.Has(seat) && s.inEpoch(node) && !slices.Contains(s.Out, node) && !s.Awaits(node)
 }
 
 // Reachable reports whether a seat is worth talking to about a group.

@@ -18,7 +18,7 @@ func FuzzHolding(f *testing.F) {
 	codectest.Wire[Holding]().Fuzz(f, map[string]Holding{
 		"00 00 00 00 00":     {},
 		"04 03 00 00 00":     {Stage: Copying, Seat: 3},
-		"02 01 ac02 01 e807": {Stage: Seated, Seat: Home, JournalFrom: 300, Elects: true, TakenAt: 1000},
+		"02 01 ac02 01 e807": {Stage: Seated, Seat: FirstSeat, JournalFrom: 300, Elects: true, TakenAt: 1000},
 		"03 00 00 00 00":     {Stage: Dropping},
 	})
 }
@@ -111,13 +111,13 @@ func TestWithholdingTakesANodeDownForOneGroup(t *testing.T) {
 }
 
 func TestANodeServesASeatOnlyOnceItHasStoredIt(t *testing.T) {
-	layout := layoutOf(Slot{Epoch: 2, Seats: nodes(4, 2, 3), Filling: Filling{Seat: Home, From: 1, Since: 2}})
+	layout := layoutOf(Slot{Epoch: 2, Seats: nodes(4, 2, 3), Filling: Filling{Seat: FirstSeat, From: 1, Since: 2}})
 	table := NewTable(layout, nil, &peertest.View{Self: 4}, nil)
 	s, before := table.Of("g"), table.Holdings()
 	if s.Serving || before.HasGroup("g") {
 		t.Fatal("the catalog's word alone seats the node")
 	}
-	s.Held = Holding{Stage: Seated, Seat: Home, Elects: true, TakenAt: 9}
+	s.Held = Holding{Stage: Seated, Seat: FirstSeat, Elects: true, TakenAt: 9}
 	table.Refresh()
 	if now := table.Holdings(); !s.Serving || !now.Has(1) || now.TakenAt(1) != 9 || !now.Elects(1) {
 		t.Errorf("the seat is not taken: %+v", now)

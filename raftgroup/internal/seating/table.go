@@ -56,7 +56,7 @@ func (t *Table) Adopt(placed Layout) {
 		if s.Held.Stage == Seated {
 			s.Own = s.Held.Seat
 		}
-		s.ElectsBirths = s.Own == Home && (s.Elects || s.Filling.Seat == Home)
+		s.ElectsBirths = s.Own == s.HomeSeat() && (s.Elects || s.Filling.Seat == s.Own)
 		has := s.Own != 0 && s.Node(s.Own) == s.self && s.Held.Reclaimed == s.Reclaimed
 		if s.Filling.Since == s.takenSince || (has && s.Filling.Seat == s.Own) {
 			s.Filling = Filling{}

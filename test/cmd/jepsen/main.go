@@ -59,6 +59,7 @@ func runCommand() *cobra.Command {
 	flags.DurationVar(&o.Time, "time", 2*time.Minute, "how long clients work, shared among the workloads")
 	flags.StringVar(&o.Target, "target", "local", "local processes, or compose")
 	flags.IntVar(&o.Nodes, "nodes", 3, "number of nodes")
+	flags.IntSliceVar(&o.Factors, "factors", nil, "replication factors to go through in each round, such as 1,3,5,3")
 	flags.StringVar(&o.Mode, "mode", "classic", "classic or firestore")
 	flags.StringVar(&o.Concurrency, "concurrency", "", "pessimistic or optimistic (default pessimistic in firestore mode)")
 	flags.DurationVar(&o.LinkDelay, "link-delay", 0, "the nodes' link delay")

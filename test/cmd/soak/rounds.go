@@ -44,6 +44,12 @@ func roundAt(i int) (cluster, history.Workload) {
 	return clusters[which], workloads[(turn+which*len(workloads)/len(clusters))%len(workloads)]
 }
 
+// changesFactor picks one round in each turn of the clusters. It falls to each of those that have five nodes in turn.
+func changesFactor(i int) bool {
+	const ofFive = 3
+	return i%len(clusters) == 2*(i/len(clusters)%ofFive)+1
+}
+
 // roundLength leaves time for about one round of each workload on each cluster. A round
 // much shorter than the least here would see too few operations to be conclusive.
 func roundLength(total time.Duration) time.Duration {
@@ -58,10 +64,14 @@ func (w *workspace) attackClusters(ctx context.Context, end time.Time, length ti
 	passes := map[cluster]int{}
 	_, err := repeat(end, func(i int) error {
 		c, name := roundAt(i)
-		err := w.run(ctx, "real-faults", w.tree, filepath.Join(w.tree, "scripts", "jepsen"),
+		args := []string{
 			"--mode", c.mode, "--concurrency", c.concurrency, "--nodes", fmt.Sprint(c.nodes), "--workload", string(name), "--time", length.String(),
-			"--out", filepath.Join(w.logs, fmt.Sprintf("round-%03d-%s", i+1, c)))
-		if err != nil {
+			"--out", filepath.Join(w.logs, fmt.Sprintf("round-%03d-%s", i+1, c)),
+		}
+		if changesFactor(i) {
+			args = append(args, "--factors", "1,3,5,3")
+		}
+		if err := w.run(ctx, "real-faults", w.tree, filepath.Join(w.tree, "scripts", "jepsen"), args...); err != nil {
 			return fmt.Errorf("round %d, %s on %s: %w", i+1, name, c, err)
 		}
 		passes[c]++

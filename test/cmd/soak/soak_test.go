@@ -120,3 +120,16 @@ func TestRoundsReachEveryWorkloadOnEveryCluster(t *testing.T) {
 		t.Errorf("%d of %d were reached", len(seen), want)
 	}
 }
+
+func TestEachClusterOfFiveHasItsFactorChanged(t *testing.T) {
+	changed := map[cluster]bool{}
+	for i := range 3 * len(clusters) {
+		c, _ := roundAt(i)
+		changed[c] = changed[c] || changesFactor(i)
+	}
+	for c, is := range changed {
+		if is != (c.nodes == 5) {
+			t.Errorf("%v: changed is %v", c, is)
+		}
+	}
+}
