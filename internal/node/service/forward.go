@@ -9,6 +9,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/wire"
+	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
@@ -46,6 +47,10 @@ type message[T any] interface {
 
 func unmarshal[T any, M message[T]](data []byte) (M, error) {
 	m := M(new(T))
+	// The node that forwards a commit has not read its properties, so it is for Commit to refuse bad ones.
+	if commit, ok := proto.Message(m).(*pb.CommitRequest); ok {
+		return m, entity.UnmarshalCommit(data, commit)
+	}
 	return m, proto.Unmarshal(data, m)
 }
 
