@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
@@ -144,6 +146,89 @@ func TestEveryPowerCutKeepsAPrefix(t *testing.T) {
 		}
 		must(t, after.Close())
 	}
+}
+
+// Format 1 wrote through Pebble's own log, where a crash leaves its last rows.
+func TestRowsInPebblesOwnLogAreOlderThanTheBuffers(t *testing.T) {
+	disk, want := crashdisk.New(), NewMemory()
+	must(t, makeDurableDir(disk, "/d"))
+	old, err := pebble.Open("/d", &pebble.Options{FS: disk, FormatMajorVersion: pebble.FormatValueSeparation, Logger: pebbleLogger{slog.New(slog.DiscardHandler)}})
+	must(t, err)
+	for _, name := range []string{"kept", "replaced", "deleted"} {
+		must(t, old.Set(Entities.Key(name), []byte("old"), pebble.Sync))
+	}
+	disk = disk.Cut()
+	must(t, old.Close())
+
+	p := openWithBuffers(t, disk, 1000)
+	batches := []Batch{want.NewBatch(), p.NewBatch()}
+	batches[0].Set(Entities.Key("kept"), []byte("old"))
+	for _, b := range batches {
+		b.Set(Entities.Key("replaced"), []byte("new"))
+		b.Delete(Entities.Key("deleted"))
+		must(t, b.Commit())
+	}
+	for _, step := range []func(Engine) error{Engine.Sync, Flush} {
+		must(t, step(p))
+		after := openWithBuffers(t, disk.Cut(), 1000)
+		if got, want := allRows(t, after), allRows(t, want); !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+		must(t, after.Close())
+	}
+	must(t, p.Close())
+}
+
+// Each batch gives all the rows its number, while buffers freeze, drain and give way to batches that spill.
+func TestReadersBesideAWriterSeeWholeBatchesInOrder(t *testing.T) {
+	const batches = 600
+	p := openWithBuffers(t, vfs.NewMem(), 2000)
+	keys := [][]byte{Records.Key("a"), Locks.Key("b"), Entities.Key("c"), Entities.Key("d")}
+	number := func(n int64) []byte { return fmt.Appendf(nil, "%04d", n) }
+	var committed atomic.Int64
+	write := func(n int64) {
+		b := p.NewBatch()
+		if n%7 == 0 {
+			b.DeleteRange(Records.Key(""), KindIndex.Key(""))
+		}
+		if n%100 == 0 {
+			b.Set(KindIndex.Key("spills"), make([]byte, 2000))
+		}
+		for _, key := range keys {
+			b.Set(key, number(n))
+		}
+		must(t, b.Commit())
+		committed.Store(n)
+	}
+	write(1)
+	var readers sync.WaitGroup
+	for range 3 {
+		readers.Go(func() {
+			for n := int64(0); n < batches && !t.Failed(); runtime.Gosched() {
+				n = committed.Load()
+				s := p.Snapshot()
+				first, _, _ := s.Get(keys[0])
+				it := s.Iter(nil, nil)
+				for i, ok := 0, it.First(); i < len(keys); i, ok = i+1, it.Next() {
+					then, _, err := s.Get(keys[i])
+					now, _, errNow := p.Get(keys[i])
+					if err != nil || errNow != nil || !ok || !bytes.Equal(it.Value(), first) || !bytes.Equal(then, first) ||
+						bytes.Compare(first, number(n)) < 0 || bytes.Compare(now, first) < 0 {
+						t.Errorf("after batch %d, row %d of snapshot %s is %s, and then %s: %v, %v", n, i, first, then, now, err, errNow)
+					}
+				}
+				if err := it.Close(); err != nil {
+					t.Error(err)
+				}
+				s.Close()
+			}
+		})
+	}
+	for n := int64(2); n <= batches; n++ {
+		write(n)
+	}
+	readers.Wait()
+	must(t, p.Close())
 }
 
 func TestOnlyTheJournalsDeletionsCancel(t *testing.T) {

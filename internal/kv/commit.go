@@ -2,8 +2,11 @@ package kv
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/kindred-db/kindred/internal/kv/wal"
 )
@@ -92,6 +95,7 @@ type logWriter struct {
 	mu sync.Mutex
 	// written is the bytes that it has of the oldest buffer that is not sealed.
 	written uint32
+	closed  bool
 }
 
 // Sync implements Engine.
@@ -99,6 +103,9 @@ func (p *Pebble) Sync() error {
 	w := &p.log
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.closed {
+		return errClosing
+	}
 	v := p.view.Load()
 	for _, l := range v.frozen {
 		if !l.sealed {
@@ -111,6 +118,20 @@ func (p *Pebble) Sync() error {
 		w.written = v.top.size
 	}
 	return nil
+}
+
+// closeLog seals the log if there is room, so that damage to its last frame cannot pass for a torn write.
+// It follows Pebble's Close, since from here on no write waits for space.
+func (p *Pebble) closeLog() error {
+	w := &p.log
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.closed = true
+	p.fs.impatient.Store(true)
+	if err := w.Seal(); err != nil && !vfs.IsNoSpaceError(err) {
+		return errors.Join(err, w.Close())
+	}
+	return w.Close()
 }
 
 // mustLog ends the process if the log has failed, as Pebble does for its own files. Nothing later could be made durable.

@@ -30,6 +30,8 @@ type carefulFS struct {
 	waiting atomic.Int32
 	// reuseNothing gives a log a new file in place of an old one, whose bytes would stay until written over.
 	reuseNothing atomic.Bool
+	// impatient makes a write to a full disk fail at once.
+	impatient atomic.Bool
 }
 
 func (fs *carefulFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
@@ -111,7 +113,7 @@ func (f *carefulFile) WriteAt(b []byte, offset int64) (written int, err error) {
 
 func (f *carefulFile) persist(write func() error) error {
 	err := write()
-	if !vfs.IsNoSpaceError(err) {
+	if !vfs.IsNoSpaceError(err) || f.fs.impatient.Load() {
 		return err
 	}
 	if f.expendable {

@@ -228,7 +228,7 @@ func (p *Pebble) Close() error {
 	p.drainer.running.Wait()
 	err := p.Sync()
 	p.view.Load().tables.release()
-	return errors.Join(err, p.log.Close(), p.spills.close(), p.db.Close(), p.lock.Close())
+	return errors.Join(err, p.spills.close(), p.db.Close(), p.closeLog(), p.lock.Close())
 }
 
 type pebbleReader struct{ from pebble.Reader }
@@ -252,8 +252,16 @@ func (r pebbleReader) Iter(lower, upper []byte) Iterator {
 		// Only options that we never set, or a closed store, cause this.
 		panic(fmt.Sprintf("kv: opening an iterator: %v", err))
 	}
-	return it
+	return pebbleIterator{it}
 }
+
+// pebbleIterator keeps an error for Close. Pebble's own forgets it at the next seek.
+type pebbleIterator struct{ *pebble.Iterator }
+
+func (it pebbleIterator) First() bool            { return it.Error() == nil && it.Iterator.First() }
+func (it pebbleIterator) Last() bool             { return it.Error() == nil && it.Iterator.Last() }
+func (it pebbleIterator) SeekGE(key []byte) bool { return it.Error() == nil && it.Iterator.SeekGE(key) }
+func (it pebbleIterator) SeekLT(key []byte) bool { return it.Error() == nil && it.Iterator.SeekLT(key) }
 
 type pebbleLogger struct{ log *slog.Logger }
 

@@ -75,5 +75,5 @@ func (l *Log) recover(s segment, newest bool) (data []byte, err error) {
 		return nil, fmt.Errorf("%w at byte %d, before data that was synced", ErrDamaged, end)
 	}
 	l.offset = int64(end)
-	return data, l.Append(nil, true)
+	return data, l.Seal()
 }

@@ -8,6 +8,7 @@ package wal
 import (
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -61,6 +62,14 @@ func (l *Log) Append(data []byte, seals bool) error {
 		return err
 	}
 	return l.Close()
+}
+
+// Seal ends the newest segment, unless it is sealed. It counts as appending.
+func (l *Log) Seal() error {
+	if l.file == nil {
+		return nil
+	}
+	return l.Append(nil, true)
 }
 
 func (l *Log) write(data []byte, seals bool) error {
@@ -144,8 +153,9 @@ func (l *Log) dropUnwantedSpare() error {
 	if !l.hasSpare || !l.reuseNothing {
 		return nil
 	}
-	l.hasSpare = false
-	return l.fs.Remove(l.path(spareName))
+	err := l.fs.Remove(l.path(spareName))
+	l.hasSpare = err != nil && !errors.Is(err, os.ErrNotExist)
+	return err
 }
 
 // Size returns the bytes of the log's files.
@@ -164,7 +174,7 @@ func (l *Log) Size() (total int64) {
 	return total
 }
 
-// Close counts as appending. It leaves the last segment for Open to seal.
+// Close counts as appending. A segment that it leaves unsealed is for Open to seal.
 func (l *Log) Close() error {
 	file := l.file
 	if l.file = nil; file == nil {
