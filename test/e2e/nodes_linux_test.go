@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -15,30 +16,45 @@ import (
 	"github.com/kindred-db/kindred/internal/testkit/procs"
 )
 
+var costSpan = flag.Duration("span", 5*time.Second, "how long TestCostOfNodes measures each figure")
+
 // TestCostOfNodes prints how the processor time of idling, and of each sort of call, grows with the cluster and its clients:
 //
-//	go test ./test/e2e -run TestCostOfNodes -v -scale
+//	go test ./test/e2e -run TestCostOfNodes -v -scale -timeout 1h
 func TestCostOfNodes(t *testing.T) {
 	if !*scale {
 		t.Skip("a measurement; give -scale")
 	}
+	spread, confined := baseline{}, baseline{}
 	for _, size := range []int{3, 6, 12, 24} {
 		t.Run(fmt.Sprint(size, "/spread"), func(t *testing.T) {
 			c := startSized(t, size)
 			t.Logf("idle: %.1f%% of a core and %d MiB a node", 100*c.idle/float64(size), memoryOf(t, c.Node(0), "VmRSS:"))
-			c.measure([]string{""}, bench.DefaultPreload, "get", "eventual-query", "strong-query", "transfer", "insert")
+			c.measure(spread, []string{""}, bench.DefaultPreload, "get", "eventual-query", "strong-query", "transfer", "insert")
 		})
 		t.Run(fmt.Sprint(size, "/confined"), func(t *testing.T) {
 			var tenants []string
 			for i := range 4 * size {
 				tenants = append(tenants, fmt.Sprint("tenant-", i))
 			}
-			startSized(t, size, "--slots-per-namespace", "1").measure(tenants, 100, "eventual-query", "strong-query")
+			startSized(t, size, "--slots-per-namespace", "1").measure(confined, tenants, 100, "eventual-query", "strong-query")
 		})
 	}
 }
 
-const costSpan = 2 * time.Second
+// cost is the nodes' processor time for one operation. Idling is cheaper on a busy machine than
+// on a quiet one, so taking it away flatters a large cluster, and the truth lies between the two.
+type cost struct{ lessIdling, whole time.Duration }
+
+// baseline has the first cost measured of each sort of call, which is that in the smallest cluster.
+type baseline map[string]cost
+
+func (b baseline) compare(name string, c cost) string {
+	if _, found := b[name]; !found {
+		b[name] = c
+	}
+	return fmt.Sprintf("%v (×%.2f; %v with idling)", c.lessIdling, float64(c.lessIdling)/float64(b[name].lessIdling), c.whole)
+}
 
 // sized is a cluster in Firestore mode, and a proxy that was given one of its nodes.
 type sized struct {
@@ -56,10 +72,14 @@ func startSized(t *testing.T, size int, flags ...string) *sized {
 	check(t, cluster.Node(0).WaitHealthy(deadline(t)))
 	c := &sized{Cluster: cluster, t: t, proxy: startProxy(t, cluster.Node(0).Addr)}
 	awaitProxyNodes(t, c.proxy, size)
-	before, began := c.spent(), time.Now()
-	time.Sleep(costSpan)
-	c.idle = float64(c.spent()-before) / float64(time.Since(began))
+	c.idle = min(c.coresAtRest(), c.coresAtRest()) // The first may have some of the work of starting.
 	return c
+}
+
+func (c *sized) coresAtRest() float64 {
+	before, began := c.spent(), time.Now()
+	time.Sleep(*costSpan)
+	return float64(c.spent()-before) / float64(time.Since(began))
 }
 
 func (c *sized) spent() (total time.Duration) {
@@ -81,7 +101,7 @@ func (c *sized) stores(namespaces, addrs []string) (stores []bench.Store) {
 }
 
 // measure runs workloads through any node and through the proxy. Each has the benchmark's clients for every three nodes.
-func (c *sized) measure(namespaces []string, records int, names ...string) {
+func (c *sized) measure(first baseline, namespaces []string, records int, names ...string) {
 	var loaded *bench.Bench
 	for _, namespace := range namespaces {
 		var err error
@@ -94,20 +114,23 @@ func (c *sized) measure(namespaces []string, records int, names ...string) {
 		check(c.t, err)
 		w := chosen[0]
 		w.Clients = w.Clients * len(c.Nodes()) / 3
-		c.t.Logf("%s, %d clients: %v through any node, %v through the proxy", name, w.Clients, c.cost(loaded, direct, w), c.cost(loaded, proxied, w))
+		c.t.Logf("%s, %d clients: %s through any node, %s through the proxy", name, w.Clients,
+			first.compare(name, c.cost(loaded, direct, w)), first.compare("proxied "+name, c.cost(loaded, proxied, w)))
 	}
 }
 
-// cost returns the nodes' processor time for one operation, less their idling.
-func (c *sized) cost(b *bench.Bench, through []bench.Store, w bench.Workload) time.Duration {
+func (c *sized) cost(b *bench.Bench, through []bench.Store, w bench.Workload) cost {
 	b.Use(through)
-	_, err := b.Run(c.t.Context(), w, costSpan/4) // To warm up.
+	_, err := b.Run(c.t.Context(), w, *costSpan/4) // To warm up.
 	check(c.t, err)
 	before := c.spent()
-	result, err := b.Run(c.t.Context(), w, costSpan)
+	result, err := b.Run(c.t.Context(), w, *costSpan)
 	check(c.t, err)
-	busy := c.spent() - before - time.Duration(c.idle*float64(result.Elapsed))
-	return (busy / time.Duration(result.Operations)).Round(time.Microsecond)
+	spent := c.spent() - before
+	each := func(d time.Duration) time.Duration {
+		return (d / time.Duration(result.Operations)).Round(time.Microsecond)
+	}
+	return cost{each(spent - time.Duration(c.idle*float64(result.Elapsed))), each(spent)}
 }
 
 // awaitProxyNodes waits until a proxy can use some number of nodes.
