@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/raftgroup"
@@ -25,9 +26,13 @@ func (c *cluster) hush() { c.network.Filter = func(f sim.Frame) bool { return !m
 
 // loseEntry has node 1 send the word "lost", and lose it in a power cut. It returns the appends, which
 // are still on their way, by the node that they are for. The group is left hushed.
-func (c *cluster) loseEntry() map[peer.NodeID]sim.Frame {
+func (c *cluster) loseEntry() map[peer.NodeID]sim.Frame { return c.loseEntryAfter(func() {}) }
+
+// loseEntryAfter takes a last step first, of which node 1 loses whatever it does not sync.
+func (c *cluster) loseEntryAfter(step func()) map[peer.NodeID]sim.Frame {
 	c.add(1, "other", "x") // A node's first write waits for its warning to be stored.
 	c.awaitSleep(doubted)
+	step()
 	appends := map[peer.NodeID]sim.Frame{}
 	c.network.Filter = func(f sim.Frame) bool {
 		if mentionsDoubted(f) {
@@ -180,6 +185,41 @@ func TestAnInquiryReadsEveryPageOfDebts(t *testing.T) {
 	})
 }
 
+func TestAWitnessThatCrashesBetweenPagesBeginsAgain(t *testing.T) {
+	limits := raftgroup.DefaultLimits()
+	limits.CatchUpGroups = 1
+	simulateWith(t, limits, func(c *cluster) {
+		c.deliver(c.loseEntry()[2])
+		c.add(2, "a", "b")
+		c.awaitSleep("a")
+		c.network.Filter = nil
+		c.add(2, doubted, "b")
+		c.nodes[2].disk.OnSync = func() { c.world.Sleep(time.Hour) }
+		c.awaitSleep(doubted)
+		c.crash(3) // Node 2 is left as the only witness.
+		c.absent = []peer.NodeID{3}
+		c.place(raftgroup.Slot{Seats: c.layout[dataSlot].Seats, Out: c.absent})
+
+		// The power cut takes the group from the debts, on the second page, back to the journal, on the first.
+		questions := 0
+		c.network.Filter = func(f sim.Frame) bool {
+			if f.To == 2 && bytes.Contains(f.Data, []byte("group.inquire")) {
+				questions++
+				return questions != 2
+			}
+			return !mentionsDoubted(f)
+		}
+		c.start(1)
+		c.endEpoch()
+		c.await("the second question", func() bool { return questions == 2 })
+		c.crash(2)
+		c.start(2)
+		c.awaitSure(1)
+		i := c.inspect(1, doubted)
+		expect(!i.LedBy(raftgroup.FirstSeat), "node 1 would fill the lost entry's position again: %+v", i)
+	})
+}
+
 func TestALostEntryThatArrivesLateDoesNoHarm(t *testing.T) {
 	for name, epochEnds := range map[string]bool{"in its epoch": false, "after its epoch": true} {
 		t.Run(name, func(t *testing.T) {
@@ -195,6 +235,32 @@ func TestALostEntryThatArrivesLateDoesNoHarm(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestACrashThatUndoesAReclaimingLeavesTheSeatAdrift(t *testing.T) {
+	bornOrNot(t, func(c *cluster) {
+		late := c.loseEntryAfter(func() { c.reclaim("other") })[2]
+		c.start(1)
+		rival := c.offerRival(1)
+		c.deliver(late)
+		c.expectAgreement(rival)
+	})
+}
+
+// reclaim has every seat forget a group. None syncs that.
+func (c *cluster) reclaim(group raftgroup.ID) {
+	c.awaitSleep(group)
+	slot := c.layout[dataSlot]
+	offered := []raftgroup.Retirement{{Slot: dataSlot, Epoch: slot.Epoch, Ticket: 1, Groups: []raftgroup.ID{group}}}
+	for _, id := range slot.Seats {
+		must(c.on(id, func(ctx context.Context, n *node) error {
+			_, err := n.Retire(ctx, offered, func(kv.Walker, raftgroup.ID, []byte) (bool, error) { return true, nil })
+			return err
+		}))
+	}
+	slot.Reclaimed = slot.Epoch
+	c.place(slot)
+	c.awaitHeartbeats()
 }
 
 func TestAnUnsureSeatStaysSoAfterACleanStop(t *testing.T) {

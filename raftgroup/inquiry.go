@@ -114,8 +114,8 @@ func (h *Host) serveInquiry(ctx context.Context, from peer.NodeID, q doubt.Quest
 			return ErrLayoutChanged
 		}
 		h.flush()
-		if q.From == nil {
-			page.Groups, q.From = h.groups.awakeAheadOf(from, q.Slots), &doubt.Cursor{}
+		if run := h.config.Endpoint.Incarnation(h.seats.Self()); q.From == nil || q.From.Incarnation != run {
+			page.Groups, q.From = h.groups.awakeAheadOf(from, q.Slots), &doubt.Cursor{Incarnation: run}
 		}
 		return h.groups.listDebts(from, q, &page)
 	})
@@ -145,7 +145,7 @@ func (t *groupTable) listDebts(asker peer.NodeID, q doubt.Question, page *doubt.
 		s := t.seats.Slots[q.Slots[nth].Slot]
 		if err := logstore.ScanDebts(t.engine, Place{Slot: s.Index, Seat: s.SeatOf(asker)}, start, func(id ID, _ hlc.Timestamp) bool {
 			if room == 0 {
-				page.Next = &doubt.Cursor{Nth: nth, Group: []byte(id)}
+				page.Next = &doubt.Cursor{Incarnation: q.From.Incarnation, Nth: nth, Group: []byte(id)}
 				return false
 			}
 			page.Groups = append(page.Groups, []byte(id))

@@ -41,7 +41,7 @@ func New(seats *seating.Table, warned bool) *Table {
 			continue
 		}
 		t.slots[i].unsure = true
-		if s.Serving {
+		if s.Expected(seats.Self()) { // It may not serve yet, if the crash undid what it did to enter this epoch.
 			t.slots[i].settledFrom = s.Epoch + 1
 		}
 	}

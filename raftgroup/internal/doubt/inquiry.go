@@ -22,6 +22,10 @@ type Question struct {
 
 // Cursor is a place among the debts: a group in the nth of a Question's slots.
 type Cursor struct {
+	// Incarnation is that of the witness which gave the first page. A restart may take a group
+	// from the debts that are still to be listed back to the awake ones, which have been.
+	Incarnation uint64 `json:"incarnation"`
+
 	Nth   int    `json:"nth"`
 	Group []byte `json:"group"`
 }
