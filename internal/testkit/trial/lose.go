@@ -58,7 +58,11 @@ func (l *loss) cast() bool {
 	if l.leader = l.home(); l.leader < 0 {
 		return false
 	}
-	l.witness = l.machineOf(pick(l.World, l.Catalog().Slots.Of(l.group).Seats[1:]...))
+	followers := l.Catalog().Slots.Of(l.group).FromHome()[1:]
+	if len(followers) == 0 {
+		return false // The factor has gone down to one.
+	}
+	l.witness = l.machineOf(pick(l.World, followers...))
 	return l.witness >= 0
 }
 
