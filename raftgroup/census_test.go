@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"testing"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/peer"
@@ -65,4 +66,55 @@ func TestACensusDoesNotServeANodeThatIsOwedGroupsAsleep(t *testing.T) {
 		text, err := c.passCensus(3, c.takeCensus(2), "asleep")
 		expect(err != nil, "the barrier passed, and the node has %q", text)
 	})
+}
+
+// The leader knows that node 3 has the entry, so nobody lists it.
+func TestACensusCoversWhatTheNodeHasAndHasNotApplied(t *testing.T) {
+	simulate(t, func(c *cluster) {
+		frames := 0
+		c.network.Filter = func(f sim.Frame) bool {
+			if f.To != 3 || !bytes.Contains(f.Data, []byte("unapplied")) {
+				return true
+			}
+			frames++
+			return frames == 1
+		}
+		c.add(1, "unapplied", "a")
+		c.awaitStored(2, "unapplied", "a")
+		c.await("node 3 to have the entry", func() bool { return c.inspect(3, "unapplied").Last.Index > 0 })
+		at := c.takeCensus(2)
+		expect(c.stored(3, "unapplied") == "", "node 3 has applied the entry already")
+		c.network.Filter = nil
+		text, err := c.passCensus(3, at, "unapplied")
+		expect(err == nil && text == "a", "the barrier ended with %v, and the node has %q", err, text)
+	})
+}
+
+// The last holder is not asked, and may yet hand over an entry that it alone has.
+func TestACensusDoesNotServeWhileASeatChangesHands(t *testing.T) {
+	simulate(t, func(c *cluster) {
+		c.place(raftgroup.Slot{Seats: moved, Filling: raftgroup.Filling{Seat: raftgroup.FirstSeat, From: 1, Since: c.version + 1}})
+		c.awaitHeartbeats()
+		_, err := c.passCensus(3, c.takeCensus(2), "g")
+		expectError(err, raftgroup.ErrLayoutChanged)
+	})
+}
+
+// After a power cut, the leader could stamp below a time that it had not confirmed.
+func TestNoCensusIsHandedOutUntilEveryClockIsConfirmed(t *testing.T) {
+	for name, taker := range map[string]peer.NodeID{"the leader takes it": 1, "another does": 2} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(c *cluster) {
+				c.world.Sleep(time.Second)
+				c.nodes[1].disk.OnSync = func() { c.world.Sleep(time.Hour) }
+				c.begin(taker, func(ctx context.Context, n *node) error {
+					_, err := n.CutWithCensus(ctx)
+					return err
+				})
+				c.world.Sleep(50 * time.Millisecond)
+				_, err := c.passCensus(3, 0, "g")
+				expect(err != nil, "node 3 has a census")
+			})
+		})
+	}
 }

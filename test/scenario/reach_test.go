@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -152,6 +153,38 @@ func TestQueryInAConfinedNamespaceAsksOnlyItsHolders(t *testing.T) {
 			}
 			if len(asked) > shape.SlotsPerNamespace {
 				s.failf("node %d asked %v", via, asked)
+			}
+		}
+	})
+}
+
+func TestEveryNodeFindsAndListsEveryConfinedNamespace(t *testing.T) {
+	shape := lockingNine
+	shape.SlotsPerNamespace = 2
+	play(t, shape, func(s *script) {
+		const namespaces, groups = 12, 4
+		tenant := func(i int) *pb.PartitionId {
+			return &pb.PartitionId{ProjectId: project, NamespaceId: fmt.Sprint("tenant-", i)}
+		}
+		for i := range namespaces * groups {
+			key := s.newKey()
+			key.PartitionId = tenant(i / groups)
+			s.put(i%len(s.Machines), key, 1)
+		}
+		s.sleep(2 * time.Second)
+		expectCount := func(via int, in *pb.PartitionId, kind string, want int) {
+			q := &pb.Query{Kind: []*pb.KindExpression{{Name: kind}}}
+			resp, err := call(s, s.Client(via).RunQuery, &pb.RunQueryRequest{ProjectId: project, PartitionId: in, QueryType: &pb.RunQueryRequest_Query{Query: q}})
+			s.must(err)
+			if got := len(resp.GetBatch().GetEntityResults()); got != want {
+				s.failf("node %d finds %d of the kind %s in %v, want %d", via, got, kind, in, want)
+			}
+		}
+		for via := range s.Machines {
+			expectCount(via, nil, "__namespace__", namespaces)
+			for i := range namespaces {
+				expectCount(via, tenant(i), kind, groups)
+				expectCount(via, tenant(i), "__kind__", 1)
 			}
 		}
 	})
