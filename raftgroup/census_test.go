@@ -95,7 +95,7 @@ func TestACensusDoesNotServeWhileASeatChangesHands(t *testing.T) {
 	simulate(t, func(c *cluster) {
 		c.place(raftgroup.Slot{Seats: moved, Filling: raftgroup.Filling{Seat: raftgroup.FirstSeat, From: 1, Since: c.version + 1}})
 		c.awaitHeartbeats()
-		_, err := c.passCensus(3, c.takeCensus(2), "g")
+		_, err := c.passCensus(2, c.takeCensus(3), "g")
 		expectError(err, raftgroup.ErrLayoutChanged)
 	})
 }
