@@ -55,14 +55,15 @@ func (c *Catalog) oversized(s raftgroup.Slot) bool { return len(s.Seats) > c.Fac
 // shrinkable lists the slots that can lose a seat once their live seats have caught up with each other. The system's goes last.
 func (c *Catalog) shrinkable(up func(peer.NodeID) bool) (slots []int) {
 	for i, s := range c.Slots {
-		if !c.oversized(s) || s.Filling.Seat != 0 || c.hasMove(i) || (i == raftgroup.SystemSlot && slices.ContainsFunc(c.Slots[i+1:], c.oversized)) {
+		if !c.oversized(s) || c.hasMove(i) || (i == raftgroup.SystemSlot && slices.ContainsFunc(c.Slots[i+1:], c.oversized)) {
 			continue
 		}
 		// Of an even number, every seat must be heard. Otherwise a dead one need not, if the rest are a majority without the last.
+		// That goes for one that died while it was taking its seat, since there may be no other node to take it.
 		missing := func(id peer.NodeID) bool {
 			return (!up(id) || !s.Active(id)) && (len(s.Seats)%2 == 0 || !c.Node(id).Dead)
 		}
-		rest := raftgroup.Slot{Seats: s.Seats[:len(s.Seats)-1], Out: s.Out}
+		rest := raftgroup.Slot{Seats: s.Seats[:len(s.Seats)-1], Out: s.Out, Filling: s.Filling}
 		if !slices.ContainsFunc(s.Seats, missing) && rest.HasMajority(up) {
 			slots = append(slots, i)
 		}
@@ -85,11 +86,18 @@ func (c *Catalog) shrink(seen raftgroup.Layout, slots []int) error {
 func (c *Catalog) dropLastSeat(slot int) {
 	s := &c.Slots[slot]
 	last := s.Seats[len(s.Seats)-1]
-	s.Epoch, s.Seats, s.Filling = c.Version, s.Seats[:len(s.Seats)-1], raftgroup.Filling{}
+	s.Epoch, s.Seats = c.Version, s.Seats[:len(s.Seats)-1]
+	if !s.Has(s.Filling.Seat) {
+		s.Filling = raftgroup.Filling{}
+	}
 	s.Out = slices.DeleteFunc(s.Out, func(id peer.NodeID) bool { return id == last })
 	s.Shrunk = len(s.Seats)%2 == 0
 	if !s.Has(s.HomeSeat()) {
-		c.rehome(raftgroup.Place{Slot: slot, Seat: raftgroup.FirstSeat})
+		home := raftgroup.FirstSeat
+		if home == s.Filling.Seat { // Its node may have taken it already, and would report that it need hold no elections.
+			home++
+		}
+		c.rehome(raftgroup.Place{Slot: slot, Seat: home})
 	}
 }
 

@@ -109,19 +109,25 @@ func (c *Catalog) leave(name string, how Departure, nodes survey) (Leaving, erro
 }
 
 func (c *Catalog) checkLeave(id peer.NodeID, nodes survey) error {
-	stuck := 0
+	stuck, paired := 0, 0
 	for _, s := range c.Slots {
 		if s.Filling.Seat != 0 && !s.Awaits(id) && len(s.Seats) > 1 {
 			s.Filling.Seat = 0 // That move will be over first.
 		}
 		if seat := s.SeatOf(id); seat != 0 && !movable(s, seat, nodes.up) {
 			stuck++
+			if len(s.Seats) == 2 && s.HasMajority(nodes.up) {
+				paired++
+			}
 		}
 	}
 	left := len(slices.DeleteFunc(slices.Clone(c.Nodes), func(n Node) bool { return !n.staying() || !nodes.up(n.ID) }))
 	// A live node with no seats yet may be where another's are to go.
 	needed := c.SeatsOf(id) > 0 || nodes.up(id) && slices.ContainsFunc(c.Nodes, func(n Node) bool { return !n.staying() && c.SeatsOf(n.ID) > 0 })
 	switch {
+	case paired > 0:
+		return dberr.New(dberr.Precondition, "the replication factor is changing, and until that is through %s cannot do without node %s; try again after `kindred status --wait 1h`",
+			plural.Count(paired, "slot", "slots"), id)
 	case stuck > 0 && c.Factor == 1:
 		return dberr.New(dberr.Precondition, "node %s has the only copy of %s, and cannot hand %s over now; start it again, or see `kindred recover`",
 			id, plural.Count(stuck, "slot", "slots"), plural.Of(stuck, "it", "them"))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/kindred-db/kindred/internal/peer"
@@ -194,5 +195,38 @@ func TestPlannersAcrossABrokenLinkTakeTheOthersWord(t *testing.T) {
 	got := founded(5, 3).agreed(own, []survey{own, {5: overdue}, {4: down, 5: down}})
 	if want := (survey{1: reachable, 2: silent, 3: reachable, 4: reachable, 5: overdue}); fmt.Sprint(got) != fmt.Sprint(want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestSlotShrinksPastADeadNodeThatWasTakingASeat(t *testing.T) {
+	for seat := raftgroup.FirstSeat; seat <= 5; seat++ {
+		c, filling := founded(5, 5), raftgroup.Filling{Seat: seat, Since: 1}
+		s := &c.Slots[1]
+		s.Filling, s.Home, c.Factor = filling, 5, 3
+		nodes := survey{s.Node(seat): overdue}
+		if slices.Contains(c.shrinkable(nodes.up), 1) {
+			t.Errorf("seat %d is given up before its node is taken for dead", seat)
+		}
+		c.tend(nodes)
+		if err := c.shrink(c.clone().Slots, c.shrinkable(nodes.up)); err != nil {
+			t.Fatal(err)
+		}
+		if seat == 5 {
+			filling = raftgroup.Filling{}
+		}
+		if len(s.Seats) != 4 || s.Filling != filling || !s.Active(s.HomeNode()) || !s.Elects {
+			t.Errorf("with seat %d still to be taken, the slot became %+v", seat, *s)
+		}
+	}
+}
+
+func TestDrainIsToldToWaitForSlotsOfTwoSeats(t *testing.T) {
+	c := founded(3, 3)
+	c.Factor = 1
+	if err := c.shrink(c.clone().Slots, c.shrinkable(survey{}.up)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := c.leave(c.Nodes[0].ID.String(), Drain, survey{}); err == nil || !strings.Contains(err.Error(), "factor is changing") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -23,10 +23,10 @@ func (c Config) announce(catalog *placement.Catalog) {
 			c.Log.Warn("a flag differs from the cluster's setting, which stands; to change that, "+remedy, "flag", given.Name, "given", given.Value, "cluster", inForce)
 		}
 	}
-	warn(placement.Flag{Name: "--slots-per-namespace", Value: fmt.Sprint(c.SlotsPerNamespace)}, fmt.Sprint(catalog.Slots.PerNamespace()), fmt.Sprintf("run `kindred config --replication-factor=%d`", c.Self.Factor))
+	warn(placement.Flag{Name: "--slots-per-namespace", Value: fmt.Sprint(c.SlotsPerNamespace)}, fmt.Sprint(catalog.Slots.PerNamespace()), "restore a `kindred backup` into a new cluster")
 	inForce := catalog.Settings.Flags()
 	for i, given := range c.Settings.Flags() {
 		warn(given, inForce[i].Value, fmt.Sprintf("run `kindred config %s=%s`", given.Name, given.Value))
 	}
-	warn(placement.Flag{Name: "--replication-factor", Value: fmt.Sprint(c.Self.Factor)}, fmt.Sprint(catalog.Factor), "restore a `kindred backup` into a new cluster")
+	warn(placement.Flag{Name: "--replication-factor", Value: fmt.Sprint(c.Self.Factor)}, fmt.Sprint(catalog.Factor), fmt.Sprintf("run `kindred config --replication-factor=%d`", c.Self.Factor))
 }

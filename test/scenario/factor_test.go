@@ -12,6 +12,7 @@ import (
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/internal/testkit/trial"
+	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
@@ -210,5 +211,97 @@ func TestTwoPlannersDoNotUndoEachOthersMoves(t *testing.T) {
 		if now := s.Catalog(); now.Version != before.Version || len(now.Moves) == 0 {
 			s.failf("the catalog changed %d times more, from the moves %v to %v", now.Version-before.Version, before.Moves, now.Moves)
 		}
+	})
+}
+
+// Every kind of call goes through every node, and none is tried again.
+func TestNoCallFailsWhileTheFactorChanges(t *testing.T) {
+	for name, rules := range map[string]placement.Settings{"classic": {}, "optimistic": {Mode: placement.Firestore}, "pessimistic": lockingRules} {
+		t.Run(name, func(t *testing.T) {
+			play(t, trial.Shape{Nodes: 5, Factor: 1, Slots: 6, Settings: rules}, func(s *script) {
+				var counters [5][2]group
+				var counts [5]int64
+				for i := range counters {
+					counters[i] = [2]group{s.newGroup(), s.newGroup()}
+				}
+				stop := s.repeatedly(len(counters), func(via int) {
+					a, b := counters[via][0].Key, counters[via][1].Key
+					s.transact(via, a, b)
+					counts[via]++
+					s.expect(via, strong, counts[via], a, b)
+					s.expectSum(via, strong, a, counts[via])
+					s.read(via, eventual, a, b)
+					s.sum(via, nil, nil)
+					s.put(via, s.newGroup().Key, 1)
+					s.sleep(s.World.Between(0, 40*time.Millisecond))
+				})
+				for _, factor := range []int{3, 5, 3, 1} {
+					s.resize(factor)
+				}
+				stop()
+			})
+		})
+	}
+}
+
+// That is how a cluster of one node begins to grow. For a moment, no node holds the slot.
+func TestReadsWaitForALoneSeatThatChangesHands(t *testing.T) {
+	for name, rules := range map[string]placement.Settings{"classic": {}, "pessimistic": lockingRules} {
+		t.Run(name, func(t *testing.T) {
+			play(t, trial.Shape{Nodes: 2, Factor: 1, Slots: 6, Settings: rules}, func(s *script) {
+				keys := s.fillUp(12, 1)
+				reads := []func(via int){
+					func(via int) { s.expect(via, strong, 1, keys...) },
+					func(via int) { s.expect(via, eventual, 1, keys...) },
+					func(via int) { s.expectSum(via, nil, nil, int64(len(keys))) },
+					func(via int) { s.expectSum(via, strong, pickOne(s, keys[1:]), 1) },
+					func(via int) { s.must(s.rollback(via, s.lock(via, pickOne(s, keys)))) },
+				}
+				stop := s.repeatedly(2*len(reads), func(i int) {
+					reads[i/2](i % 2)
+					s.sleep(5 * time.Millisecond)
+				})
+				s.join()
+				stop()
+			})
+		})
+	}
+}
+
+func pickOne[T any](s *script, from []T) T { return from[s.World.Rand.IntN(len(from))] }
+
+// There is no sixth node to fill the seat, so it is the way back that must be open.
+func TestFactorTurnsBackAfterANodeDiesAsItTakesAFifthSeat(t *testing.T) {
+	play(t, trial.Shape{Nodes: 5, Factor: 3, DeadAfter: 3 * time.Second}, func(s *script) {
+		keys := s.fillUp(20, 2)
+		s.must(s.SetFactor(0, 5))
+		s.until(time.Second, "a fifth seat is being taken", func() bool { return s.Catalog().Slots[raftgroup.SystemSlot].Filling.Seat == 5 })
+		dead := s.Catalog().Slots[raftgroup.SystemSlot].Node(5)
+		victim := s.machineOf(dead)
+		other := (victim + 1) % 5
+		s.Crash(victim)
+		s.until(time.Minute, "it is dead", func() bool { return s.Catalog().Node(dead).Dead })
+		s.must(s.SetFactor(other, 3))
+		s.placed()
+		s.expect(other, strong, 1, keys...)
+	})
+}
+
+// A node keeps a half-made copy for a while, and hears of no deletion in it.
+func TestPurgeWaitsForCopiesThatAreNoLongerASeats(t *testing.T) {
+	play(t, smallPages(trial.Shape{Nodes: 5, Factor: 3, Slots: 1}), func(s *script) {
+		root := keyOf(named("erase-me"))
+		s.put(0, root, 1)
+		s.fillUp(300, 1)
+		s.must(s.SetFactor(0, 5))
+		s.until(time.Second, "a half-made copy has the entity", func() bool {
+			return slices.ContainsFunc(s.Machines, func(m *trial.Machine) bool {
+				return m.Node.Host.Holdings().Copying(1) && s.traceOn(m, "erase-me") != nil
+			})
+		})
+		s.must(s.SetFactor(0, 3))
+		s.must(s.write(0, remove(root)))
+		s.purge(0)
+		s.expectNoTrace("erase-me")
 	})
 }

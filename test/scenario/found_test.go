@@ -138,3 +138,16 @@ func TestFiveFoundersForwardWhatTheyDoNotHold(t *testing.T) {
 		}
 	})
 }
+
+func TestWarningOfAFlagNamesItsOwnRemedy(t *testing.T) {
+	shape, log := logged(three)
+	playOnce(t, 1, shape, func(s *script) {
+		s.CutPower(0)
+		s.Shape.Factor, s.Shape.SlotsPerNamespace, s.Shape.GivenFlags = 5, 2, []string{"--replication-factor", "--slots-per-namespace"}
+	})
+	for _, want := range []string{"run `kindred config --replication-factor=5`\" flag=--replication-factor", "into a new cluster\" flag=--slots-per-namespace"} {
+		if !strings.Contains(strings.ReplaceAll(log.String(), " machine=0", ""), want) {
+			t.Errorf("no warning has %s:\n%s", want, log)
+		}
+	}
+}

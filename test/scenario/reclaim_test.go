@@ -231,14 +231,22 @@ func (s *script) untilPurged(via int) {
 	}
 }
 
+// traceOn returns the key of a row that has a marker in it, or nil.
+func (s *script) traceOn(m *trial.Machine, marker string) (row []byte) {
+	s.must(kv.Scan(m.Disk, nil, func(key, value []byte) error {
+		if bytes.Contains(key, []byte(marker)) || bytes.Contains(value, []byte(marker)) {
+			row = bytes.Clone(key)
+		}
+		return nil
+	}))
+	return row
+}
+
 func (s *script) expectNoTrace(marker string) {
 	for i, m := range s.Machines {
-		s.must(kv.Scan(m.Disk, nil, func(key, value []byte) error {
-			if bytes.Contains(key, []byte(marker)) || bytes.Contains(value, []byte(marker)) {
-				s.failf("node %d has the row %q", i, key)
-			}
-			return nil
-		}))
+		if row := s.traceOn(m, marker); row != nil {
+			s.failf("node %d has the row %q", i, row)
+		}
 	}
 }
 

@@ -68,7 +68,7 @@ var (
 
 // gatherFeed has nodes that cover each slot once take a step, and merges their pages.
 func (s *Service) gatherFeed(ctx context.Context, whole feedPart) (page feed.Page, err error) {
-	err = s.covering(raftgroup.Everywhere, func(shares []cover.Share) (failed peer.NodeID, err error) {
+	err = s.covering(ctx, raftgroup.Everywhere, func(shares []cover.Share) (failed peer.NodeID, err error) {
 		pages, errs := make([]feed.Page, len(shares)), make([]error, len(shares))
 		if err := sched.Parallel(s.Sched, len(shares), func(i int) error {
 			pages[i], errs[i] = s.askForFeed(ctx, whole, shares[i], len(shares))

@@ -149,6 +149,16 @@ func (s *Service) gather(ctx context.Context, how txn.Consistency, q lookup) (an
 			return all, err
 		}
 	}
+	var all answers
+	err := s.txn.Reader.FollowSeats(ctx, func() (err error) {
+		all, err = s.gatherFromHolders(ctx, q)
+		return err
+	})
+	return all, err
+}
+
+func (s *Service) gatherFromHolders(ctx context.Context, q lookup) (answers, error) {
+	how := q.how
 	// Keys whose slots are on the same nodes travel together. One node may lack
 	// one group's past and another another's, so for the past each group goes alone.
 	type share struct {

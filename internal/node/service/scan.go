@@ -127,7 +127,7 @@ func (s *Service) Scan(ctx context.Context, scan opsapi.Scan) (page opsapi.Page,
 			continue
 		}
 		scan.From = []byte(from)
-		err = s.covering(raftgroup.Everywhere, func(shares []cover.Share) (failed peer.NodeID, err error) {
+		err = s.covering(ctx, raftgroup.Everywhere, func(shares []cover.Share) (failed peer.NodeID, err error) {
 			page, failed, err = s.scanShares(ctx, scanPart{Scan: scan, End: []byte(end)}, shares)
 			return failed, err
 		})

@@ -144,7 +144,7 @@ func runShares[Batch any](ctx context.Context, s *Service, j job[Batch], how txn
 
 // runInGroup runs an ancestor query on one replica of its group, this node's if it will do.
 func runInGroup[Batch any](ctx context.Context, s *Service, j job[Batch], root entity.Key, how *txn.Consistency) (batch Batch, stats query.Stats, err error) {
-	batch, err = txn.AskHolders(s.txn.Reader, root, func(node peer.NodeID) (batch Batch, err error) {
+	ask := func(node peer.NodeID) (batch Batch, err error) {
 		// Another node may be asked more than once, and must give all its answers from one state.
 		if node != s.Endpoint.ID() && !how.Eventual && how.At == 0 {
 			if *how, err = s.txn.Reader.PickReadTime(ctx); err != nil {
@@ -153,6 +153,10 @@ func runInGroup[Batch any](ctx context.Context, s *Service, j job[Batch], root e
 		}
 		batch, stats, _, err = runShares(ctx, s, j, *how, []cover.Share{{Node: node}})
 		return batch, err
+	}
+	err = s.txn.Reader.FollowSeats(ctx, func() (err error) {
+		batch, err = txn.AskHolders(s.txn.Reader, root, ask)
+		return err
 	})
 	return batch, stats, err
 }
@@ -162,7 +166,7 @@ func runGlobally[Batch any](ctx context.Context, s *Service, j job[Batch], how t
 	if listsNamespaces(j) {
 		stretch = raftgroup.Everywhere
 	}
-	err = s.covering(stretch, func(shares []cover.Share) (failed peer.NodeID, err error) {
+	err = s.covering(ctx, stretch, func(shares []cover.Share) (failed peer.NodeID, err error) {
 		batch, stats, failed, err = runShares(ctx, s, j, how, shares)
 		return failed, err
 	})
@@ -171,7 +175,17 @@ func runGlobally[Batch any](ctx context.Context, s *Service, j job[Batch], how t
 
 // covering runs read on nodes that cover each slot of a stretch once. If one fails it starts
 // again without it, or without it for those slots that it says it lacks.
-func (s *Service) covering(stretch raftgroup.Stretch, read func([]cover.Share) (failed peer.NodeID, err error)) error {
+func (s *Service) covering(ctx context.Context, stretch raftgroup.Stretch, read func([]cover.Share) (failed peer.NodeID, err error)) error {
+	err := s.txn.Reader.FollowSeats(ctx, func() error { return s.tryCovers(stretch, read) })
+	if errors.Is(err, raftgroup.ErrNotHeld) {
+		return errUncovered
+	}
+	return err
+}
+
+var errUncovered = dberr.New(dberr.Unavailable, "some entity groups have no replica within this node's reach; try another node")
+
+func (s *Service) tryCovers(stretch raftgroup.Stretch, read func([]cover.Share) (failed peer.NodeID, err error)) error {
 	var refusals []cover.Share
 	var failure error
 	for {
@@ -180,8 +194,10 @@ func (s *Service) covering(stretch raftgroup.Stretch, read func([]cover.Share) (
 		case shares != nil:
 		case errors.Is(failure, replica.ErrNoHistory):
 			return replica.ErrNoHistory
+		case errors.Is(failure, raftgroup.ErrNotHeld):
+			return failure
 		default:
-			return dberr.New(dberr.Unavailable, "some entity groups have no replica within this node's reach; try another node")
+			return errUncovered
 		}
 		failed, err := read(shares)
 		failure = err

@@ -71,7 +71,7 @@ func (s *Service) serveUsage(ctx context.Context, _ peer.NodeID, q usageQuestion
 
 // usage is as current as an eventual query.
 func (s *Service) usage(ctx context.Context, prefix string, by grouping) (sums usages, err error) {
-	err = s.covering(raftgroup.Everywhere, func(shares []cover.Share) (peer.NodeID, error) {
+	err = s.covering(ctx, raftgroup.Everywhere, func(shares []cover.Share) (peer.NodeID, error) {
 		sums = usages{}
 		for _, sh := range shares {
 			part, err := usageCall.Call(ctx, s.Endpoint, sh.Node, usageQuestion{[]byte(prefix), by, sh.Slots})

@@ -37,7 +37,7 @@ func askInSnapshot[T any](ctx context.Context, s *Service, ask func(peer.NodeID,
 	if err != nil {
 		return nil, err
 	}
-	err = s.covering(raftgroup.Everywhere, func(shares []cover.Share) (_ peer.NodeID, err error) {
+	err = s.covering(ctx, raftgroup.Everywhere, func(shares []cover.Share) (_ peer.NodeID, err error) {
 		all = make([]T, len(shares))
 		for i, sh := range shares {
 			if all[i], err = ask(sh.Node, slotsAt{how.At, sh.Slots}); err != nil {

@@ -293,12 +293,13 @@ func TestALeaderWithAFollowerBehindKeepsItsNode(t *testing.T) {
 func TestAnIdleNodeWaitsAWhileForAGroupInItsOwnState(t *testing.T) {
 	s := asleep(t, 10)[2]
 	s.pool.Detach(s.attach(), 0)
-	other := s.state
-	other.Term++
+	later, larger := s.state, s.state
+	later.Term++
+	larger.Seats++
 	for _, c := range []struct {
 		state  State
 		atRest bool
-	}{{other, true}, {s.state, false}} {
+	}{{later, true}, {larger, true}, {s.state, false}} {
 		if n, err := s.pool.Attach(&seat{state: c.state, log: s.log}, c.atRest); err != nil || n.Reused() {
 			t.Errorf("%+v got the idle node, or %v", c, err)
 		}
