@@ -35,6 +35,8 @@ type option struct {
 	// home says that the seat is the home. clashes and strays are what the move adds to the slot's seats that share a zone, and that are off the ring.
 	home            bool
 	clashes, strays int
+	// corners says that the seat is new, and leaves the slot's next one no choice of node.
+	corners bool
 }
 
 // misplaces is negative if the move brings the slot nearer to where it belongs, and zero if it makes no difference.
@@ -51,7 +53,14 @@ func (o option) skewsHomes() int {
 }
 
 func better(a, b option) int {
-	return cmp.Or(a.clashes-b.clashes, a.strays-b.strays, a.skews()-b.skews(), a.skewsHomes()-b.skewsHomes())
+	return cmp.Or(a.clashes-b.clashes, a.strays-b.strays, count(a.corners)-count(b.corners), a.skews()-b.skews(), a.skewsHomes()-b.skewsHomes())
+}
+
+func count(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
 }
 
 type planner struct {
@@ -157,15 +166,15 @@ func (p *planner) optionsFor(place raftgroup.Place) (options []option) {
 		from, rest = holders[place.Seat-1], slices.Concat(holders[:place.Seat-1], holders[place.Seat:])
 	}
 	nearest := p.arcs.nearest(rest)
-	strays := func(n *share) int {
-		if slices.Contains(nearest, n) {
-			return 0
-		}
-		return 1
-	}
+	strays := func(n *share) int { return count(!slices.Contains(nearest, n)) }
+	growsAgain := !s.Has(place.Seat) && int(place.Seat) < p.Factor
 	for _, to := range p.receivers {
 		if !slices.Contains(holders, to) && s.Filling.From != to.ID {
-			options = append(options, option{place, from, to, place.Seat == s.HomeSeat(), to.clashes(rest) - from.clashes(rest), strays(to) - strays(from)})
+			options = append(options, option{
+				Place: place, from: from, to: to, home: place.Seat == s.HomeSeat(),
+				clashes: to.clashes(rest) - from.clashes(rest), strays: strays(to) - strays(from),
+				corners: growsAgain && !slices.Contains(nearest[slices.Index(nearest, to)+1:], to),
+			})
 		}
 	}
 	return options

@@ -88,7 +88,7 @@ func (all arcs) loosened(ring []*share) arcs {
 	return all
 }
 
-// nearest returns the nodes of the arcs that have the most of some holders.
+// nearest returns the nodes of the arcs that have the most of some holders, each as often as it is on one.
 func (all arcs) nearest(holders []*share) (nodes []*share) {
 	most := 0
 	for _, arc := range all {
