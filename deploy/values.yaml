@@ -11,7 +11,7 @@ mode: ""
 
 # Raising this restarts nothing. Lower it one at a time, after draining the last node.
 replicas: 3
-# Copies of everything: 1, 3 or 5. It is fixed when the cluster is founded.
+# Copies of everything: 1, 3 or 5. It seeds a new cluster. After that, only `kindred config --replication-factor` changes it.
 replicationFactor: 3
 
 # Required: either secretName, or both of the others.

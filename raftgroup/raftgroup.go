@@ -3,7 +3,7 @@
 //
 // A group is awake only while it has work. Asleep it is one record on disk, and
 // before its first write, its birth, not even that: every seat assumes that an
-// unknown group is at term 1, led by seat 1, the home. The seat that led a term
+// unknown group is at term 1, led by its slot's home. The seat that led a term
 // resumes it on waking, so an ordinary write never waits for an election.
 //
 // One loop owns every awake group. A round of the loop shares one
