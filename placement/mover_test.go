@@ -1,10 +1,14 @@
 package placement_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
+
+	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/base/sched"
@@ -12,6 +16,7 @@ import (
 	"github.com/kindred-db/kindred/internal/testkit/sim"
 	"github.com/kindred-db/kindred/internal/testkit/trial"
 	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
 )
 
 // withHosts runs a story on three whole simulated nodes, since a move needs real logs.
@@ -58,6 +63,28 @@ func TestALeavingNodesSeatsGoToItsSuccessor(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNoSlotShrinksUntilEverySeatHasCaughtUp(t *testing.T) {
+	withHosts(t, func(c *trial.Cluster) error {
+		const name = "missed"
+		c.Network.Filter = func(f sim.Frame) bool { return f.To != 0 || !bytes.Contains(f.Data, []byte(name)) }
+		key := &pb.Key{Path: []*pb.Key_PathElement{{Kind: "K", IdType: &pb.Key_PathElement_Name{Name: name}}}}
+		if _, err := c.Client(1).Commit(context.Background(), &pb.CommitRequest{
+			ProjectId: "p", Mode: pb.CommitRequest_NON_TRANSACTIONAL, Mutations: []*pb.Mutation{{Operation: &pb.Mutation_Upsert{Upsert: &pb.Entity{Key: key}}}},
+		}); err != nil {
+			return err
+		}
+		if err := c.SetFactor(1, 1); err != nil {
+			return err
+		}
+		c.World.Sleep(10 * time.Second)
+		if !slices.ContainsFunc(c.Catalog().Slots, func(s raftgroup.Slot) bool { return len(s.Seats) == 3 }) {
+			t.Error("every slot has lost a seat, though one lacks a write")
+		}
+		c.Network.Filter = nil
+		return c.Eventually(time.Minute, c.Placed)
+	})
 }
 
 func TestSurvivorsAreJudgedByTheirSeatsAndFoundANewCluster(t *testing.T) {
