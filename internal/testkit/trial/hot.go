@@ -22,6 +22,8 @@ type hotGroup struct {
 	writer *sched.Tasks
 	// commits counts the acknowledged writes.
 	commits int
+	// resting stops the writes for a while.
+	resting bool
 }
 
 const hotKind, hotName = "Hot", "only"
@@ -33,6 +35,9 @@ func (c *Cluster) startHotGroup(s sched.Scheduler) *hotGroup {
 	write := []db.Mutation{{Verb: db.Increment, Entity: history.Entity{Key: hotKind + "/" + hotName, Values: []int64{1}}}}
 	g.writer.Go(func(ctx context.Context) {
 		for sched.Sleep(ctx, s, c.World.Between(20*time.Millisecond, 60*time.Millisecond)) == nil {
+			if g.resting {
+				continue
+			}
 			call, cancel := s.WithTimeout(ctx, 500*time.Millisecond)
 			if _, err := db.Direct(c.Client).Write(call, c.World.Rand.IntN(len(c.Machines)), write); err == nil {
 				g.commits++

@@ -217,7 +217,7 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 					m.setSkew(0)
 				}
 			}
-			if err := c.endFaults(); err != nil {
+			if err := c.endFaults(hot); err != nil {
 				return err
 			}
 			if c.Shape.Upgrade != NoUpgrade {
@@ -235,7 +235,7 @@ func (c *Cluster) runWorkload(p *sim.Process, name history.Workload) (*history.H
 	})
 }
 
-func (c *Cluster) endFaults() error {
+func (c *Cluster) endFaults(hot *hotGroup) error {
 	for _, m := range c.Machines {
 		m.Disk.OnSync = nil
 	}
@@ -245,10 +245,21 @@ func (c *Cluster) endFaults() error {
 	}
 	c.replaceLeavers()
 	// The last reads need every machine's node to be a member.
-	if err := c.Eventually(2*time.Minute, c.Placed); err != nil {
+	if err := c.awaitMoves(hot); err != nil {
 		return fmt.Errorf("the moves did not end: %w", err)
 	}
 	return c.Heal()
+}
+
+// awaitMoves demands that moves end while the hot group, if any, is written. But a slot that grows is copied up to four
+// times in a row. With a row to a message, each copy of that group's history would take several times as long as the last.
+func (c *Cluster) awaitMoves(hot *hotGroup) error {
+	const patience = 2 * time.Minute
+	if hot != nil && c.Catalog().Resizing() > 0 {
+		hot.resting = c.Eventually(patience/8, c.Placed) != nil
+		defer func() { hot.resting = false }()
+	}
+	return c.Eventually(patience, c.Placed)
 }
 
 func (c *Cluster) unlocked() error {
