@@ -121,7 +121,7 @@ func (q *Query) result(position, payload []byte) (*pb.EntityResult, error) {
 	key := q.key(appendColumn(scratch, q.columns, position, entity.KeyProperty))
 	var result *pb.EntityResult
 	if q.resultType == pb.EntityResult_FULL && !q.Metadata() {
-		stored, err := entity.DecodeStored(bytes.Clone(payload))
+		stored, err := entity.DecodeStored(payload)
 		if err != nil {
 			return nil, err
 		}

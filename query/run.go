@@ -52,7 +52,8 @@ func (t *task) step() bool {
 // feed is a query's rows from its start cursor on, read here or gathered from other nodes.
 type feed struct {
 	stream
-	// payload returns what the current row needs besides its position, valid until the next move, and false if the row has vanished.
+	// payload returns what the current row needs besides its position, and false if the row has vanished.
+	// A stored entity may be kept. Anything else is valid until the next move.
 	payload func() ([]byte, bool)
 }
 
@@ -69,6 +70,8 @@ type run struct {
 
 	// The entity read last: the key of its row, and the value, which is nil if it is absent.
 	entityKey, entityValue []byte
+	// borrowed says that the value is in memory that the next read will reuse.
+	borrowed bool
 	// entityBuffer holds the value if a scan came across it.
 	entityBuffer []byte
 	// entities finds entities by key.
@@ -129,7 +132,15 @@ func (r *run) payload(position []byte) ([]byte, bool) {
 	case r.q.counting || r.q.resultType != pb.EntityResult_FULL:
 		return nil, true
 	}
+	return r.entityAt(position)
+}
+
+// entityAt returns the stored entity of a row, for the caller to keep.
+func (r *run) entityAt(position []byte) ([]byte, bool) {
 	value := r.fetch(r.pathOf(r.q.columns, position))
+	if r.borrowed {
+		value = bytes.Clone(value)
+	}
 	return value, value != nil
 }
 
@@ -163,7 +174,8 @@ func (r *run) fetch(path []byte) []byte {
 func (r *run) find(key []byte) []byte {
 	const few = 32
 	r.finds++
-	if r.finds <= few && !r.src.EntitiesOnly {
+	r.borrowed = r.finds > few || r.src.EntitiesOnly
+	if !r.borrowed {
 		value, found, err := r.src.Reader.Get(key)
 		r.fail(err)
 		if !found {
@@ -188,6 +200,6 @@ func (r *run) find(key []byte) []byte {
 // remember makes the entity under an iterator the one read last.
 func (r *run) remember(it kv.Iterator) {
 	r.entityKey, r.entityBuffer = append(r.entityKey[:0], it.Key()...), append(r.entityBuffer[:0], it.Value()...)
-	r.entityValue = r.entityBuffer
+	r.entityValue, r.borrowed = r.entityBuffer, true
 	r.stats.Entities++
 }

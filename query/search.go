@@ -58,8 +58,7 @@ func (r *run) nearestFeed() feed {
 		if !needsEntity || q.counting || bytes.Compare(rows.position(), q.start) < 0 {
 			return nil, true
 		}
-		value := r.fetch(r.pathOf(q.columns, rows.position()))
-		return value, value != nil
+		return r.entityAt(rows.position())
 	}}
 }
 
