@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"runtime/debug"
 	"strings"
@@ -83,8 +84,8 @@ func (c Call) Peer(ctx context.Context) string {
 	return ""
 }
 
-// Interceptor wraps a call. It refuses one by returning an error without calling
-// next. An error from next is a *dberr.Error, also for a bad request or a panic.
+// Interceptor wraps a call. It calls next once, or refuses the call by returning an error without doing
+// so. An error from next is a *dberr.Error, also for a bad request or a panic.
 type Interceptor func(ctx context.Context, call Call, next func(context.Context) error) error
 
 // run is the one place that every call goes through. Its error is a *dberr.Error.
@@ -97,23 +98,37 @@ func (s *Server) run(ctx context.Context, call Call, p *pass, work func(context.
 	if p.refusal != nil {
 		call.Request, call.Refused, work = nil, true, func(context.Context) error { return p.refusal }
 	}
-	return s.runFrom(ctx, s.config.Interceptors, call, work)
+	c := &chain{log: s.log, call: call, rest: s.config.Interceptors, work: work}
+	c.next = c.advance
+	return c.next(ctx)
 }
 
-func (s *Server) runFrom(ctx context.Context, chain []Interceptor, call Call, work func(context.Context) error) (err error) {
+// chain is one call's way through the interceptors.
+type chain struct {
+	log  *slog.Logger
+	call Call
+	rest []Interceptor
+	work func(context.Context) error
+	// next is advance, made once for all the interceptors.
+	next func(context.Context) error
+}
+
+func (c *chain) advance(ctx context.Context) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			s.log.Error("a request panicked", "route", call.Name, "cause", cause, "stack", string(debug.Stack()))
-			err = dberr.New(dberr.Internal, "internal error in %s; the node's log has the details", call.Name)
+			c.log.Error("a request panicked", "route", c.call.Name, "cause", cause, "stack", string(debug.Stack()))
+			err = dberr.New(dberr.Internal, "internal error in %s; the node's log has the details", c.call.Name)
 		}
 		if err != nil {
 			err = clientError(err)
 		}
 	}()
-	if len(chain) == 0 {
-		return work(ctx)
+	if len(c.rest) == 0 {
+		return c.work(ctx)
 	}
-	return chain[0](ctx, call, func(ctx context.Context) error { return s.runFrom(ctx, chain[1:], call, work) })
+	intercept := c.rest[0]
+	c.rest = c.rest[1:]
+	return intercept(ctx, c.call, c.next)
 }
 
 // maxMessage keeps an error, escaped, within the 8 KiB of trailers that some gRPC clients take.
