@@ -332,7 +332,7 @@ func TestTwoOfFiveDisksAreDestroyed(t *testing.T) {
 	d.verify(d.Node(4))
 }
 
-// TestThroughputDuringMoves prints what clients get before and while two nodes join and leave.
+// TestThroughputDuringMoves prints what clients get before and while nodes join and leave.
 func TestThroughputDuringMoves(t *testing.T) {
 	if !*scale {
 		t.Skip("a measurement; give -scale")
@@ -357,7 +357,7 @@ func TestThroughputDuringMoves(t *testing.T) {
 		})
 	}
 	var last float64
-	phase := func(name string, work func()) {
+	phase := func(name string, work func()) float64 {
 		began, before, failures := time.Now(), done.Load(), failed.Load()
 		work()
 		took := time.Since(began)
@@ -365,17 +365,20 @@ func TestThroughputDuringMoves(t *testing.T) {
 		t.Logf("%-12s %6.0f operations a second for %v, %.0f%% of the rate just before, %d failed",
 			name, rate, took.Round(10*time.Millisecond), 100*rate/cmp.Or(last, rate), failed.Load()-failures)
 		last = rate
+		return rate
 	}
 	rest := func() { time.Sleep(*loadTime) }
-	phase("three nodes", rest)
+	before := phase("three nodes", rest)
 	var guests []*procs.Node
-	phase("joining", func() {
+	joining := phase("joining", func() {
 		for range *joiners {
 			guests = append(guests, d.add())
 		}
 		d.awaitEven(d.Node(0), 3+*joiners)
 	})
-	phase("joined", rest)
+	after := phase("joined", rest)
+	// Nodes that share a machine add no cores, and forward more, so the larger cluster is slower even with nothing moving.
+	t.Logf("joining kept %.0f%% of the rate just before, and the larger cluster at rest has %.0f%% of it", 100*joining/before, 100*after/before)
 	phase("draining", func() {
 		for _, n := range guests {
 			d.must(n.Drain(d.ctx))
