@@ -11,14 +11,14 @@ import (
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-// foundedIn has a node for each letter, which is its zone.
-func foundedIn(zones string, factor int) *Catalog {
-	c := &Catalog{Factor: factor, Version: 1}
+// foundedIn has three copies, and a node for each letter, which is its zone.
+func foundedIn(zones string) *Catalog {
+	c := &Catalog{Factor: 3, Version: 1}
 	for i, zone := range zones {
 		c.join()
 		c.Nodes[i].Zone = string(zone)
 	}
-	c.Slots = spread(c.ring(), factor, 1+DefaultSlots)
+	c.Slots = spread(c.ring(), c.Factor, 1+DefaultSlots)
 	c.rehearse(survey{})
 	return c
 }
@@ -54,7 +54,7 @@ func TestEveryThirdNodeCoversAllSlots(t *testing.T) {
 
 func TestZonesComeBeforeTheRing(t *testing.T) {
 	for _, zones := range []string{"aabbcc", "aaabbcc", "aaaaaabc", "abcabcabcab", "aaabbccdd"} {
-		c := foundedIn(zones, 3)
+		c := foundedIn(zones)
 		c.enlist(Node{ID: 100, Zone: "b"})
 		c.rehearse(survey{})
 		for i, s := range c.Slots {
@@ -92,7 +92,7 @@ func TestScatteredSeatsMoveToTheRingAFewAtATime(t *testing.T) {
 }
 
 func TestSuccessorTakesItsPlaceOnTheRingAndNothingElseMoves(t *testing.T) {
-	c := foundedIn("abcabcabc", 3)
+	c := foundedIn("abcabcabc")
 	gone := &c.Nodes[1]
 	gone.Leaving, gone.Dead = true, true
 	seats := c.SeatsOf(gone.ID)
@@ -104,7 +104,7 @@ func TestSuccessorTakesItsPlaceOnTheRingAndNothingElseMoves(t *testing.T) {
 
 func TestHomesGoToTheLeaderZoneAndBack(t *testing.T) {
 	for _, zones := range []string{"abc", "abcabc", "abcdabcd"} {
-		c := foundedIn(zones, 3)
+		c := foundedIn(zones)
 		if err := c.SetLeaderZone("b"); err != nil || !c.WantsMoves(survey{}.up) || len(c.rehearse(survey{})) > 0 {
 			t.Fatalf("%s: homes should change, and no seat move (%v)", zones, err)
 		}
@@ -123,7 +123,7 @@ func TestHomesGoToTheLeaderZoneAndBack(t *testing.T) {
 }
 
 func TestNewHomeHoldsElectionsForBirths(t *testing.T) {
-	c := foundedIn("abc", 3)
+	c := foundedIn("abc")
 	before := c.clone()
 	c.LeaderZone, c.Version = "b", 2
 	c.tend(survey{})

@@ -290,18 +290,18 @@ func TestFactorTurnsBackAfterANodeDiesAsItTakesAFifthSeat(t *testing.T) {
 // A node keeps a half-made copy for a while, and hears of no deletion in it.
 func TestPurgeWaitsForCopiesThatAreNoLongerASeats(t *testing.T) {
 	play(t, smallPages(trial.Shape{Nodes: 5, Factor: 3, Slots: 1}), func(s *script) {
-		root := keyOf(named("erase-me"))
+		root := keyOf(named("copied-and-erased"))
 		s.put(0, root, 1)
 		s.fillUp(300, 1)
 		s.must(s.SetFactor(0, 5))
 		s.until(time.Second, "a half-made copy has the entity", func() bool {
 			return slices.ContainsFunc(s.Machines, func(m *trial.Machine) bool {
-				return m.Node.Host.Holdings().Copying(1) && s.traceOn(m, "erase-me") != nil
+				return m.Node.Host.Holdings().Copying(1) && s.traceOn(m, "copied-and-erased") != nil
 			})
 		})
 		s.must(s.SetFactor(0, 3))
 		s.must(s.write(0, remove(root)))
 		s.purge(0)
-		s.expectNoTrace("erase-me")
+		s.expectNoTrace("copied-and-erased")
 	})
 }
