@@ -27,16 +27,16 @@ func changeFactors(ctx context.Context, addrs []string, factors []int, rest time
 
 func reachFactor(ctx context.Context, addrs []string, factor int) error {
 	const pause, callTime = 100 * time.Millisecond, time.Second
-	method := http.MethodPatch
+	method, body := http.MethodPatch, any(opsapi.SettingsChange{Factor: &factor})
 	for turn := 0; ; turn++ {
 		calling, cancel := context.WithTimeout(ctx, callTime)
-		now, err := dial.Call[opsapi.Settings](calling, dial.Target{Addr: addrs[turn%len(addrs)]}, method, opsapi.SettingsPath, opsapi.SettingsChange{Factor: &factor})
+		now, err := dial.Call[opsapi.Settings](calling, dial.Target{Addr: addrs[turn%len(addrs)]}, method, opsapi.SettingsPath, body)
 		cancel()
 		if err == nil && now.Factor == factor {
 			if now.SlotsResizing == 0 {
 				return nil
 			}
-			method, err = http.MethodGet, fmt.Errorf("%d slots are left", now.SlotsResizing)
+			method, body, err = http.MethodGet, struct{}{}, fmt.Errorf("%d slots are left", now.SlotsResizing)
 		}
 		if sched.Sleep(ctx, sched.Real{}, pause) != nil {
 			return fmt.Errorf("the cluster did not reach replication factor %d: %w", factor, cmp.Or(err, ctx.Err()))
