@@ -22,8 +22,9 @@ type StateMachine interface {
 	ExportsHistoryFrom(group ID) hlc.Timestamp
 	// Import makes the part of a group that a chunk covers equal to the chunk, so the zero
 	// chunk erases the group. held has the rows that are stored, or is nil if there are none.
-	// It does a bounded amount of work, and is called again until it is done.
-	Import(w kv.Writer, held kv.Reader, group ID, chunk Chunk) (done bool, err error)
+	// It does a bounded amount of work. Until resume is nil, it is called again with chunk.From(resume):
+	// starting over would step across every row that it has deleted.
+	Import(w kv.Writer, held kv.Reader, group ID, chunk Chunk) (resume []byte, err error)
 	// LacksHistory says that the rows about to be imported may lack the versions replaced before a time.
 	LacksHistory(w kv.Writer, group ID, before hlc.Timestamp)
 	// Erase stages the removal of all the rows of some groups.

@@ -52,7 +52,7 @@ func (words) Export(r kv.Reader, group raftgroup.ID, start []byte, visit func(ke
 	return it.Close()
 }
 
-func (m words) Import(w kv.Writer, held kv.Reader, group raftgroup.ID, chunk raftgroup.Chunk) (done bool, err error) {
+func (m words) Import(w kv.Writer, held kv.Reader, group raftgroup.ID, chunk raftgroup.Chunk) (resume []byte, err error) {
 	if held != nil {
 		err = m.Export(held, group, chunk.Start, func(key, _ []byte) bool {
 			if !chunk.Past(key) {
@@ -64,7 +64,7 @@ func (m words) Import(w kv.Writer, held kv.Reader, group raftgroup.ID, chunk raf
 	for _, row := range chunk.Rows {
 		w.Set(row.Key, row.Value)
 	}
-	return true, err
+	return nil, err
 }
 
 func (words) Erase(w kv.Writer, groups raftgroup.Span) error {

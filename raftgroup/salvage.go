@@ -155,9 +155,10 @@ func (s *Salvage) copyGroup(from kv.Reader, id ID, theirs Record) error {
 		if chunk, err = transfer.ReadChunk(from, s.Machine, id, chunk.End, chunkBytes); err != nil {
 			return err
 		}
-		for done := false; !done; {
-			done, err = s.Machine.Import(s.store.Batch(), held, id, chunk)
-			if err == nil && (!done || s.store.Batch().Size() > chunkBytes) {
+		var resume []byte
+		for done := false; !done; done = resume == nil {
+			resume, err = s.Machine.Import(s.store.Batch(), held, id, chunk.From(resume))
+			if err == nil && (resume != nil || s.store.Batch().Size() > chunkBytes) {
 				err = s.store.Flush()
 			}
 			if err != nil {

@@ -115,7 +115,8 @@ func (h *Host) beginInstall(g *group, state *rawnode.Transferred) {
 	var summary transfer.Summary
 	summary.ReadWire(wire.NewReader(state.Data))
 	g.DropKept()
-	g.Installing, g.State = logstore.Received, summary.State
+	g.BeginInstall()
+	g.State = summary.State
 	g.Applied, g.HistoryFrom = state.At, summary.HistoryFrom
 	g.Write(state.At, nil)
 	h.groups.recordDebts(g) // This seat may come to be the only one that knows of the entries.
@@ -131,12 +132,12 @@ func (h *Host) install(g *group) {
 	}
 	h.flush()
 	h.config.Machine.LacksHistory(h.store.Batch(), g.ID, g.HistoryFrom)
-	step, err := g.InstallSome(func(data []byte) (bool, error) {
+	step, err := g.InstallSome(func(data, from []byte) (resume []byte, err error) {
 		chunk, err := transfer.DecodeChunk(data)
 		if err != nil {
-			return false, err
+			return nil, err
 		}
-		return h.config.Machine.Import(h.store.Batch(), h.config.Engine, g.ID, chunk)
+		return h.config.Machine.Import(h.store.Batch(), h.config.Engine, g.ID, chunk.From(from))
 	})
 	if err != nil {
 		loop.Must(fmt.Errorf("install the state of group %q: %w", g.ID, err))

@@ -148,8 +148,10 @@ func (s *store) install(from *store, group entity.Key, chunkBytes int) (calls in
 	s.batch(func(w kv.Writer) { s.LacksHistory(w, id, record.HistoryFrom) })
 	for chunk := (raftgroup.Chunk{}); calls == 0 || chunk.End != nil; {
 		chunk = from.chunk(id, chunk.End, chunkBytes)
-		for done := false; !done; calls++ {
-			s.batch(func(w kv.Writer) { done = must(s.Import(w, s.engine, id, chunk)) })
+		var resume []byte
+		for done := false; !done; done = resume == nil {
+			s.batch(func(w kv.Writer) { resume = must(s.Import(w, s.engine, id, chunk.From(resume))) })
+			calls++
 		}
 	}
 	s.batch(func(w kv.Writer) { putRecord(w, group, record) })

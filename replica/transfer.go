@@ -66,9 +66,9 @@ const importBytes = 1 << 20
 
 // Import implements raftgroup.StateMachine. It only adds to history: a replaced version
 // is a fact on every replica, and the source may have collected one that is still needed here.
-func (r *Replica) Import(w kv.Writer, stored kv.Reader, group raftgroup.ID, wanted raftgroup.Chunk) (done bool, err error) {
+func (r *Replica) Import(w kv.Writer, stored kv.Reader, group raftgroup.ID, wanted raftgroup.Chunk) (resume []byte, err error) {
 	if err := r.importHistory(w, stored, wanted.Rows); err != nil {
-		return false, err
+		return nil, err
 	}
 
 	// Merge the rows stored with the rows wanted, both in key order.
@@ -81,6 +81,10 @@ func (r *Replica) Import(w kv.Writer, stored kv.Reader, group raftgroup.ID, want
 	}
 	err = scanGroup(stored, replicated, group, wanted.Start, func(key, value []byte) bool {
 		if wanted.Past(key) {
+			return false
+		}
+		if removed >= importBytes {
+			resume = bytes.Clone(key)
 			return false
 		}
 		for ; len(rows) > 0 && bytes.Compare(rows[0].Key, key) < 0; rows = rows[1:] {
@@ -96,21 +100,21 @@ func (r *Replica) Import(w kv.Writer, stored kv.Reader, group raftgroup.ID, want
 			put(key, value, nil)
 			removed += len(key) + len(value)
 		}
-		return removed < importBytes
+		return true
 	})
-	done = removed < importBytes
-	if done {
-		for _, row := range rows {
-			put(row.Key, nil, row.Value)
+	for _, row := range rows {
+		if resume != nil && bytes.Compare(row.Key, resume) >= 0 {
+			break
 		}
+		put(row.Key, nil, row.Value)
 	}
-	if done && len(wanted.End) == 0 {
+	if resume == nil && len(wanted.End) == 0 {
 		r.locks.endImport(entity.Key(group))
 	}
 	if err == nil {
 		err = failure
 	}
-	return done, err
+	return resume, err
 }
 
 func isHistory(row raftgroup.Row) bool { return kv.Space(row.Key[0]) == kv.History }

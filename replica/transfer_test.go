@@ -56,6 +56,30 @@ func TestImportRemovesALargeGroupInSteps(t *testing.T) {
 	}
 }
 
+// The rows that are stored never show its deletions here, so an import that started over would not end.
+func TestImportGoesOnFromWhereItLeftOff(t *testing.T) {
+	from, to, group := newStore(), newStore(), raftgroup.ID(rootOf("g"))
+	for id := 1; id <= 10; id += 2 {
+		to.put(keyIn("g", id), qt.Props{"text": qt.Unindexed(strings.Repeat("x", importBytes/2))})
+		from.put(keyIn("g", id+1), qt.Props{"a": id})
+	}
+	before, chunk := to.engine.Snapshot(), from.chunk(group, nil, 1<<20)
+	defer before.Close()
+	var resume []byte
+	for range 3 {
+		to.batch(func(w kv.Writer) { resume = must(to.Import(w, before, group, chunk.From(resume))) })
+	}
+	if resume != nil {
+		t.Errorf("it would go on from %q", resume)
+	}
+	if !maps.Equal(rowsOf(to.engine, entitiesAndIndexes...), rowsOf(from.engine, entitiesAndIndexes...)) {
+		t.Error("the rows differ")
+	}
+	if !maps.Equal(to.usageByKind(""), from.usageByKind("")) {
+		t.Errorf("usage is %v, want %v", to.usageByKind(""), from.usageByKind(""))
+	}
+}
+
 func TestImportFillsAndErasesOneGroup(t *testing.T) {
 	from, to, group := newStore(), newStore(), raftgroup.ID(rootOf("g"))
 	for _, s := range []*store{from, to} {

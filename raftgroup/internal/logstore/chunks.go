@@ -1,9 +1,11 @@
 package logstore
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/kindred-db/kindred/internal/base/wire"
 	"github.com/kindred-db/kindred/internal/kv"
@@ -77,20 +79,28 @@ const (
 	AllInstalled
 )
 
-// InstallSome gives the first chunk left of the transfer that the group is installing to install,
-// which reports whether it has done with it. The store must have been flushed since the last call.
-func (g *Group) InstallSome(install func(rows []byte) (done bool, err error)) (step InstallStep, err error) {
+// installCursor is where an install goes on: at the chunk with some start, and a row of that.
+// Deleted chunks take as long to step over as to read, so only a restart looks from the beginning.
+type installCursor struct{ chunk, row []byte }
+
+// BeginInstall makes the chunks that StageChunk has stored the ones to install.
+func (g *Group) BeginInstall() { g.Installing, g.installAt = Received, installCursor{} }
+
+// InstallSome gives the first chunk left of the transfer that the group is installing to install, which returns
+// the row to resume from, or nil once it has done with the chunk. The store must have been flushed since the last call.
+func (g *Group) InstallSome(install func(rows, from []byte) (resume []byte, err error)) (step InstallStep, err error) {
 	prefix := chunkPrefix(g.ID, g.Installing)
-	it := g.store.engine.Iter(prefix, kv.PrefixEnd(prefix))
+	it := g.store.engine.Iter(slices.Concat(prefix, g.installAt.chunk), kv.PrefixEnd(prefix))
 	defer func() { err = errors.Join(err, it.Close()) }()
 	if !it.First() {
 		return 0, fmt.Errorf("group %q: the state being installed is missing from the store", g.ID)
 	}
-	if done, err := install(it.Value()); err != nil || !done {
+	if g.installAt.row, err = install(it.Value(), g.installAt.row); err != nil || g.installAt.row != nil {
 		return WithinChunk, err
 	}
 	g.store.batch.Delete(it.Key())
 	if it.Next() {
+		g.installAt.chunk = bytes.Clone(it.Key()[len(prefix):])
 		return ChunkInstalled, nil
 	}
 	// The last chunk and the mark go in one batch: a restart finds the install by its chunks.

@@ -18,7 +18,8 @@ type Group struct {
 	slot  int
 	dirty bool
 	// rowsIn is the flush that will show the rows that the state machine last staged.
-	rowsIn uint64
+	rowsIn    uint64
+	installAt installCursor
 }
 
 // NewGroup returns the state of a group of a slot, with nothing in its log past the record.

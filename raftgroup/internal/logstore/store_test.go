@@ -349,9 +349,12 @@ func TestAnInstallGoesOnAfterEachPowerCut(t *testing.T) {
 			n.sync()
 			n = n.afterPowerCut()
 			must(t, n.RecoverChunks(func(id seating.GroupID) uint64 { return n.group(id).Installing }, func(id seating.GroupID) { got += string(id[:1]) }))
-			if step, err := n.group("g").InstallSome(func(rows []byte) (bool, error) {
-				got += string(rows)
-				return want != WithinChunk, nil
+			if step, err := n.group("g").InstallSome(func(rows, from []byte) (resume []byte, err error) {
+				got += string(rows) + string(from)
+				if want == WithinChunk {
+					resume = []byte("forgotten")
+				}
+				return resume, nil
 			}); step != want || err != nil {
 				t.Fatalf("the step is %d, %v, want %d", step, err, want)
 			}
@@ -360,6 +363,33 @@ func TestAnInstallGoesOnAfterEachPowerCut(t *testing.T) {
 		n = n.afterPowerCut()
 		if got != "wawawb" || n.group("g").Installing != 0 || n.count(kv.Incoming) != 1 {
 			t.Errorf("kept and installed %q, and left %x", got, n.rows())
+		}
+	}
+}
+
+// The deletions are not flushed, so an install that looked from the beginning would find its first chunk again.
+func TestAnInstallNeverGoesBackOverItsChunks(t *testing.T) {
+	n := start(t, kv.NewMemory())
+	g := n.group("g")
+	for range 2 {
+		n.StageChunk("g", nil, []byte("a"))
+		n.StageChunk("g", []byte("k"), []byte("b"))
+		n.StageChunk("g", []byte("kk"), []byte("c"))
+		n.flush()
+		g.BeginInstall()
+		var got []string
+		for g.Installing != 0 && len(got) < 10 {
+			_, err := g.InstallSome(func(rows, from []byte) (resume []byte, err error) {
+				got = append(got, string(rows)+string(from))
+				if got[len(got)-1] == "b" {
+					resume = []byte("2")
+				}
+				return resume, nil
+			})
+			must(t, err)
+		}
+		if want := []string{"a", "b", "b2", "c"}; !slices.Equal(got, want) {
+			t.Errorf("installed %q, want %q", got, want)
 		}
 	}
 }

@@ -48,12 +48,12 @@ func (n *node) Export(r kv.Reader, id seating.GroupID, _ []byte, visit func(key,
 	return err
 }
 
-func (n *node) Import(w kv.Writer, _ kv.Reader, id seating.GroupID, chunk transfer.Chunk) (bool, error) {
+func (n *node) Import(w kv.Writer, _ kv.Reader, id seating.GroupID, chunk transfer.Chunk) ([]byte, error) {
 	w.Delete(rowKey(id))
 	for _, row := range chunk.Rows {
 		w.Set(row.Key, row.Value)
 	}
-	return true, nil
+	return nil, nil
 }
 
 func (n *node) ExportsHistoryFrom(seating.GroupID) hlc.Timestamp       { return 0 }

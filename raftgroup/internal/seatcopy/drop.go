@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/raftgroup/internal/logstore"
@@ -12,6 +13,9 @@ import (
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
 )
+
+// eraseTime bounds one round's erasing, since a page may list thousands of groups that each take a while to read.
+const eraseTime = 10 * time.Millisecond
 
 var errInUse = errors.New("a group is still at work")
 
@@ -66,9 +70,10 @@ func (c *Copier) Drop(ctx context.Context, slots []int, urgent func() bool) erro
 
 // erase removes every row of some groups, their records last.
 func (c *Copier) erase(ctx context.Context, groups []listed) error {
+	var resume []byte
 	for len(groups) > 0 {
 		if err := c.node.Loop.Do(ctx, func() error {
-			groups = c.eraseSome(groups)
+			groups, resume = c.eraseSome(groups, resume)
 			return nil
 		}); err != nil {
 			return err
@@ -77,28 +82,30 @@ func (c *Copier) erase(ctx context.Context, groups []listed) error {
 	return nil
 }
 
-func (c *Copier) eraseSome(groups []listed) (left []listed) {
+// eraseSome goes on from a key of the first group, and returns where it left off.
+func (c *Copier) eraseSome(groups []listed, from []byte) (left []listed, resume []byte) {
 	n := c.node
 	loop.Must(n.Store.Flush())
 	rows := &kv.Seeker{Reader: n.Engine}
 	defer func() { loop.Must(rows.Close()) }()
-	for ; len(groups) > 0; groups = groups[1:] {
+	until := n.Sched.Now() + eraseTime
+	for ; len(groups) > 0 && n.Sched.Now() < until; groups, from = groups[1:], nil {
 		g := &groups[0]
-		done, err := n.Rows.Import(n.Store.Batch(), rows, g.id, transfer.Chunk{})
+		resume, err := n.Rows.Import(n.Store.Batch(), rows, g.id, transfer.Chunk{}.From(from))
 		if err != nil {
 			loop.Must(fmt.Errorf("drop group %q: %w", g.id, err))
 		}
-		if !done {
+		if resume != nil {
 			g.record.Installing = logstore.Partial
 			n.Store.StageRecord(g.id, &g.record)
-			return groups
+			return groups, resume
 		}
 		if g.record.Installing != 0 {
 			n.Store.Batch().Delete(partialKey(g.id))
 		}
 		n.Store.DeleteGroup(n.Seats.Of(g.id).Index, g.id, &g.record)
 	}
-	return nil
+	return groups, from
 }
 
 // partialKey is the row that lists a group of which only some rows have been copied.

@@ -103,12 +103,13 @@ func (p *pass) importSome(chunks []transfer.Chunk, behind []change) ([]transfer.
 			held = rows
 		}
 		p.Rows.LacksHistory(p.Store.Batch(), c.id, c.after.HistoryFrom)
-		done, err := p.Rows.Import(p.Store.Batch(), held, c.id, chunks[0])
+		resume, err := p.Rows.Import(p.Store.Batch(), held, c.id, chunks[0])
 		if err != nil {
 			loop.Must(fmt.Errorf("copy group %q: %w", c.id, err))
 		}
-		if !done {
+		if resume != nil {
 			c.markPartial(p.Store)
+			chunks[0] = chunks[0].From(resume)
 			return chunks, behind
 		}
 		if len(chunks[0].End) > 0 { // That ends a page.

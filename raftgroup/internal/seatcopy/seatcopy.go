@@ -32,7 +32,7 @@ import (
 // Rows is the part of raftgroup.StateMachine that a copy uses.
 type Rows interface {
 	transfer.Exporter
-	Import(w kv.Writer, held kv.Reader, group seating.GroupID, chunk transfer.Chunk) (done bool, err error)
+	Import(w kv.Writer, held kv.Reader, group seating.GroupID, chunk transfer.Chunk) (resume []byte, err error)
 	LacksHistory(w kv.Writer, group seating.GroupID, before hlc.Timestamp)
 }
 

@@ -53,6 +53,15 @@ type Chunk struct {
 	Rows []Row
 }
 
+// From returns the part of the chunk from a key of its range on, or all of it for no key.
+func (c Chunk) From(key []byte) Chunk {
+	if key == nil {
+		return c
+	}
+	skipped, _ := slices.BinarySearchFunc(c.Rows, key, func(row Row, key []byte) int { return bytes.Compare(row.Key, key) })
+	return Chunk{Range{key, c.End}, c.Rows[skipped:]}
+}
+
 // scan visits a range's rows until they have cost so much, and returns where that part of the range ends.
 func scan(from kv.Reader, rows Exporter, group seating.GroupID, within Range, limit int, visit func(Row) (cost int)) (end []byte, err error) {
 	end = within.End
