@@ -40,7 +40,7 @@ func (h *Host) CensusBarrier(ctx context.Context, layout Layout, atLeast hlc.Tim
 		}
 		c := h.censuses[i]
 		list := wire.NewReader(c.listed)
-		listed := read.ReadUnfinished(list)
+		listed := read.DecodeUnfinished(list)
 		if err := cmp.Or(list.Err(), read.CheckPollable(layout, h.seats.Self())); err != nil {
 			h.loop.Finish(w, err)
 			return

@@ -122,7 +122,8 @@ func (s *spill) sorted() sortedChanges {
 		rows: func(space Space) iter.Seq2[[]byte, []byte] {
 			return func(yield func(key, marked []byte) bool) {
 				it := pebbleReader{s.scratch}.Iter(space.Key(""), PrefixEnd(space.Key("")))
-				for ok := it.First(); ok && yield(it.Key(), it.Value()); ok = it.Next() {
+				for ok := it.First(); ok; {
+					ok = yield(it.Key(), it.Value()) && it.Next()
 				}
 				failure = errors.Join(failure, it.Close())
 			}

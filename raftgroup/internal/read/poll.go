@@ -42,8 +42,8 @@ func (g *Unfinished) AppendWire(b []byte) []byte {
 	return raftlog.AppendPosition(b, g.Applied)
 }
 
-// ReadUnfinished reads such a list, to the end of its input.
-func ReadUnfinished(r *wire.Reader) (groups []Unfinished) {
+// DecodeUnfinished reads such a list, to the end of its input.
+func DecodeUnfinished(r *wire.Reader) (groups []Unfinished) {
 	for r.More() {
 		var g Unfinished
 		g.ID = seating.GroupID(r.Bytes())
@@ -66,7 +66,7 @@ func (p *PollReply) AppendWire(b []byte) []byte {
 // ReadWire implements peer.Binary.
 func (p *PollReply) ReadWire(r *wire.Reader) {
 	p.Clock = hlc.Timestamp(r.Int())
-	p.Groups = ReadUnfinished(r)
+	p.Groups = DecodeUnfinished(r)
 }
 
 // CheckPollable refuses a node that shares a slot with a seat which is changing hands. That may yet be handed entries that nobody else has.
