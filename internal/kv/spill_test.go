@@ -111,10 +111,15 @@ func TestSpilledBatchSurvivesAPowerCutWholeOrNotAtAll(t *testing.T) {
 
 	seen := map[int]bool{}
 	for _, cut := range append(cuts, memory.Cut()) {
-		kept := len(allRows(t, openWithBatchMemory(t, "/d", cut, 0)))
+		restarted := openWithBatchMemory(t, "/d", cut, 0)
+		kept := len(allRows(t, restarted))
 		seen[kept] = true
 		if kept > 1 && kept != 1+rows {
 			t.Errorf("a power cut left %d rows", kept)
+		}
+		// The replayed log is drained in the background, through scratch files of its own.
+		if err := restarted.awaitFrozen(t.Context()); err != nil {
+			t.Fatal(err)
 		}
 		if left, _ := cut.List("/d/" + spillDir); len(left) > 0 {
 			t.Errorf("a start left the scratch files %v", left)
