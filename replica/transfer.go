@@ -83,12 +83,12 @@ func (r *Replica) Import(w kv.Writer, stored kv.Reader, group raftgroup.ID, want
 		if wanted.Past(key) {
 			return false
 		}
+		for ; len(rows) > 0 && bytes.Compare(rows[0].Key, key) < 0; rows = rows[1:] {
+			put(rows[0].Key, nil, rows[0].Value)
+		}
 		if removed >= importBytes {
 			resume = bytes.Clone(key)
 			return false
-		}
-		for ; len(rows) > 0 && bytes.Compare(rows[0].Key, key) < 0; rows = rows[1:] {
-			put(rows[0].Key, nil, rows[0].Value)
 		}
 		value = append([]byte{}, value...)
 		if len(rows) > 0 && bytes.Equal(rows[0].Key, key) {
@@ -102,11 +102,10 @@ func (r *Replica) Import(w kv.Writer, stored kv.Reader, group raftgroup.ID, want
 		}
 		return true
 	})
-	for _, row := range rows {
-		if resume != nil && bytes.Compare(row.Key, resume) >= 0 {
-			break
+	if resume == nil {
+		for _, row := range rows {
+			put(row.Key, nil, row.Value)
 		}
-		put(row.Key, nil, row.Value)
 	}
 	if resume == nil && len(wanted.End) == 0 {
 		r.locks.endImport(entity.Key(group))
