@@ -25,7 +25,23 @@ func (r Real) ToNext(period time.Duration) time.Duration { return ToNext(period,
 func (Real) Random() uint64 { return rand.Uint64() }
 
 // Go implements Scheduler.
-func (Real) Go(task func()) { go task() }
+func (Real) Go(task func()) {
+	go func() {
+		growStack(false)
+		task()
+	}()
+}
+
+// growStack gives a new goroutine the stack that a call's task needs, in one step and while it
+// has no frames to move. Doubling as it goes down would copy and adjust all of them each time.
+//
+//go:noinline
+func growStack(touch bool) {
+	if touch { // The room is set aside either way, and need not be cleared.
+		var frame [10 << 10]byte
+		runtime.KeepAlive(&frame)
+	}
+}
 
 // Yield implements Scheduler.
 func (Real) Yield() { runtime.Gosched() }
