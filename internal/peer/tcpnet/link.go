@@ -20,9 +20,6 @@ const (
 	frameOverhead = 64
 	// maxDirect is the largest frame that Send writes itself.
 	maxDirect = 16 << 10
-	// A frame that follows a write within burstGap is probably not the last, so
-	// it waits for company rather than paying for a system call alone.
-	burstGap = 20 * time.Microsecond
 
 	minRedial = 10 * time.Millisecond
 	maxRedial = 2 * peer.HeartbeatInterval
@@ -50,9 +47,9 @@ type link struct {
 	// writing is held by one Send or one drain, which owns the fields below it.
 	writing bool
 
-	scratch   []byte
-	lastWrite time.Time
-	redial    time.Duration
+	scratch []byte
+	company company
+	redial  time.Duration
 }
 
 func (l *link) current() *conn { return cmp.Or(l.conns[0], l.conns[1]) }
@@ -61,7 +58,7 @@ func (l *link) send(frame []byte) {
 	l.mu.Lock()
 	c, idle := l.current(), !l.writing
 	l.writing = true
-	if idle && c != nil && c.tryWrite != nil && len(frame) <= maxDirect && time.Since(l.lastWrite) > burstGap {
+	if idle && c != nil && c.tryWrite != nil && len(frame) <= maxDirect && !l.company.expected(time.Now()) {
 		l.mu.Unlock()
 		l.writeDirect(c, frame)
 		return
@@ -79,7 +76,7 @@ func (l *link) send(frame []byte) {
 func (l *link) writeDirect(c *conn, frame []byte) {
 	l.scratch = append(appendHeader(l.scratch[:0], frame), frame...)
 	rest := l.scratch[c.tryWrite(l.scratch):]
-	if len(rest) == 0 && l.finish() {
+	if len(rest) == 0 && l.finish(1) {
 		return
 	}
 	l.remote.net.spawn(func() {
@@ -91,8 +88,8 @@ func (l *link) writeDirect(c *conn, frame []byte) {
 }
 
 // finish gives up the right to write, unless frames are waiting.
-func (l *link) finish() bool {
-	l.lastWrite = time.Now()
+func (l *link) finish(frames int) bool {
+	l.company.wrote(frames, time.Now())
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.writing = len(l.queue) > 0
@@ -116,7 +113,7 @@ func (l *link) drain() {
 				l.drop(c)
 			}
 		}
-		if l.finish() {
+		if l.finish(len(frames)) {
 			return
 		}
 	}
