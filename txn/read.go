@@ -236,15 +236,21 @@ func (r *Reader) awaitLock(ctx context.Context, l *replica.Lock) error {
 	}
 }
 
-// AskHolders tries the live nodes that hold a group, this one first, until one can answer.
-func AskHolders[T any](r *Reader, root entity.Key, ask func(peer.NodeID) (T, error)) (answer T, err error) {
+// AskHolders tries the live nodes that hold a group until one can answer: this one, then any that is preferred, and then the home.
+func AskHolders[T any](r *Reader, root entity.Key, preferred func(root entity.Key) peer.NodeID, ask func(peer.NodeID) (T, error)) (answer T, err error) {
 	err = raftgroup.ErrUnreachable
 	if r.Holds(root) {
 		if answer, err = ask(r.endpoint.ID()); !errors.Is(err, replica.ErrNoHistory) && !errors.Is(err, raftgroup.ErrNotHeld) {
 			return answer, err
 		}
 	}
-	for _, node := range r.Holders(root) {
+	holders := r.Holders(root)
+	if preferred != nil {
+		if i := slices.Index(holders, preferred(root)); i > 0 {
+			holders = slices.Concat(holders[i:i+1], holders[:i], holders[i+1:])
+		}
+	}
+	for _, node := range holders {
 		if node != r.endpoint.ID() {
 			if answer, err = ask(node); !AnotherMayAnswer(err) {
 				break

@@ -66,7 +66,7 @@ func (r Register) read(ctx context.Context, how Consistency) (v registerValue, e
 
 // Load returns the latest value and its version, or zeros if none was ever stored.
 func (r Register) Load(ctx context.Context) (value []byte, version int64, err error) {
-	v, err := AskHolders(r.reader, r.key, func(node peer.NodeID) (registerValue, error) { return r.loadFrom(ctx, node) })
+	v, err := AskHolders(r.reader, r.key, nil, func(node peer.NodeID) (registerValue, error) { return r.loadFrom(ctx, node) })
 	return v.Value, v.Version, err
 }
 

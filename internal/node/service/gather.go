@@ -158,6 +158,9 @@ func (s *Service) gather(ctx context.Context, how txn.Consistency, q lookup) (an
 }
 
 func (s *Service) gatherFromHolders(ctx context.Context, q lookup) (answers, error) {
+	if len(q.keys) == 1 {
+		return s.askHolders(ctx, q)
+	}
 	how := q.how
 	// Keys whose slots are on the same nodes travel together. One node may lack
 	// one group's past and another another's, so for the past each group goes alone.
@@ -187,16 +190,24 @@ func (s *Service) gatherFromHolders(ctx context.Context, q lookup) (answers, err
 		}
 	}
 	return s.gatherShares(len(q.keys), len(shares), needed, func(n int) ([]int, answers, error) {
-		sh := shares[n]
-		got, err := txn.AskHolders(s.txn.Reader, sh.keys[0].Root(), func(node peer.NodeID) (answers, error) {
-			if node == s.Endpoint.ID() {
-				return s.readHere(ctx, sh.lookup)
-			}
-			reply, err := lookupCall.Call(ctx, s.Endpoint, node, sh.lookup)
-			s.host.RaiseFloor(reply.floor)
-			return reply.answers, err
-		})
-		return sh.indexes, got, err
+		got, err := s.askHolders(ctx, shares[n].lookup)
+		return shares[n].indexes, got, err
+	})
+}
+
+// askHolders reads keys that the same nodes hold.
+func (s *Service) askHolders(ctx context.Context, q lookup) (answers, error) {
+	preferred := s.partnerFor
+	if q.claim != nil {
+		preferred = nil // The leader grants claims, so any other holder would pass them on.
+	}
+	return txn.AskHolders(s.txn.Reader, q.keys[0].Root(), preferred, func(node peer.NodeID) (answers, error) {
+		if node == s.Endpoint.ID() {
+			return s.readHere(ctx, q)
+		}
+		reply, err := lookupCall.Call(ctx, s.Endpoint, node, q)
+		s.host.RaiseFloor(reply.floor)
+		return reply.answers, err
 	})
 }
 

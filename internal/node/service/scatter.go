@@ -155,7 +155,7 @@ func runInGroup[Batch any](ctx context.Context, s *Service, j job[Batch], root e
 		return batch, err
 	}
 	err = s.txn.Reader.FollowSeats(ctx, func() (err error) {
-		batch, err = txn.AskHolders(s.txn.Reader, root, ask)
+		batch, err = txn.AskHolders(s.txn.Reader, root, s.partnerFor, ask)
 		return err
 	})
 	return batch, stats, err
@@ -211,17 +211,22 @@ func (s *Service) tryCovers(stretch raftgroup.Stretch, read func([]cover.Share) 
 
 // cover returns nil if some slot has no node left to ask.
 func (s *Service) cover(stretch raftgroup.Stretch, refusals []cover.Share) []cover.Share {
-	held, live := s.host.Holdings(), s.Endpoint.Live(s.member.Catalog().NodeIDs())
-	first := max(slices.Index(live, s.Endpoint.ID()), 0)
-	if s.AnyReplica && len(live) > 0 {
-		first = int(s.Sched.Random() % uint64(len(live)))
-	}
-	live = slices.Concat(live[first:], live[:first])
+	held := s.host.Holdings()
 	if len(refusals) == 0 && !s.AnyReplica {
-		return s.covers.Next(held, stretch, live)
+		return s.covers.Cover(held, stretch)
 	}
-	shares, _ := cover.Least(held.Layout, cover.Of(held.Layout, stretch), live, refusals)
+	live, first := s.Endpoint.Live(s.member.Catalog().NodeIDs()), s.Endpoint.ID()
+	if s.AnyReplica && len(live) > 0 {
+		first = live[s.Sched.Random()%uint64(len(live))]
+	}
+	shares, _ := cover.Least(held.Layout, cover.Of(held.Layout, stretch), cover.From(first, live), refusals)
 	return shares
+}
+
+// partnerFor returns the node to ask first for a group that this one does not hold.
+func (s *Service) partnerFor(root entity.Key) peer.NodeID {
+	held := s.host.Holdings()
+	return s.covers.Partner(held, held.Layout.Index(raftgroup.ID(root)))
 }
 
 // queryPart asks a node for some of a query's rows.

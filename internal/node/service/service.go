@@ -52,12 +52,12 @@ type Service struct {
 	// writes counts the calls that may be writing.
 	writes  atomic.Int64
 	backups openBackups
-	covers  cover.Cache
 
 	// These are set by Open.
 	member *placement.Member
 	txn    *txn.Coordinator
 	host   *raftgroup.Host
+	covers *cover.Cache
 }
 
 // queryLimit bounds the queries that read this node's rows at once, each with its own
@@ -72,6 +72,7 @@ func New(config Config) *Service {
 // Open gives the service what is built from the first catalog. It must be called before the cluster has a catalog.
 func (s *Service) Open(member *placement.Member, c *txn.Coordinator, host *raftgroup.Host) {
 	s.member, s.txn, s.host = member, c, host
+	s.covers = cover.NewCache(s.Endpoint.ID(), func() []peer.NodeID { return member.Catalog().NodeIDs() }, s.Endpoint.Up)
 	s.serveOwnerCalls()
 	lastWriteCall.Serve(s.Endpoint, s.serveLastWrite)
 	lookupCall.Serve(s.Endpoint, s.serveLookup)

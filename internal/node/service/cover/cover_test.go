@@ -83,26 +83,60 @@ func TestANodeThatIsShutOutIsALastResort(t *testing.T) {
 	}
 }
 
-func TestTheCacheSpreadsAStretchOverItsHoldersAndFollowsWhoIsLive(t *testing.T) {
-	layout, nodes := ring(12, 3)
-	held, stretch := &raftgroup.Holdings{Layout: layout}, raftgroup.Stretch{First: 4, Width: 1}
-	var cache Cache
-	asked := func(live []peer.NodeID) (all []peer.NodeID) {
-		for range variants {
-			for _, share := range cache.Next(held, stretch, live) {
-				all = append(all, share.Node)
+func cacheOf(self peer.NodeID, nodes []peer.NodeID, down ...peer.NodeID) *Cache {
+	return NewCache(self, func() []peer.NodeID { return nodes }, func(node peer.NodeID) bool { return !slices.Contains(down, node) })
+}
+
+func TestEachNodeKeepsToFewPartnersAndAllShareTheLoad(t *testing.T) {
+	for _, size := range []int{3, 4, 5, 7, 8, 12, 13, 24} {
+		layout, nodes := ring(size, 3)
+		held, load := &raftgroup.Holdings{Layout: layout}, make([]int, size)
+		for _, self := range nodes {
+			cache, asked := cacheOf(self, nodes), map[peer.NodeID]bool{}
+			for slot := range layout {
+				partner := cache.Partner(held, slot)
+				if !layout[slot].Active(partner) || (partner != self && layout[slot].Active(self)) {
+					t.Fatalf("of %d nodes, %d asks %d for a slot on %v", size, self, partner, layout[slot].Seats)
+				}
+				asked[partner] = true
+				load[partner-1]++
+				if slot != raftgroup.SystemSlot {
+					asked[cache.Cover(held, raftgroup.Stretch{First: slot, Width: 1})[0].Node] = true
+				}
+			}
+			if len(asked) != (size+2)/3 {
+				t.Errorf("of %d nodes, %d asks %v", size, self, asked)
 			}
 		}
-		slices.Sort(all)
-		return slices.Compact(all)
+		if 10*slices.Max(load) > 11*slices.Min(load) {
+			t.Errorf("%d nodes are asked for %v slots", size, load)
+		}
 	}
-	if got := asked(nodes); len(got) < 2 || got[0] < 5 || got[len(got)-1] > 7 {
-		t.Errorf("a slot on nodes 5 to 7 is asked of %v", got)
+}
+
+func TestACoverFollowsWhoIsUpAndTheLayout(t *testing.T) {
+	layout, nodes := ring(12, 3)
+	held, down := &raftgroup.Holdings{Layout: layout}, make([]peer.NodeID, 3)
+	cache := cacheOf(1, nodes, down...)
+	expect := func(when string, want ...peer.NodeID) {
+		t.Helper()
+		var got []peer.NodeID
+		for _, share := range cache.Cover(held, raftgroup.Stretch{First: 4, Width: 1}) {
+			got = append(got, share.Node)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%s, a slot on nodes 5 to 7 is asked of %v, want %v", when, got, want)
+		}
 	}
-	if got := asked(nodes[:5]); !slices.Equal(got, []peer.NodeID{5}) {
-		t.Errorf("with 6 and 7 down it is asked of %v", got)
-	}
-	if got := asked(nodes[:4]); got != nil {
-		t.Errorf("with all three down it is asked of %v", got)
-	}
+	expect("at first", 7)
+	copy(down, []peer.NodeID{5, 7})
+	expect("with two down", 6)
+	down[2] = 6
+	expect("with all three down")
+	clear(down)
+	expect("once they are back", 7)
+
+	held = &raftgroup.Holdings{Layout: slices.Clone(layout)}
+	held.Layout[4].Seats = []peer.NodeID{13}
+	expect("once it is on a node that is not yet listed", 13)
 }
