@@ -4,12 +4,18 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/kindred-db/kindred/internal/client/bench"
 	"github.com/kindred-db/kindred/internal/client/dial"
@@ -20,6 +26,7 @@ import (
 var (
 	costSpan  = flag.Duration("span", 2*time.Second, "how long each of TestCostOfNodes's turns lasts")
 	costTurns = flag.Int("turns", 4, "how many turns TestCostOfNodes adds up for each figure")
+	jostling  = flag.Bool("jostle", false, "have TestCostOfNodes leave its nodes to interrupt each other and their clients")
 )
 
 // TestCostOfNodes prints how the processor time of idling, and of each sort of call, grows with the cluster and its clients:
@@ -27,7 +34,8 @@ var (
 //	go test ./test/e2e -run TestCostOfNodes -v -scale -timeout 1h
 //
 // More processes on the same cores cost more, whatever they do. So each size is compared with three nodes, and
-// also with as many nodes in clusters of three, which share nothing. They take turns, since the machine's speed drifts.
+// also with as many nodes in clusters of three, which share nothing: a fair measure finds those no dearer than three.
+// The fleets are loaded in turn, since the machine's speed drifts.
 func TestCostOfNodes(t *testing.T) {
 	if !*scale {
 		t.Skip("a measurement; give -scale")
@@ -37,7 +45,6 @@ func TestCostOfNodes(t *testing.T) {
 			compareCosts(t, size, tenancy{records: bench.DefaultPreload}, "get", "strong-query", "eventual-query", "transfer", "insert")
 		})
 		t.Run(fmt.Sprint(size, "/confined"), func(t *testing.T) {
-			// The strong query comes first, and so waits for the replicas to apply what was loaded.
 			compareCosts(t, size, tenancy{confined: true, records: 100}, "strong-query", "eventual-query")
 		})
 	}
@@ -60,6 +67,9 @@ const (
 func compareCosts(t *testing.T, size int, load tenancy, workloads ...string) {
 	three, apart, whole := startFleet(t, 1, 3, load), startFleet(t, size/3, 3, load), startFleet(t, 1, size, load)
 	fleets := []*fleet{three, apart, whole}
+	for _, f := range fleets {
+		f.warmUp(workloadNamed(t, "strong-query")) // It also waits for the replicas to apply what was loaded.
+	}
 	// The first look may have some of the work of starting.
 	for range 2 {
 		for _, f := range fleets {
@@ -68,16 +78,15 @@ func compareCosts(t *testing.T, size int, load tenancy, workloads ...string) {
 	}
 	t.Logf("an idle node: %.1f%% of a core among 3, %.1f%% among %d", 100*three.idle/3, 100*whole.idle/float64(size), size)
 	for _, name := range workloads {
-		chosen, err := bench.Select(bench.All(), []string{name})
-		check(t, err)
+		chosen := workloadNamed(t, name)
 		for _, way := range []string{anyNode, proxied} {
 			costs := map[*fleet]cost{}
 			for _, f := range fleets {
-				f.run(chosen[0], way, *costSpan/4) // To warm up.
+				f.run(chosen, way, *costSpan/4) // To open connections and fill caches.
 			}
 			for range *costTurns {
 				for _, f := range fleets {
-					costs[f] = costs[f].plus(f.run(chosen[0], way, *costSpan))
+					costs[f] = costs[f].plus(f.run(chosen, way, *costSpan))
 				}
 			}
 			each := costs[whole].microseconds()
@@ -85,6 +94,12 @@ func compareCosts(t *testing.T, size int, load tenancy, workloads ...string) {
 				each, each/costs[three].microseconds(), costs[three].microseconds(), each/costs[apart].microseconds(), size, costs[apart].microseconds())
 		}
 	}
+}
+
+func workloadNamed(t *testing.T, name string) bench.Workload {
+	chosen, err := bench.Select(bench.All(), []string{name})
+	check(t, err)
+	return chosen[0]
 }
 
 // cost is the nodes' processor time for some operations, less their idling.
@@ -132,10 +147,35 @@ func startFleet(t *testing.T, clusters, size int, load tenancy) *fleet {
 		f.stores[anyNode] = append(f.stores[anyNode], storesOf(t, namespaces, c.Addrs())...)
 		f.stores[proxied] = append(f.stores[proxied], storesOf(t, namespaces, []string{proxy})...)
 	}
+	for _, n := range f.nodes {
+		if !*jostling {
+			stopJostling(t, n)
+		}
+	}
 	for _, stores := range f.stores {
 		rand.Shuffle(len(stores), func(i, j int) { stores[i], stores[j] = stores[j], stores[i] })
 	}
 	return f
+}
+
+// stopJostling has a node wait for a free core, and then keep it until it has nothing to do.
+//
+// Ordinarily a node that is woken takes a core at once. Many nodes then starve their clients, and each gets a trickle of
+// calls in place of its share of the load. Nodes on machines of their own could not do that.
+func stopJostling(t *testing.T, n *procs.Node) {
+	policy := unix.SchedAttr{Policy: unix.SCHED_BATCH, Nice: 19, Runtime: uint64(100 * time.Millisecond)}
+	// A new thread inherits the policy of its maker, which may not have it yet.
+	for done, more := map[string]bool{}, true; more; {
+		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", n.PID()))
+		check(t, err)
+		more = false
+		for _, thread := range threads {
+			id, err := strconv.Atoi(thread.Name())
+			check(t, err)
+			check(t, unix.SchedSetAttr(id, &policy, 0))
+			more, done[thread.Name()] = more || !done[thread.Name()], true
+		}
+	}
 }
 
 // storesOf gives each namespace an equal share of the connections to some addresses.
@@ -146,6 +186,24 @@ func storesOf(t *testing.T, namespaces, addrs []string) (stores []bench.Store) {
 		}
 	}
 	return stores
+}
+
+// warmUp runs a workload until every node has filled its heap once. Until then each allocation is a page
+// fault, and a large fleet, whose nodes share the same cores, would still be paying for those when measured.
+func (f *fleet) warmUp(w bench.Workload) {
+	collections := func(n *procs.Node) string {
+		lines, err := metricLines(f.t, n.Addr, "go_gc_duration_seconds_count ")
+		check(f.t, err)
+		return lines[0]
+	}
+	cold := map[*procs.Node]string{}
+	for _, n := range f.nodes {
+		cold[n] = collections(n)
+	}
+	for len(cold) > 0 {
+		f.run(w, anyNode, *costSpan)
+		maps.DeleteFunc(cold, func(n *procs.Node, before string) bool { return collections(n) != before })
+	}
 }
 
 func (f *fleet) coresAtRest() float64 {
@@ -171,22 +229,23 @@ func (f *fleet) run(w bench.Workload, way string, span time.Duration) cost {
 	return cost{f.spent() - before - time.Duration(f.idle*float64(result.Elapsed)), result.Operations}
 }
 
+// metricLines returns those of a server's metrics that begin with a prefix.
+func metricLines(t *testing.T, addr, prefix string) ([]string, error) {
+	body, err := dial.Target{Addr: addr}.Stream(t.Context(), http.MethodGet, "/metrics", "text/plain", nil)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	text, err := io.ReadAll(body)
+	return slices.DeleteFunc(slices.Collect(strings.Lines(string(text))), func(line string) bool { return !strings.HasPrefix(line, prefix) }), err
+}
+
 // awaitProxyNodes waits until a proxy can use some number of nodes.
 func awaitProxyNodes(t *testing.T, addr string, want int) {
 	t.Helper()
 	clustertest.Eventually(t, func() error {
-		body, err := dial.Target{Addr: addr}.Stream(t.Context(), http.MethodGet, "/metrics", "text/plain", nil)
-		if err != nil {
-			return err
-		}
-		defer body.Close()
-		text, err := io.ReadAll(body)
-		got := 0
-		for line := range strings.Lines(string(text)) {
-			if strings.HasPrefix(line, "kindred_proxy_node_ready{") && strings.HasSuffix(line, " 1\n") {
-				got++
-			}
-		}
+		lines, err := metricLines(t, addr, "kindred_proxy_node_ready{")
+		got := len(slices.DeleteFunc(lines, func(line string) bool { return !strings.HasSuffix(line, " 1\n") }))
 		if got != want {
 			return fmt.Errorf("the proxy can use %d nodes, want %d: %w", got, want, err)
 		}
