@@ -251,7 +251,7 @@ func TestAStateMachinesErrorStopsTheHost(t *testing.T) {
 }
 
 func TestReplicasAgreeAfterLossAndPowerCuts(t *testing.T) {
-	tiny := raftgroup.Limits{Linger: 50 * time.Millisecond, JournalBytes: 64, TailBytes: 64, KeptBytes: 64, MessageBytes: 64, WindowBytes: 1024, CallGroups: 1, CatchUpGroups: 1, SpareNodes: 1}
+	tiny := raftgroup.Limits{Linger: 50 * time.Millisecond, JournalBytes: 64, TailBytes: 64, KeptBytes: 64, MessageBytes: 64, WindowBytes: 1024, CallGroups: 1, CallBytes: 64, CatchUpGroups: 1, SpareNodes: 1}
 	simulateWith(t, tiny, func(c *cluster) {
 		groups, want := []raftgroup.ID{"g", "h"}, []string{}
 		c.network.Weather.Loss, c.network.Weather.Repeat, c.network.Weather.Straggle = 0.05, 0.05, 0.05

@@ -26,7 +26,7 @@ func (h *Host) Propose(ctx context.Context, all ...*Proposal) {
 		var onEnd func(*Proposal)
 		advance := func() {
 			// Work that was called off before an erasure must not begin after it.
-			for p := range call.Next(h.limits.CallGroups, ctx.Err()) {
+			for p := range call.Next(proposal.Window{Proposals: h.limits.CallGroups, Bytes: h.limits.CallBytes}, ctx.Err()) {
 				h.beginProposal(p, onEnd)
 			}
 			if call.Done() {

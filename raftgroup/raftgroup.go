@@ -86,8 +86,8 @@ type Limits struct {
 	MessageBytes int
 	// WindowBytes is how much may be on its way to one peer on one lane.
 	WindowBytes int
-	// CallGroups is how many of one caller's proposals may be under way at once.
-	CallGroups int
+	// CallGroups is how many of one caller's proposals may be under way at once, and CallBytes how large they may be together.
+	CallGroups, CallBytes int
 	// CatchUpGroups is how many groups may be catching a seat up at once.
 	CatchUpGroups int
 	// SpareNodes is how many idle raft nodes are kept for reuse.
@@ -107,6 +107,7 @@ func DefaultLimits() Limits {
 		MessageBytes:  1 << 20,
 		WindowBytes:   32 << 20,
 		CallGroups:    1024,
+		CallBytes:     2 << 20,
 		CatchUpGroups: 512,
 		SpareNodes:    4096,
 		OwnCutNodes:   5,

@@ -185,12 +185,21 @@ func noParent() *datastore.Key { return nil }
 func (l *loaded) newParent() *datastore.Key { return l.newKeys(1, nil)[0] }
 
 func TestHeavyCommits(t *testing.T) {
-	for _, shape := range []struct{ count, size, calls int }{{9, 1e6, 100}, {1, 1e6, 400}, {500, 4e3, 100}} {
+	for _, shape := range []struct {
+		count, size, calls int
+		oneGroup           bool
+	}{{9, 1e6, 100, false}, {9, 1e6, 100, true}, {1, 1e6, 400, false}, {500, 4e3, 100, false}} {
 		for _, clients := range []int{2, 12, 100} {
 			name := fmt.Sprintf("%d × %d kB", shape.count, shape.size/1e3)
+			if shape.oneGroup {
+				name += " in one group"
+			}
 			t.Run(name, func(t *testing.T) {
-				l := startLoaded(t)
-				l.measure(name, clients, shape.calls, 1, l.putting(noParent, blobs(shape.count, shape.size)))
+				l, parent := startLoaded(t), noParent
+				if shape.oneGroup {
+					parent = l.newParent
+				}
+				l.measure(name, clients, shape.calls, 1, l.putting(parent, blobs(shape.count, shape.size)))
 			})
 		}
 	}

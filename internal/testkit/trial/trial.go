@@ -63,6 +63,7 @@ func randomShape(w *sim.World) Shape {
 			MessageBytes:  pick(w, 1, 200, 1<<20),
 			WindowBytes:   pick(w, 2<<10, 100<<10, 32<<20),
 			CallGroups:    pick(w, 1, 3, 1024),
+			CallBytes:     pick(w, 200, 2<<20),
 			CatchUpGroups: pick(w, 4, 512),
 			SpareNodes:    pick(w, 0, 2, 1000, 1000),
 			FeedBytes:     pick(w, 0, 4<<10, 1<<20, 1<<20),

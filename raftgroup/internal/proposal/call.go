@@ -9,10 +9,13 @@ import (
 
 // Call is one caller's proposals, which begin in order and a few at a time. A hundred thousand
 // at once would wake as many groups, and wait so long that all their messages would be resent.
+// Many megabytes at once would make rounds so long that small commits waited behind them.
 type Call struct {
 	Proposals []*Proposal
 
 	begun, ended int
+	// bytes counts the commands that are under way.
+	bytes int
 	// failure ends those that have not begun. A lost majority does not, since it may spare other
 	// slots. It makes them impatient, or each window would wait for it in turn.
 	failure   error
@@ -21,9 +24,17 @@ type Call struct {
 	advancing bool
 }
 
-// Next yields the proposals to begin now, keeping at most width under way. With a failure, its own or
+// Window is how much of a call may be under way. A larger command goes alone.
+type Window struct{ Proposals, Bytes int }
+
+func (c *Call) hasRoom(w Window, next *Proposal) bool {
+	underWay := c.begun - c.ended
+	return underWay == 0 || (underWay < w.Proposals && c.bytes+len(next.Command) <= w.Bytes)
+}
+
+// Next yields the proposals to begin now, keeping within a window. With a failure, its own or
 // one that is given, it yields none, and ends with that error all that have not begun.
-func (c *Call) Next(width int, failure error) iter.Seq[*Proposal] {
+func (c *Call) Next(w Window, failure error) iter.Seq[*Proposal] {
 	return func(yield func(*Proposal) bool) {
 		c.advancing = false
 		if c.failure != nil {
@@ -32,10 +43,11 @@ func (c *Call) Next(width int, failure error) iter.Seq[*Proposal] {
 		if failure != nil {
 			c.Abandon(failure)
 		}
-		for c.begun < len(c.Proposals) && c.begun-c.ended < width {
+		for c.begun < len(c.Proposals) && c.hasRoom(w, c.Proposals[c.begun]) {
 			p := c.Proposals[c.begun]
 			p.impatient = c.impatient
 			c.begun++
+			c.bytes += len(p.Command)
 			if !yield(p) {
 				return
 			}
@@ -46,6 +58,7 @@ func (c *Call) Next(width int, failure error) iter.Seq[*Proposal] {
 // Ended notes that a proposal has ended, and reports whether the caller must see that Next is called.
 func (c *Call) Ended(p *Proposal) (advance bool) {
 	c.ended++
+	c.bytes -= len(p.Command)
 	switch {
 	case p.Err == nil || errors.Is(p.Err, ErrOutOfTurns) || errors.Is(p.Err, ErrClaimRefused):
 	case errors.Is(p.Err, seating.ErrUnreachable):
