@@ -6,6 +6,7 @@ import (
 
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
+	"github.com/kindred-db/kindred/internal/kv"
 	"github.com/kindred-db/kindred/raftgroup/internal/frame"
 	"github.com/kindred-db/kindred/raftgroup/internal/loop"
 )
@@ -79,6 +80,14 @@ func (h *Host) endSync() {
 // Sync returns once everything applied so far is durable.
 func (h *Host) Sync(ctx context.Context) error {
 	return h.loop.Await(ctx, func(w *loop.Waiter) { h.thenAfterSync(func() { h.loop.Finish(w, nil) }) }, nil)
+}
+
+// Absorb is Sync, and then waits until the store can take a large entry without holding up the loop.
+func (h *Host) Absorb(ctx context.Context) error {
+	if err := h.Sync(ctx); err != nil {
+		return err
+	}
+	return kv.AwaitRoom(ctx, h.config.Engine)
 }
 
 // finishOnceConfirmed answers a caller once no crash can make this node stamp at or below t.

@@ -29,11 +29,13 @@ type admission struct {
 	// room is Config.Room.
 	room          func(adds bool) error
 	groups, bytes *budget.Budget
+	pacer         pacer
 }
 
-func newAdmission(s sched.Scheduler, room func(adds bool) error) *admission {
+func newAdmission(s sched.Scheduler, room func(adds bool) error, p pacer) *admission {
 	return &admission{
 		room:   room,
+		pacer:  p,
 		groups: budget.New(s, "entity groups being written by batches", groupLimit),
 		bytes:  budget.New(s, "bytes of large commits being replicated", byteLimit),
 	}
@@ -70,7 +72,13 @@ func (a *admission) admit(ctx context.Context, mutations []entity.Mutation) (tak
 	for i := range mutations {
 		asked.bytes += mutations[i].Size() + mutations[i].IndexBytes()
 	}
-	return a.admitWrite(ctx, asked, slices.ContainsFunc(mutations, func(m entity.Mutation) bool { return !m.Deletes() }))
+	taken, err = a.admitWrite(ctx, asked, slices.ContainsFunc(mutations, func(m entity.Mutation) bool { return !m.Deletes() }))
+	if err == nil && asked.bytes > byteLimit.Size {
+		if root, found := hugeGroup(mutations); found {
+			a.pacer.await(ctx, root)
+		}
+	}
+	return taken, err
 }
 
 // admitWrite is the gate for whatever a client stores. adds is false for a write that only deletes.

@@ -93,7 +93,7 @@ type Coordinator struct {
 func Start(s *Store, member *placement.Member) *Coordinator {
 	e, host := s.env, s.config.Host
 	c := &Coordinator{Reader: s.reader, History: &History{clock: e.clock, member: member, proposer: s.proposer}, tasks: sched.NewTasks(e.sched)}
-	admission := newAdmission(e.sched, s.config.Room)
+	admission := newAdmission(e.sched, s.config.Room, pacer{s.reader})
 	twoPhase := &twoPhase{proposer: s.proposer, resolver: s.resolver, host: host, tasks: c.tasks}
 	claims := newClaims(e, host, c.tasks)
 	shutOuts := placement.NewShutOuts(member, host)
@@ -110,6 +110,7 @@ func Start(s *Store, member *placement.Member) *Coordinator {
 		env: e, snapshots: c.Snapshots, claims: claims, committer: c.Committer, ids: c.IDs, proposer: s.proposer, resolver: s.resolver,
 		open: table{byName: map[name]*Transaction{}}, started: e.clock.Now(),
 	}
+	absorbCall.Serve(e.endpoint, admission.pacer.serveAbsorb)
 	workingCall.Serve(e.endpoint, twoPhase.serveWorking)
 	postponeCall.Serve(e.endpoint, twoPhase.times.servePostpone)
 	cutCall.Serve(e.endpoint, c.Snapshots.serveCut)

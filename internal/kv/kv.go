@@ -2,6 +2,8 @@
 // memory for emulators and the simulator. It also divides the key space.
 package kv
 
+import "context"
+
 // Reader reads rows.
 type Reader interface {
 	// Get returns a row's value, which the caller may keep but not change.
@@ -72,6 +74,14 @@ func Flush(e Engine) error {
 		return p.flushBuffers(p.open)
 	}
 	return e.Sync()
+}
+
+// AwaitRoom returns once the write buffers that are full now have been drained.
+func AwaitRoom(ctx context.Context, e Engine) error {
+	if p, onDisk := e.(*Pebble); onDisk {
+		return p.awaitFrozen(ctx)
+	}
+	return nil
 }
 
 // PrefixEnd returns the least key above every key that starts with prefix, or

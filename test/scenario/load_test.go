@@ -148,3 +148,37 @@ func TestWindowReopensAfterItsMarksAreLost(t *testing.T) {
 		})
 	}
 }
+
+func TestHugeEntriesKeepToThePaceOfASlowFollowerAndPassAHungOne(t *testing.T) {
+	const commits, slow = 12, 2
+	playOnce(t, 1, firestore, func(s *script) {
+		writeHuge := func(g group) {
+			var writes []*pb.Mutation
+			for i := range 3 {
+				writes = append(writes, heavy(g.child(i), 1_000_000))
+			}
+			s.must(s.write(0, writes...))
+		}
+		groups, disk := make([]group, commits+1), s.Machines[slow].Disk
+		for i := range groups {
+			groups[i] = s.groupAt(0)
+		}
+		disk.SyncRate = 10 << 20
+		for _, g := range groups[:commits] {
+			writeHuge(g)
+		}
+		if got := s.read(slow, eventual, groups[commits-4].child(0)); got[0] != 1 {
+			s.failf("the slow follower is more than three commits behind")
+		}
+		hung := true
+		disk.OnSync = func() {
+			for hung {
+				s.sleep(100 * time.Millisecond)
+			}
+		}
+		if took := s.timed(func() { writeHuge(groups[commits]) }); took > 2*time.Second {
+			s.failf("beside a hung disk a huge commit took %v", took)
+		}
+		hung = false
+	})
+}
