@@ -91,14 +91,14 @@ func (c *Copier) eraseSome(groups []listed, from []byte) (left []listed, resume 
 	until := n.Sched.Now() + eraseTime
 	for ; len(groups) > 0 && n.Sched.Now() < until; groups, from = groups[1:], nil {
 		g := &groups[0]
-		resume, err := n.Rows.Import(n.Store.Batch(), rows, g.id, transfer.Chunk{}.From(from))
+		rest, err := n.Rows.Import(n.Store.Batch(), rows, g.id, transfer.Chunk{}.From(from))
 		if err != nil {
 			loop.Must(fmt.Errorf("drop group %q: %w", g.id, err))
 		}
-		if resume != nil {
+		if rest != nil {
 			g.record.Installing = logstore.Partial
 			n.Store.StageRecord(g.id, &g.record)
-			return groups, resume
+			return groups, rest
 		}
 		if g.record.Installing != 0 {
 			n.Store.Batch().Delete(partialKey(g.id))
