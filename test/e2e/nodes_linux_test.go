@@ -33,8 +33,8 @@ var (
 //
 //	go test ./test/e2e -run TestCostOfNodes -v -scale -timeout 1h
 //
-// More processes on the same cores cost more, whatever they do. So each size is compared with three nodes, and
-// also with as many nodes in clusters of three, which share nothing: a fair measure finds those no dearer than three.
+// More processes on the same cores cost more, whatever they do. So one size also runs as clusters
+// of three, which share nothing: a fair measure finds those no dearer than one.
 // The fleets are loaded in turn, since the machine's speed drifts.
 func TestCostOfNodes(t *testing.T) {
 	if !*scale {
@@ -49,6 +49,9 @@ func TestCostOfNodes(t *testing.T) {
 		})
 	}
 }
+
+// controlledSize is the largest of which two fleets fit in 16 GiB.
+const controlledSize = 12
 
 // tenancy says how a cluster is loaded. Its data grows with its nodes.
 type tenancy struct {
@@ -65,8 +68,11 @@ const (
 )
 
 func compareCosts(t *testing.T, size int, load tenancy, workloads ...string) {
-	three, apart, whole := startFleet(t, 1, 3, load), startFleet(t, size/3, 3, load), startFleet(t, 1, size, load)
-	fleets := []*fleet{three, apart, whole}
+	three, whole := startFleet(t, 1, 3, load), startFleet(t, 1, size, load)
+	fleets := []*fleet{three, whole}
+	if size == controlledSize {
+		fleets = append(fleets, startFleet(t, size/3, 3, load))
+	}
 	for _, f := range fleets {
 		f.warmUp(workloadNamed(t, "strong-query")) // It also waits for the replicas to apply what was loaded.
 	}
@@ -89,9 +95,12 @@ func compareCosts(t *testing.T, size int, load tenancy, workloads ...string) {
 					costs[f] = costs[f].plus(f.run(chosen, way, *costSpan))
 				}
 			}
-			each := costs[whole].microseconds()
-			t.Logf("%s through %s: %.0f µs, which is %.2f times 3 nodes (%.0f µs), and %.2f times %d in threes (%.0f µs)", name, way,
-				each, each/costs[three].microseconds(), costs[three].microseconds(), each/costs[apart].microseconds(), size, costs[apart].microseconds())
+			base := costs[three].microseconds()
+			line := fmt.Sprintf("%s through %s: %.0f µs on 3 nodes", name, way, base)
+			for _, f := range fleets[1:] {
+				line += fmt.Sprintf("; %.0f, or %.2f times, on %s", costs[f].microseconds(), costs[f].microseconds()/base, f.shape)
+			}
+			t.Log(line)
 		}
 	}
 }
@@ -115,6 +124,7 @@ func (c cost) microseconds() float64 { return float64(c.spent.Microseconds()) / 
 // fleet is one or more loaded clusters in Firestore mode, each with a proxy that was given one of its nodes.
 type fleet struct {
 	t     *testing.T
+	shape string
 	nodes []*procs.Node
 	// bench serves for all the clusters, which were loaded alike.
 	bench  *bench.Bench
@@ -124,7 +134,7 @@ type fleet struct {
 }
 
 func startFleet(t *testing.T, clusters, size int, load tenancy) *fleet {
-	f := &fleet{t: t, stores: map[string][]bench.Store{}, idle: math.Inf(1)}
+	f := &fleet{t: t, shape: fmt.Sprint(clusters, " × ", size), stores: map[string][]bench.Store{}, idle: math.Inf(1)}
 	flags, namespaces, records := []string{"--mode", "firestore"}, []string{""}, load.records*size/3
 	if load.confined {
 		flags, namespaces, records = append(flags, "--slots-per-namespace", "1"), nil, load.records
