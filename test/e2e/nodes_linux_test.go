@@ -24,8 +24,8 @@ import (
 )
 
 var (
-	costSpan  = flag.Duration("span", 2*time.Second, "how long each of TestCostOfNodes's turns lasts")
-	costTurns = flag.Int("turns", 4, "how many turns TestCostOfNodes adds up for each figure")
+	costSpan  = flag.Duration("span", 4*time.Second, "how long each of TestCostOfNodes's turns lasts")
+	costTurns = flag.Int("turns", 3, "how many turns TestCostOfNodes adds up for each figure")
 	jostling  = flag.Bool("jostle", false, "have TestCostOfNodes leave its nodes to interrupt each other and their clients")
 )
 
@@ -88,7 +88,7 @@ func compareCosts(t *testing.T, size int, load tenancy, workloads ...string) {
 		for _, way := range []string{anyNode, proxied} {
 			costs := map[*fleet]cost{}
 			for _, f := range fleets {
-				f.run(chosen, way, *costSpan/4) // To open connections and fill caches.
+				f.run(chosen, way, *costSpan/2) // To open connections and fill caches.
 			}
 			for range *costTurns {
 				for _, f := range fleets {
