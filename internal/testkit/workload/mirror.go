@@ -20,10 +20,15 @@ func mirror(r *run) func(*client) {
 	for i, rest := range []time.Duration{0, 100 * r.Pause} {
 		c := &consumer{client: r.clientAt(r.Nodes + i)}
 		r.besides = append(r.besides, func() {
+			// The first visit is short, so that it ends before the faults, which may leave room for no other.
+			enough := func(line feed.Line) bool { return len(line.Changes) > 0 }
+			if c.since != "" {
+				enough = afterLines(1 + r.intN(40))
+			}
 			if rest > 0 && r.intN(8) == 0 {
 				c.since = ""
 			}
-			c.add(c.visit(history.Follow, r.Timeout/2, afterLines(1+r.intN(40))))
+			c.add(c.visit(history.Follow, r.Timeout/2, enough))
 			r.sleep(time.Duration(r.sched.Random() % uint64(rest+r.Pause)))
 		})
 		r.afterwards = append(r.afterwards, c.catchUp)
