@@ -74,6 +74,12 @@ func compareCosts(t *testing.T, size int, load tenancy, workloads ...string) {
 		fleets = append(fleets, startFleet(t, size/3, 3, load))
 	}
 	for _, f := range fleets {
+		// Any more nodes would wait so long for a core that they missed their heartbeats.
+		if !*jostling && size <= controlledSize {
+			for _, n := range f.nodes {
+				stopJostling(t, n)
+			}
+		}
 		f.warmUp(workloadNamed(t, "strong-query")) // It also waits for the replicas to apply what was loaded.
 	}
 	// The first look may have some of the work of starting.
@@ -156,11 +162,6 @@ func startFleet(t *testing.T, clusters, size int, load tenancy) *fleet {
 		f.nodes = append(f.nodes, c.Nodes()...)
 		f.stores[anyNode] = append(f.stores[anyNode], storesOf(t, namespaces, c.Addrs())...)
 		f.stores[proxied] = append(f.stores[proxied], storesOf(t, namespaces, []string{proxy})...)
-	}
-	for _, n := range f.nodes {
-		if !*jostling {
-			stopJostling(t, n)
-		}
 	}
 	for _, stores := range f.stores {
 		rand.Shuffle(len(stores), func(i, j int) { stores[i], stores[j] = stores[j], stores[i] })
