@@ -4,11 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"io"
-	"net/http"
-	"regexp"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -115,20 +111,8 @@ func (l *loaded) saturate() (calls *atomic.Int64, stop func()) {
 
 // expired sums the nodes' counts of what TTL has deleted. A query would wade through the deleted rows, and slow the others.
 func (l *loaded) expired() (total int) {
-	for node := range l.Addrs() {
-		total += l.metric(node, "kindred_ttl_deletions_total")
+	for _, addr := range l.Addrs() {
+		total += metricOf(l.t, addr, "kindred_ttl_deletions_total")
 	}
 	return total
-}
-
-func (l *loaded) metric(node int, name string) int {
-	req, err := http.NewRequestWithContext(l.t.Context(), http.MethodGet, "http://"+l.Addrs()[node]+"/metrics", nil)
-	check(l.t, err)
-	resp, err := http.DefaultClient.Do(req)
-	check(l.t, err)
-	text, err := io.ReadAll(resp.Body)
-	check(l.t, errors.Join(err, resp.Body.Close()))
-	value, err := strconv.ParseFloat(string(regexp.MustCompile(`(?m)^` + name + ` (\S+)`).FindSubmatch(text)[1]), 64)
-	check(l.t, err)
-	return int(value)
 }

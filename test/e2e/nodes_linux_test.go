@@ -50,7 +50,7 @@ func TestCostOfNodes(t *testing.T) {
 	}
 }
 
-// controlledSize is the largest of which two fleets fit in 16 GiB.
+// controlledSize also runs as clusters of three. Two larger fleets would take much memory once their heaps were warm.
 const controlledSize = 12
 
 // tenancy says how a cluster is loaded. Its data grows with its nodes.
@@ -74,7 +74,7 @@ func compareCosts(t *testing.T, size int, load tenancy, workloads ...string) {
 		fleets = append(fleets, startFleet(t, size/3, 3, load))
 	}
 	for _, f := range fleets {
-		// Any more nodes would wait so long for a core that they missed their heartbeats.
+		// Any more nodes may wait so long for a core that they miss their heartbeats.
 		if !*jostling && size <= controlledSize {
 			for _, n := range f.nodes {
 				stopJostling(t, n)
@@ -202,18 +202,14 @@ func storesOf(t *testing.T, namespaces, addrs []string) (stores []bench.Store) {
 // warmUp runs a workload until every node has filled its heap once. Until then each allocation is a page
 // fault, and a large fleet, whose nodes share the same cores, would still be paying for those when measured.
 func (f *fleet) warmUp(w bench.Workload) {
-	collections := func(n *procs.Node) string {
-		lines, err := metricLines(f.t, n.Addr, "go_gc_duration_seconds_count ")
-		check(f.t, err)
-		return lines[0]
-	}
-	cold := map[*procs.Node]string{}
+	collections := func(n *procs.Node) int { return metricOf(f.t, n.Addr, "go_gc_duration_seconds_count") }
+	cold := map[*procs.Node]int{}
 	for _, n := range f.nodes {
 		cold[n] = collections(n)
 	}
 	for len(cold) > 0 {
 		f.run(w, anyNode, *costSpan)
-		maps.DeleteFunc(cold, func(n *procs.Node, before string) bool { return collections(n) != before })
+		maps.DeleteFunc(cold, func(n *procs.Node, before int) bool { return collections(n) != before })
 	}
 }
 
@@ -249,6 +245,15 @@ func metricLines(t *testing.T, addr, prefix string) ([]string, error) {
 	defer body.Close()
 	text, err := io.ReadAll(body)
 	return slices.DeleteFunc(slices.Collect(strings.Lines(string(text))), func(line string) bool { return !strings.HasPrefix(line, prefix) }), err
+}
+
+// metricOf returns the value of a metric that has no labels.
+func metricOf(t *testing.T, addr, name string) int {
+	lines, err := metricLines(t, addr, name+" ")
+	check(t, err)
+	value, err := strconv.ParseFloat(strings.Fields(lines[0])[1], 64)
+	check(t, err)
+	return int(value)
 }
 
 // awaitProxyNodes waits until a proxy can use some number of nodes.

@@ -30,7 +30,7 @@ func TestSessionsLevelOff(t *testing.T) {
 		return time.Since(asked).Round(100 * time.Microsecond)
 	}
 	written, began, second := 0, time.Now(), time.Tick(time.Second)
-	records := func() int { return written - l.metric(0, "kindred_groups_reclaimed_total") }
+	records := func() int { return written - metricOf(t, l.Node(0).Addr, "kindred_groups_reclaimed_total") }
 	report := func() {
 		t.Logf("%2.0f min: %7d written, %6d living, %6d records; %4d MiB on disk, %3d MiB in memory; the oldest took %v", time.Since(began).Minutes(),
 			written, written-l.expired(), records(), l.diskOf(0)>>20, memoryOf(t, l.Node(0), "VmRSS:"), oldest())
