@@ -15,12 +15,18 @@ func (h *Host) applyCopied(id ID, state []byte, stamp hlc.Timestamp, command []b
 	return applied.State, err
 }
 
+func (h *Host) seatsTaken() {
+	h.groups.findDebts()
+	h.vouchForThePast()
+	h.watermarks.ChangeAll()
+}
+
 // copiedGroups is the table of groups as a copy needs it. It implements seatcopy.Groups.
 type copiedGroups struct {
 	table *groupTable
 	host  interface {
 		Sync(context.Context) error
-		vouchForThePast()
+		seatsTaken()
 		takeDoubts(taken []Place, unsure []int)
 	}
 }
@@ -54,10 +60,7 @@ func (c copiedGroups) Adopt(id ID, record Record, entries []raftlog.Entry) {
 	g.MarkDirty()
 }
 
-func (c copiedGroups) SeatsTaken() {
-	c.table.findDebts()
-	c.host.vouchForThePast()
-}
+func (c copiedGroups) SeatsTaken() { c.host.seatsTaken() }
 
 func (c copiedGroups) StoreRecord(id ID) { c.table.load(id, c.table.seats.Of(id)).MarkDirty() }
 

@@ -25,6 +25,7 @@ func (h *Host) erase(e *Erasure) {
 		return
 	}
 	h.flush()
+	h.watermarks.ChangeAll()
 	for _, r := range h.reads.All() {
 		if slices.ContainsFunc(r.Groups(), func(g read.Group) bool { return e.Span.Has(g.ID) }) {
 			h.endRead(r, ErrErased)

@@ -25,6 +25,7 @@ import (
 	"github.com/kindred-db/kindred/raftgroup/internal/seatcopy"
 	"github.com/kindred-db/kindred/raftgroup/internal/seating"
 	"github.com/kindred-db/kindred/raftgroup/internal/transfer"
+	"github.com/kindred-db/kindred/raftgroup/internal/watermark"
 )
 
 // Host runs the groups of one node. Its exported methods are safe for concurrent use. The others run on the loop, unless they take a context.
@@ -38,7 +39,8 @@ type Host struct {
 	loop   *loop.Loop
 	floor  atomic.Int64
 	// doubted wakes the task that makes seats sure.
-	doubted sched.Signal
+	doubted    sched.Signal
+	watermarks *watermark.Table
 
 	// The parts below belong to the loop.
 	seats     *seating.Table
@@ -80,6 +82,7 @@ func Start(c Config, layout Layout) (*Host, error) {
 	h.RaiseFloor(c.Floor)
 	h.syncer.due, h.doubted = c.Sched.NewSignal(), c.Sched.NewSignal()
 	lastID := c.Sched.Random() >> 16
+	h.watermarks = watermark.New(lastID)
 	if err := loop.Catch(func() { h.open(layout, lastID) }); err != nil {
 		return nil, fmt.Errorf("recover the Raft groups: %w", err)
 	}
@@ -186,6 +189,7 @@ func (h *Host) round(work []func()) (dueAt time.Duration) {
 		h.serveGroups()
 	}
 	h.flush()
+	h.announceWatermark()
 	h.beginSync()
 	h.sendMarks()
 	return min(h.outboxes.Send(h.now(), h.config.Endpoint.SendGroups), h.tickDueAt(), h.holdsDueAt())

@@ -23,6 +23,7 @@
 //	claim     keeps pessimistic locks in a leader's memory
 //	read      decides when a replica is fresh enough
 //	cut       picks a snapshot's time
+//	watermark tells whether a replica has changed since a heartbeat
 //	progress  what other seats have, and when to resend or stand for election
 //	transfer  moves one group's rows, sending only those that differ
 //	retire    has the groups whose records are about to go

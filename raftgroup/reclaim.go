@@ -135,6 +135,7 @@ func (h *Host) dropRecord(id ID, slot int) {
 	record, found, err := logstore.FindRecord(h.config.Engine, id)
 	loop.Must(err)
 	if found {
+		h.watermarks.Change(id)
 		h.store.DeleteGroup(slot, id, &record)
 		h.Counters.Reclaimed.Add(1)
 	}

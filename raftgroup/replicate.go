@@ -117,6 +117,7 @@ func (h *Host) apply(g *group, index uint64, e raftlog.Entry) {
 	var applied Applied
 	if command := e.Command(); len(command) > 0 {
 		loop.Must(g.FlushRows())
+		h.watermarks.Change(g.ID)
 		var err error
 		if applied, err = h.config.Machine.Apply(h.store.Batch(), g.ID, g.State, e.Stamp(), command, g.queue.Awaits(index)); err != nil {
 			loop.Must(fmt.Errorf("apply entry %d of group %q: %w", index, g.ID, err))

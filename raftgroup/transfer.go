@@ -131,6 +131,7 @@ func (h *Host) install(g *group) {
 		return // It was erased meanwhile.
 	}
 	h.flush()
+	h.watermarks.Change(g.ID)
 	h.config.Machine.LacksHistory(h.store.Batch(), g.ID, g.HistoryFrom)
 	step, err := g.InstallSome(func(data, from []byte) (resume []byte, err error) {
 		chunk, err := transfer.DecodeChunk(data)

@@ -36,6 +36,11 @@ func (r *Reader) Holders(root entity.Key) []peer.NodeID {
 	return slices.DeleteFunc(r.endpoint.Live(slot.FromHome()), slot.Awaits)
 }
 
+// Watermarks returns the latest that this node has heard from some groups' replicas.
+func (r *Reader) Watermarks(roots []entity.Key) []peer.Watermark {
+	return r.host.Watermarks(groupIDs(roots, nil))
+}
+
 // Consistency says what a read must see. The zero value is a strong read of the latest state.
 type Consistency struct {
 	// Eventual reads the replica as it is.

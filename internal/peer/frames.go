@@ -58,6 +58,7 @@ func (h heartbeat) append(b []byte) []byte {
 	b = wire.AppendUint(b, h.vitals.Catalog)
 	b = wire.AppendUint(b, h.vitals.Settled)
 	b = wire.AppendUint(b, h.vitals.SettledUnder)
+	b = h.vitals.Watermark.Append(b)
 	b = wire.AppendUint(b, h.vitals.Space)
 	b = wire.AppendBool(b, h.vitals.StoodDown)
 	b = wire.AppendUint(b, len(h.unheard))
@@ -79,6 +80,7 @@ func readHeartbeat(r *wire.Reader) heartbeat {
 			Catalog:      r.Uint(),
 			Settled:      hlc.Timestamp(r.Int()),
 			SettledUnder: r.Uint(),
+			Watermark:    ReadWatermark(r),
 			Space:        Space(r.Uint()),
 			StoodDown:    r.Bool(),
 		},

@@ -26,10 +26,22 @@ type Vitals struct {
 	Settled hlc.Timestamp
 	// SettledUnder is the version of the layout whose seats Settled speaks for.
 	SettledUnder uint64
+	Watermark    Watermark
 	Space        Space
 	// StoodDown says that the node takes no part until it has more space, or is needed.
 	StoodDown bool
 }
+
+// Watermark stands for all that a node's replicas had applied at some instant. Its Count rises within one Run of the node.
+type Watermark struct{ Run, Count uint64 }
+
+// Append appends the watermark to a message.
+func (m Watermark) Append(b []byte) []byte {
+	return wire.AppendUint(wire.AppendUint(b, m.Run), m.Count)
+}
+
+// ReadWatermark reads what Append wrote.
+func ReadWatermark(r *wire.Reader) Watermark { return Watermark{r.Uint(), r.Uint()} }
 
 // Space is how much room a node's disk has left.
 type Space uint8

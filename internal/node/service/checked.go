@@ -16,6 +16,12 @@ import (
 //  2. Read them strongly, and wait for their prepared transactions.
 //  3. If none has changed, each was applied before the probes left, and nothing stamped before those
 //     arrived had replaced it. So all were current at the instant at which the probes left.
+//
+// On another node, step 1 would cost a round trip. The watermark in that node's last heartbeat stands in for it: if
+// a group has not changed there since, step 1 would have read just what step 2 did.
+
+// watermarkGroups is the most groups for which watermarks are tried. Among more, one has too often changed.
+const watermarkGroups = 8
 
 // checkedTries is how often step 2 is taken before a cut is. A wait for a claim uses up one.
 const checkedTries = 3
@@ -26,12 +32,18 @@ const checkedTries = 3
 func (s *Service) readChecked(ctx context.Context, q lookup) (all answers, how txn.Consistency, cut bool, err error) {
 	roots, began := rootsOf(q.keys), s.Clock.Now()
 	var before answers
-	if len(roots) > 1 {
+	tries := checkedTries
+	switch {
+	case len(roots) <= 1:
+	case len(roots) <= watermarkGroups && !s.holdsAll(roots):
+		// They must be taken before any probe leaves. If they fail, the first try has served as step 1.
+		q.watermarks, tries = s.txn.Reader.Watermarks(roots), tries+1
+	default:
 		if before, err = s.gather(ctx, txn.Consistency{Eventual: true, Committer: q.how.Committer}, lookup{keys: q.keys, bare: len(q.keys)}); err != nil {
 			return nil, how, false, err
 		}
 	}
-	for range checkedTries {
+	for range tries {
 		if how, err = s.txn.Reader.Present(ctx); err != nil {
 			return nil, how, false, err
 		}
@@ -41,7 +53,7 @@ func (s *Service) readChecked(ctx context.Context, q lookup) (all answers, how t
 		}
 		switch {
 		case s.host.Floor() > began: // A group may have been written, emptied and reclaimed between the two reads.
-		case len(all) == 0 || (before != nil && all.follow(before)):
+		case all.still() || (before != nil && all.follow(before)):
 			return all, txn.Consistency{At: how.At}, false, nil
 		case len(roots) == 1 && all[0].groupAt != 0:
 			return all, txn.Confirmed(all[0].groupAt, all[0].held), false, nil
@@ -72,6 +84,11 @@ func (all answers) versions() (versions []int64) {
 		versions = append(versions, all[i].Version)
 	}
 	return versions
+}
+
+// still reports whether no key has changed since the lookup's watermarks.
+func (all answers) still() bool {
+	return !slices.ContainsFunc(all, func(a answer) bool { return a.state != unread && (!a.still || a.overtaken) })
 }
 
 // follow reports whether no key has changed since an earlier read, whose versions were given as the lookup's since.

@@ -35,18 +35,19 @@ const someConsistencyHex = "00 ac02 00 05 06 07 0161 08 "
 
 func FuzzLookup(f *testing.F) {
 	bodyCodec[lookup]().Fuzz(f, map[string]lookup{
-		someConsistencyHex + "01 00 00 00 016b 026c6d": {how: someConsistency, vacancy: true, keys: []entity.Key{"k", "lm"}},
-		someConsistencyHex + "00 01 0109 01 020304 05 016b": {
-			how: someConsistency, bare: 1, since: []int64{9}, claim: &txn.Claim{Owner: raftgroup.ClaimOwner{Node: 2, ID: 3, Age: 4}, Try: 5}, keys: []entity.Key{"k"},
+		someConsistencyHex + "01 00 00 00 00 016b 026c6d": {how: someConsistency, vacancy: true, keys: []entity.Key{"k", "lm"}},
+		someConsistencyHex + "00 01 0109 010a0b 01 020304 05 016b": {
+			how: someConsistency, bare: 1, since: []int64{9}, watermarks: []peer.Watermark{{Run: 10, Count: 11}},
+			claim: &txn.Claim{Owner: raftgroup.ClaimOwner{Node: 2, ID: 3, Age: 4}, Try: 5}, keys: []entity.Key{"k"},
 		},
 	})
 }
 
 func FuzzLookupReply(f *testing.F) {
 	bodyCodec[lookupReply]().Fuzz(f, map[string]lookupReply{
-		"06  00 00 00 00 00000000  01 09 00 00 01000000  02 ac02 04 0170 00000107  03 05 04 00 00010000": {floor: 6, answers: answers{
+		"06  00 00 00 00 0000000000  01 09 00 00 0100010000  02 ac02 04 0170 0000000107  03 05 04 00 0001000000": {floor: 6, answers: answers{
 			{state: unread},
-			{state: missing, Stored: entity.Stored{Version: 9}, deleted: true},
+			{state: missing, Stored: entity.Stored{Version: 9}, deleted: true, still: true},
 			{state: found, Stored: entity.Stored{Version: 300, Created: 4, Properties: []byte("p")}, sole: true, groupAt: 7},
 			{state: withheld, Stored: entity.Stored{Version: 5, Created: 4}, overtaken: true},
 		}},

@@ -24,6 +24,8 @@ type lookup struct {
 	bare int
 	// since, if set, has a version for each key. An absent key's answer then says whether it was deleted after that.
 	since []int64
+	// watermarks, if set, have each answer say whether its group has changed since its replica announced one.
+	watermarks []peer.Watermark
 	// claim, if set, locks the keys. Its own are not used.
 	claim *txn.Claim
 	// how is set when the lookup travels.
@@ -49,6 +51,8 @@ type answer struct {
 	deleted bool
 	// overtaken says that a group's version may stay the same through a commit that is under way.
 	overtaken bool
+	// still says that the group has not changed since one of the lookup's watermarks.
+	still bool
 	// sole says that the key was claimed, and is shared with no other reader.
 	sole bool
 	// groupAt is for a read of the latest state of one group. Unless zero, it is a time at which the group is, and will stay, just as it was read.
@@ -79,6 +83,10 @@ func (q *lookup) AppendWire(b []byte) []byte {
 	for _, version := range q.since {
 		b = wire.AppendUint(b, version)
 	}
+	b = wire.AppendUint(b, len(q.watermarks))
+	for _, mark := range q.watermarks {
+		b = mark.Append(b)
+	}
 	b = wire.AppendBool(b, q.claim != nil)
 	if q.claim != nil {
 		b = q.claim.Owner.AppendWire(b)
@@ -97,6 +105,9 @@ func (q *lookup) ReadWire(r *wire.Reader) {
 	q.bare = int(r.Int())
 	for range r.Count() {
 		q.since = append(q.since, r.Int())
+	}
+	for range r.Count() {
+		q.watermarks = append(q.watermarks, peer.ReadWatermark(r))
 	}
 	if r.Bool() {
 		q.claim = &txn.Claim{}
@@ -118,6 +129,7 @@ func (reply *lookupReply) AppendWire(b []byte) []byte {
 		b = wire.AppendBytes(b, a.Properties)
 		b = wire.AppendBool(b, a.deleted)
 		b = wire.AppendBool(b, a.overtaken)
+		b = wire.AppendBool(b, a.still)
 		b = wire.AppendBool(b, a.sole)
 		b = wire.AppendUint(b, a.groupAt)
 	}
@@ -135,6 +147,7 @@ func (reply *lookupReply) ReadWire(r *wire.Reader) {
 		a.Properties = r.Bytes()
 		a.deleted = r.Bool()
 		a.overtaken = r.Bool()
+		a.still = r.Bool()
 		a.sole = r.Bool()
 		a.groupAt = hlc.Timestamp(r.Int())
 		reply.answers = append(reply.answers, a)
@@ -144,7 +157,7 @@ func (reply *lookupReply) ReadWire(r *wire.Reader) {
 // gather reads keys from this node's replica where it can, and from others where it must.
 func (s *Service) gather(ctx context.Context, how txn.Consistency, q lookup) (answers, error) {
 	q.how = how
-	if !slices.ContainsFunc(q.keys, func(key entity.Key) bool { return !s.txn.Reader.Holds(key.Root()) }) {
+	if s.holdsAll(q.keys) {
 		if all, err := s.readHere(ctx, q); !errors.Is(err, replica.ErrNoHistory) && !errors.Is(err, raftgroup.ErrNotHeld) {
 			return all, err
 		}
@@ -155,6 +168,10 @@ func (s *Service) gather(ctx context.Context, how txn.Consistency, q lookup) (an
 		return err
 	})
 	return all, err
+}
+
+func (s *Service) holdsAll(keys []entity.Key) bool {
+	return !slices.ContainsFunc(keys, func(key entity.Key) bool { return !s.txn.Reader.Holds(key.Root()) })
 }
 
 func (s *Service) gatherFromHolders(ctx context.Context, q lookup) (answers, error) {
@@ -177,7 +194,7 @@ func (s *Service) gatherFromHolders(ctx context.Context, q lookup) (answers, err
 			place = placeOf(s.txn.Reader.Holders(key.Root()))
 		}
 		if byPlace[place] == nil {
-			byPlace[place] = &share{lookup: lookup{vacancy: q.vacancy, claim: q.claim, how: how}}
+			byPlace[place] = &share{lookup: lookup{vacancy: q.vacancy, watermarks: q.watermarks, claim: q.claim, how: how}}
 			shares = append(shares, byPlace[place])
 		}
 		sh := byPlace[place]

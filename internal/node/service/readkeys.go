@@ -9,6 +9,7 @@ import (
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/model/entity"
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/raftgroup"
 	"github.com/kindred-db/kindred/replica"
 	"github.com/kindred-db/kindred/txn"
 )
@@ -34,6 +35,7 @@ func (s *Service) readHere(ctx context.Context, q lookup) (answers, error) {
 			if i < q.bare && all[i].state == found {
 				all[i].state, all[i].Properties = withheld, nil
 			}
+			all[i].still = s.host.UnchangedSince(q.watermarks, raftgroup.ID(q.keys[i].Root()))
 			all[i].sole = q.how.Claim != nil && !q.how.Claim.Shared(q.keys[i])
 			size += len(all[i].Properties)
 		}
