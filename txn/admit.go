@@ -74,9 +74,7 @@ func (a *admission) admit(ctx context.Context, mutations []entity.Mutation) (tak
 	}
 	taken, err = a.admitWrite(ctx, asked, slices.ContainsFunc(mutations, func(m entity.Mutation) bool { return !m.Deletes() }))
 	if err == nil && asked.bytes > byteLimit.Size {
-		if root, found := hugeGroup(mutations); found {
-			a.pacer.await(ctx, root)
-		}
+		a.pacer.await(ctx, hugeGroups(mutations))
 	}
 	return taken, err
 }

@@ -2,6 +2,7 @@ package txn
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	pb "cloud.google.com/go/datastore/apiv1/datastorepb"
@@ -40,5 +41,24 @@ func TestOnlyWideCommitsWaitForTheBudget(t *testing.T) {
 	}
 	if _, err := admit(5*size, parent, fresh); err != nil {
 		t.Errorf("a large commit to one group gave %v", err)
+	}
+}
+
+func TestEveryHugeGroupIsFoundInAnyOrderOfMutations(t *testing.T) {
+	megabyte := map[string]*pb.Value{"b": {ValueType: &pb.Value_BlobValue{BlobValue: make([]byte, 1_000_000)}, ExcludeFromIndexes: true}}
+	var sent []*pb.Mutation
+	for _, parent := range []int64{1, 2, 0, 3, 1, 2, 0, 3, 2, 1, 0, 1} {
+		path := []*pb.Key_PathElement{{Kind: "P", IdType: &pb.Key_PathElement_Id{Id: parent}}, {Kind: "K"}}
+		if parent == 0 {
+			path = path[1:] // Each is a new group.
+		}
+		sent = append(sent, &pb.Mutation{Operation: &pb.Mutation_Insert{Insert: &pb.Entity{Key: &pb.Key{Path: path}, Properties: megabyte}}})
+	}
+	mutations, err := entity.Partition{Project: "p"}.Mutations(sent, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := hugeGroups(mutations), []entity.Key{mutations[1].Key.Root(), mutations[0].Key.Root()}; !slices.Equal(got, want) {
+		t.Errorf("the huge groups are %v, want %v", got, want)
 	}
 }

@@ -2,6 +2,7 @@ package txn
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/calltrace"
@@ -26,9 +27,18 @@ func (p pacer) serveAbsorb(ctx context.Context, _ peer.NodeID, _ struct{}) (stru
 	return struct{}{}, p.reader.host.Absorb(ctx)
 }
 
-func (p pacer) await(ctx context.Context, root entity.Key) {
+func (p pacer) await(ctx context.Context, roots []entity.Key) {
+	if len(roots) == 0 {
+		return
+	}
 	defer calltrace.Begin(ctx).End(calltrace.Admission)
-	r, holders := p.reader, p.reader.Holders(root)
+	r := p.reader
+	var holders []peer.NodeID
+	for _, root := range roots {
+		holders = append(holders, r.Holders(root)...)
+	}
+	slices.Sort(holders)
+	holders = slices.Compact(holders)
 	patient, cancel := r.sched.WithTimeout(context.Background(), min(pacePatience, r.sched.Remaining(ctx)/4))
 	defer cancel()
 	_ = sched.Parallel(r.sched, len(holders), func(i int) error { // The entry goes ahead whatever they say.
@@ -37,17 +47,19 @@ func (p pacer) await(ctx context.Context, root entity.Key) {
 	})
 }
 
-// hugeGroup returns a group to which the mutations write more than the whole budget of bytes in a row, if there is one.
-func hugeGroup(mutations []entity.Mutation) (root entity.Key, found bool) {
-	bytes := 0
+// hugeGroups returns those to which the mutations write more than the whole budget of bytes. Each will be one entry.
+func hugeGroups(mutations []entity.Mutation) (roots []entity.Key) {
+	written := map[entity.Key]int{}
 	for i := range mutations {
 		m := &mutations[i]
-		if m.Key.Root() != root || m.IncompleteRoot() {
-			root, bytes = m.Key.Root(), 0
+		root, before := m.Key.Root(), 0
+		if !m.IncompleteRoot() {
+			before = written[root]
 		}
-		if bytes += m.Size() + m.IndexBytes(); bytes > byteLimit.Size {
-			return root, true
+		written[root] = before + m.Size() + m.IndexBytes()
+		if before <= byteLimit.Size && written[root] > byteLimit.Size {
+			roots = append(roots, root)
 		}
 	}
-	return "", false
+	return roots
 }
