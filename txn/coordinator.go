@@ -30,7 +30,7 @@ type Config struct {
 	Clock    *hlc.Clock
 	Log      *slog.Logger
 	Catalog  *placement.LocalCatalog
-	// ScatterRoots gives a new root any ID. Otherwise it gets one whose group this node will lead, which saves a hop.
+	// ScatterRoots gives a new root any ID. Otherwise it mostly gets one whose group this node will lead, which saves a hop.
 	ScatterRoots bool
 	// Room, if set, refuses a commit when disks are short of space. One that only deletes adds nothing.
 	Room func(adds bool) error
@@ -104,6 +104,7 @@ func Start(s *Store, member *placement.Member) *Coordinator {
 	}
 	c.IDs = &IDAllocator{
 		env: e, host: host, member: member, register: s.Register(idRegister), proposer: s.proposer, admission: admission, scatterRoots: s.config.ScatterRoots,
+		quota: rootQuota{endpoint: e.endpoint, members: func() []peer.NodeID { return member.Catalog().NodeIDs() }},
 	}
 	c.Committer = &Committer{env: e, admission: admission, claims: claims, ids: c.IDs, proposer: s.proposer, onePhase: s.onePhase, twoPhase: twoPhase}
 	c.Transactions = &Transactions{

@@ -29,6 +29,7 @@ type IDAllocator struct {
 	proposer     *proposer
 	admission    *admission
 	scatterRoots bool
+	quota        rootQuota
 
 	mu        sync.Mutex
 	next, end uint64
@@ -126,10 +127,10 @@ func (a *IDAllocator) allocate(ctx context.Context, mutations []entity.Mutation)
 }
 
 // withNewID gives a mutation a fresh ID. For a root it tries a few, to find a
-// group whose home is this node, or at least is up and so needs no election.
+// group whose home is this node if that may keep it, or else is up and so needs no election.
 func (a *IDAllocator) withNewID(ctx context.Context, m entity.Mutation, root bool) (entity.Mutation, error) {
 	const triesForOwn, triesForLive = 12, 16
-	layout := a.host.Layout()
+	layout, keep := a.host.Layout(), root && a.mayKeep(m)
 	for try := 1; ; try++ {
 		id, err := a.nextID(ctx)
 		if err != nil {
@@ -140,10 +141,16 @@ func (a *IDAllocator) withNewID(ctx context.Context, m entity.Mutation, root boo
 			return m, nil
 		}
 		home := layout.Of(raftgroup.ID(m.Key)).HomeNode()
-		if home == a.endpoint.ID() || ((a.scatterRoots || try > triesForOwn) && a.endpoint.Up(home)) {
+		if home == a.endpoint.ID() || ((!keep || try > triesForOwn) && a.endpoint.Up(home)) {
 			return m, nil
 		}
 	}
+}
+
+// mayKeep needs no quota where every node stores everything.
+func (a *IDAllocator) mayKeep(root entity.Mutation) bool {
+	catalog := a.member.Catalog()
+	return !a.scatterRoots && (len(catalog.Nodes) <= catalog.Factor || a.quota.take(root.Size()))
 }
 
 // NewIDs returns IDs that were never handed out. Any of them may be in use or reserved under some key.

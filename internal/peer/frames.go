@@ -59,6 +59,7 @@ func (h heartbeat) append(b []byte) []byte {
 	b = wire.AppendUint(b, h.vitals.Settled)
 	b = wire.AppendUint(b, h.vitals.SettledUnder)
 	b = h.vitals.Watermark.Append(b)
+	b = wire.AppendUint(b, h.vitals.KeptRoots)
 	b = wire.AppendUint(b, h.vitals.Space)
 	b = wire.AppendBool(b, h.vitals.StoodDown)
 	b = wire.AppendUint(b, len(h.unheard))
@@ -81,6 +82,7 @@ func readHeartbeat(r *wire.Reader) heartbeat {
 			Settled:      hlc.Timestamp(r.Int()),
 			SettledUnder: r.Uint(),
 			Watermark:    ReadWatermark(r),
+			KeptRoots:    r.Uint(),
 			Space:        Space(r.Uint()),
 			StoodDown:    r.Bool(),
 		},

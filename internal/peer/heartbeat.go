@@ -27,7 +27,9 @@ type Vitals struct {
 	// SettledUnder is the version of the layout whose seats Settled speaks for.
 	SettledUnder uint64
 	Watermark    Watermark
-	Space        Space
+	// KeptRoots counts the new roots that the node has tried to place on itself.
+	KeptRoots uint64
+	Space     Space
 	// StoodDown says that the node takes no part until it has more space, or is needed.
 	StoodDown bool
 }
