@@ -104,7 +104,7 @@ func Start(s *Store, member *placement.Member) *Coordinator {
 	}
 	c.IDs = &IDAllocator{
 		env: e, host: host, member: member, register: s.Register(idRegister), proposer: s.proposer, admission: admission, scatterRoots: s.config.ScatterRoots,
-		quota: rootQuota{endpoint: e.endpoint, members: func() []peer.NodeID { return member.Catalog().NodeIDs() }},
+		quota: newRootQuota(e.endpoint, member),
 	}
 	c.Committer = &Committer{env: e, admission: admission, claims: claims, ids: c.IDs, proposer: s.proposer, onePhase: s.onePhase, twoPhase: twoPhase}
 	c.Transactions = &Transactions{

@@ -29,7 +29,7 @@ type IDAllocator struct {
 	proposer     *proposer
 	admission    *admission
 	scatterRoots bool
-	quota        rootQuota
+	quota        *rootQuota
 
 	mu        sync.Mutex
 	next, end uint64

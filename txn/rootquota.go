@@ -1,9 +1,11 @@
 package txn
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/kindred-db/kindred/internal/peer"
+	"github.com/kindred-db/kindred/placement"
 )
 
 // A node saves a hop if it gives a new root an ID whose group it will lead. But were it the only one to be called, it and
@@ -16,13 +18,29 @@ const (
 	rootLead = 4096
 )
 
-// rootQuota counts the roots that this node keeps, and shares the count in its vitals.
+// rootQuota counts the roots that this node keeps.
 type rootQuota struct {
-	endpoint *peer.Endpoint
-	members  func() []peer.NodeID
+	// others returns the live peers' counts, and announce tells them this node's.
+	others   func() []uint64
+	announce func(kept uint64)
 
 	mu          sync.Mutex
 	kept, limit uint64
+}
+
+// newRootQuota returns one that shares its count in the node's vitals.
+func newRootQuota(e *peer.Endpoint, member *placement.Member) *rootQuota {
+	return &rootQuota{
+		others: func() (counts []uint64) {
+			for _, node := range member.Catalog().Nodes {
+				if node.ID != e.ID() && e.Up(node.ID) {
+					counts = append(counts, e.Vitals(node.ID).KeptRoots)
+				}
+			}
+			return counts
+		},
+		announce: func(kept uint64) { e.UpdateVitals(func(v *peer.Vitals) { v.KeptRoots = kept }) },
+	}
 }
 
 // take reports whether the node may keep a root of some bytes.
@@ -31,29 +49,16 @@ func (q *rootQuota) take(bytes int) bool {
 	defer q.mu.Unlock()
 	cost := 1 + uint64(bytes)/rootUnit
 	if q.kept+cost > q.limit {
-		var counts []uint64
-		for _, node := range q.endpoint.Live(q.members()) {
-			if node != q.endpoint.ID() {
-				counts = append(counts, q.endpoint.Vitals(node).KeptRoots)
-			}
-		}
-		if q.kept, q.limit = renewQuota(q.kept, counts); q.kept+cost > q.limit {
-			return false
-		}
+		counts := append(q.others(), q.kept)
+		// A node that is new or has been away skips ahead, so that the others need not wait for it.
+		q.kept = max(q.kept+rootLead, slices.Max(counts)) - rootLead
+		counts[len(counts)-1] = q.kept
+		q.limit = slices.Min(counts) + rootLead
 	}
-	q.kept += cost
-	q.endpoint.UpdateVitals(func(v *peer.Vitals) { v.KeptRoots = q.kept })
-	return true
-}
-
-// renewQuota returns a node's count, and how high that may go. One that is new or has been away skips ahead, so that the others need not wait for it.
-func renewQuota(own uint64, others []uint64) (kept, limit uint64) {
-	for _, count := range others {
-		own = max(own, max(count, rootLead)-rootLead)
+	granted := q.kept+cost <= q.limit
+	if granted {
+		q.kept += cost
 	}
-	lowest := own
-	for _, count := range others {
-		lowest = min(lowest, count)
-	}
-	return own, lowest + rootLead
+	q.announce(q.kept) // Also if it has only skipped ahead, or two new nodes would wait for each other.
+	return granted
 }

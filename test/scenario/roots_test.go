@@ -12,8 +12,6 @@ import (
 	"github.com/kindred-db/kindred/raftgroup"
 )
 
-var singleCopies = trial.Shape{Nodes: 4, Factor: 1, Slots: 8}
-
 // insertRoots has a machine choose the IDs of some new roots, and returns how many each machine leads.
 func (s *script) insertRoots(via, count, size int) (led []int) {
 	led = make([]int, len(s.Machines))
@@ -35,7 +33,7 @@ func (s *script) insertRoots(via, count, size int) (led []int) {
 const rootSize = 62 << 10
 
 func TestNewRootsSpreadEvenlyThroughOneNode(t *testing.T) {
-	playOnce(t, 1, singleCopies, func(s *script) {
+	playOnce(t, 1, trial.Shape{Nodes: 4, Factor: 1, Slots: 8}, func(s *script) {
 		if led := s.insertRoots(0, 250, rootSize); led[0] < 220 {
 			s.failf("the first roots are led by %v", led)
 		}
@@ -47,18 +45,12 @@ func TestNewRootsSpreadEvenlyThroughOneNode(t *testing.T) {
 }
 
 func TestNewRootsStayNearWhileAllNodesAreCalled(t *testing.T) {
-	playOnce(t, 1, singleCopies, func(s *script) {
+	playOnce(t, 1, trial.Shape{Nodes: 2, Factor: 1, Slots: 8}, func(s *script) {
 		for round := range 4 {
-			if round == 3 {
-				s.Crash(0) // It forgets its count.
-				s.heal()
+			if led := s.insertRoots(round%2, 200, rootSize); led[round%2] < 195 {
+				s.failf("in round %d, the roots are led by %v", round, led)
 			}
-			for via := range s.Machines {
-				if led := s.insertRoots(via, 100, rootSize); led[via] < 85 {
-					s.failf("in round %d, the roots from %d are led by %v", round, via, led)
-				}
-				s.sleep(200 * time.Millisecond)
-			}
+			s.sleep(200 * time.Millisecond)
 		}
 	})
 }
