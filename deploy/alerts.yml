@@ -43,7 +43,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.peer }} is short of disk space and has stood down. Grow its disk, or clear other files from it."
+          summary: "{{ $labels.peer }} has stood down, because its disk is short of space or hangs. kindred status says which."
       - alert: KindredDiskFilling
         expr: predict_linear(kindred_disk_free_bytes[6h], 24 * 3600) < 0
         for: 1h

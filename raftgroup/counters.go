@@ -22,6 +22,8 @@ type Counters struct {
 	// Cuts counts the readers that this node has given a cut.
 	Cuts  atomic.Int64
 	Syncs atomic.Int64
+	// Syncing is the sync under way, and Running the round of the loop.
+	Syncing, Running Activity
 	// Hot says which groups commits wait for, and lose in.
 	Hot hotspot.Tally
 	// Installs counts the state transfers received.
@@ -31,6 +33,24 @@ type Counters struct {
 	// Reclaimed counts the records of empty groups that were dropped.
 	Reclaimed atomic.Int64
 	Claims    ClaimCounters
+}
+
+// Activity lets any task see whether work that is done one piece at a time has moved on.
+type Activity struct {
+	// steps is odd while a piece is under way.
+	steps atomic.Uint64
+}
+
+// Begin notes that a piece has begun.
+func (a *Activity) Begin() { a.steps.Add(1) }
+
+// End notes that it has ended.
+func (a *Activity) End() { a.steps.Add(1) }
+
+// Current returns a number that no other piece has, or zero between pieces.
+func (a *Activity) Current() uint64 {
+	steps := a.steps.Load()
+	return steps % 2 * steps
 }
 
 // ClaimCounters are of the waits for claims in the groups that a host has led.

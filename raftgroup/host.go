@@ -176,6 +176,8 @@ func (h *Host) Exclusively(ctx context.Context, work func(w kv.Writer) error) er
 
 // round is one pass of the loop. Nothing that it stages is visible, and nothing that it sends leaves, until its end.
 func (h *Host) round(work []func()) (dueAt time.Duration) {
+	h.Counters.Running.Begin()
+	defer h.Counters.Running.End()
 	h.groups.now = h.config.Sched.Now()
 	if h.holds.Expire(h.now()) {
 		h.serveHeld()

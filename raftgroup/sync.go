@@ -51,7 +51,9 @@ func (h *Host) beginSync() {
 
 func (h *Host) runSyncs(ctx context.Context) {
 	for h.syncer.due.Wait(ctx, sched.Forever) == nil {
+		h.Counters.Syncing.Begin()
 		err := h.config.Engine.Sync()
+		h.Counters.Syncing.End()
 		h.loop.PostBrief(func() {
 			loop.Must(err)
 			h.endSync()

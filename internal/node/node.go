@@ -15,10 +15,10 @@ import (
 	"github.com/kindred-db/kindred/internal/base/hlc"
 	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/kv"
+	"github.com/kindred-db/kindred/internal/node/disk"
 	"github.com/kindred-db/kindred/internal/node/indexer"
 	"github.com/kindred-db/kindred/internal/node/monitor"
 	"github.com/kindred-db/kindred/internal/node/service"
-	"github.com/kindred-db/kindred/internal/node/space"
 	"github.com/kindred-db/kindred/internal/node/sweep"
 	"github.com/kindred-db/kindred/internal/opsapi"
 	"github.com/kindred-db/kindred/internal/peer"
@@ -91,7 +91,7 @@ type Node struct {
 
 	config Config
 	tasks  *sched.Tasks
-	space  *space.Watch
+	disk   *disk.Watch
 	warmUp warmUp
 	stop   sync.Once
 }
@@ -131,7 +131,7 @@ func Start(c Config) (*Node, error) {
 		Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Replica: n.Replica, Indexes: n.Indexes,
 		AnyReplica: c.AnyReplica, BatchRows: c.BatchRows, FeedLimits: c.FeedLimits,
 	})
-	n.space = &space.Watch{Measure: c.Space, Endpoint: n.Endpoint, Catalog: n.Cluster.Catalog, Log: c.Log}
+	n.disk = &disk.Watch{Measure: c.Space, Endpoint: n.Endpoint, Catalog: n.Cluster.Catalog, Log: c.Log}
 	n.Monitor = monitor.New(monitor.Config{
 		Cluster: n.Cluster, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Engine: c.Engine,
 		ShortOfSpace: n.ShortOfSpace, Certificates: c.Certificates,
@@ -143,8 +143,8 @@ func Start(c Config) (*Node, error) {
 		return nil, errors.Join(err, n.Stop())
 	}
 	if c.Space != nil {
-		n.space.Look(context.Background())
-		n.tasks.Every(space.Interval, n.space.Look)
+		n.disk.Look(context.Background())
+		n.tasks.Every(disk.Interval, n.disk.Look)
 	}
 	n.tasks.Go(func(ctx context.Context) {
 		if n.Cluster.Await(ctx, 1) == nil {
@@ -155,7 +155,7 @@ func Start(c Config) (*Node, error) {
 }
 
 // ShortOfSpace returns the node for whose lack of disk this one refuses commits, or zero.
-func (n *Node) ShortOfSpace() peer.NodeID { return n.space.Short() }
+func (n *Node) ShortOfSpace() peer.NodeID { return n.disk.Short() }
 
 func (n *Node) rememberPeers(catalog *placement.Catalog) {
 	if remember := n.config.Remember; remember != nil {
@@ -202,14 +202,15 @@ func (n *Node) open(catalog *placement.LocalCatalog) (*placement.Member, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := n.Replica.Start(func() bool { return n.space.Short() != 0 }); err != nil {
+	if err := n.Replica.Start(func() bool { return n.disk.Short() != 0 }); err != nil {
 		host.Stop()
 		return nil, err
 	}
 	n.Host = host
+	n.disk.Follow(&host.Counters)
 	n.Store = txn.NewStore(txn.Config{
 		Host: n.Host, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Log: c.Log,
-		Catalog: catalog, ScatterRoots: c.ScatterRoots, Room: n.space.Room,
+		Catalog: catalog, ScatterRoots: c.ScatterRoots, Room: n.disk.Room,
 	})
 	n.Member = placement.NewMember(catalog, n.Store.Register(catalogRegister))
 	n.tasks.Go(func(ctx context.Context) {

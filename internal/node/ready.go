@@ -29,7 +29,7 @@ func (n *Node) InService() error {
 	case halted != nil:
 		return halted
 	case n.Endpoint.StoodDown(n.Endpoint.ID()):
-		return service.ErrStoodDown
+		return service.WhyStoodDown(n.Endpoint)
 	case !n.Host.Layout().HasMajorities(n.Endpoint.Up):
 		return raftgroup.ErrUnreachable
 	}

@@ -60,8 +60,9 @@ func (h heartbeat) append(b []byte) []byte {
 	b = wire.AppendUint(b, h.vitals.SettledUnder)
 	b = h.vitals.Watermark.Append(b)
 	b = wire.AppendUint(b, h.vitals.KeptRoots)
-	b = wire.AppendUint(b, h.vitals.Space)
-	b = wire.AppendBool(b, h.vitals.StoodDown)
+	b = wire.AppendUint(b, h.vitals.Disk.Space)
+	b = wire.AppendBool(b, h.vitals.Disk.Stalled)
+	b = wire.AppendBool(b, h.vitals.Disk.StoodDown)
 	b = wire.AppendUint(b, len(h.unheard))
 	for _, id := range h.unheard {
 		b = wire.AppendUint(b, id)
@@ -83,8 +84,7 @@ func readHeartbeat(r *wire.Reader) heartbeat {
 			SettledUnder: r.Uint(),
 			Watermark:    ReadWatermark(r),
 			KeptRoots:    r.Uint(),
-			Space:        Space(r.Uint()),
-			StoodDown:    r.Bool(),
+			Disk:         Disk{Space: Space(r.Uint()), Stalled: r.Bool(), StoodDown: r.Bool()},
 		},
 		unheard:   readNodeIDs(r),
 		testimony: readTestimony(r),

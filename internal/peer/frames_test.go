@@ -27,9 +27,9 @@ func FuzzHeader(f *testing.F) {
 
 func FuzzHeartbeat(f *testing.F) {
 	codectest.Record(heartbeat.append, readHeartbeat).Fuzz(f, map[string]heartbeat{
-		"ac02 03 04 01 05 06  07 08 09 1213 14 02 01  01 11  0a 0b 01  0c 0d 01 0e 0f 10": {
+		"ac02 03 04 01 05 06  07 08 09 1213 14 020001  01 11  0a 0b 01  0c 0d 01 0e 0f 10": {
 			incarnation: 300, sent: 3, wall: 4, hearsYou: true, yourIncarnation: 5, echo: 6,
-			vitals:    Vitals{Catalog: 7, Settled: 8, SettledUnder: 9, Watermark: Watermark{Run: 18, Count: 19}, KeptRoots: 20, Space: SpaceOut, StoodDown: true},
+			vitals:    Vitals{Catalog: 7, Settled: 8, SettledUnder: 9, Watermark: Watermark{Run: 18, Count: 19}, KeptRoots: 20, Disk: Disk{Space: SpaceOut, StoodDown: true}},
 			unheard:   []NodeID{17},
 			testimony: testimony{Fork{Node: 10, Witness: 11}, []account{{12, Lineage{Syncs: 13, Runs: []Run{{ID: 14, After: 15, Began: 16}}}}}},
 		},

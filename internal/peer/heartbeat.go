@@ -29,8 +29,16 @@ type Vitals struct {
 	Watermark    Watermark
 	// KeptRoots counts the new roots that the node has tried to place on itself.
 	KeptRoots uint64
-	Space     Space
-	// StoodDown says that the node takes no part until it has more space, or is needed.
+	Disk      Disk
+}
+
+// Disk is how a node's disk is, and what the node does about that. They travel
+// together, or peers would refuse commits for a node that is about to leave them.
+type Disk struct {
+	Space Space
+	// Stalled says that the node has been waiting for it for seconds.
+	Stalled bool
+	// StoodDown says that the node takes no part until its disk is better, or it is needed.
 	StoodDown bool
 }
 
@@ -297,7 +305,7 @@ func (e *Endpoint) onHeartbeat(from NodeID, payload []byte) {
 		l.verifiedOurDisk.Store(true)
 	}
 	hearsUs, now := beat.hearsYou && beat.yourIncarnation == e.incarnation, e.sched.Now()
-	hearsUs = hearsUs && !beat.vitals.StoodDown && !e.stoodDown.Load()
+	hearsUs = hearsUs && !beat.vitals.Disk.StoodDown && !e.stoodDown.Load()
 	restarted := l.incarnation.Swap(beat.incarnation) != beat.incarnation
 	wasAudible, wasUp := l.audible() && !restarted, l.up() && !restarted
 

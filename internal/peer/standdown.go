@@ -1,14 +1,13 @@
 package peer
 
-// SetSpace changes what this node says of its disk, and whether it stands down. The two travel
-// together, or peers would refuse commits for a node that is about to leave them.
+// SetDisk changes what this node says of its disk, and whether it stands down.
 //
 // A node that has stood down is cut off by its own choice: neither it nor a peer is up for the other, and it takes
 // no Raft message and no call but open ones. Heartbeats go on, so that each side knows how the other is.
-func (e *Endpoint) SetSpace(space Space, standDown bool) {
-	was := e.stoodDown.Swap(standDown)
-	e.UpdateVitals(func(v *Vitals) { v.Space, v.StoodDown = space, standDown })
-	if standDown && !was {
+func (e *Endpoint) SetDisk(d Disk) {
+	was := e.stoodDown.Swap(d.StoodDown)
+	e.UpdateVitals(func(v *Vitals) { v.Disk = d })
+	if d.StoodDown && !was {
 		e.withdraw()
 	}
 }
@@ -18,7 +17,15 @@ func (e *Endpoint) StoodDown(id NodeID) bool {
 	if id == e.id {
 		return e.stoodDown.Load()
 	}
-	return e.Audible(id) && e.Vitals(id).StoodDown
+	return e.Audible(id) && e.Vitals(id).Disk.StoodDown
+}
+
+// Complaint says what is wrong with the disk of a node that has stood down, to follow the node's name.
+func (d Disk) Complaint() string {
+	if d.Space == SpaceAmple {
+		return "has a disk that hangs, and has stood down until it answers"
+	}
+	return "is short of disk space, and has stood down until it has more"
 }
 
 // withdrawn reports whether this node takes no part in its cluster's work.

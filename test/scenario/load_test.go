@@ -170,15 +170,9 @@ func TestHugeEntriesKeepToThePaceOfASlowFollowerAndPassAHungOne(t *testing.T) {
 		if got := s.read(slow, eventual, groups[commits-4].child(0)); got[0] != 1 {
 			s.failf("the slow follower is more than three commits behind")
 		}
-		hung := true
-		disk.OnSync = func() {
-			for hung {
-				s.sleep(100 * time.Millisecond)
-			}
-		}
+		defer s.hang(slow)()
 		if took := s.timed(func() { writeHuge(groups[commits]) }); took > 2*time.Second {
 			s.failf("beside a hung disk a huge commit took %v", took)
 		}
-		hung = false
 	})
 }

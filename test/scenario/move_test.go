@@ -282,16 +282,22 @@ func TestHandOverNeedsNoElection(t *testing.T) {
 	})
 }
 
+// With one copy, the source cannot stand down.
 func TestSourceWhoseDiskIsStuckIsReported(t *testing.T) {
-	const stuck = 1
 	var log bytes.Buffer
-	play(t, trial.Shape{Nodes: 3, Slots: 11, Log: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))}, func(s *script) {
+	play(t, trial.Shape{Nodes: 3, Factor: 1, Slots: 11, Log: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))}, func(s *script) {
 		log.Reset()
 		s.fillUp(30, 1)
-		newcomer := s.Add()
+		newcomer, stuck := s.Add(), -1
 		s.restart(newcomer)
-		release := s.withhold(func(f sim.Frame) bool { return bytes.Contains(f.Data, []byte("seat.open")) })
-		s.until(time.Minute, "the new node has joined", func() bool { return s.node(newcomer).Cluster.Catalog() != nil })
+		release := s.withhold(func(f sim.Frame) bool {
+			opens := bytes.Contains(f.Data, []byte("seat.open"))
+			if opens {
+				stuck = f.To
+			}
+			return opens
+		})
+		s.until(time.Minute, "the new node asks for a copy", func() bool { return stuck >= 0 })
 		s.Machines[stuck].Disk.SyncTime = 10 * time.Hour
 		release()
 		s.until(3*time.Minute, "the stall is reported", func() bool {

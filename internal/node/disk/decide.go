@@ -1,9 +1,9 @@
-// Package space keeps a shortage of disk from harming the cluster. A replica cannot refuse
-// what the others accept, so either the short node stands down, or all refuse commits.
+// Package disk keeps a disk that is short of space, or that hangs, from harming the cluster. A replica
+// cannot refuse what the others accept, so either the short node stands down, or all refuse commits.
 //
 // To the others, a node that has stood down is one that is cut off. So a wrong or late
 // decision here costs availability, never safety.
-package space
+package disk
 
 import (
 	"maps"

@@ -1,4 +1,4 @@
-package space
+package disk
 
 import (
 	"slices"

@@ -1,4 +1,4 @@
-package space
+package disk
 
 import (
 	"time"
@@ -38,7 +38,7 @@ type grader struct {
 }
 
 // regrade returns the grade, given what the node last said.
-func (g *grader) regrade(last peer.Vitals, free, total uint64) peer.Space {
+func (g *grader) regrade(last peer.Disk, free, total uint64) peer.Space {
 	g.ampleFor += Interval
 	if last.Space != peer.SpaceAmple {
 		g.ampleFor = 0

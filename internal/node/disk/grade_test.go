@@ -1,4 +1,4 @@
-package space
+package disk
 
 import (
 	"testing"
@@ -8,10 +8,10 @@ import (
 )
 
 func TestRegrade(t *testing.T) {
-	ample, out := peer.Vitals{}, peer.Vitals{Space: peer.SpaceOut}
-	lowDown, outDown := peer.Vitals{Space: peer.SpaceLow, StoodDown: true}, peer.Vitals{Space: peer.SpaceOut, StoodDown: true}
+	ample, out := peer.Disk{}, peer.Disk{Space: peer.SpaceOut}
+	lowDown, outDown := peer.Disk{Space: peer.SpaceLow, StoodDown: true}, peer.Disk{Space: peer.SpaceOut, StoodDown: true}
 	for _, c := range []struct {
-		last              peer.Vitals
+		last              peer.Disk
 		freeMiB, totalMiB uint64
 		want              peer.Space
 	}{
@@ -37,7 +37,7 @@ func TestRegrade(t *testing.T) {
 func TestPatienceGrowsWithEachRelapseAndIsWonBack(t *testing.T) {
 	const total, low, enough = 1000 << 20, 200 << 20, 300 << 20
 	var g grader
-	var vitals peer.Vitals
+	var vitals peer.Disk
 	hold := func(free uint64, d time.Duration) {
 		for range d / Interval {
 			vitals.Space = g.regrade(vitals, free, total)

@@ -1,20 +1,22 @@
-package space
+package disk
 
 import (
 	"context"
 	"log/slog"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
+	"github.com/kindred-db/kindred/raftgroup"
 )
 
 // Interval is the pause between looks.
 const Interval = 2 * peer.HeartbeatInterval
 
-// Watch acts on the space of one node and its peers. It never writes to the disk or waits for
+// Watch acts on the disks of one node and its peers. It never writes to the disk or waits for
 // the node's loop, so it works while those are stuck. It is safe for concurrent use.
 type Watch struct {
 	// Measure returns the free and the total bytes of the node's disk.
@@ -24,8 +26,10 @@ type Watch struct {
 	Catalog func() *placement.Catalog
 	Log     *slog.Logger
 
-	// grader belongs to Look.
+	host atomic.Pointer[raftgroup.Counters]
+	// grader and stalls belong to Look.
 	grader grader
+	stalls stallMeter
 	// worst is the shortest of the nodes that are up and have seats, or nil if none is short.
 	worst atomic.Pointer[shortage]
 }
@@ -52,53 +56,73 @@ func (w *Watch) Short() peer.NodeID {
 	return 0
 }
 
+// Follow has the watch time the work of the node's host, once that has started.
+func (w *Watch) Follow(host *raftgroup.Counters) { w.host.Store(host) }
+
 // Look measures the disk, and acts. One task calls it, again and again.
 func (w *Watch) Look(context.Context) {
 	catalog, self := w.Catalog(), w.Endpoint.ID()
 	if catalog == nil {
 		return
 	}
-	last := w.Endpoint.Vitals(self)
+	last := w.Endpoint.Vitals(self).Disk
 	own := last
 	// A file system that cannot say is left to fail its writes.
 	free, total, err := w.Measure()
 	if err == nil {
 		own.Space = w.grader.regrade(last, free, total)
 	}
-	own.StoodDown = own.Space != peer.SpaceAmple && slices.Contains(standDown(catalog.Slots, w.heard(catalog, own.Space), w.Endpoint.Hears), self)
+	var stall time.Duration
+	if host := w.host.Load(); host != nil {
+		stall = w.stalls.look(host)
+	}
+	own.Stalled = stall >= stalledAfter
+	own.StoodDown = (own.Space != peer.SpaceAmple || stall >= hungAfter) && slices.Contains(standDown(catalog.Slots, w.heard(catalog, own), w.Endpoint.Hears), self)
 	if own != last {
-		w.Endpoint.SetSpace(own.Space, own.StoodDown)
-		w.announce(own, free)
+		w.Endpoint.SetDisk(own)
+		w.announce(last, own, free)
 	}
 	w.worst.Store(w.worstShortage(catalog))
 }
 
-func (w *Watch) heard(catalog *placement.Catalog, own peer.Space) map[peer.NodeID]peer.Space {
+// heard takes a disk that has stalled for one with no space, since neither takes a write.
+func (w *Watch) heard(catalog *placement.Catalog, own peer.Disk) map[peer.NodeID]peer.Space {
 	heard := map[peer.NodeID]peer.Space{}
-	for _, id := range catalog.NodeIDs() {
-		if w.Endpoint.Audible(id) {
-			heard[id] = w.Endpoint.Vitals(id).Space
+	note := func(id peer.NodeID, d peer.Disk) {
+		if heard[id] = d.Space; d.Stalled {
+			heard[id] = peer.SpaceOut
 		}
 	}
-	heard[w.Endpoint.ID()] = own
+	for _, id := range catalog.NodeIDs() {
+		if w.Endpoint.Audible(id) {
+			note(id, w.Endpoint.Vitals(id).Disk)
+		}
+	}
+	note(w.Endpoint.ID(), own)
 	return heard
 }
 
-func (w *Watch) announce(own peer.Vitals, free uint64) {
+func (w *Watch) announce(last, own peer.Disk, free uint64) {
 	switch log := w.Log.With("free_mib", free>>20); {
-	case own.Space == peer.SpaceAmple:
-		log.Info("the disk has space again")
-	case own.StoodDown:
+	case own.Space != peer.SpaceAmple && own.StoodDown:
 		log.Error("the disk is short of space, so this node stands down until it has more")
-	default:
+	case own.Space != peer.SpaceAmple:
 		log.Error("the disk is short of space and the others cannot go on without this node, so the cluster refuses commits")
+	case own.StoodDown:
+		log.Error("the disk hangs, so this node stands down until it answers")
+	case last.Space != peer.SpaceAmple:
+		log.Info("the disk has space again")
+	case own.Stalled:
+		log.Warn("this node has been waiting for its disk for seconds")
+	default:
+		log.Info("the disk answers again")
 	}
 }
 
 // worstShortage passes over a node with no seats. One whose disk is too full to store that news may come up all the same.
 func (w *Watch) worstShortage(catalog *placement.Catalog) (worst *shortage) {
 	for _, member := range catalog.Nodes {
-		space := w.Endpoint.Vitals(member.ID).Space
+		space := w.Endpoint.Vitals(member.ID).Disk.Space
 		if space != peer.SpaceAmple && w.Endpoint.Up(member.ID) && catalog.SeatsOf(member.ID) > 0 && (worst == nil || space > worst.space) {
 			worst = &shortage{space, member}
 		}

@@ -92,7 +92,7 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 		name := nameOf(catalog, id)
 		labels := prometheus.Labels{"peer": name.Addr, "peer_id": name.ID}
 		gauge("peer_up", "1 if this node and the peer hear each other.", oneIf(m.endpoint.Up(id)), labels)
-		gauge("peer_stood_down", "1 if the peer has stood down for lack of disk space.", oneIf(m.endpoint.StoodDown(id)), labels)
+		gauge("peer_stood_down", "1 if the peer has stood down because its disk is short of space or hangs.", oneIf(m.endpoint.StoodDown(id)), labels)
 		gauge("peer_lag_seconds", "Age of the oldest entry applied here that the peer is not known to have applied.", b.Age.Seconds(), labels)
 		gauge("peer_debts", "Entity groups in which the peer is further behind than load explains.", float64(b.Overdue), labels)
 	}

@@ -29,10 +29,10 @@ func (m *Monitor) Status(ctx context.Context) (opsapi.Status, error) {
 	}
 	if m.endpoint.StoodDown(m.endpoint.ID()) {
 		// It can ask nobody, so it would call them all down.
-		return opsapi.Status{}, fmt.Errorf("node %s: %w", nameOf(catalog, m.endpoint.ID()), service.ErrStoodDown)
+		return opsapi.Status{}, fmt.Errorf("node %s: %w", nameOf(catalog, m.endpoint.ID()), service.WhyStoodDown(m.endpoint))
 	}
 	reports := ask(ctx, m, reportCall, catalog.NodeIDs(), struct{}{})
-	s := judge(catalog, reports, m.endpoint.StoodDown)
+	s := judge(catalog, reports, m.diskOf)
 	s.EarliestRead = earliestRead(catalog, reports, m.clock.Now()).Time().UTC()
 	company := m.cluster.Company()
 	s.Problems, s.Warnings = append(s.Problems, company.Problems...), company.Warnings
@@ -91,7 +91,15 @@ func (m *Monitor) blame(s *opsapi.Status, c *placement.Catalog, culprit peer.Nod
 	s.Problems = []string{fmt.Sprintf("node %s is %s", nameOf(c, culprit), opsapi.RolledBack), m.cluster.Halted().Error()}
 }
 
-func judge(c *placement.Catalog, reports map[peer.NodeID]Report, stoodDown func(peer.NodeID) bool) opsapi.Status {
+// diskOf knows nothing of a node that is not heard.
+func (m *Monitor) diskOf(id peer.NodeID) peer.Disk {
+	if !m.endpoint.Audible(id) {
+		return peer.Disk{}
+	}
+	return m.endpoint.Vitals(id).Disk
+}
+
+func judge(c *placement.Catalog, reports map[peer.NodeID]Report, diskOf func(peer.NodeID) peer.Disk) opsapi.Status {
 	live := func(id peer.NodeID) bool { _, answered := reports[id]; return answered }
 	s := opsapi.Status{
 		Cluster: c.Cluster.String(), Factor: c.Factor, SlotsResizing: c.Resizing(), LeaderZone: c.LeaderZone, Level: c.Level, Settings: c.Settings,
@@ -102,10 +110,11 @@ func judge(c *placement.Catalog, reports map[peer.NodeID]Report, stoodDown func(
 		s.Problems = append(s.Problems, fmt.Sprintf("%d of %d slots %s no majority within reach", s.SlotsUnavailable, s.Slots, plural.Of(s.SlotsUnavailable, "has", "have")))
 	}
 	for _, n := range judgeNodes(c, reports) {
-		if stoodDown(n.id) {
+		disk := diskOf(n.id)
+		if disk.StoodDown {
 			n.State = opsapi.StoodDown
 		}
-		if problem := n.problem(); problem != "" {
+		if problem := n.problem(disk); problem != "" {
 			s.Problems = append(s.Problems, fmt.Sprintf("node %s %s", n.NodeName, problem))
 		}
 		if reports[n.id].Catalog > c.Version {
@@ -180,10 +189,12 @@ func judgeNodes(c *placement.Catalog, reports map[peer.NodeID]Report) (nodes []j
 	return nodes
 }
 
-func (n *judgedNode) problem() string {
+func (n *judgedNode) problem(disk peer.Disk) string {
 	switch {
-	case n.State == opsapi.StoodDown:
-		return "is short of disk space, and has stood down until it has more"
+	case disk.StoodDown:
+		return disk.Complaint()
+	case disk.Stalled:
+		return "has been waiting for its disk for seconds"
 	case n.Seats == 0:
 	case n.State != opsapi.CaughtUp:
 		return "is " + string(n.State)

@@ -71,7 +71,7 @@ func (s *Service) reach(ctx context.Context, r *reading, groups []entity.Key) (e
 	case r.in != nil:
 		r.how, err = s.txn.Transactions.ReadIn(ctx, r.in, groups)
 	case r.latest() && s.stoodDown():
-		err = ErrStoodDown
+		err = WhyStoodDown(s.Endpoint)
 	}
 	return err
 }
@@ -87,7 +87,7 @@ func (s *Service) reachAll(ctx context.Context, r *reading) (err error) {
 	case r.in != nil:
 		r.how, err = s.txn.Transactions.ReadIn(ctx, r.in, nil)
 	case r.latest() && r.rules.Snapshots && s.stoodDown():
-		err = ErrStoodDown
+		err = WhyStoodDown(s.Endpoint)
 	case r.latest() && r.rules.Snapshots:
 		r.how, err = s.txn.GlobalReader.Snapshot(ctx)
 	case r.latest():
@@ -105,7 +105,7 @@ func (s *Service) finishReading(r reading, failure error) ([]byte, error) {
 		failure = cmp.Or(failure, r.locking.End())
 	}
 	if errors.Is(failure, raftgroup.ErrUnreachable) && s.stoodDown() {
-		failure = ErrStoodDown
+		failure = WhyStoodDown(s.Endpoint)
 	}
 	switch {
 	case r.in == nil:

@@ -89,8 +89,13 @@ func (s *Service) Open(member *placement.Member, c *txn.Coordinator, host *raftg
 // ErrNoCluster is the answer of a node that has yet to found or join a cluster.
 var ErrNoCluster = dberr.New(dberr.Unavailable, "this node has not found or joined a cluster yet; its log says what it is waiting for")
 
-// ErrStoodDown is the answer of a node that has stood down, to whatever needs its peers.
-var ErrStoodDown = dberr.Sentinel(dberr.Unavailable, "service.stood_down", "this node is short of disk space, and has stood down until it has more; try another node")
+// ErrStoodDown matches every answer of WhyStoodDown.
+var ErrStoodDown = dberr.Sentinel(dberr.Unavailable, "service.stood_down", "this node has stood down")
+
+// WhyStoodDown returns the answer of a node that has stood down, to whatever needs its peers.
+func WhyStoodDown(e *peer.Endpoint) error {
+	return dberr.Sentinel(ErrStoodDown.Kind, ErrStoodDown.Code, "this node "+e.Vitals(e.ID()).Disk.Complaint()+"; try another node")
+}
 
 // accept checks what every request must get right, and waits for the node to open.
 func (s *Service) accept(ctx context.Context, project, database string, id *pb.PartitionId) (entity.Partition, error) {
@@ -121,7 +126,7 @@ func (s *Service) opened(ctx context.Context) error {
 	if err := s.checkRestore(ctx); err != nil || !s.stoodDown() {
 		return err
 	}
-	return ErrStoodDown
+	return WhyStoodDown(s.Endpoint)
 }
 
 // awaitCluster gives a node that has only just started a moment to find its cluster, and refuses for one that has halted.

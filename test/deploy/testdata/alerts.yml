@@ -95,7 +95,7 @@ tests:
         eval_time: 2m
         exp_alerts:
           - exp_labels: {severity: critical, job: kindred, peer: b}
-            exp_annotations: {summary: "b is short of disk space and has stood down. Grow its disk, or clear other files from it."}
+            exp_annotations: {summary: "b has stood down, because its disk is short of space or hangs. kindred status says which."}
   - interval: 1m
     input_series:
       - {series: 'kindred_disk_free_bytes{job="kindred", instance="a"}', values: 10000000000-10000000x120}
