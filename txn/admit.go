@@ -29,13 +29,11 @@ type admission struct {
 	// room is Config.Room.
 	room          func(adds bool) error
 	groups, bytes *budget.Budget
-	pacer         pacer
 }
 
-func newAdmission(s sched.Scheduler, room func(adds bool) error, p pacer) *admission {
+func newAdmission(s sched.Scheduler, room func(adds bool) error) *admission {
 	return &admission{
 		room:   room,
-		pacer:  p,
 		groups: budget.New(s, "entity groups being written by batches", groupLimit),
 		bytes:  budget.New(s, "bytes of large commits being replicated", byteLimit),
 	}
@@ -61,7 +59,7 @@ func (a *admitted) release() {
 
 // admit refuses a new commit for which there is no room on disk or in memory. What
 // it takes must be released. A resent commit never comes here, so it gets its first outcome.
-func (a *admission) admit(ctx context.Context, mutations []entity.Mutation) (taken admitted, err error) {
+func (a *admission) admit(ctx context.Context, mutations []entity.Mutation) (admitted, error) {
 	if len(mutations) == 0 {
 		return admitted{}, nil
 	}
@@ -72,11 +70,7 @@ func (a *admission) admit(ctx context.Context, mutations []entity.Mutation) (tak
 	for i := range mutations {
 		asked.bytes += mutations[i].Size() + mutations[i].IndexBytes()
 	}
-	taken, err = a.admitWrite(ctx, asked, slices.ContainsFunc(mutations, func(m entity.Mutation) bool { return !m.Deletes() }))
-	if err == nil && asked.bytes > byteLimit.Size {
-		a.pacer.await(ctx, hugeGroups(mutations))
-	}
-	return taken, err
+	return a.admitWrite(ctx, asked, slices.ContainsFunc(mutations, func(m entity.Mutation) bool { return !m.Deletes() }))
 }
 
 // admitWrite is the gate for whatever a client stores. adds is false for a write that only deletes.

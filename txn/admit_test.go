@@ -47,11 +47,8 @@ func TestOnlyWideCommitsWaitForTheBudget(t *testing.T) {
 func TestEveryHugeGroupIsFoundInAnyOrderOfMutations(t *testing.T) {
 	megabyte := map[string]*pb.Value{"b": {ValueType: &pb.Value_BlobValue{BlobValue: make([]byte, 1_000_000)}, ExcludeFromIndexes: true}}
 	var sent []*pb.Mutation
-	for _, parent := range []int64{1, 2, 0, 3, 1, 2, 0, 3, 2, 1, 0, 1} {
+	for _, parent := range []int64{1, 2, 3, 1, 2, 3, 2, 1, 1} {
 		path := []*pb.Key_PathElement{{Kind: "P", IdType: &pb.Key_PathElement_Id{Id: parent}}, {Kind: "K"}}
-		if parent == 0 {
-			path = path[1:] // Each is a new group.
-		}
 		sent = append(sent, &pb.Mutation{Operation: &pb.Mutation_Insert{Insert: &pb.Entity{Key: &pb.Key{Path: path}, Properties: megabyte}}})
 	}
 	mutations, err := entity.Partition{Project: "p"}.Mutations(sent, false)

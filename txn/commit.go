@@ -12,6 +12,7 @@ import (
 type Committer struct {
 	env
 	admission *admission
+	pacer     pacer
 	claims    *claims
 	ids       *IDAllocator
 	proposer  *proposer
@@ -38,12 +39,9 @@ func (c *Committer) CommitImport(ctx context.Context, mutations []entity.Mutatio
 	return c.commitPerGroup(ctx, m)
 }
 
-func (c *Committer) commitPerGroup(ctx context.Context, m *commit) (_ Outcome, err error) {
-	if m.admitted, err = c.admission.admit(ctx, m.mutations); err != nil {
-		return Outcome{}, err
-	}
+func (c *Committer) commitPerGroup(ctx context.Context, m *commit) (Outcome, error) {
 	defer m.end()
-	if err := c.ids.allocate(ctx, m.mutations); err != nil {
+	if err := c.admit(ctx, m); err != nil {
 		return Outcome{}, err
 	}
 	m.divide(m.owner.Age)
@@ -51,6 +49,20 @@ func (c *Committer) commitPerGroup(ctx context.Context, m *commit) (_ Outcome, e
 		return Outcome{}, err
 	}
 	return m.outcome(0)
+}
+
+// admit returns once a commit may be sent, with its keys complete. The caller must end it either way.
+func (c *Committer) admit(ctx context.Context, m *commit) (err error) {
+	if m.admitted, err = c.admission.admit(ctx, m.mutations); err != nil {
+		return err
+	}
+	if err := c.ids.allocate(ctx, m.mutations); err != nil {
+		return err
+	}
+	if m.admitted.bytes == byteLimit.Size { // Only one that has taken the whole budget can be huge.
+		c.pacer.await(ctx, hugeGroups(m.mutations))
+	}
+	return nil
 }
 
 // renew makes a refused part into a new commit, with new IDs if it had collided.
@@ -84,12 +96,9 @@ func (c *Committer) CommitSingleUse(ctx context.Context, mutations []entity.Muta
 }
 
 // commitReads commits if what was read at a time has not changed since.
-func (c *Committer) commitReads(ctx context.Context, m *commit, at hlc.Timestamp, read readSet) (_ Outcome, err error) {
-	if m.admitted, err = c.admission.admit(ctx, m.mutations); err != nil {
-		return Outcome{}, err
-	}
+func (c *Committer) commitReads(ctx context.Context, m *commit, at hlc.Timestamp, read readSet) (Outcome, error) {
 	defer m.end()
-	if err := c.ids.allocate(ctx, m.mutations); err != nil {
+	if err := c.admit(ctx, m); err != nil {
 		return Outcome{}, err
 	}
 	m.divide(c.clock.Now())

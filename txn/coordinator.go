@@ -93,7 +93,7 @@ type Coordinator struct {
 func Start(s *Store, member *placement.Member) *Coordinator {
 	e, host := s.env, s.config.Host
 	c := &Coordinator{Reader: s.reader, History: &History{clock: e.clock, member: member, proposer: s.proposer}, tasks: sched.NewTasks(e.sched)}
-	admission := newAdmission(e.sched, s.config.Room, pacer{s.reader})
+	admission := newAdmission(e.sched, s.config.Room)
 	twoPhase := &twoPhase{proposer: s.proposer, resolver: s.resolver, host: host, tasks: c.tasks}
 	claims := newClaims(e, host, c.tasks)
 	shutOuts := placement.NewShutOuts(member, host)
@@ -106,12 +106,12 @@ func Start(s *Store, member *placement.Member) *Coordinator {
 		env: e, host: host, member: member, register: s.Register(idRegister), proposer: s.proposer, admission: admission, scatterRoots: s.config.ScatterRoots,
 		quota: newRootQuota(e.endpoint, member),
 	}
-	c.Committer = &Committer{env: e, admission: admission, claims: claims, ids: c.IDs, proposer: s.proposer, onePhase: s.onePhase, twoPhase: twoPhase}
+	c.Committer = &Committer{env: e, admission: admission, pacer: pacer{s.reader}, claims: claims, ids: c.IDs, proposer: s.proposer, onePhase: s.onePhase, twoPhase: twoPhase}
 	c.Transactions = &Transactions{
 		env: e, snapshots: c.Snapshots, claims: claims, committer: c.Committer, ids: c.IDs, proposer: s.proposer, resolver: s.resolver,
 		open: table{byName: map[name]*Transaction{}}, started: e.clock.Now(),
 	}
-	absorbCall.Serve(e.endpoint, admission.pacer.serveAbsorb)
+	absorbCall.Serve(e.endpoint, c.Committer.pacer.serveAbsorb)
 	workingCall.Serve(e.endpoint, twoPhase.serveWorking)
 	postponeCall.Serve(e.endpoint, twoPhase.times.servePostpone)
 	cutCall.Serve(e.endpoint, c.Snapshots.serveCut)

@@ -52,10 +52,8 @@ func hugeGroups(mutations []entity.Mutation) (roots []entity.Key) {
 	written := map[entity.Key]int{}
 	for i := range mutations {
 		m := &mutations[i]
-		root, before := m.Key.Root(), 0
-		if !m.IncompleteRoot() {
-			before = written[root]
-		}
+		root := m.Key.Root()
+		before := written[root]
 		written[root] = before + m.Size() + m.IndexBytes()
 		if before <= byteLimit.Size && written[root] > byteLimit.Size {
 			roots = append(roots, root)
