@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/calltrace"
@@ -106,10 +108,20 @@ type handler struct {
 	run  func(ctx context.Context, from NodeID, body, out []byte) ([]byte, error)
 }
 
+// call is one that this node has made. It has no timer of its own, since nearly all are answered before the next beat.
 type call struct {
-	answered sched.Signal
+	to       NodeID
+	open     bool
+	wake     sched.Signal
+	resendAt atomic.Int64
+	// answered is set after response.
+	answered atomic.Bool
 	response response
 }
+
+func (c *call) due(now time.Duration) bool { return int64(now) >= c.resendAt.Load() }
+
+func (e *Endpoint) abandoned(c *call) bool { return !c.open && !e.Up(c.to) }
 
 type callKey struct {
 	from NodeID
@@ -126,10 +138,18 @@ type calls struct {
 }
 
 func (e *Endpoint) call(ctx context.Context, to NodeID, lane Lane, method string, open bool, body []byte) ([]byte, error) {
-	c := &call{answered: e.sched.NewSignal()}
+	if to == e.id {
+		e.callsMu.Lock()
+		local := e.handlers[method]
+		e.callsMu.Unlock()
+		return local.run(ctx, to, body, nil)
+	}
+	defer calltrace.Begin(ctx).End(calltrace.Peer)
+	c := &call{to: to, open: open, wake: e.sched.NewSignal()}
+	pause := firstResend + 2*e.RoundTrip() + TransitTime(len(body))
 	e.callsMu.Lock()
 	e.nextCall++
-	id, local := e.nextCall, e.handlers[method]
+	id := e.nextCall
 	e.waiting[id] = c
 	e.callsMu.Unlock()
 	defer func() {
@@ -137,28 +157,38 @@ func (e *Endpoint) call(ctx context.Context, to NodeID, lane Lane, method string
 		defer e.callsMu.Unlock()
 		delete(e.waiting, id)
 	}()
-	if to == e.id {
-		return local.run(ctx, to, body, nil)
-	}
 
-	defer calltrace.Begin(ctx).End(calltrace.Peer)
-	var resendAt time.Duration
-	pause := firstResend + 2*e.RoundTrip() + TransitTime(len(body))
-	for {
-		if !open && !e.Up(to) {
+	for !c.answered.Load() {
+		if e.abandoned(c) {
 			return nil, ErrDown
 		}
-		if now := e.sched.Now(); now >= resendAt {
+		if now := e.sched.Now(); c.due(now) {
+			c.resendAt.Store(int64(now + pause))
+			pause = max(pause, min(2*pause, 8*time.Second))
 			e.sendCall(to, lane, topicRequest, request{id, method, body}.append(NewFrame(len(body)+32)))
-			resendAt, pause = now+pause, max(pause, min(2*pause, 8*time.Second))
 		}
-		switch err := c.answered.Wait(ctx, HeartbeatInterval); {
-		case err == nil:
-			return c.response.result()
-		case !errors.Is(err, sched.ErrTimeout):
+		if err := c.wake.Wait(ctx, sched.Forever); err != nil {
 			e.send(to, lane, topicCancel, wire.AppendUint(NewFrame(10), id))
 			return nil, err
 		}
+	}
+	return c.response.result()
+}
+
+// wakeCalls has the calls that must be resent or given up see to it.
+func (e *Endpoint) wakeCalls() {
+	e.callsMu.Lock()
+	defer e.callsMu.Unlock()
+	var due []uint64
+	now := e.sched.Now()
+	for id, c := range e.waiting {
+		if c.due(now) || e.abandoned(c) {
+			due = append(due, id)
+		}
+	}
+	slices.Sort(due)
+	for _, id := range due {
+		e.waiting[id].wake.Notify()
 	}
 }
 
@@ -218,7 +248,8 @@ func (e *Endpoint) onReply(payload []byte) {
 	if c := e.waiting[res.id]; c != nil && r.Err() == nil {
 		delete(e.waiting, res.id)
 		c.response = res
-		c.answered.Notify()
+		c.answered.Store(true)
+		c.wake.Notify()
 	}
 }
 

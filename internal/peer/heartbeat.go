@@ -232,6 +232,7 @@ func (e *Endpoint) beat(context.Context) {
 		e.sendHeartbeat(l)
 	}
 	e.survey()
+	e.wakeCalls()
 }
 
 // survey aligns the clock with the live peers' and finds the slowest round trip.

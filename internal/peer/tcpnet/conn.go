@@ -91,7 +91,13 @@ type patientWriter struct{ conn *conn }
 
 func (w patientWriter) Write(b []byte) (int, error) {
 	written := 0
-	for chunk := range slices.Chunk(b, writeChunk) {
+	if w.conn.tryWrite != nil && len(b) <= maxDirect {
+		// The socket mostly has room, and then no deadline need be set.
+		if written = w.conn.tryWrite(b); written == len(b) {
+			return written, nil
+		}
+	}
+	for chunk := range slices.Chunk(b[written:], writeChunk) {
 		if err := w.conn.SetWriteDeadline(time.Now().Add(deadAfter)); err != nil {
 			return written, err
 		}
