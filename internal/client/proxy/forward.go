@@ -43,26 +43,44 @@ const (
 	answered
 )
 
-func forward[Response any](ctx context.Context, p *Proxy, method string, request proto.Message, policy resending) (*Response, error) {
-	response := new(Response)
-	if err := p.call(observe.Onward(ctx), method, request, any(response).(proto.Message), policy); err != nil {
-		return nil, err
-	}
-	return response, nil
+// rpc is a call to make. Each attempt has a response of its own, since one may outlive the next.
+type rpc struct {
+	method      string
+	request     proto.Message
+	newResponse func() proto.Message
 }
 
-func (p *Proxy) call(ctx context.Context, method string, request, response proto.Message, policy resending) error {
+func rpcOf[Response any](method string, request proto.Message) rpc {
+	return rpc{method, request, func() proto.Message { return any(new(Response)).(proto.Message) }}
+}
+
+// outcome is what came of one attempt. It has a response or an error.
+type outcome struct {
+	got      reach
+	response proto.Message
+	err      error
+}
+
+func forward[Response any](ctx context.Context, p *Proxy, method string, request proto.Message, policy resending) (*Response, error) {
+	response, err := p.call(observe.Onward(ctx), rpcOf[Response](method, request), policy)
+	if err != nil {
+		return nil, err
+	}
+	return any(response).(*Response), nil
+}
+
+func (p *Proxy) call(ctx context.Context, c rpc, policy resending) (proto.Message, error) {
 	var (
 		failed  []*upstream
 		last    error
 		inDoubt bool
 	)
-	giveUp, route := time.Now().Add(patience), p.learned.atlas.Load().routeOf(request)
+	giveUp, route := time.Now().Add(patience), p.learned.atlas.Load().routeOf(c.request)
 	for ctx.Err() == nil {
 		u, s := p.pick(route, failed)
 		if u == nil {
 			if err := p.Ready(); err != nil && !dberr.Is(err, dberr.Unavailable) && !inDoubt {
-				return err
+				return nil, err
 			}
 			failed = failed[:0]
 			if time.Now().After(giveUp) || sched.Sleep(ctx, sched.Real{}, roundPause) != nil {
@@ -74,27 +92,28 @@ func (p *Proxy) call(ctx context.Context, method string, request, response proto
 			p.monitor.resends.Inc()
 		}
 		u.calls.begin()
-		got, err := u.attempt(ctx, s, method, request, response, policy != never)
+		o := p.attempt(ctx, u, s, c, policy != never)
+		got, err := o.got, o.err
 		u.calls.end(got, err)
 		failed, last = append(failed, u), err
 		switch {
 		case err == nil:
-			return nil
+			return o.response, nil
 		case got == unsent:
 		case policy == never && got == lost:
-			return errInDoubt(ctx, err)
+			return nil, errInDoubt(ctx, err)
 		case got == lost || (policy != never && dberr.Is(err, dberr.Unavailable)):
 			inDoubt = policy == recognised
 		case inDoubt && (dberr.Is(err, dberr.Exhausted) || dberr.Is(err, dberr.Unauthenticated)):
 			// The refusal is of this attempt, and says nothing of the one before.
 		default:
-			return err
+			return nil, err
 		}
 	}
 	if inDoubt {
-		return errInDoubt(ctx, last)
+		return nil, errInDoubt(ctx, last)
 	}
-	return dberr.New(dberr.Unavailable, "no node took the call: %v", cmp.Or(p.Ready(), last, ctx.Err()))
+	return nil, dberr.New(dberr.Unavailable, "no node took the call: %v", cmp.Or(p.Ready(), last, ctx.Err()))
 }
 
 // errInDoubt is never UNAVAILABLE, on which clients would resend the call themselves.
@@ -107,25 +126,33 @@ func errInDoubt(ctx context.Context, cause error) error {
 }
 
 // attempt makes a call once. One that another node could take over is given up if this one stops being ready.
-func (u *upstream) attempt(ctx context.Context, s *state, method string, request, response proto.Message, movable bool) (reach, error) {
+func (p *Proxy) attempt(ctx context.Context, u *upstream, s *state, c rpc, movable bool) outcome {
+	if read, ok := c.request.(reading); ok && locks(read) {
+		return p.attemptBeginning(ctx, u, s, c, read)
+	}
 	if movable {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.ready, cancel)()
 	}
+	return u.invoke(ctx, c)
+}
+
+func (u *upstream) invoke(ctx context.Context, c rpc) outcome {
 	// gRPC fills in the node once the call has a stream, and the trailer once the node has ended it.
 	var node peer.Peer
 	var trailer metadata.MD
+	response := c.newResponse()
 	// Whether a reply is too large is for the client to say.
-	err := u.conn.Invoke(ctx, method, request, response, grpc.Peer(&node), grpc.Trailer(&trailer), grpc.MaxCallRecvMsgSize(8*transport.MaxRequest))
+	err := u.conn.Invoke(ctx, c.method, c.request, response, grpc.Peer(&node), grpc.Trailer(&trailer), grpc.MaxCallRecvMsgSize(8*transport.MaxRequest))
 	switch {
 	case err == nil:
-		return answered, nil
+		return outcome{got: answered, response: response}
 	case len(trailer) > 0:
-		return answered, dberr.FromStatus(err)
+		return outcome{got: answered, err: dberr.FromStatus(err)}
 	case node.Addr != nil:
-		return lost, dberr.FromStatus(err)
+		return outcome{got: lost, err: dberr.FromStatus(err)}
 	}
-	return unsent, dberr.FromStatus(err)
+	return outcome{got: unsent, err: dberr.FromStatus(err)}
 }

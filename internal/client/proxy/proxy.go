@@ -37,12 +37,12 @@ type Proxy struct {
 	log     *slog.Logger
 	monitor *monitor
 	port    *transport.Server
-	probes  *sched.Tasks
+	tasks   *sched.Tasks
 }
 
 // Start serves listener, which it takes over. It does not wait for any node.
 func Start(listener net.Listener, c Config) (*Proxy, error) {
-	p := &Proxy{onlyGiven: c.OnlyGiven, probes: sched.NewTasks(sched.Real{}), log: cmp.Or(c.API.Logger, slog.New(slog.DiscardHandler))}
+	p := &Proxy{onlyGiven: c.OnlyGiven, tasks: sched.NewTasks(sched.Real{}), log: cmp.Or(c.API.Logger, slog.New(slog.DiscardHandler))}
 	if c.Cluster != "" {
 		p.choice.Store(&choice{cluster: c.Cluster})
 	}
@@ -75,6 +75,6 @@ func Start(listener net.Listener, c Config) (*Proxy, error) {
 // Close lets running calls finish for a short time, and stops the proxy.
 func (p *Proxy) Close() error {
 	defer p.monitor.failures.Flush()
-	defer p.probes.Stop()
+	defer p.tasks.Stop()
 	return p.port.Close()
 }

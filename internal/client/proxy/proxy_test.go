@@ -82,6 +82,19 @@ type fixture struct {
 	catalog  atomic.Pointer[mockCatalog]
 }
 
+// errServe has a behaviour leave the call to mockDatastore.
+var errServe = errors.New("serve it")
+
+// mockDatastore begins transactions whose handles are its node's ID.
+type mockDatastore struct {
+	pb.UnimplementedDatastoreServer
+	node *mockNode
+}
+
+func (m mockDatastore) Lookup(context.Context, *pb.LookupRequest) (*pb.LookupResponse, error) {
+	return &pb.LookupResponse{Transaction: []byte(m.node.id)}, nil
+}
+
 // behaviour answers an RPC's nth attempt, counted from 1. Nil is an empty response.
 type behaviour func(ctx context.Context, n *mockNode, call transport.Call, attempt int32) error
 
@@ -105,7 +118,7 @@ func startWith(t *testing.T, behave behaviour, adjust func(*fixture, *Config)) *
 	for i := range peer.NodeID(3) {
 		n := &mockNode{Listener: must(net.Listen("tcp", "127.0.0.1:0")), id: i.String(), catalog: &f.catalog}
 		port := transport.Serve(n, transport.Config{
-			Datastore: pb.UnimplementedDatastoreServer{}, Ready: func() error { return failIf(&n.unready) },
+			Datastore: mockDatastore{node: n}, Ready: func() error { return failIf(&n.unready) },
 			HTTP: []transport.HTTPRoute{transport.JSONRoute(transport.Route{Name: "CaughtUp", Access: transport.Public}, opsapi.CaughtUpPath,
 				func(*http.Request, struct{}) (struct{}, error) { return struct{}{}, failIf(&n.behind) }),
 				transport.JSONRoute(transport.Route{Name: "Cluster", Access: transport.AnyToken}, opsapi.ClusterPath, n.cluster),
@@ -115,7 +128,10 @@ func startWith(t *testing.T, behave behaviour, adjust func(*fixture, *Config)) *
 					return next(ctx)
 				}
 				n.calls.Add(1)
-				return behave(ctx, n, call, f.attempts.Add(1))
+				if err := behave(ctx, n, call, f.attempts.Add(1)); !errors.Is(err, errServe) {
+					return err
+				}
+				return next(ctx)
 			}},
 		})
 		t.Cleanup(func() { port.Close() })

@@ -86,7 +86,7 @@ type state struct {
 
 // startWatching hands a node's connection to a task, which probes the node until it is forgotten or the proxy stops.
 func (p *Proxy) startWatching(u *upstream) {
-	if !p.probes.Go(func(ctx context.Context) {
+	if !p.tasks.Go(func(ctx context.Context) {
 		defer u.conn.Close()
 		for p.watchWhileReady(ctx, u) {
 			if !u.awaitProbe(ctx) {
