@@ -20,6 +20,7 @@ type group struct {
 	node    *rawnode.Node
 	peers   progress.Peers
 	retry   progress.Retry
+	lull    progress.Lull
 	queue   proposal.Queue
 	readers read.Waiters
 	// lastAppend is where the latest append to each seat ended on its link.

@@ -13,13 +13,26 @@ import (
 // that comes and goes, or that some node cannot reach, would otherwise cost two elections for each write.
 const settlingTime = 5 * time.Second
 
-// abdicate gives up the term of a group that has no work left, if its home can take it. It reports whether it did.
-func (h *Host) abdicate(g *group, t progress.Timing) bool {
+// mayGoHome reports whether this seat leads a group in place of a home that could take it.
+func (h *Host) mayGoHome(g *group, now time.Duration) bool {
 	home := g.slot.HomeSeat()
-	if home == g.slot.Own || !g.leads() || !g.queue.HasAppended() || t.Now < h.unsettledUntil ||
-		!g.slot.CanMakeProgress() || !g.reaches(home) || g.peers.Applied(home) < g.LastIndex() || h.claims.InUse(g.ID) {
+	return home != g.slot.Own && g.leads() && g.queue.HasAppended() && now >= h.unsettledUntil &&
+		g.slot.CanMakeProgress() && g.reaches(home) && !h.claims.InUse(g.ID) && !g.queue.OwesTurns(now)
+}
+
+// steerHome gives up a group's term once the home has its whole log, and reports whether it did.
+// settled says that raft has nothing to do for the group.
+func (h *Host) steerHome(g *group, t progress.Timing, settled bool) bool {
+	if !h.mayGoHome(g, t.Now) {
+		g.lull.Cancel(t.Now)
 		return false
 	}
+	home := g.slot.HomeSeat()
+	if !settled || g.peers.Applied(home) < g.LastIndex() || (!g.queue.Idle(t.Now) && !g.lull.Active()) {
+		g.lull.Tick(t, g.LastIndex(), g.peers.Applied(home))
+		return false
+	}
+	g.lull = progress.Lull{}
 	// A write that came now would leave the home with the shorter log. So it waits for the election.
 	g.node, g.Lead = nil, 0
 	g.MarkDirty()

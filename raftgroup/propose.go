@@ -135,7 +135,7 @@ func (h *Host) serveQueue(g *group) bool {
 	case !g.queue.HasWaiting():
 		return false
 	case g.leads():
-		return g.slot.CanMakeProgress() && (h.resendToSilent(g) || h.admit(g))
+		return !g.lull.Active() && g.slot.CanMakeProgress() && (h.resendToSilent(g) || h.admit(g))
 	case g.leaderUp():
 		g.queue.Redirect(g.Term, g.Lead, &h.scratch.replies)
 		h.sendReplies(g)

@@ -165,6 +165,28 @@ func TestLeadersFollowTheLeaderZone(t *testing.T) {
 	})
 }
 
+func TestGroupThatIsNeverIdleFollowsTheLeaderZone(t *testing.T) {
+	for _, delay := range []time.Duration{time.Millisecond, 20 * time.Millisecond} {
+		inZones(t, func(s *script) {
+			s.Network.Weather.Delay = delay
+			g, writes, slowest := s.groupAt(0), int64(0), time.Duration(0)
+			stop := s.repeatedly(6, func(i int) {
+				slowest = max(slowest, s.timed(func() { s.must(s.write(i%3, increment(g.Key))) }))
+				writes++
+			})
+			s.sleep(200 * time.Millisecond)
+			s.must(s.SetLeaderZone(0, "c"))
+			// Its node may first have to stand in the cluster's own groups, and then lets things settle.
+			s.until(10*time.Second, "the group is led from the zone", func() bool { return s.leads(2, g) })
+			stop()
+			s.expect(1, strong, writes, g.Key)
+			if slowest > 200*time.Millisecond+20*delay {
+				s.failf("a write took %v", slowest)
+			}
+		})
+	}
+}
+
 func TestLeaderGoesBackToItsHomeOnceThingsHaveSettled(t *testing.T) {
 	play(t, three, func(s *script) {
 		g := s.groupAt(0)

@@ -13,12 +13,12 @@ import (
 )
 
 // insertRoots has a machine choose the IDs of some new roots, and returns how many each machine leads.
-func (s *script) insertRoots(via, count, size int) (led []int) {
+func (s *script) insertRoots(via, count int) (led []int) {
 	led = make([]int, len(s.Machines))
 	for left := count; left > 0; left -= 10 {
 		var mutations []*pb.Mutation
 		for range 10 {
-			mutations = append(mutations, heavy(newRoot(), size))
+			mutations = append(mutations, heavy(newRoot(), rootSize))
 		}
 		resp, err := s.apply(via, mutations...)
 		s.must(err)
@@ -34,11 +34,11 @@ const rootSize = 62 << 10
 
 func TestNewRootsSpreadEvenlyThroughOneNode(t *testing.T) {
 	playOnce(t, 1, trial.Shape{Nodes: 4, Factor: 1, Slots: 8}, func(s *script) {
-		if led := s.insertRoots(0, 250, rootSize); led[0] < 220 {
+		if led := s.insertRoots(0, 250); led[0] < 220 {
 			s.failf("the first roots are led by %v", led)
 		}
-		s.insertRoots(0, 10, rootSize)
-		if led := s.insertRoots(0, 200, rootSize); slices.Min(led) < 30 {
+		s.insertRoots(0, 10)
+		if led := s.insertRoots(0, 200); slices.Min(led) < 30 {
 			s.failf("later roots are led by %v", led)
 		}
 	})
@@ -47,7 +47,7 @@ func TestNewRootsSpreadEvenlyThroughOneNode(t *testing.T) {
 func TestNewRootsStayNearWhileAllNodesAreCalled(t *testing.T) {
 	playOnce(t, 1, trial.Shape{Nodes: 2, Factor: 1, Slots: 8}, func(s *script) {
 		for round := range 4 {
-			if led := s.insertRoots(round%2, 200, rootSize); led[round%2] < 195 {
+			if led := s.insertRoots(round%2, 200); led[round%2] < 195 {
 				s.failf("in round %d, the roots are led by %v", round, led)
 			}
 			s.sleep(200 * time.Millisecond)

@@ -31,7 +31,7 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 func TestATransactionThatAStalledNodeBeginsIsRolledBack(t *testing.T) {
 	t.Parallel()
 	stalled, thaw, rollbacks := make(chan *mockNode, 1), make(chan struct{}), make(chan *pb.RollbackRequest, 1)
-	f := start(t, func(ctx context.Context, n *mockNode, call transport.Call, attempt int32) error {
+	f := start(t, func(_ context.Context, n *mockNode, call transport.Call, attempt int32) error {
 		if rollback, ok := call.Request.(*pb.RollbackRequest); ok {
 			rollbacks <- proto.CloneOf(rollback)
 			return nil

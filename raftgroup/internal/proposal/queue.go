@@ -69,8 +69,11 @@ func (q *Queue) HasWaiting() bool { return len(q.waiting) > 0 }
 
 // Idle reports whether the queue may be thrown away.
 func (q *Queue) Idle(now time.Duration) bool {
-	return len(q.waiting)+len(q.pending) == 0 && now >= q.gateUntil
+	return len(q.waiting)+len(q.pending) == 0 && !q.OwesTurns(now)
 }
+
+// OwesTurns reports whether the gate may have given turns that the log does not show yet.
+func (q *Queue) OwesTurns(now time.Duration) bool { return now < q.gateUntil }
 
 // Add takes a submission that arrived in a term, and reports whether it is new here.
 func (q *Queue) Add(origin peer.NodeID, sub Submission, term uint64, now time.Duration) bool {
