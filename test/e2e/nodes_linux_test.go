@@ -74,8 +74,7 @@ func compareCosts(t *testing.T, size int, load tenancy, workloads ...string) {
 		fleets = append(fleets, startFleet(t, size/3, 3, load))
 	}
 	for _, f := range fleets {
-		// Any more nodes may wait so long for a core that they miss their heartbeats.
-		if !*jostling && size <= controlledSize {
+		if !*jostling {
 			for _, n := range f.nodes {
 				stopJostling(t, n)
 			}
@@ -90,25 +89,31 @@ func compareCosts(t *testing.T, size int, load tenancy, workloads ...string) {
 	}
 	t.Logf("an idle node: %.1f%% of a core among 3, %.1f%% among %d", 100*three.idle/3, 100*whole.idle/float64(size), size)
 	for _, name := range workloads {
-		chosen := workloadNamed(t, name)
-		for _, way := range []string{anyNode, proxied} {
-			costs := map[*fleet]cost{}
-			for _, f := range fleets {
-				f.run(chosen, way, *costSpan/2) // To open connections and fill caches.
+		t.Run(name, func(t *testing.T) {
+			for _, way := range []string{anyNode, proxied} {
+				t.Logf("%s through %s: %s", name, way, takeTurns(fleets, workloadNamed(t, name), way))
 			}
-			for range *costTurns {
-				for _, f := range fleets {
-					costs[f] = costs[f].plus(f.run(chosen, way, *costSpan))
-				}
-			}
-			base := costs[three].microseconds()
-			line := fmt.Sprintf("%s through %s: %.0f µs on 3 nodes", name, way, base)
-			for _, f := range fleets[1:] {
-				line += fmt.Sprintf("; %.0f, or %.2f times, on %s", costs[f].microseconds(), costs[f].microseconds()/base, f.shape)
-			}
-			t.Log(line)
+		})
+	}
+}
+
+// takeTurns describes each fleet's cost beside the first one's.
+func takeTurns(fleets []*fleet, w bench.Workload, way string) string {
+	costs := map[*fleet]cost{}
+	for _, f := range fleets {
+		f.run(w, way, *costSpan/2) // To open connections and fill caches.
+	}
+	for range *costTurns {
+		for _, f := range fleets {
+			costs[f] = costs[f].plus(f.run(w, way, *costSpan))
 		}
 	}
+	base := costs[fleets[0]].microseconds()
+	line := fmt.Sprintf("%.0f µs on 3 nodes", base)
+	for _, f := range fleets[1:] {
+		line += fmt.Sprintf("; %.0f, or %.2f times, on %s", costs[f].microseconds(), costs[f].microseconds()/base, f.shape)
+	}
+	return line
 }
 
 func workloadNamed(t *testing.T, name string) bench.Workload {
@@ -174,7 +179,9 @@ func startFleet(t *testing.T, clusters, size int, load tenancy) *fleet {
 // Ordinarily a node that is woken takes a core at once. Many nodes then starve their clients, and each gets a trickle of
 // calls in place of its share of the load. Nodes on machines of their own could not do that.
 func stopJostling(t *testing.T, n *procs.Node) {
-	policy := unix.SchedAttr{Policy: unix.SCHED_BATCH, Nice: 19, Runtime: uint64(100 * time.Millisecond)}
+	// A thread that has used its whole slice waits until the others have had as much, which must be well within a heartbeat's allowance.
+	const slice = 10 * time.Millisecond
+	policy := unix.SchedAttr{Policy: unix.SCHED_BATCH, Nice: 19, Runtime: uint64(slice)}
 	// A new thread inherits the policy of its maker, which may not have it yet.
 	for done, more := map[string]bool{}, true; more; {
 		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", n.PID()))
