@@ -104,8 +104,8 @@ func TestSharedCutsSoonGoOnWithoutTheNodeThatTookThem(t *testing.T) {
 		"dies":           {func(s *script, first int) { s.CutPower(first) }, time.Second},
 		"is cut off":     {func(s *script, first int) { s.Isolate(first) }, time.Second},
 		"loses one link": {func(s *script, first int) { s.Network.Sever(first, (first+1)%9) }, time.Second},
-		// It also leads the catalog's group, so nothing is decided until it has lost an election.
-		"has a hung disk": {func(s *script, first int) { s.Machines[first].Disk.SyncTime = 10 * time.Minute }, 15 * time.Second},
+		// It also leads the catalog's group, so nothing is decided until it has stood down.
+		"has a hung disk": {func(s *script, first int) { s.Machines[first].Disk.SyncTime = 10 * time.Minute }, 7 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			playOnce(t, 1, lockingNine, func(s *script) {
