@@ -32,7 +32,7 @@ func (h *Host) steerHome(g *group, t progress.Timing, settled bool) bool {
 		g.lull.Tick(t, g.LastIndex(), g.peers.Applied(home))
 		return false
 	}
-	g.lull = progress.Lull{}
+	g.lull.Cancel(t.Now) // If the home does not stand, this seat will lead again, and should wait the longer.
 	// A write that came now would leave the home with the shorter log. So it waits for the election.
 	g.node, g.Lead = nil, 0
 	g.MarkDirty()

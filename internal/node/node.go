@@ -131,7 +131,7 @@ func Start(c Config) (*Node, error) {
 		Cluster: n.Cluster, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Replica: n.Replica, Indexes: n.Indexes,
 		AnyReplica: c.AnyReplica, BatchRows: c.BatchRows, FeedLimits: c.FeedLimits,
 	})
-	n.disk = &disk.Watch{Measure: c.Space, Endpoint: n.Endpoint, Catalog: n.Cluster.Catalog, Log: c.Log}
+	n.disk = &disk.Watch{Measure: c.Space, Endpoint: n.Endpoint, Catalog: n.Cluster.Catalog, Log: c.Log, Tasks: n.tasks}
 	n.Monitor = monitor.New(monitor.Config{
 		Cluster: n.Cluster, Replica: n.Replica, Endpoint: n.Endpoint, Sched: c.Sched, Clock: n.Clock, Engine: c.Engine,
 		ShortOfSpace: n.ShortOfSpace, Certificates: c.Certificates,

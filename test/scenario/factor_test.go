@@ -124,8 +124,13 @@ func TestFiveCopiesBecomeThreeWithoutADeadNode(t *testing.T) {
 
 func inZones(t *testing.T, story func(*script)) {
 	t.Helper()
+	inZonesWith(t, three, story)
+}
+
+func inZonesWith(t *testing.T, shape trial.Shape, story func(*script)) {
+	t.Helper()
 	for seed := range *takes {
-		stage(t, seed, three, func(s *script) {
+		stage(t, seed, shape, func(s *script) {
 			for i, m := range s.Machines {
 				m.Zone = string(rune('a' + i))
 			}
@@ -185,6 +190,20 @@ func TestGroupThatIsNeverIdleFollowsTheLeaderZone(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestBusyGroupsThatHaveGoneHomeLeaveRoomForMore(t *testing.T) {
+	shape := trial.Shape{Nodes: 3, Limits: raftgroup.DefaultLimits()}
+	shape.Limits.CatchUpGroups = 1
+	inZonesWith(t, shape, func(s *script) {
+		s.Network.Weather.Delay = 5 * time.Millisecond
+		groups := []group{s.groupAt(0), s.groupAt(0)}
+		stop := s.repeatedly(6, func(i int) { s.must(s.write(i%3, increment(groups[i%2].Key))) })
+		s.sleep(200 * time.Millisecond)
+		s.must(s.SetLeaderZone(0, "c"))
+		s.until(20*time.Second, "both are led from the zone", func() bool { return s.leads(2, groups[0]) && s.leads(2, groups[1]) })
+		stop()
+	})
 }
 
 func TestLeaderGoesBackToItsHomeOnceThingsHaveSettled(t *testing.T) {

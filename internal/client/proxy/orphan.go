@@ -18,7 +18,7 @@ import (
 //
 // So the proxy leaves such a read to finish, and rolls back what it has begun.
 
-// orphanTime is how long it waits for that. An idle transaction has expired by then.
+// orphanTime is the longest that it waits for that, within the client's deadline. An idle transaction has expired by then.
 const orphanTime = time.Minute
 
 // attemptBeginning is attempt for such a read.
@@ -33,7 +33,9 @@ func (p *Proxy) attemptBeginning(ctx context.Context, u *upstream, s *state, c r
 		case <-left:
 			if begun, ok := o.response.(interface{ GetTransaction() []byte }); ok {
 				rollback := &pb.RollbackRequest{ProjectId: read.GetProjectId(), DatabaseId: read.GetDatabaseId(), Transaction: begun.GetTransaction()}
-				u.invoke(detached, rpcOf[pb.RollbackResponse](data+"Rollback", rollback)) // If this fails, it expires.
+				patient, stop := context.WithTimeout(context.WithoutCancel(ctx), patience)
+				defer stop()
+				u.invoke(patient, rpcOf[pb.RollbackResponse](data+"Rollback", rollback)) // If this fails, it expires.
 			}
 		}
 	}) {

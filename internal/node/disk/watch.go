@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kindred-db/kindred/internal/base/dberr"
+	"github.com/kindred-db/kindred/internal/base/sched"
 	"github.com/kindred-db/kindred/internal/peer"
 	"github.com/kindred-db/kindred/placement"
 	"github.com/kindred-db/kindred/raftgroup"
@@ -25,6 +26,7 @@ type Watch struct {
 	// Catalog returns nil until the node has a cluster.
 	Catalog func() *placement.Catalog
 	Log     *slog.Logger
+	Tasks   *sched.Tasks
 
 	host atomic.Pointer[raftgroup.Counters]
 	// grader and stalls belong to Look.
@@ -80,7 +82,7 @@ func (w *Watch) Look(context.Context) {
 	own.StoodDown = (own.Space != peer.SpaceAmple || stall >= hungAfter) && slices.Contains(standDown(catalog.Slots, w.heard(catalog, own), w.Endpoint.Hears), self)
 	if own != last {
 		w.Endpoint.SetDisk(own)
-		w.announce(last, own, free)
+		w.Tasks.Go(func(context.Context) { w.announce(last, own, free) }) // The log may be on the disk that hangs.
 	}
 	w.worst.Store(w.worstShortage(catalog))
 }

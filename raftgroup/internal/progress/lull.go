@@ -24,14 +24,14 @@ type Lull struct {
 // Active reports whether the leader must append nothing.
 func (l *Lull) Active() bool { return l.endAt != 0 }
 
-// Cancel is for a group that cannot go home now. It keeps what earlier failures have shown.
+// Cancel ends any lull, as if it had failed.
 func (l *Lull) Cancel(now time.Duration) {
 	if l.Active() {
 		l.fail(now)
 	}
 }
 
-// Tick is for one that can. last is the end of the log, and homeApplied how far the home has applied it.
+// Tick is for a group that may go home. last is the end of the log, and homeApplied how far the home has applied it.
 func (l *Lull) Tick(t Timing, last, homeApplied uint64) {
 	switch {
 	case l.wait == 0:
