@@ -21,14 +21,14 @@ func (h *Host) mayGoHome(g *group, now time.Duration) bool {
 }
 
 // steerHome gives up a group's term once the home has its whole log, and reports whether it did.
-// settled says that raft has nothing to do for the group.
-func (h *Host) steerHome(g *group, t progress.Timing, settled bool) bool {
+// quiet says that raft has nothing to do for the group.
+func (h *Host) steerHome(g *group, t progress.Timing, quiet bool) bool {
 	if !h.mayGoHome(g, t.Now) {
 		g.lull.Cancel(t.Now)
 		return false
 	}
 	home := g.slot.HomeSeat()
-	if !settled || g.peers.Applied(home) < g.LastIndex() || (!g.queue.Idle(t.Now) && !g.lull.Active()) {
+	if !quiet || g.peers.Applied(home) < g.LastIndex() || (!g.queue.Idle(t.Now) && !g.lull.Active()) {
 		g.lull.Tick(t, g.LastIndex(), g.peers.Applied(home))
 		return false
 	}

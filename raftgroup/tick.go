@@ -75,13 +75,13 @@ func (h *Host) tickGroup(g *group, t progress.Timing, unapplied uint64) (asleep 
 	if needsRaft && !busy {
 		h.retryStalled(g, t)
 	}
-	settled := !busy && !needsRaft && len(g.readers) == 0 && g.peers.Transferring() == 0
-	abdicated := h.steerHome(g, t, settled)
+	quiet := !busy && !needsRaft && len(g.readers) == 0 && g.peers.Transferring() == 0
+	abdicated := h.steerHome(g, t, quiet)
 	if g.queue.HasWaiting() {
 		h.groups.schedule(g)
 	}
 	h.groups.trim(g, unapplied)
-	if !settled || abdicated || !g.queue.Idle(t.Now) || h.lingers(g, t) {
+	if !quiet || abdicated || !g.queue.Idle(t.Now) || h.lingers(g, t) {
 		return false
 	}
 	h.groups.recordDebts(g)

@@ -22,7 +22,7 @@ func (h *Host) Watermarks(groups []ID) (marks []peer.Watermark) {
 // UnchangedSince reports whether a view of a group, opened after a read barrier and before this
 // call, shows only what had been applied when this node announced one of some watermarks.
 func (h *Host) UnchangedSince(marks []peer.Watermark, group ID) bool {
-	return len(marks) > 0 && h.watermarks.Covers(marks, group)
+	return h.watermarks.Covers(marks, group)
 }
 
 // announceWatermark follows a flush.

@@ -17,7 +17,15 @@ func (e *Endpoint) StoodDown(id NodeID) bool {
 	if id == e.id {
 		return e.stoodDown.Load()
 	}
-	return e.Audible(id) && e.Vitals(id).Disk.StoodDown
+	return e.Disk(id).StoodDown
+}
+
+// Disk returns what a node says of its disk, or zeros if it is not heard.
+func (e *Endpoint) Disk(id NodeID) Disk {
+	if !e.Audible(id) {
+		return Disk{}
+	}
+	return e.Vitals(id).Disk
 }
 
 // Complaint says what is wrong with the disk of a node that has stood down, to follow the node's name.

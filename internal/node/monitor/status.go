@@ -32,7 +32,7 @@ func (m *Monitor) Status(ctx context.Context) (opsapi.Status, error) {
 		return opsapi.Status{}, fmt.Errorf("node %s: %w", nameOf(catalog, m.endpoint.ID()), service.WhyStoodDown(m.endpoint))
 	}
 	reports := ask(ctx, m, reportCall, catalog.NodeIDs(), struct{}{})
-	s := judge(catalog, reports, m.diskOf)
+	s := judge(catalog, reports, m.endpoint.Disk)
 	s.EarliestRead = earliestRead(catalog, reports, m.clock.Now()).Time().UTC()
 	company := m.cluster.Company()
 	s.Problems, s.Warnings = append(s.Problems, company.Problems...), company.Warnings
@@ -89,14 +89,6 @@ func (m *Monitor) blame(s *opsapi.Status, c *placement.Catalog, culprit peer.Nod
 		n.State, n.Lag = cmp.Or(states[n.ID], opsapi.Down), opsapi.Lag{}
 	}
 	s.Problems = []string{fmt.Sprintf("node %s is %s", nameOf(c, culprit), opsapi.RolledBack), m.cluster.Halted().Error()}
-}
-
-// diskOf knows nothing of a node that is not heard.
-func (m *Monitor) diskOf(id peer.NodeID) peer.Disk {
-	if !m.endpoint.Audible(id) {
-		return peer.Disk{}
-	}
-	return m.endpoint.Vitals(id).Disk
 }
 
 func judge(c *placement.Catalog, reports map[peer.NodeID]Report, diskOf func(peer.NodeID) peer.Disk) opsapi.Status {

@@ -35,7 +35,7 @@ func (s *Service) readHere(ctx context.Context, q lookup) (answers, error) {
 			if i < q.bare && all[i].state == found {
 				all[i].state, all[i].Properties = withheld, nil
 			}
-			all[i].still = s.host.UnchangedSince(q.watermarks, raftgroup.ID(q.keys[i].Root()))
+			all[i].still = len(q.watermarks) > 0 && s.host.UnchangedSince(q.watermarks, raftgroup.ID(q.keys[i].Root()))
 			all[i].sole = q.how.Claim != nil && !q.how.Claim.Shared(q.keys[i])
 			size += len(all[i].Properties)
 		}
